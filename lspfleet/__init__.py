@@ -1,0 +1,82 @@
+"""One capped fleet of language servers for all of a user's coding agents.
+
+Names are imported on first use, since a hook pays for every import on every edit.
+"""
+
+from lspfleet.errors import (
+    BadRequest,
+    CleanupFailed,
+    ConversationBusy,
+    CoordinatorError,
+    Fenced,
+    FleetError,
+    OwnedElsewhere,
+    OwnershipLost,
+    Pending,
+    Settled,
+    Unavailable,
+    Unsupported,
+)
+from lspfleet.version import VERSION as __version__
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lspfleet import aio
+    from lspfleet.client.answers import Change, Hover, Listing, Location, Locations, Symbol
+    from lspfleet.client.blocking import Conversation, Fleet, connect
+    from lspfleet.client.calls import Edit, Owner, ReleaseOutcome
+    from lspfleet.client.inspection import status
+    from lspfleet.client.reports import Diagnostic, FileReport, Report
+
+_HOMES = {
+    "client.answers": ("Change", "Hover", "Listing", "Location", "Locations", "Symbol"),
+    "client.blocking": ("Conversation", "Fleet", "connect"),
+    "client.calls": ("Edit", "Owner", "ReleaseOutcome"),
+    "client.inspection": ("status",),
+    "client.reports": ("Diagnostic", "FileReport", "Report"),
+}
+
+__all__ = [
+    "BadRequest",
+    "Change",
+    "CleanupFailed",
+    "Conversation",
+    "ConversationBusy",
+    "CoordinatorError",
+    "Diagnostic",
+    "Edit",
+    "Fenced",
+    "FileReport",
+    "Fleet",
+    "FleetError",
+    "Hover",
+    "Listing",
+    "Location",
+    "Locations",
+    "OwnedElsewhere",
+    "Owner",
+    "OwnershipLost",
+    "Pending",
+    "ReleaseOutcome",
+    "Report",
+    "Settled",
+    "Symbol",
+    "Unavailable",
+    "Unsupported",
+    "__version__",
+    "aio",
+    "connect",
+    "status",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name == "aio":
+            return import_module("lspfleet.aio")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"lspfleet.{module}"), name)
+        raise AttributeError(f"module 'lspfleet' has no attribute {name!r}")

@@ -1,0 +1,108 @@
+"""The form of the catalog. The built-in entries are in catalog.toml."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Words = Annotated[list[str], Meta(min_length=1)]
+
+
+def _check_patterns(*patterns: str) -> None:
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+
+
+class Outline(Struct, frozen=True, forbid_unknown_fields=True):
+    """Patterns that tell what a file shows to others. They only ever narrow the search elsewhere."""
+
+    # Its groups capture the names that a top-level statement declares.
+    declares: str
+    # The last line of the header of a function whose body cannot change its type.
+    sealed: str
+    # Comments and string literals, in which brackets and line starts mean nothing.
+    opaque: str
+    # The start of a statement that binds names from other files.
+    imports: str = "(?!)"
+    # In such a statement, where the names come from.
+    source: str = "(?!)"
+    # The start of a statement whose names other files can use.
+    exports: str = ""
+    # In a body, something that shows outside it after all.
+    leaks: str = "(?!)"
+    # The start of a line that means nothing to the checker.
+    inert: str = "(?!)"
+    # In a file, a sign that others see its names without importing it.
+    ambient: str = "(?!)"
+
+    def __post_init__(self) -> None:
+        _check_patterns(*(getattr(self, field) for field in self.__struct_fields__))
+
+
+class Language(Struct, frozen=True, forbid_unknown_fields=True):
+    extensions: Words
+    servers: Words
+    root_markers: list[str] = []
+    # File name to a pattern that its text must match. Such a folder is the root of all its members.
+    workspace_markers: dict[str, str] = {}
+    # LSP's id for an extension, where it is not the language's name.
+    language_ids: dict[str, str] = {}
+    # Which files an edit can break: none, those that name the file, or any.
+    reach: Literal["file", "importers", "project"] = "project"
+    # Stems of the files that are imported under their folder's name.
+    entry_files: list[str] = []
+    outline: Outline | None = None
+    # Files may name their encoding in a coding line, and the project may have a virtual environment.
+    python: bool = False
+
+    def __post_init__(self) -> None:
+        _check_patterns(*self.workspace_markers.values())
+        for extension in self.extensions:
+            if not re.fullmatch(r"\.[^./]+", extension):
+                raise ValueError(f'the extension {extension!r} is not of the form ".foo"')
+
+
+class NodePackage(Struct, frozen=True, forbid_unknown_fields=True):
+    """An npm package that a server needs, with the major versions that will do."""
+
+    name: str
+    at_least: int = 0
+    below: int = 2**31
+
+
+class Server(Struct, frozen=True, forbid_unknown_fields=True):
+    command: Words
+    env: dict[str, str] = {}
+    initialization_options: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    # How it proves which content its diagnostics are for.
+    freshness: Literal["auto", "pull", "push", "tsserver"] = "auto"
+    # Variables of the runner that change its answers, so that runners who differ in them cannot share it.
+    key_env: list[str] = []
+    # File name to a pattern. A project that has a match has chosen this server.
+    configured_by: dict[str, str] = {}
+    # Names of files that it does not reload in time. When one changes, the server is replaced.
+    restart_on: list[str] = []
+    # Text that it must find fault with. If it does not, its silence about that file means nothing.
+    canary: str = ""
+    # Extra fields for each didChange.
+    change_options: dict[str, Any] = {}
+    # False for a linter, whose findings in one file never depend on another.
+    cross_file: bool = True
+    # When project-wide answers are complete: at once, when it reports no work in progress, the same but only
+    # once it has analysed a file, or never for sure.
+    indexed: Literal["at-once", "when-idle", "after-analysis", "unknown"] = "when-idle"
+    # The log message that ends its indexing, if that is its only sign.
+    indexed_log: str = ""
+    node_package: NodePackage | None = None
+    install: str = ""
+    # It comes with lspfleet.
+    bundled: bool = False
+    # lspfleet's tests run against the real thing.
+    tested: bool = False
+
+    def __post_init__(self) -> None:
+        _check_patterns(self.indexed_log, *self.configured_by.values())

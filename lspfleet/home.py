@@ -1,0 +1,71 @@
+"""Where a fleet keeps its files."""
+
+import os
+import pwd
+import stat
+import zlib
+
+from lspfleet.errors import CoordinatorError
+
+# A socket's path may have 103 bytes on macOS, and the fork server puts its own 32 bytes below the folder.
+_LONGEST_SOCKET_FOLDER = 70
+
+
+class Home:
+    """The paths of one fleet. By default they depend on the uid alone, since agents move HOME and TMPDIR."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        folder = folder or os.environ.get("LSPFLEET_HOME")
+        default = f"/tmp/lspfleet-{os.getuid()}"
+        self.is_default = not folder
+        self.state = os.path.realpath(os.path.expanduser(folder)) if folder else default
+        encoded = os.fsencode(self.state)
+        self.fleet_id = f"{zlib.crc32(encoded):08x}{zlib.adler32(encoded):08x}"
+        self.sockets = self.state if len(encoded) <= _LONGEST_SOCKET_FOLDER else f"{default}-{self.fleet_id}"
+        self.socket = os.path.join(self.sockets, "fleet.sock")
+        self.ledger = os.path.join(self.state, "fleet.db")
+        self.lock = os.path.join(self.state, "fleet.lock")
+        self.start_lock = os.path.join(self.state, "start.lock")
+        self.last_good_config = os.path.join(self.state, "last-good-config.toml")
+        self.logs = os.path.join(self.state, "logs")
+        self.log = os.path.join(self.logs, "coordinator.log")
+        self.notes = os.path.join(self.state, "notes")
+        self.baselines = os.path.join(self.state, "baselines")
+
+    @property
+    def config(self) -> str:
+        if not self.is_default:
+            return os.path.join(self.state, "config.toml")
+        try:
+            user_home = pwd.getpwuid(os.getuid()).pw_dir
+        except KeyError:  # containers often run under a uid that has no entry
+            user_home = os.path.expanduser("~")
+        return os.path.join(user_home, ".config", "lspfleet", "config.toml")
+
+    def server_log(self, server_id: int) -> str:
+        return os.path.join(self.logs, f"server-{server_id}.log")
+
+    def prepare(self) -> None:
+        """Create the state folder if need be, and make sure that it is this user's alone."""
+        for folder in dict.fromkeys((self.state, self.sockets)):
+            try:
+                _make_private(folder)
+            except OSError as error:
+                raise CoordinatorError(
+                    f"the state folder {folder} is unusable: {error.strerror or error}. "
+                    "Mend or remove it, or set LSPFLEET_HOME to another folder"
+                ) from error
+
+
+def _make_private(folder: str) -> None:
+    if not os.path.lexists(folder):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    found = os.lstat(folder)
+    if not stat.S_ISDIR(found.st_mode):
+        raise OSError("it is not a folder")
+    if found.st_uid != os.getuid():
+        raise OSError(f"it belongs to uid {found.st_uid}")
+    if found.st_mode & stat.S_ISVTX:
+        raise OSError("it is shared with other users")
+    if found.st_mode & 0o077:
+        os.chmod(folder, stat.S_IMODE(found.st_mode) & 0o700)

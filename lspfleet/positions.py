@@ -1,0 +1,63 @@
+"""Between LSP's names for places (URIs, 0-based UTF-16) and ours (paths, 1-based characters)."""
+
+import functools
+import itertools
+import re
+from urllib.parse import quote, unquote, urlsplit
+
+from lspfleet import wire
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+def to_uri(path: str) -> str:
+    return "file://" + quote(path, errors="surrogateescape")
+
+
+def to_path(uri: str) -> str:
+    """The path of a file URI, however it is spelt. Any other URI stays as it is."""
+    if not uri.startswith("file:"):
+        return uri
+    # Some servers leave these two unescaped.
+    return unquote(urlsplit(uri.replace("#", "%23").replace("?", "%3F")).path, errors="surrogateescape")
+
+
+class Lines:
+    """A text, split where LSP splits it. `str.splitlines` also splits at form feeds and more."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @functools.cached_property
+    def with_ends(self) -> list[str]:
+        return _LINE.findall(self.text)
+
+    def __len__(self) -> int:
+        return len(self.with_ends)
+
+    def line(self, number: int) -> str:
+        return self.with_ends[number - 1].rstrip("\r\n") if 0 < number <= len(self) else ""
+
+    def from_lsp(self, position: wire.Message) -> tuple[int, int]:
+        number, units = max(int(position["line"]), 0) + 1, max(int(position["character"]), 0)
+        line = self.line(number)
+        if number > len(self):
+            return number, units + 1
+        if not line.isascii():
+            units = len(_utf16(line)[: 2 * units].decode("utf-16-le", "surrogatepass"))
+        return number, min(units, len(line)) + 1
+
+    def to_lsp(self, line: int, column: int) -> wire.Message:
+        return {"line": line - 1, "character": len(_utf16(self.line(line)[: column - 1])) // 2}
+
+    def offset(self, position: wire.Message) -> int:
+        line, column = self.from_lsp(position)
+        return self._starts[line - 1] + column - 1 if line <= len(self) else len(self.text)
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        return list(itertools.accumulate(map(len, self.with_ends), initial=0))
+
+
+def _utf16(text: str) -> bytes:
+    return text.encode("utf-16-le", "surrogatepass")

@@ -1,0 +1,55 @@
+"""Reading source files as users save them."""
+
+import io
+import os
+import stat
+import tokenize
+
+from lspfleet.errors import Unavailable
+
+MAX_FILE_BYTES = 4 * 2**20
+
+
+def check_readable(path: str, *, limit_size: bool = True) -> None:
+    """Raise Unavailable, with the cause, unless a server could be shown this file."""
+    try:
+        path.encode()
+        found = os.stat(path)
+    except UnicodeEncodeError:
+        raise Unavailable("the file's path is not valid UTF-8") from None
+    except (FileNotFoundError, NotADirectoryError):
+        raise Unavailable("the file does not exist") from None
+    except OSError as error:
+        raise Unavailable(f"the file cannot be read: {error.strerror}") from None
+    if stat.S_ISDIR(found.st_mode):
+        raise Unavailable("it is a folder, and this call takes files")
+    if not stat.S_ISREG(found.st_mode):
+        raise Unavailable("it is not a regular file")
+    if limit_size and found.st_size > MAX_FILE_BYTES:
+        raise Unavailable(f"the file is too large: {found.st_size / 2**20:.1f} MiB, and the limit is 4 MiB")
+
+
+def read_bytes(path: str) -> bytes:
+    check_readable(path)
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError as error:
+        raise Unavailable(f"the file cannot be read: {error.strerror}") from None
+
+
+def encoding_of(data: bytes, *, python: bool) -> str:
+    if python:
+        try:
+            return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        except SyntaxError as error:
+            raise Unavailable(f"the file cannot be decoded: {error}. Save it as UTF-8") from None
+    return "utf-8-sig"
+
+
+def decode(data: bytes, *, python: bool) -> str:
+    """The text without its byte order mark. Line ends stay as they are."""
+    try:
+        return data.decode(encoding_of(data, python=python))
+    except (UnicodeError, LookupError) as error:
+        raise Unavailable(f"the file cannot be decoded: {error}. Save it as UTF-8") from None

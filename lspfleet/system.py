@@ -1,0 +1,73 @@
+"""All that is particular to Linux, each with a portable counterpart."""
+
+import os
+import socket
+import struct
+import sys
+import time
+
+LINUX = sys.platform == "linux"
+
+_PR_SET_CHILD_SUBREAPER = 36
+# Counts through a suspend, like the wall clock, but is never stepped.
+_STEADY_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+_CLOCK_ORIGIN = time.time() - time.clock_gettime(_STEADY_CLOCK)
+
+
+def steady_time() -> float:
+    """Seconds since 1970, on a clock that does not jump while this process lives."""
+    return _CLOCK_ORIGIN + time.clock_gettime(_STEADY_CLOCK)
+
+
+def process_identity(pid: int) -> str | None:
+    """A name for the process that no later one with its pid will share, or None if it has ended."""
+    if not LINUX:
+        return _portable_identity(pid)
+    # psutil's create_time() moves with the wall clock on Linux. Start ticks do not.
+    try:
+        fields = _stat_fields(pid)
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    if fields[0] in (b"Z", b"X"):
+        return None
+    with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as boot:
+        return f"{boot.read(8)}:{pid}:{int(fields[19])}"
+
+
+def _stat_fields(pid: int) -> list[bytes]:
+    with open(f"/proc/{pid}/stat", "rb") as stat:
+        return stat.read().rpartition(b")")[2].split()
+
+
+def _portable_identity(pid: int) -> str | None:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else f"{pid}:{process.create_time()}"
+    except psutil.NoSuchProcess:
+        return None
+
+
+def exit_descriptor(pid: int) -> int | None:
+    """A descriptor that becomes readable when the process ends, or None where there is none to be had."""
+    try:
+        return os.pidfd_open(pid)
+    except (AttributeError, OSError):
+        return None
+
+
+def adopt_orphans() -> None:
+    """Become the parent of every descendant that loses its own, so that none can slip away."""
+    if LINUX:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def is_same_user(connection: socket.socket) -> bool:
+    """Whether the peer runs as we do. Off Linux, the state folder's mode alone sees to that."""
+    if not LINUX:
+        return True
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    return bool(struct.unpack("iII", credentials)[1] == os.getuid())

@@ -1,0 +1,44 @@
+"""The socket protocol: one JSON object a line.
+
+A request is {"op": NAME, ...}. Its reply is {"result": VALUE} or {"error": {"type", "message"}}.
+Runners of different versions share a coordinator, so the protocol only grows: both sides ignore the
+fields that they do not know.
+"""
+
+import json
+from typing import Any
+
+from lspfleet import errors
+
+Message = dict[str, Any]
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+DEFAULT_WAIT = 60.0
+DEFAULT_TIMEOUT = 30.0
+
+_encoder = json.JSONEncoder(separators=(",", ":"))
+
+
+def encode(message: Message) -> bytes:
+    return _encoder.encode(message).encode() + b"\n"
+
+
+def decode(line: bytes) -> Message:
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise errors.BadRequest(f"the message is not JSON: {error}") from None
+    if not isinstance(message, dict):
+        raise errors.BadRequest("the message is not a JSON object")
+    return message
+
+
+def failure(error: errors.FleetError) -> Message:
+    return {"error": {"type": type(error).__name__, "message": str(error)}}
+
+
+def result(reply: Message) -> Any:
+    """The value of a reply. An error is raised, as FleetError if its type is newer than this install."""
+    if error := reply.get("error"):
+        raise getattr(errors, error["type"], errors.FleetError)(error["message"])
+    return reply.get("result")

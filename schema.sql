@@ -1,0 +1,191 @@
+-- The ledger of one fleet. Only the coordinator writes it, and only while it holds the fleet's lock.
+-- The fleet_* views are public and stable. The tables are private.
+-- Times are seconds since 1970. No environment value is ever stored here.
+
+PRAGMA user_version = 1;
+
+CREATE TABLE fleet (
+    id                   INTEGER PRIMARY KEY CHECK (id = 1),
+    -- Handles carry this, so that an epoch from a ledger since rebuilt means nothing.
+    ledger_id            TEXT NOT NULL,
+    -- The highest epoch of any forgotten conversation. New conversations start above it.
+    epoch_floor          INTEGER NOT NULL DEFAULT 0,
+    coordinator_pid      INTEGER,
+    coordinator_identity TEXT,
+    version              TEXT,
+    -- The limits in force and the config's problems, as JSON, for status.
+    limits               TEXT
+);
+INSERT INTO fleet (id, ledger_id) VALUES (1, lower(hex(randomblob(8))));
+
+CREATE TABLE runners (
+    id       TEXT PRIMARY KEY,
+    name     TEXT NOT NULL,
+    pid      INTEGER,
+    identity TEXT,
+    -- The runner is the process itself, so its turns are sure to end and never lapse.
+    attended INTEGER NOT NULL,
+    CHECK ((pid IS NULL) = (identity IS NULL))
+) WITHOUT ROWID;
+
+-- One row has one runner_id: a conversation cannot have two owners.
+CREATE TABLE conversations (
+    id          TEXT PRIMARY KEY,
+    epoch       INTEGER NOT NULL CHECK (epoch > 0),
+    runner_id   TEXT REFERENCES runners,
+    state       TEXT NOT NULL CHECK (state IN ('idle', 'turn', 'cleaning', 'settled', 'failed')),
+    -- What the cleanup is for, which decides what follows it.
+    purpose     TEXT CHECK (purpose IN ('settle', 'lapse', 'release', 'dispose')),
+    cause       TEXT,
+    keep_warm   INTEGER NOT NULL,
+    active_at   REAL NOT NULL,
+    -- The runner whose claim lapsed, and which may renew it until someone else claims.
+    lapsed_from TEXT,
+    CHECK ((state IN ('cleaning', 'failed')) = (purpose IS NOT NULL)),
+    CHECK ((state = 'failed') = (cause IS NOT NULL)),
+    CHECK (runner_id IS NOT NULL OR state IN ('idle', 'settled'))
+) WITHOUT ROWID;
+CREATE INDEX conversations_by_runner ON conversations (runner_id);
+CREATE INDEX conversations_in_cleanup ON conversations (purpose) WHERE purpose IS NOT NULL;
+
+CREATE TRIGGER epochs_only_rise BEFORE UPDATE OF epoch ON conversations
+WHEN new.epoch < old.epoch
+BEGIN SELECT raise(ABORT, 'an epoch cannot fall'); END;
+
+CREATE TRIGGER owners_leave_nothing BEFORE UPDATE OF runner_id ON conversations
+WHEN old.runner_id IS NOT NULL AND new.runner_id IS NOT old.runner_id
+    AND (new.runner_id IS NOT NULL OR EXISTS (SELECT 1 FROM slots WHERE conversation = old.id))
+BEGIN SELECT raise(ABORT, 'a conversation must be cleaned up before it changes hands'); END;
+
+-- A row is written before the spawn and deleted when the tree is confirmed gone.
+-- Every row counts against the cap.
+CREATE TABLE servers (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- A digest of all that makes two servers interchangeable.
+    key          TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    root         TEXT NOT NULL,
+    state        TEXT NOT NULL CHECK (state IN ('reserved', 'starting', 'ready', 'draining', 'stopping')),
+    pid          INTEGER,
+    worker_pid   INTEGER,
+    reserved_at  REAL NOT NULL,
+    -- When its last lease ended, or it became ready.
+    used_at      REAL NOT NULL,
+    memory_mib   REAL NOT NULL DEFAULT 0,
+    peak_mib     REAL NOT NULL DEFAULT 0,
+    -- What its key needed last time. It stands in for memory_mib until the server has done some work.
+    expected_mib REAL NOT NULL DEFAULT 0,
+    -- Seconds from its reservation to its first answer: what a cold start of it costs.
+    cold_seconds REAL,
+    -- Why it must be replaced, if it must: its project's config or packages changed under it.
+    outdated     TEXT,
+    -- Why its tree could not be confirmed gone.
+    stuck        TEXT CHECK (stuck IS NULL OR state = 'stopping')
+);
+CREATE UNIQUE INDEX one_server_per_key ON servers (key) WHERE state != 'stopping' AND outdated IS NULL;
+
+CREATE TRIGGER server_states_follow_their_order BEFORE UPDATE OF state ON servers
+WHEN new.state != 'stopping' AND old.state || '>' || new.state
+    NOT IN ('reserved>starting', 'starting>ready', 'ready>draining', 'draining>ready')
+BEGIN SELECT raise(ABORT, 'illegal change of a server''s state'); END;
+
+CREATE TRIGGER leased_servers_do_not_stop BEFORE UPDATE OF state ON servers
+WHEN new.state = 'stopping' AND EXISTS (SELECT 1 FROM leases WHERE server_id = old.id)
+BEGIN SELECT raise(ABORT, 'a server with a lease cannot stop'); END;
+
+-- The primary key gives a conversation one slot.
+CREATE TABLE slots (
+    conversation    TEXT PRIMARY KEY REFERENCES conversations,
+    server_id       INTEGER NOT NULL REFERENCES servers ON DELETE CASCADE,
+    -- Set while work that came back pending may be asked for again.
+    protected_until REAL,
+    UNIQUE (server_id, conversation)
+) WITHOUT ROWID;
+CREATE INDEX protected_slots ON slots (server_id, protected_until) WHERE protected_until IS NOT NULL;
+
+-- A request is a waiter, then a lease, under one ticket.
+CREATE TABLE waiters (
+    ticket       INTEGER PRIMARY KEY,
+    conversation TEXT NOT NULL REFERENCES conversations,
+    key          TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    root         TEXT NOT NULL,
+    operation    TEXT NOT NULL,
+    since        REAL NOT NULL,
+    -- Set once the caller has been told "pending": its place is held until then.
+    held_until   REAL
+);
+
+CREATE TABLE leases (
+    ticket       INTEGER PRIMARY KEY,
+    conversation TEXT NOT NULL,
+    server_id    INTEGER NOT NULL,
+    operation    TEXT NOT NULL,
+    since        REAL NOT NULL,
+    FOREIGN KEY (server_id, conversation) REFERENCES slots (server_id, conversation)
+);
+CREATE INDEX leases_by_slot ON leases (server_id, conversation);
+
+CREATE TRIGGER leases_need_a_live_server_and_owner BEFORE INSERT ON leases
+WHEN (SELECT state FROM servers WHERE id = new.server_id) = 'stopping'
+    OR (SELECT runner_id IS NULL OR state NOT IN ('idle', 'turn') FROM conversations WHERE id = new.conversation)
+BEGIN SELECT raise(ABORT, 'no lease on a stopping server or for a fenced conversation'); END;
+
+-- What outlives a server: its key's appetite and its failures.
+CREATE TABLE history (
+    key      TEXT PRIMARY KEY,
+    seen_at  REAL NOT NULL,
+    peak_mib REAL NOT NULL DEFAULT 0,
+    failures INTEGER NOT NULL DEFAULT 0,
+    retry_at REAL NOT NULL DEFAULT 0,
+    cause    TEXT
+) WITHOUT ROWID;
+
+CREATE TABLE events (
+    id           INTEGER PRIMARY KEY,
+    at           REAL NOT NULL,
+    kind         TEXT NOT NULL,
+    server_id    INTEGER,
+    server       TEXT,
+    root         TEXT,
+    conversation TEXT,
+    detail       TEXT NOT NULL
+);
+
+CREATE TRIGGER events_are_bounded AFTER INSERT ON events
+BEGIN DELETE FROM events WHERE id <= new.id - 10000; END;
+
+CREATE VIEW fleet_servers AS
+SELECT
+    id AS server_id, name AS server, root, state, pid, worker_pid,
+    (SELECT count(*) FROM leases WHERE server_id = servers.id) AS inflight,
+    (SELECT count(*) FROM slots WHERE server_id = servers.id) AS slots,
+    round(memory_mib, 1) AS memory_mib,
+    CASE WHEN EXISTS (SELECT 1 FROM leases WHERE server_id = servers.id) THEN 0.0
+         ELSE round(max(0.0, (julianday('now') - 2440587.5) * 86400 - used_at), 3)
+    END AS idle_seconds
+FROM servers;
+
+CREATE VIEW fleet_conversations AS
+SELECT c.id AS conversation, r.name AS runner, r.pid AS runner_pid, c.epoch, s.server_id, c.state, c.cause
+FROM conversations c
+JOIN runners r ON r.id = c.runner_id
+LEFT JOIN slots s ON s.conversation = c.id;
+
+CREATE VIEW fleet_leases AS
+SELECT server_id, conversation, operation,
+    round(max(0.0, (julianday('now') - 2440587.5) * 86400 - since), 3) AS age_seconds
+FROM leases;
+
+CREATE VIEW fleet_queue AS
+SELECT conversation, name AS server, root, operation,
+    round(max(0.0, (julianday('now') - 2440587.5) * 86400 - since), 3) AS age_seconds,
+    held_until IS NOT NULL AS held
+FROM waiters
+ORDER BY since;
+
+CREATE VIEW fleet_events AS
+SELECT strftime('%Y-%m-%dT%H:%M:%fZ', at, 'unixepoch') AS at, kind, server_id, server, root, conversation, detail,
+    id AS event_id
+FROM events
+ORDER BY id;
