@@ -1,0 +1,109 @@
+"""The coordinator's entry point: win the election, then serve.
+
+With --detach, it leaves its parent at once, and closes stderr when it is serving or has lost the election.
+Whatever it writes there first is the reason why it could not start.
+"""
+
+import contextlib
+import logging
+import logging.handlers
+import os
+import socket
+import sys
+import time
+import traceback
+
+from filelock import FileLock, Timeout
+
+from lspfleet import processes, system
+from lspfleet.errors import CoordinatorError
+from lspfleet.home import Home
+
+# Long enough for the last coordinator to finish stopping.
+_ELECTION_SECONDS = 15
+
+
+def main(detached: bool) -> int:
+    os.umask(0o077)
+    home = Home()
+    home.prepare()
+    lock = FileLock(home.lock, fallback_to_soft=False, thread_local=False)
+    if not _win(lock, home):
+        if detached:
+            return 0
+        raise CoordinatorError(f"a coordinator is already serving {home.state}. End it with `lspfleet stop`")
+    os.makedirs(home.logs, exist_ok=True)
+    _start_logging(home, detached)
+    system.adopt_orphans()
+
+    from lspfleet.coordinator import forkserver
+
+    survivors = _end_survivors(home)
+    os.environ[processes.MARKER] = f"{home.fleet_id}:"
+    runner_pipe = os.dup(2)
+    if detached:  # before the fork server inherits it
+        os.dup2(os.open(home.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+    try:
+        forkserver.start(home.sockets)
+
+        import asyncio
+
+        from lspfleet.coordinator.daemon import Daemon
+
+        async def serve() -> None:
+            status = await Daemon(home, lingers=detached).run(survivors, lambda: os.close(runner_pipe))
+            # Holding the lock to the very end means that whoever wins it next finds nothing of ours.
+            os._exit(status)
+
+        asyncio.run(serve())
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.dup2(runner_pipe, 2)
+        raise
+    return 0
+
+
+def _win(lock: FileLock, home: Home) -> bool:
+    deadline = time.monotonic() + _ELECTION_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(Timeout):
+            lock.acquire(blocking=False)
+            return True
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            if probe.connect_ex(home.socket) == 0:
+                return False
+        time.sleep(0.02)
+    raise CoordinatorError(f"another coordinator holds {home.lock} but does not answer. Run `lspfleet stop`")
+
+
+def _end_survivors(home: Home) -> set[int]:
+    """End all that the last coordinator left. Returns the ids of the servers that would not die."""
+    markers = map(processes.marker_of, processes.end_survivors(home.fleet_id, seconds=3))
+    return {int(number) for marker in markers if (number := marker.partition(":")[2]).isdecimal()}
+
+
+def _start_logging(home: Home, detached: bool) -> None:
+    logging.raiseExceptions = False  # a full disk must not bury the real error
+    file = logging.handlers.RotatingFileHandler(home.log, maxBytes=2**20, backupCount=1, encoding="utf-8")
+    logging.basicConfig(
+        format="%(asctime)s %(message)s", handlers=[file] if detached else [file, logging.StreamHandler()]
+    )
+    logging.getLogger("lspfleet").setLevel(logging.INFO)
+
+
+def run() -> None:
+    detached = "--detach" in sys.argv
+    if detached and os.fork():
+        os._exit(0)
+    try:
+        sys.exit(main(detached))
+    except (CoordinatorError, OSError) as error:
+        print(error, file=sys.stderr, flush=True)
+    except Exception:  # noqa: BLE001
+        traceback.print_exc()
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    run()

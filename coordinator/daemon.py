@@ -1,0 +1,153 @@
+"""The life of an elected coordinator: recover, serve, keep house, stop."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from lspfleet import baselines, system
+from lspfleet.config.settings import ConfigFile
+from lspfleet.coordinator import forkserver, trees
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.ledger import Ledger, LedgerLost, is_same_file
+from lspfleet.coordinator.scheduler import Ending
+from lspfleet.coordinator.service import Connection, Service
+from lspfleet.errors import CoordinatorError
+from lspfleet.home import Home
+from lspfleet.version import VERSION
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.5
+_TIDY_SECONDS = 300
+_KEPT_SERVER_LOGS = 100
+
+
+class Daemon:
+    def __init__(self, home: Home, *, lingers: bool) -> None:
+        """The caller holds the fleet's lock. A coordinator that `lingers` leaves when it has no work."""
+        self._home, self._lingers = home, lingers
+        self._own_files = {home.lock: os.stat(home.lock)}
+        self._ending: asyncio.Future[tuple[str, bool]] = asyncio.get_running_loop().create_future()
+        self._failed = False
+        self._ledger = Ledger(home.ledger, system.steady_time, self._check_files)
+        self._ledger.on_loss = self._fail
+        config_file = ConfigFile(home)
+        config_file.save_last_good()
+        self._core = Core(home, self._ledger, config_file, self._fail)
+        self._service = Service(self._core, self._asked_to_stop)
+
+    async def run(self, survivors: set[int], on_ready: Callable[[], None]) -> int:
+        loop, core = asyncio.get_running_loop(), self._core
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            loop.add_signal_handler(number, self._asked_to_stop, False)
+        core.scheduler.take_office(os.getpid(), system.process_identity(os.getpid()), VERSION, survivors)
+        for runner in core.scheduler.ownership.runners():
+            core.runners.add(runner)
+        # Listening comes first: a runner that cannot connect may then be sure that its note will be read.
+        listener = self._listen()
+        await self._service.read_notes()
+        server = await loop.create_unix_server(lambda: Connection(self._service), sock=listener, backlog=1024)
+        on_ready()
+        log.info("lspfleet %s is serving as pid %d", VERSION, os.getpid())
+
+        upkeep = core.tasks.start(self._keep_house())
+        reason, calls_move_on = await self._ending
+        log.info("stopping: %s", reason)
+        upkeep.cancel()
+        if is_same_file(self._home.socket, self._own_files.pop(self._home.socket)):
+            os.unlink(self._home.socket)
+        server.close()
+        await self._wind_down(Ending(reason), calls_move_on)
+        return int(self._failed)
+
+    def _listen(self) -> socket.socket:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._home.socket)
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(self._home.socket)
+        listener.listen(1024)
+        self._own_files[self._home.socket] = os.stat(self._home.socket)
+        return listener
+
+    def _check_files(self) -> None:
+        """Once the lock file is unlinked, a second coordinator can be elected."""
+        for path, known in self._own_files.items():
+            if not is_same_file(path, known):
+                raise LedgerLost(f"{path} was deleted or replaced")
+
+    def _asked_to_stop(self, restart: bool) -> None:
+        self._end("the fleet was restarted" if restart else "the fleet was stopped", calls_move_on=restart)
+
+    def _fail(self, error: BaseException) -> None:
+        self._failed = True
+        if not isinstance(error, CoordinatorError):
+            log.error("a bug in the coordinator", exc_info=error)
+        self._end(str(error), calls_move_on=True)
+
+    def _end(self, reason: str, *, calls_move_on: bool) -> None:
+        if not self._ending.done():
+            self._ending.set_result((reason, calls_move_on))
+
+    async def _keep_house(self) -> None:
+        core, scheduler = self._core, self._core.scheduler
+        swept = needed = time.monotonic()
+        tidied = swept - _TIDY_SECONDS
+        while True:
+            await asyncio.sleep(min(_TICK_SECONDS, scheduler.settings.sweep_seconds))
+            now = time.monotonic()
+            core.refresh_config()
+            core.runners.poll()
+            if sweep := now - swept >= scheduler.settings.sweep_seconds:
+                swept = now
+                scheduler.sweep()
+                core.runners.keep_only(scheduler.ownership.runners())
+            if sweep or core.active or core.busy:
+                core.active = False
+                await core.supervisor.measure()
+            if now - tidied >= _TIDY_SECONDS:
+                tidied = now
+                scheduler.forget_old()
+                await asyncio.to_thread(self._tidy_folder)
+            if self._service.connections or scheduler.roster.ids() or scheduler.leases.waiting():
+                needed = now
+            elif self._lingers and now - needed >= scheduler.settings.linger_seconds:
+                self._end("it has nothing to do", calls_move_on=True)
+
+    def _tidy_folder(self) -> None:
+        baselines.expire(self._home.baselines)
+        live = {Path(self._home.server_log(server_id)) for server_id in self._core.supervisor.workers.copy()}
+        with contextlib.suppress(OSError):
+            logs = sorted(Path(self._home.logs).glob("server-*.log"), key=os.path.getmtime)
+            for old in set(logs[:-_KEPT_SERVER_LOGS]) - live:
+                old.unlink()
+
+    async def _wind_down(self, ending: Ending, calls_move_on: bool) -> None:
+        """A call whose connection closes is retried on the next coordinator. An answered one is not."""
+        if calls_move_on:
+            self._hang_up()
+            await asyncio.sleep(0)
+        with contextlib.suppress(LedgerLost):
+            self._core.close(ending)
+        await self._core.supervisor.stop_all(ending)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                while any(connection.working for connection in self._service.connections):
+                    await asyncio.sleep(0.005)
+        self._hang_up()
+        trees.end_descendants()
+        if self._ledger.loss is None:  # else these files may be another coordinator's by now
+            self._ledger.close()
+            forkserver.remove_sockets(self._home.sockets)
+            if self._home.sockets != self._home.state:
+                with contextlib.suppress(OSError):
+                    os.rmdir(self._home.sockets)
+
+    def _hang_up(self) -> None:
+        for connection in self._service.connections:
+            connection.transport.close()

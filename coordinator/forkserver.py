@@ -1,0 +1,56 @@
+"""Starting worker processes. Imported before the rest, so that the fork server loads while we do."""
+
+import contextlib
+import os
+import shutil
+import socket
+import tempfile
+from glob import escape, glob
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import multiprocessing as multiprocess
+    from multiprocessing import forkserver
+    from multiprocessing.process import BaseProcess
+else:
+    import multiprocess
+    from multiprocess import forkserver
+
+from lspfleet.workers import run_worker
+
+_context = multiprocess.get_context("forkserver")
+
+
+def start(folder: str) -> None:
+    """Start the fork server, with its socket in the fleet's own folder."""
+    remove_sockets(folder)
+    tempfile.tempdir = folder
+    _context.set_forkserver_preload(["lspfleet.workers.preload"])
+    forkserver.ensure_running()
+
+
+def remove_sockets(folder: str) -> None:
+    for stale in glob(f"{escape(folder)}/pymp-*"):
+        shutil.rmtree(stale, ignore_errors=True)
+
+
+def fork_worker(channel: socket.socket, assignment: dict[str, Any]) -> "BaseProcess":
+    """Blocks until the fork server answers, so call it off the loop."""
+    process = _context.Process(target=run_worker, args=(channel, assignment))
+    process.start()
+    return process
+
+
+def dispose_of(process: "BaseProcess") -> None:
+    """Close the descriptors of a worker that has ended. Call it on the thread that forks."""
+    process.join(1)
+    with contextlib.suppress(ValueError):  # a frozen fork server has not reported the exit
+        process.close()
+
+
+def is_helper(pid: int) -> bool:
+    """Whether this child of ours belongs to multiprocess. Every worker leaves our session at once."""
+    try:
+        return os.getsid(pid) == os.getsid(0)
+    except OSError:
+        return False

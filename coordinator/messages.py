@@ -1,0 +1,91 @@
+"""The requests that runners send. Fields may be added, with a default. None is ever renamed or removed."""
+
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from lspfleet import wire
+from lspfleet.coordinator.ownership import Handle, Runner
+from lspfleet.errors import BadRequest
+
+T = TypeVar("T")
+
+Seconds = Annotated[float, Meta(ge=0, le=86_400)]
+_LONGEST_NAME = 512
+
+
+def parse(message: wire.Message, form: type[T]) -> T:
+    try:
+        return msgspec.convert(message, form)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BadRequest(f"bad {message.get('op')} request: {error}") from None
+
+
+def _check_name(what: str, name: str) -> None:
+    if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+        raise ValueError(f"{what} must have 1 to {_LONGEST_NAME} printable characters")
+
+
+class Hello(Struct):
+    runner: Runner
+    env: dict[str, str] = {}
+    scripts: str = ""
+    # None stands for the setting of that name.
+    keep_warm: bool | None = False
+
+    def __post_init__(self) -> None:
+        _check_name("a runner's name", self.runner.name)
+        if (self.runner.pid is None) != (self.runner.identity is None):
+            raise ValueError("a runner has both a pid and an identity, or neither")
+
+
+class ById(Struct):
+    conversation: str
+    take_over: bool = False
+    force: bool = False
+    # From a handle's own call, which does nothing once the handle is stale.
+    handle: Handle | None = None
+
+    def __post_init__(self) -> None:
+        _check_name("a conversation's id", self.conversation)
+
+
+class Leave(Struct):
+    handles: list[Handle]
+
+
+class Paths(Struct, kw_only=True):
+    paths: list[str] = []
+
+    def __post_init__(self) -> None:
+        for path in self.paths:
+            if not path.startswith("/") or "\0" in path:
+                raise ValueError(f"{path!r} is not an absolute path")
+
+
+class Work(Paths):
+    handle: Handle
+    wait: Seconds = wire.DEFAULT_WAIT
+    timeout: Seconds = wire.DEFAULT_TIMEOUT
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_name("a conversation's id", self.handle.conversation)
+
+
+class AfterEdit(Work):
+    elsewhere: bool = True
+    # Also report the earlier edits that came back pending.
+    owed: bool = False
+    # By path, the text before the edit, for files that before_edit never saw.
+    originals: dict[str, str] = {}
+
+
+class Navigate(Work, kw_only=True):
+    action: str
+    arguments: dict[str, Any] = {}
+
+
+class Stop(Struct):
+    restart: bool = False

@@ -1,0 +1,85 @@
+"""Sorting a request's paths into groups that share a server. It reads the disk, so it runs off the loop."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lspfleet import sources, wire
+from lspfleet.config import routing
+from lspfleet.config.routing import Caller, Launch
+from lspfleet.config.settings import Config
+from lspfleet.errors import BadRequest, Unavailable
+
+MAX_FILES = 50_000
+
+
+class Group(NamedTuple):
+    launches: list[Launch]
+    # Real paths.
+    paths: list[str]
+
+
+class Plan(NamedTuple):
+    # Each path as the caller named it, and what it really is.
+    real_paths: dict[str, str]
+    groups: list[Group]
+    # By real path, the outcome for the files that need no server.
+    decided: dict[str, wire.Message]
+
+
+def outcome(status: str, reason: str, server: str | None = None) -> wire.Message:
+    return {"status": status, "reason": reason, "server": server}
+
+
+def plan(
+    paths: Iterable[str], config: Config, caller: Caller, *, folders: bool, may_be_gone: Iterable[str] = ()
+) -> Plan:
+    real_paths: dict[str, str] = {}
+    decided: dict[str, wire.Message] = {}
+    groups: dict[tuple[str, ...], Group] = {}
+    routes: dict[tuple[str, str], list[Launch] | Unavailable] = {}
+    edited = set(may_be_gone)
+
+    for named in _expand(paths, config) if folders else paths:
+        path = real_paths[named] = os.path.realpath(named)
+        if len(real_paths) > MAX_FILES:
+            raise BadRequest(f"one call takes at most {MAX_FILES:,} files. Name a smaller folder")
+        gone = path in edited and not os.path.lexists(path)
+        language = routing.language_of(path, config)
+        try:
+            if not gone:
+                sources.check_readable(path, limit_size=language is not None)
+            if language is None:
+                decided[path] = outcome("skipped", "no language is configured for this kind of file")
+                continue
+            place = os.path.dirname(path), language
+            if place not in routes:
+                routes[place] = _route(*place, config, caller)
+            if isinstance(launches := routes[place], Unavailable):
+                raise launches.with_traceback(None)
+        except Unavailable as problem:
+            decided[path] = outcome("unavailable", str(problem))
+            continue
+        if gone and not os.path.isdir(launches[0].root):
+            decided[path] = outcome("skipped", "the edit deleted it")
+        else:
+            groups.setdefault(tuple(each.key for each in launches), Group(launches, [])).paths.append(path)
+    distinct = [Group(group.launches, list(dict.fromkeys(group.paths))) for group in groups.values()]
+    return Plan(real_paths, distinct, decided)
+
+
+def _route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch] | Unavailable:
+    try:
+        return routing.route(folder, language, config, caller)
+    except Unavailable as problem:
+        return problem
+
+
+def _expand(paths: Iterable[str], config: Config) -> Iterator[str]:
+    for path in paths:
+        if os.path.isdir(path):
+            from lspfleet.config.folders import source_files
+
+            yield from (file for file in source_files(path) if routing.language_of(file, config))
+        else:
+            yield path

@@ -1,0 +1,164 @@
+"""The operations on files: checks, edits and navigation."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from lspfleet import wire
+from lspfleet.baselines import Baselines
+from lspfleet.config import routing
+from lspfleet.config.routing import Caller
+from lspfleet.coordinator import planning
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.messages import AfterEdit, Hello, Navigate, Paths, Work
+from lspfleet.coordinator.planning import Group, Plan, outcome
+from lspfleet.coordinator.relay import Relay
+from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
+
+
+class Requests:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._scheduler = core.scheduler
+
+    def guarded(self, operation: Callable[[Hello, Any], Awaitable[Any]]) -> Callable[[Hello, Any], Any]:
+        """The operation, for the conversation's owner only, and only until a cleanup begins."""
+
+        async def run(hello: Hello, work: Work) -> Any:
+            name = work.handle.conversation
+            found = self._scheduler.ownership.get(name)
+            if found and found.purpose == "lapse":
+                await self._core.until_clean(name)
+            self._scheduler.admit(work.handle, hello.runner)
+            self._core.runners.add(hello.runner)
+            with self._core.fenceable(name):
+                return await operation(hello, work)
+
+        return run
+
+    async def route(self, hello: Hello, request: Paths) -> wire.Message:
+        """Which files would share a server. It starts nothing."""
+        plan = await self._plan(hello, request.paths, folders=True)
+        names: dict[str, list[str]] = {}
+        for named, path in plan.real_paths.items():
+            names.setdefault(path, []).append(named)
+        groups = [
+            {"key": group.launches[0].key, "paths": [named for path in group.paths for named in names[path]]}
+            for group in plan.groups
+        ]
+        return {"groups": groups, "report": self._report(plan, plan.decided)}
+
+    async def check(self, hello: Hello, work: Work) -> wire.Message:
+        plan = await self._plan(hello, work.paths, folders=True)
+        outcomes, _ = await self._ask_groups(hello, work, plan, lambda paths: {"op": "check", "paths": paths})
+        return self._report(plan, outcomes)
+
+    async def before_edit(self, hello: Hello, work: Work) -> None:
+        config = self._scheduler.config
+        paths = map(os.path.realpath, work.paths)
+        await asyncio.to_thread(
+            self._baselines(work).save, (p for p in paths if routing.language_of(p, config))
+        )
+
+    async def after_edit(self, hello: Hello, work: AfterEdit) -> wire.Message:
+        store = self._baselines(work)
+
+        def prepare() -> tuple[Plan, dict[str, str]]:
+            real = [os.path.realpath(path) for path in work.paths]
+            owed = [path for path in store.owed() if path not in real] if work.owed else []
+            originals = {os.path.realpath(path): text for path, text in work.originals.items()}
+            config, caller = self._scheduler.config, _caller(hello)
+            plan = planning.plan(work.paths + owed, config, caller, folders=False, may_be_gone=real + owed)
+            return plan, store.find([path for group in plan.groups for path in group.paths], originals)
+
+        def request(paths: list[str]) -> wire.Message:
+            baselines = {path: saved.get(path) for path in paths}
+            return {"op": "after_edit", "baselines": baselines, "elsewhere": work.elsewhere}
+
+        plan, saved = await asyncio.to_thread(prepare)
+        outcomes, answers = await self._ask_groups(hello, work, plan, request)
+
+        def having(*statuses: str) -> list[str]:
+            return [path for path, each in outcomes.items() if each["status"] in statuses]
+
+        reported, failed = having("checked", "unconfirmed", "skipped"), having("unavailable")
+        await asyncio.to_thread(store.close, reported=reported, pending=having("pending"), failed=failed)
+        report = self._report(plan, outcomes)
+        if work.elsewhere:
+            report["elsewhere"] = [item for answer in answers for item in answer["elsewhere"]]
+            complete = len(answers) == len(plan.groups) and all(answer["complete"] for answer in answers)
+            report["elsewhere_complete"] = complete and not failed
+        return report
+
+    async def warm(self, hello: Hello, work: Work) -> None:
+        if not self._scheduler.leases.has_slot_or_place(work.handle.conversation):
+            for group in (await self._plan(hello, work.paths, folders=False)).groups[:1]:
+                candidates = Relay(self._core, hello.runner, work).candidates(group.launches)
+                try:
+                    launch = self._scheduler.roster.choose(candidates)
+                except Unavailable:
+                    return
+                self._core.warm(work.handle, hello.runner, launch)
+
+    async def navigate(self, hello: Hello, work: Navigate) -> Any:
+        if len(work.paths) != 1:
+            raise BadRequest("navigation takes one path")
+        plan = await self._plan(hello, work.paths, folders=False)
+        for refusal in plan.decided.values():
+            error = Unsupported if refusal["status"] == "skipped" else Unavailable
+            raise error(f"{work.paths[0]}: {refusal['reason']}")
+        [(launches, [path])] = plan.groups
+        request = {"op": "navigate", "action": work.action, "path": path, "arguments": work.arguments}
+        return await Relay(self._core, hello.runner, work).ask(launches, work.action, request)
+
+    async def _plan(self, hello: Hello, paths: list[str], *, folders: bool) -> Plan:
+        config = self._scheduler.config
+        return await asyncio.to_thread(planning.plan, paths, config, _caller(hello), folders=folders)
+
+    async def _ask_groups(
+        self, hello: Hello, work: Work, plan: Plan, request: Callable[[list[str]], wire.Message]
+    ) -> tuple[dict[str, wire.Message], list[wire.Message]]:
+        """Pass the groups through the slot. Returns each file's outcome, and the workers' whole answers."""
+        relay = Relay(self._core, hello.runner, work)
+        outcomes, answers = dict(plan.decided), []
+        out_of_time = False
+        for launches, paths in self._present_server_first(plan.groups, relay, work):
+            if out_of_time:
+                # Moving on would cost the pending work its server.
+                reason = "the time went to other files' servers. Ask again"
+                outcomes |= dict.fromkeys(paths, outcome("pending", reason, launches[0].name))
+                continue
+            message = request(paths)
+            try:
+                answers.append(await relay.ask(launches, message["op"], message))
+                outcomes |= answers[-1]["files"]
+            except (Pending, Unavailable) as trouble:
+                status = "pending" if isinstance(trouble, Pending) else "unavailable"
+                outcomes |= dict.fromkeys(paths, outcome(status, str(trouble), relay.server))
+            out_of_time = any(outcomes[path]["status"] == "pending" for path in paths)
+        return outcomes, answers
+
+    def _present_server_first(self, groups: list[Group], relay: Relay, work: Work) -> list[Group]:
+        if len(groups) < 2:
+            return groups
+        held = self._scheduler.roster.held_key(work.handle.conversation)
+        return sorted(
+            groups, key=lambda group: all(each.key != held for each in relay.candidates(group.launches))
+        )
+
+    def _report(self, plan: Plan, outcomes: dict[str, wire.Message]) -> wire.Message:
+        roots = {path: group.launches[0].root for group in plan.groups for path in group.paths}
+        files = [
+            {"path": named, "root": roots.get(path), **outcomes[path]}
+            for named, path in plan.real_paths.items()
+            if path in outcomes
+        ]
+        return {"files": files, "warnings": self._scheduler.config.problems}
+
+    def _baselines(self, work: Work) -> Baselines:
+        return Baselines(self._core.home.baselines, work.handle.conversation)
+
+
+def _caller(hello: Hello) -> Caller:
+    return Caller(hello.env, hello.scripts)
