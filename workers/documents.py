@@ -1,0 +1,179 @@
+"""The documents that are open in a server. Each shows the disk, unless an overlay stands in for it."""
+
+import collections
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from lspfleet import sources
+from lspfleet.config.catalog import Language
+from lspfleet.errors import Unavailable
+from lspfleet.positions import to_uri
+from lspfleet.workers.journal import Journal
+from lspfleet.workers.scan import Kind
+from lspfleet.workers.session import Session
+
+MOST_OPEN = 64
+
+# Text to show in place of the disk's, by path.
+Overlay = Mapping[str, str]
+
+
+@dataclass(slots=True)
+class Document:
+    path: str
+    uri: str
+    text: str
+    # The bytes that the text came from, or None for an overlay.
+    data: bytes | None
+    # Its first version, which tells it from an earlier opening of the same file.
+    opened_as: int
+    version: int
+    # The revision of the workspace when this version was sent.
+    revision: int
+    # The file has changed while it was open, and the server has had no event for that.
+    event_owed: bool = False
+
+
+class Documents:
+    def __init__(self, session: Session, journal: Journal) -> None:
+        # Rises whenever the server is told of a change that may alter an answer.
+        self.revision = 0
+        # Rises with each didSave.
+        self.saves = 0
+        self._session, self._journal = session, journal
+        self._open: dict[str, Document] = {}  # least recently used first
+        self._in_use: collections.Counter[str] = collections.Counter()
+        self._overlay: Overlay = {}
+        # Versions never repeat, even across a close, so a late publication cannot pass for a fresh one.
+        self._new_version = itertools.count(1).__next__
+        self.languages = {
+            extension: (name, language)
+            for name, language in session.launch.languages.items()
+            for extension in language.extensions
+        }
+
+    @property
+    def has_overlay(self) -> bool:
+        return bool(self._overlay)
+
+    def get(self, path: str) -> Document | None:
+        return self._open.get(path)
+
+    def language(self, path: str) -> Language | None:
+        return self.languages.get(os.path.splitext(path)[1], ("", None))[1]
+
+    def is_python(self, path: str) -> bool:
+        language = self.language(path)
+        return bool(language and language.python)
+
+    def decode(self, path: str, data: bytes) -> str:
+        return sources.decode(data, python=self.is_python(path))
+
+    @contextlib.contextmanager
+    def using(self, path: str, *, briefly: bool = False) -> Iterator[Document]:
+        """The document, open and up to date. One that is opened `briefly` does not push out the others."""
+        was_open = path in self._open
+        self._in_use[path] += 1
+        try:
+            yield self.refresh(path)
+        finally:
+            self._in_use[path] -= 1
+            if not self._in_use[path]:
+                del self._in_use[path]
+            spare = [each for each in self._open if each not in self._in_use and each not in self._overlay]
+            surplus = spare[: max(len(self._open) - MOST_OPEN, 0)]
+            for each in [path] if briefly and not was_open and path in spare else surplus:
+                self.close(each)
+
+    def refresh(self, path: str) -> Document:
+        """Raises Unavailable if the file cannot be read."""
+        document = self._open.get(path)
+        if document and path in self._overlay:
+            return document
+        try:
+            data = sources.read_bytes(path)
+            if document and document.data == data:
+                self._open[path] = self._open.pop(path)
+                return document
+            self._journal.saw(path, data)
+            text = self.decode(path, data)
+        except Unavailable:
+            self.close(path)
+            raise
+        was_on_disk = document is not None and document.data is not None
+        document = self._show(path, text, data)
+        if was_on_disk:
+            document.event_owed = True
+            self.save(document)
+        return document
+
+    def present(self, overlay: Overlay) -> None:
+        """Make the server see the disk with exactly this overlay. Every request begins by saying which."""
+        if overlay == self._overlay:
+            return
+        ended, self._overlay = self._overlay.keys() - overlay.keys(), overlay
+        self.revision += 1
+        for path in ended:
+            with contextlib.suppress(Unavailable):
+                self.refresh(path)
+        for path, text in overlay.items():
+            self._show(path, text, None)
+
+    def _show(self, path: str, text: str, data: bytes | None) -> Document:
+        if document := self._open.pop(path, None):
+            self._open[path] = document
+            document.data = data
+            if document.text != text:
+                document.text = text
+                self.revision += 1
+                self.resend(document)
+            return document
+        version = self._new_version()
+        document = self._open[path] = Document(
+            path, to_uri(path), text, data, version, version, self.revision
+        )
+        extension = os.path.splitext(path)[1]
+        name, language = self.languages[extension]
+        language_id = language.language_ids.get(extension, name)
+        item = {"uri": document.uri, "languageId": language_id, "version": document.version, "text": text}
+        self._session.rpc.notify("textDocument/didOpen", {"textDocument": item})
+        return document
+
+    def resend(self, document: Document) -> None:
+        """Send the text under a new version."""
+        document.version, document.revision = self._new_version(), self.revision
+        change = {
+            "textDocument": {"uri": document.uri, "version": document.version},
+            "contentChanges": [{"text": document.text}],
+        }
+        self._session.rpc.notify(
+            "textDocument/didChange", change | self._session.launch.server.change_options
+        )
+        self._session.wake()
+
+    def save(self, document: Document) -> None:
+        sync = self._session.capabilities.get("textDocumentSync")
+        if isinstance(sync, dict) and sync.get("save") not in (None, False):
+            self.saves += 1
+            wants_text = isinstance(sync["save"], dict) and sync["save"].get("includeText")
+            saved = {"textDocument": {"uri": document.uri}} | ({"text": document.text} if wants_text else {})
+            self._session.rpc.notify("textDocument/didSave", saved)
+
+    def close(self, path: str) -> None:
+        if document := self._open.pop(path, None):
+            self._session.rpc.notify("textDocument/didClose", {"textDocument": {"uri": document.uri}})
+            if document.event_owed and os.path.exists(path):
+                self.announce([(path, Kind.CHANGED)])
+            self._session.wake()
+
+    def announce(self, changes: list[tuple[str, Kind]]) -> None:
+        self.revision += 1
+        events = [{"uri": to_uri(path), "type": kind.value} for path, kind in changes]
+        self._session.rpc.notify("workspace/didChangeWatchedFiles", {"changes": events})
+
+    def on_disk(self) -> list[str]:
+        """The open documents that show the disk."""
+        return [path for path in self._open if path not in self._overlay]

@@ -1,0 +1,154 @@
+"""The ways in which a server can prove which content its diagnostics are for. The catalog picks one."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from lspfleet import wire
+from lspfleet.errors import Unavailable
+from lspfleet.positions import to_path
+from lspfleet.workers.documents import Document, Documents
+from lspfleet.workers.session import Session
+
+
+class Findings(NamedTuple):
+    # In LSP's form.
+    items: list[Any]
+    doubt: str | None = None
+
+
+class Strategy:
+    """`ask` gives the diagnostics for the document as it is open, or None if it changed meanwhile."""
+
+    pulls = False
+    pushes = False
+    # Whether its findings follow text that is only in memory, as a baseline is.
+    sees_overlays = True
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        self._session, self._documents, self._crash = session, documents, crash
+
+    async def ask(self, document: Document) -> Findings | None:
+        raise NotImplementedError
+
+
+class Pull(Strategy):
+    """A server answers requests in the light of all that it was sent before them."""
+
+    pulls = True
+
+    async def ask(self, document: Document) -> Findings | None:
+        params = {"textDocument": {"uri": document.uri}}
+        match await self._session.rpc.request("textDocument/diagnostic", params):
+            case {"items": list(items)}:
+                return Findings(items)
+            case other:
+                raise Unavailable(
+                    f"{self._session.launch.name} gave no list of diagnostics: {str(other)[:200]}"
+                )
+
+
+class Push(Strategy):
+    """A publication names the version that it is for. One that names none proves nothing."""
+
+    pushes = True
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        self._published: dict[str, tuple[int, Findings]] = {}
+        self._names_versions = False
+        session.listen("textDocument/publishDiagnostics", self._hear)
+
+    def _hear(self, params: wire.Message) -> None:
+        path, version = to_path(params["uri"]), params.get("version")
+        self._names_versions |= version is not None
+        if not (document := self._documents.get(path)):
+            self._published.pop(path, None)
+        elif version == document.version:
+            self._published[path] = version, Findings(params["diagnostics"])
+        elif not self._names_versions:
+            doubt = (
+                f"{self._session.launch.name} does not say which version of a file its diagnostics are for"
+            )
+            self._published[path] = document.version, Findings(params["diagnostics"], doubt)
+
+    async def ask(self, document: Document) -> Findings | None:
+        # A version speaks for this file only. A new one makes the server look at the others again.
+        if document.revision < self._documents.revision:
+            self._documents.resend(document)
+        version = document.version
+
+        def published() -> Findings | None:
+            found = self._published.get(document.path)
+            return found[1] if found and found[0] == version == document.version else None
+
+        def is_overtaken() -> bool:
+            return document.version != version or self._documents.get(document.path) is not document
+
+        await self._session.until(lambda: published() or is_overtaken() or self._has_better_way())
+        return published()
+
+    def _has_better_way(self) -> bool:
+        return False
+
+
+class Auto(Push, Pull):
+    """For a server that we know nothing of: pull once it offers that, and push by version until then."""
+
+    async def ask(self, document: Document) -> Findings | None:
+        return await (Pull if self._has_better_way() else Push).ask(self, document)
+
+    def _has_better_way(self) -> bool:
+        return self._session.options("textDocument/diagnostic", "diagnosticProvider") is not None
+
+
+class Tsserver(Strategy):
+    """typescript-language-server publishes stale results, so we ask the tsserver behind it."""
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        session.listen("window/logMessage", self._hear)
+
+    def _hear(self, params: wire.Message) -> None:
+        # The wrapper outlives its tsserver, and then answers everything with nothing.
+        if "[tsserver] Exited" in (message := str(params.get("message"))[:300]):
+            self._crash(f"lost its tsserver: {message}")
+
+    async def ask(self, document: Document) -> Findings | None:
+        bodies = await asyncio.gather(
+            self._request("syntacticDiagnosticsSync", document),
+            self._request("semanticDiagnosticsSync", document),
+        )
+        if None in bodies:
+            return None
+        return Findings([_from_tsserver(item) for body in bodies for item in body])
+
+    async def _request(self, command: str, document: Document) -> Any:
+        params = {"command": "typescript.tsserverRequest", "arguments": [command, {"file": document.uri}]}
+        match await self._session.rpc.request("workspace/executeCommand", params):
+            case {"success": True, "body": list(body)}:
+                return body
+            case {"type": "cancelled"}:
+                await asyncio.sleep(0.01)  # if tsserver died, the next attempt says so
+                return None
+            case {"type": "noServer"}:
+                self._crash("lost its tsserver")
+                return await asyncio.Future()  # the caller is retried on a new server
+            case other:
+                raise Unavailable(f"tsserver gave no diagnostics: {str(other)[:200]}")
+
+
+def _from_tsserver(item: wire.Message) -> wire.Message:
+    def position(place: wire.Message) -> wire.Message:
+        return {"line": place["line"] - 1, "character": place["offset"] - 1}
+
+    return {
+        "range": {"start": position(item["start"]), "end": position(item["end"])},
+        "severity": {"error": 1, "warning": 2, "message": 3}.get(item["category"], 4),
+        "message": item["text"],
+        "code": item.get("code"),
+        "source": item.get("source", "typescript"),
+    }
+
+
+STRATEGIES: dict[str, type[Strategy]] = {"auto": Auto, "pull": Pull, "push": Push, "tsserver": Tsserver}

@@ -1,0 +1,93 @@
+"""A scan that Linux tells where to look, so that an unchanged tree costs one system call."""
+
+import contextlib
+import errno
+import os
+import select
+
+from inotify_simple import INotify, flags
+
+from lspfleet.config.folders import DECIDING_FILES
+from lspfleet.workers.scan import Scan
+
+_EVENTS = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO
+
+
+class InotifyScan(Scan):
+    def __init__(self, root: str) -> None:
+        """Raises OSError if the user has no inotify instance left."""
+        super().__init__(root)
+        self._inotify = INotify(nonblocking=True)
+        self._paths: dict[int, str] = {}
+        self._watches: dict[str, int] = {}
+        # The user has no watches left, so only a full scan can be trusted.
+        self._exhausted = False
+
+    def is_quiet(self) -> bool:
+        if self._exhausted or self._links or select.select([self._inotify], [], [], 0)[0]:
+            return False
+        return not self._lock.locked()  # else another thread has read events and is still at work on them
+
+    def _look(self) -> None:
+        events = [] if self._exhausted else self._inotify.read(timeout=0)
+        if self._exhausted or any(event.mask & flags.Q_OVERFLOW for event in events):
+            super()._look()
+            return
+        touched = {
+            (self._paths.get(event.wd), event.name, bool(event.mask & flags.ISDIR)) for event in events
+        }
+        # Parents come first, so that a folder is settled before the events inside it.
+        for folder, name, is_folder in sorted(each for each in touched if each[0] and each[1]):
+            if folder in self._folders:
+                self._follow(folder, name, is_folder)
+        # A link's target may be where nothing is watched.
+        for link in list(self._links):
+            folder, name = os.path.split(link)
+            if folder in self._folders:
+                self._compare(folder, name)
+            if not os.path.islink(link):
+                self._links.remove(link)
+
+    def _follow(self, folder: str, name: str, is_folder: bool) -> None:
+        path, known = os.path.join(folder, name), self._folders[folder]
+        if is_folder:
+            self._follow_folder(folder, name)
+            return
+        self._compare(folder, name, written=True)
+        if os.path.islink(path):
+            self._links.add(path)
+        if name in DECIDING_FILES and folder != self._root:
+            self._follow_folder(*os.path.split(folder))
+        elif name in DECIDING_FILES:
+            self._visit(folder, known.inherited)
+
+    def _follow_folder(self, parent: str, name: str) -> None:
+        path, known = os.path.join(parent, name), self._folders[parent]
+        if os.path.isdir(path) and not os.path.islink(path) and self._admits(known, path):
+            known.folders.add(name)
+            self._visit(path, known.rules)
+        elif name in known.folders:
+            known.folders.remove(name)
+            self._forget(path)
+
+    def _entering(self, folder: str) -> None:
+        if self._exhausted:
+            return
+        try:
+            watch = self._inotify.add_watch(folder, _EVENTS | flags.ONLYDIR)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.ENOMEM):
+                self._exhausted = True
+                self._inotify.close()  # other programs need watches too
+            return
+        if self._watches.get(folder) != watch:
+            self._leaving(folder)
+        self._paths[watch], self._watches[folder] = folder, watch
+
+    def _leaving(self, folder: str) -> None:
+        watch = self._watches.pop(folder, -1)
+        # A folder that was moved keeps its watch, which may be known under the new name by now.
+        if self._paths.get(watch) == folder and not self._exhausted:
+            del self._paths[watch]
+            with contextlib.suppress(OSError):
+                self._inotify.rm_watch(watch)

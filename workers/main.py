@@ -1,0 +1,147 @@
+"""The life of a worker: start the server, serve the coordinator, and leave nothing behind.
+
+From the coordinator: {"id", "op", ...}, {"cancel": id} and {"stop": true}. To it: a reply for each id, and
+events. The end of the channel means that the coordinator has died.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Coroutine
+from typing import Any
+
+import msgspec
+
+from lspfleet import wire
+from lspfleet.channel import Channel
+from lspfleet.config.routing import Launch
+from lspfleet.errors import FleetError, Unavailable
+from lspfleet.workers.barrier import Outdated
+from lspfleet.workers.managed import Managed
+from lspfleet.workers.rpc import ResponseError
+from lspfleet.workers.server import Server
+from lspfleet.workers.surroundings import Root
+
+_ROOT_CHECK_SECONDS = 1.0
+
+
+def main(connection: socket.socket, assignment: dict[str, Any]) -> None:
+    os.setsid()
+    # The loop must not wait long for a thread that is reading the project.
+    sys.setswitchinterval(0.0005)
+
+    async def run() -> None:
+        await Worker(assignment).run(connection)
+        os._exit(0)  # without waiting for such a thread
+
+    asyncio.run(run())
+
+
+class Worker:
+    _client: Managed
+
+    def __init__(self, assignment: dict[str, Any]) -> None:
+        self._assignment = assignment
+        self._launch = msgspec.convert(assignment["launch"], Launch)
+        self._channel = Channel(self._receive, limit=2**31)
+        self._stopping = asyncio.Event()
+        self._calls: dict[int, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def run(self, connection: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            loop.add_signal_handler(number, self._stopping.set)
+        connection.set_inheritable(False)
+        await loop.create_unix_connection(lambda: self._channel, sock=connection)
+        self._channel.closed.add_done_callback(lambda _: self._stopping.set())
+        try:
+            root = Root(self._launch.root)
+            server = Server(self._launch, self._assignment["marker"], self._assignment["log"])
+        except OSError as error:
+            self._ended(f"cannot be started: {error}", "failure")
+            return
+        self._channel.send({"event": "spawned", "pid": server.tree.process.pid, "worker_pid": os.getpid()})
+        await server.connect()
+        self._start(self._initialize(server, root))
+        self._start(self._report_death(server))
+        self._start(self._watch_root(root))
+
+        await self._stopping.wait()
+        for task in self._tasks:
+            task.cancel()
+        if await server.stop():
+            self._channel.send({"event": "tidy"})
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            traceback.print_exception(error)
+            self._ended(f"lost its worker to {error!r}. See `lspfleet logs`", "crash")
+
+    async def _initialize(self, server: Server, root: Root) -> None:
+        seconds = self._assignment["start_seconds"]
+        self._client = Managed(server, self._launch, root, self._assignment["watch"])
+        try:
+            async with asyncio.timeout(seconds):
+                params = await self._client.initialize_params() | {"processId": os.getpid()}
+                result = await server.rpc.request("initialize", params)
+        except TimeoutError:
+            server.fail(f"did not answer initialize within start_timeout_seconds = {seconds:g}")
+        except ResponseError as error:
+            server.fail(f"refused to initialize: {error}")
+        else:
+            if isinstance(result, dict) and isinstance(result.get("capabilities"), dict):
+                server.initialized = True
+                self._client.initialized(result)
+                self._channel.send({"event": "ready"})
+            else:
+                server.fail(f"answered initialize without capabilities: {str(result)[:200]}")
+
+    async def _report_death(self, server: Server) -> None:
+        what, violent = await asyncio.shield(server.death)
+        last_words = f". The end of its stderr:\n{tail}" if (tail := server.stderr.tail) else ""
+        self._ended(what + last_words, "crash" if violent or server.initialized else "failure")
+
+    def _ended(self, what: str, kind: str) -> None:
+        self._channel.send({"event": "ended", "cause": f"{self._launch.name} {what}", "kind": kind})
+        self._stopping.set()
+
+    async def _watch_root(self, root: Root) -> None:
+        while not (cause := root.lost()):
+            await asyncio.sleep(_ROOT_CHECK_SECONDS)
+        self._channel.send({"event": "outdated", "cause": cause})
+
+    def _receive(self, message: wire.Message) -> None:
+        match message:
+            case {"stop": True}:
+                self._stopping.set()
+            case {"cancel": number}:
+                with contextlib.suppress(KeyError):
+                    self._calls[number].cancel()
+            case {"id": number} if not self._stopping.is_set():
+                self._calls[number] = self._start(self._serve(message))
+                self._calls[number].add_done_callback(lambda _: self._calls.pop(number))
+
+    async def _serve(self, request: wire.Message) -> None:
+        try:
+            reply = await self._client.serve(request)
+        except Outdated as outdated:
+            self._channel.send({"event": "outdated", "cause": str(outdated)})
+            reply = {"outdated": True}
+        except FleetError as error:
+            reply = wire.failure(error)
+        except Exception as error:  # noqa: BLE001
+            traceback.print_exception(error)
+            reply = wire.failure(Unavailable(f"{error!r} in the worker. See `lspfleet logs`"))
+        self._channel.send({"id": request["id"], **reply})

@@ -1,0 +1,105 @@
+"""A server that the fleet itself is the client of, and the requests that it serves."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+from lspfleet import wire
+from lspfleet.config.routing import Launch
+from lspfleet.errors import Pending, Unavailable
+from lspfleet.workers.analyst import LIMIT, Analyst, Limit, Outcomes
+from lspfleet.workers.capabilities import initialize_params
+from lspfleet.workers.dependents import Dependents
+from lspfleet.workers.edits import EditReport
+from lspfleet.workers.navigation import Navigation
+from lspfleet.workers.server import Server
+from lspfleet.workers.session import Session
+from lspfleet.workers.surroundings import Root
+
+
+class Managed:
+    def __init__(self, server: Server, launch: Launch, root: Root, watch: str) -> None:
+        self._session = Session(server.rpc, launch)
+        self._analyst = Analyst(self._session, root, watch, server.fail)
+        self._dependents = Dependents(self._analyst.barrier.scan)
+        self._analyst.barrier.on_change = self._dependents.forget
+
+    async def initialize_params(self) -> wire.Message:
+        await self._analyst.barrier.start()
+        strategy = self._analyst.strategy
+        return initialize_params(self._session.launch, pull=strategy.pulls, push=strategy.pushes)
+
+    def initialized(self, result: wire.Message) -> None:
+        session = self._session
+        session.capabilities = result["capabilities"]
+        session.rpc.notify("initialized", {})
+        if settings := session.launch.server.settings:  # for the servers that never ask
+            session.rpc.notify("workspace/didChangeConfiguration", {"settings": settings})
+
+    async def serve(self, request: wire.Message) -> wire.Message:
+        limit = Limit(asyncio.get_running_loop().time() + request["timeout"], request["grace"])
+        LIMIT.set(limit)
+        if request["op"] == "check":
+            return await self._check(request["paths"], limit)
+        if request["op"] == "after_edit":
+            return await self._after_edit(request, limit)
+        async with _until(limit):
+            return {"result": await self._navigate(request, limit)}
+        return wire.failure(Pending(self._too_slow)) | {"pending": True}
+
+    @property
+    def _too_slow(self) -> str:
+        return f"{self._analyst.name} has not answered within the timeout. Ask again"
+
+    async def _check(self, paths: list[str], limit: Limit) -> wire.Message:
+        outcomes: Outcomes = {}
+        async with _until(limit):
+            await self._analyst.check(paths, outcomes)
+        return _reply({"files": self._files(paths, outcomes)})
+
+    async def _after_edit(self, request: wire.Message, limit: Limit) -> wire.Message:
+        report = EditReport(self._analyst, self._dependents, request["baselines"])
+        async with _until(limit):
+            await report.make(limit, request["elsewhere_seconds"] if request["elsewhere"] else None)
+        files = self._files(request["baselines"], report.outcomes)
+        for path in report.compared:
+            files[path]["new_only"] = True
+        for path in report.deleted:
+            files[path] |= {"status": "skipped", "reason": "the edit deleted it"}
+        return _reply({"files": files, "elsewhere": report.elsewhere, "complete": report.complete})
+
+    async def _navigate(self, request: wire.Message, limit: Limit) -> Any:
+        analyst = self._analyst
+        async with analyst.turn():
+            analyst.documents.present({})
+            with analyst.documents.using(request["path"]) as document:
+                return await Navigation(analyst, document, request["arguments"], limit).perform(
+                    request["action"]
+                )
+
+    def _files(self, paths: Iterable[str], outcomes: Outcomes) -> dict[str, wire.Message]:
+        def describe(path: str) -> wire.Message:
+            if (outcome := outcomes.get(path)) is None:
+                return {"status": "pending", "reason": self._too_slow}
+            if isinstance(outcome, Unavailable):
+                return {"status": "unavailable", "reason": str(outcome)}
+            status = "unconfirmed" if outcome.doubt else "checked"
+            return {"status": status, "reason": outcome.doubt, "diagnostics": outcome.diagnostics}
+
+        return {path: describe(path) | {"server": self._analyst.name} for path in paths}
+
+
+@contextlib.asynccontextmanager
+async def _until(limit: Limit) -> AsyncIterator[None]:
+    """Leave the block quietly at the deadline."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout_at(limit.deadline):
+            yield
+
+
+def _reply(result: wire.Message) -> wire.Message:
+    return {
+        "result": result,
+        "pending": any(each["status"] == "pending" for each in result["files"].values()),
+    }

@@ -1,0 +1,163 @@
+"""Finding what changed below a root by comparing stamps. It works everywhere."""
+
+import collections
+import contextlib
+import os
+import stat
+import threading
+import time
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from lspfleet.config.folders import IgnoreRules
+
+# A file written this recently may be written again with no change to its stamp, so it counts as changed.
+_CLOCK_TICK_NANOSECONDS = 20_000_000
+_RACY = 0
+
+
+class Kind(IntEnum):
+    """LSP's FileChangeType."""
+
+    CREATED = 1
+    CHANGED = 2
+    DELETED = 3
+
+
+class Change(NamedTuple):
+    path: str
+    kind: Kind
+    is_folder: bool = False
+
+
+@dataclass(slots=True)
+class Folder:
+    inherited: IgnoreRules
+    rules: IgnoreRules
+    stamps: dict[str, int] = field(default_factory=dict)
+    folders: set[str] = field(default_factory=set)
+
+
+def stamp(path: str) -> int | None:
+    """A number that changes when the file does, or None if it is not a regular file."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    if 0 <= time.time_ns() - found.st_ctime_ns < _CLOCK_TICK_NANOSECONDS:
+        return _RACY
+    return hash((found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+
+
+class Scan:
+    """`start`, `look` and `files` read the disk, and may be called from any thread."""
+
+    def __init__(self, root: str) -> None:
+        # Filled by `look`. They stay here until taken, so a caller that is cancelled loses none.
+        self.changes: collections.deque[Change] = collections.deque()
+        self.package_folders: frozenset[str] = frozenset()
+        self._root = root
+        self._folders: dict[str, Folder] = {}
+        self._links: set[str] = set()
+        self._lock = threading.Lock()
+        self._started = False
+
+    def start(self) -> None:
+        with self._lock:
+            self._visit(self._root, IgnoreRules.above(self._root))
+            # Otherwise a config that was just written would count as changed, and restart the server.
+            if racy := [
+                (path, name) for path, f in self._folders.items() for name, s in f.stamps.items() if not s
+            ]:
+                time.sleep(_CLOCK_TICK_NANOSECONDS / 1e9)
+                for folder, name in racy:
+                    self._compare(folder, name)
+            self._started = True
+
+    def is_quiet(self) -> bool:
+        """Whether it is known, without a look, that nothing has changed."""
+        return False
+
+    def covers(self, path: str) -> bool:
+        return path.rpartition("/")[0] in self._folders
+
+    def look(self) -> None:
+        with self._lock:
+            self._look()
+
+    def _look(self) -> None:
+        self._visit(self._root, self._folders[self._root].inherited)
+
+    def files(self, extensions: tuple[str, ...]) -> list[str]:
+        with self._lock:
+            return [
+                os.path.join(path, name)
+                for path, folder in self._folders.items()
+                for name in folder.stamps
+                if name.endswith(extensions)
+            ]
+
+    def _visit(self, top: str, inherited: IgnoreRules) -> None:
+        pending = [(top, inherited)]
+        while pending:
+            path, inherited = pending.pop()
+            if not (folder := self._folders.get(path)):
+                folder = self._folders[path] = Folder(inherited, inherited)
+                self._record(Change(path, Kind.CREATED, is_folder=True))
+            self._entering(path)
+            folder.inherited, folder.rules = inherited, inherited.entering(path)
+            files, folders = self._list(path)
+            for name in files | folder.stamps.keys():
+                self._compare(path, name)
+            admitted = {name for name in folders if self._admits(folder, os.path.join(path, name))}
+            for name in folder.folders - admitted:
+                self._forget(os.path.join(path, name))
+            folder.folders = admitted
+            pending += [(os.path.join(path, name), folder.rules) for name in admitted]
+
+    def _admits(self, parent: Folder, path: str) -> bool:
+        if path.endswith("/node_modules"):
+            self.package_folders |= {path}
+        return parent.rules.admits_folder(path)
+
+    def _list(self, path: str) -> tuple[set[str], set[str]]:
+        files: set[str] = set()
+        folders: set[str] = set()
+        with contextlib.suppress(OSError), os.scandir(path) as entries:
+            for entry in entries:
+                (folders if entry.is_dir(follow_symlinks=False) else files).add(entry.name)
+                if entry.is_symlink():
+                    self._links.add(entry.path)
+        return files, folders
+
+    def _compare(self, folder: str, name: str, *, written: bool = False) -> None:
+        path, stamps = os.path.join(folder, name), self._folders[folder].stamps
+        old, new = stamps.pop(name, None), stamp(path)
+        if new is not None:
+            stamps[name] = new
+        if old != new or old == _RACY or (written and new is not None):
+            kind = Kind.CREATED if old is None else Kind.DELETED if new is None else Kind.CHANGED
+            self._record(Change(path, kind))
+
+    def _forget(self, top: str) -> None:
+        pending = [top]
+        while pending:
+            folder = self._folders.pop(path := pending.pop())
+            self._leaving(path)
+            pending += [os.path.join(path, name) for name in folder.folders]
+            for name in folder.stamps:
+                self._record(Change(os.path.join(path, name), Kind.DELETED))
+            self._record(Change(path, Kind.DELETED, is_folder=True))
+
+    def _record(self, change: Change) -> None:
+        if self._started:
+            self.changes.append(change)
+
+    def _entering(self, folder: str) -> None:
+        """Called before a folder is listed."""
+
+    def _leaving(self, folder: str) -> None:
+        """Called when a folder is no longer followed."""
