@@ -1,0 +1,5 @@
+import sys
+
+from lspfleet.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The front ends for coding agents: hooks, MCP and their setup."""

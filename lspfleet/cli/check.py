@@ -1,0 +1,87 @@
+"""lspfleet check."""
+
+import contextlib
+import dataclasses
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+
+from lspfleet.cli.commands import ERRORS_FOUND, NOT_DONE, complain
+from lspfleet.client.blocking import Conversation, Fleet, connect
+from lspfleet.client.reports import FileReport, Report
+from lspfleet.printable import counted
+
+# `--timeout` is for each batch, so a large folder needs no larger one.
+_BATCH = 32
+
+
+def command_line_runner() -> Fleet:
+    return connect("lspfleet-cli", detached=True, keep_warm=None)
+
+
+def conversation_for(fleet: Fleet, key: str, named: str | None) -> Conversation:
+    """One conversation for each server, so that the next command finds it warm."""
+    return fleet.conversation(f"cli:{key}" if named is None else named)
+
+
+def run(arguments: Namespace) -> int:
+    with command_line_runner() as fleet:
+        groups, report = fleet.groups(*arguments.paths)
+        files = list(report.files)
+        with _progress(sum(map(len, groups.values()))) as advance:
+            for key, paths in groups.items():
+                for batch in _check(conversation_for(fleet, key, arguments.conversation), paths, arguments):
+                    files += batch
+                    advance(len(batch))
+    report = dataclasses.replace(report, files=files)
+    for warning in report.warnings:
+        complain(f"warning: {warning}")
+    print(json.dumps(as_json(report)) if arguments.json else _as_text(report))
+    return exit_status(report)
+
+
+def _check(chat: Conversation, paths: list[str], arguments: Namespace) -> Iterator[list[FileReport]]:
+    for start in range(0, len(paths), _BATCH):
+        files = chat.check(
+            *paths[start : start + _BATCH], wait=arguments.wait, timeout=arguments.timeout
+        ).files
+        yield files
+        if late := next((file for file in files if file.status == "pending"), None):
+            yield [dataclasses.replace(late, path=path) for path in paths[start + _BATCH :]]
+            return
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    if total < 2 or not sys.stderr.isatty():
+        yield lambda count: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("Checking", total=total)
+        yield lambda count: progress.advance(task, count)
+
+
+def exit_status(report: Report) -> int:
+    if any(each.severity == "error" for each in report.diagnostics + report.elsewhere):
+        return ERRORS_FOUND
+    return 0 if report.clean else NOT_DONE
+
+
+def as_json(report: Report) -> dict[str, object]:
+    fields = dataclasses.asdict(report)
+    kept = ("files", "warnings", *(("elsewhere", "elsewhere_complete") if report.is_edit else ()))
+    return {"clean": report.clean} | {name: fields[name] for name in kept}
+
+
+def _as_text(report: Report) -> str:
+    checked = counted(sum(file.status == "checked" for file in report.files), "file")
+    errors = sum(each.severity == "error" for each in report.diagnostics)
+    if all(file.status == "skipped" for file in report.files):
+        return "Nothing was checked: no file is of a language in the catalog. See `lspfleet servers`."
+    verdict = "clean" if report.clean else counted(errors, "error") if errors else "not proved clean"
+    return f"{report.text(None, relative_to='.')}\n{checked} checked: {verdict}".lstrip("\n")

@@ -1,0 +1,135 @@
+"""The commands and their arguments. Each command's module is imported only when it runs."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+
+from lspfleet import wire
+from lspfleet.errors import BadRequest, FleetError
+from lspfleet.printable import many_lines
+from lspfleet.version import VERSION
+
+ERRORS_FOUND, USAGE, NOT_DONE = 1, 2, 3
+
+HOOK_HOSTS = ("claude-code", "codex", "gemini")
+_AT_A_PLACE = {
+    "definition": "where a symbol is defined",
+    "type-definition": "where a symbol's type is defined",
+    "implementation": "what implements a symbol",
+    "references": "every use of a symbol",
+    "hover": "a symbol's type and documentation",
+    "callers": "the calls of a function",
+    "callees": "what a function calls",
+    "rename": "rename a symbol everywhere, as a diff unless applied",
+    "code-actions": "the fixes and refactorings on offer, as diffs unless one is applied",
+}
+
+
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 2**31):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="lspfleet", description="One capped fleet of language servers.")
+    top.add_argument("--version", action="version", version=f"lspfleet {VERSION}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, function: str, summary: str, *, json: bool = False) -> argparse.ArgumentParser:
+        each = commands.add_parser(name, help=summary, description=summary)
+        each.set_defaults(function=function)
+        if json:
+            each.add_argument("--json", action="store_true", help="print JSON")
+        return each
+
+    def request(name: str, function: str, summary: str) -> argparse.ArgumentParser:
+        each = command(name, function, summary, json=True)
+        each.add_argument("--conversation", metavar="ID", help="use this conversation's slot")
+        for flag, default, meaning in (
+            ("--wait", wire.DEFAULT_WAIT, "to get a ready server"),
+            ("--timeout", wire.DEFAULT_TIMEOUT, "for its answer"),
+        ):
+            each.add_argument(
+                flag, type=float, default=default, metavar="S", help=f"seconds {meaning} ({default:g})"
+            )
+        return each
+
+    check = request("check", "check.run", "diagnostics for files and folders")
+    check.add_argument("paths", nargs="+", metavar="PATH")
+    check.epilog = "Exit status: 0 clean, 1 errors, 2 usage, 3 no errors found but not proved clean."
+
+    placed = {name: request(name, "navigate.run", summary) for name, summary in _AT_A_PLACE.items()}
+    placed["request"] = request("request", "navigate.run", "send a read-only LSP request")
+    for each in placed.values():
+        each.add_argument("place", metavar="FILE[:LINE[:COL]]")
+        each.add_argument("--symbol", metavar="NAME", help="in place of a column, or of a line and column")
+    placed["rename"].add_argument("new_name", metavar="NEW_NAME")
+    placed["rename"].add_argument("--apply", action="store_true", help="write the change")
+    placed["code-actions"].add_argument("--apply", type=_positive, metavar="N", help="write the Nth action")
+    placed["request"].add_argument("method", metavar="METHOD")
+    placed["request"].add_argument("params", nargs="?", default="{}", metavar="PARAMS_JSON")
+    request("symbols", "navigate.run", "what a file declares").add_argument("place", metavar="FILE")
+    search = request("workspace-symbols", "navigate.run", "search the symbols of a file's project")
+    search.add_argument("place", metavar="FILE")
+    search.add_argument("query", metavar="QUERY")
+
+    status = command("status", "status.run", "the fleet at a glance", json=True)
+    status.add_argument("--watch", action="store_true", help="keep it up to date")
+    events = command("events", "history.events", "what has happened", json=True)
+    events.add_argument("-n", "--limit", type=_positive, default=100, help="how many (100)")
+    logs = command("logs", "history.logs", "a server's stderr, or all recent logs")
+    logs.add_argument("server", nargs="?", metavar="SERVER", help="a server's id or name, or 'coordinator'")
+    command("db", "history.db", "the path of the ledger")
+    servers = command("servers", "servers.run", "the catalog, and what is installed", json=True)
+    doctor = command("doctor", "doctor.run", "start each server that a folder needs, and say what is wrong")
+    for each in (servers, doctor):
+        each.add_argument("folder", nargs="?", default=".", metavar="FOLDER")
+
+    release = command("release", "control.release", "end a conversation's ownership")
+    release.add_argument("id", metavar="ID")
+    release.add_argument("--force", action="store_true", help="even if a turn is running")
+    command(
+        "restart", "control.restart", "replace the coordinator and all servers, and keep the conversations"
+    )
+    command("stop", "control.stop", "end every process of the fleet")
+    command("serve", "control.serve", "run the coordinator in the foreground")
+
+    command("hook", "", "handle one hook event of an agent").add_argument("host", choices=HOOK_HOSTS)
+    setup = command("setup", "setup.run", "register lspfleet with an agent")
+    setup.add_argument("host", choices=(*HOOK_HOSTS, "opencode"))
+    scope = setup.add_mutually_exclusive_group()
+    scope.add_argument("--user", dest="project", action="store_false", help="for this user (the default)")
+    scope.add_argument("--project", action="store_true", help="for the project in this folder")
+    setup.set_defaults(project=False)
+    setup.add_argument("--dry-run", action="store_true", help="show the change, and write nothing")
+    setup.add_argument("--remove", action="store_true", help="take lspfleet's entries out")
+    command("mcp", "frontends.mcp", "serve diagnostics and navigation over MCP")
+    stdio = command("stdio", "frontends.stdio", "be a language server on stdin and stdout")
+    stdio.add_argument("server", nargs=argparse.REMAINDER, metavar="SERVER | -- COMMAND...")
+    return top
+
+
+def run(argv: list[str]) -> int:
+    arguments = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    module, _, function = arguments.function.partition(".")
+    try:
+        status: int = getattr(importlib.import_module(f"lspfleet.cli.{module}"), function)(arguments)
+        sys.stdout.flush()
+    except FleetError as error:
+        complain(str(error))
+        return USAGE if isinstance(error, BadRequest) else NOT_DONE
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain of it again at exit
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def complain(text: str) -> None:
+    print(f"lspfleet: {many_lines(text)}", file=sys.stderr)

@@ -1,0 +1,85 @@
+"""The navigation commands."""
+
+import dataclasses
+import json
+import os
+import re
+from argparse import Namespace
+from typing import Any
+
+from lspfleet.cli import check
+from lspfleet.client.answers import Change, Hover, Listing
+from lspfleet.client.blocking import Conversation
+from lspfleet.errors import BadRequest, Unavailable
+
+
+def run(arguments: Namespace) -> int:
+    path, line, column = _parse_place(arguments.place)
+    with check.command_line_runner() as fleet:
+        groups, refused = fleet.groups(path)
+        if os.path.isdir(path) or not groups:
+            reason = (
+                refused.files[0].reason if refused.files else "it is a folder, and this command takes a file"
+            )
+            raise Unavailable(f"{path}: {reason}")
+        chat = check.conversation_for(fleet, next(iter(groups)), arguments.conversation)
+        result = _ask(chat, path, line, column, arguments)
+    raw = arguments.command == "request"
+    print(
+        json.dumps(result, indent=2)
+        if raw
+        else json.dumps(_as_json(result))
+        if arguments.json
+        else _as_text(result)
+    )
+    return check.exit_status(result.report) if isinstance(result, Change) and result.report else 0
+
+
+def _parse_place(place: str) -> tuple[str, int | None, int | None]:
+    found = re.fullmatch(r"(.+?):(\d{1,9})(?::(\d{1,9}))?:?", place, re.DOTALL)
+    if not found or os.path.exists(place):
+        return place, None, None
+    return found[1], int(found[2]), int(found[3]) if found[3] else None
+
+
+def _ask(chat: Conversation, path: str, line: int | None, column: int | None, arguments: Namespace) -> Any:
+    limits = {"wait": arguments.wait, "timeout": arguments.timeout}
+    if arguments.command == "symbols":
+        return chat.symbols(path, **limits)
+    if arguments.command == "workspace-symbols":
+        return chat.workspace_symbols(path, arguments.query, **limits)
+    given = {"line": line, "column": column, "symbol": arguments.symbol, **limits}
+    if arguments.command == "rename":
+        return chat.rename(path, new_name=arguments.new_name, apply=arguments.apply, **given)
+    if arguments.command == "request":
+        return chat.request(path, arguments.method, _parse_params(arguments.params), **given)
+    result = getattr(chat, arguments.command.replace("-", "_"))(path, **given)
+    if arguments.command == "code-actions" and arguments.apply:
+        if arguments.apply > len(result):
+            raise BadRequest(f"there is no action {arguments.apply}: the server offers {len(result)}")
+        change = result[arguments.apply - 1]
+        return dataclasses.replace(change, report=chat.apply(change, **limits))
+    return result
+
+
+def _parse_params(text: str) -> dict[str, Any]:
+    try:
+        params = json.loads(text)
+    except ValueError as error:
+        raise BadRequest(f"the parameters are not JSON: {error}") from None
+    if not isinstance(params, dict):
+        raise BadRequest("the parameters must be a JSON object")
+    return params
+
+
+def _as_json(result: Any) -> object:
+    if isinstance(result, Listing):
+        return {"items": list(map(_as_json, result)), "complete": result.complete, "omitted": result.omitted}
+    if isinstance(result, Change):
+        fields = {name: getattr(result, name) for name in ("title", "kind", "diff", "paths", "complete")}
+        return fields | {"report": result.report and check.as_json(result.report)}
+    return dataclasses.asdict(result)
+
+
+def _as_text(result: Listing[Any] | Hover | Change) -> str:
+    return (result.describe() if isinstance(result, Hover) else result.text(None)) or "Nothing found."

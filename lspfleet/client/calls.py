@@ -1,0 +1,168 @@
+"""Every call of the library, once. The blocking and asyncio clients only differ in how they wait."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from lspfleet import wire
+from lspfleet.client.link import Link, Steps
+from lspfleet.client.reports import Report, parse_report
+from lspfleet.errors import BadRequest
+from lspfleet.wire import DEFAULT_TIMEOUT as TIMEOUT
+from lspfleet.wire import DEFAULT_WAIT as WAIT
+
+PathName = str | os.PathLike[str]
+
+
+class ReleaseOutcome(StrEnum):
+    RELEASED = "released"
+    BUSY = "busy"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Owner:
+    name: str
+    pid: int | None
+    epoch: int
+    state: str
+    # Why its cleanup failed, if it did.
+    cause: str | None
+
+
+class Edit:
+    """The value of `with chat.edit(...)`. It has its report once the block has ended without an exception."""
+
+    report: Report
+
+
+def absolute(paths: Iterable[PathName]) -> list[str]:
+    try:
+        names = [os.fsdecode(path) for path in paths]
+    except TypeError as error:
+        raise BadRequest(f"bad path: {error}") from None
+    # Dropping ".." by its spelling would be wrong after a symlink.
+    return [os.path.realpath(name) if ".." in name.split("/") else os.path.abspath(name) for name in names]
+
+
+class FleetCalls:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self._claimed: dict[str, wire.Message] = {}
+
+    def claim(self, conversation: str, take_over: bool) -> Steps["ConversationCalls"]:
+        request = {"op": "claim", "conversation": conversation, "take_over": take_over}
+        handle = self._claimed[conversation] = yield from self.link.call(request)
+        return ConversationCalls(self.link, handle)
+
+    def release(self, id: str, force: bool = False) -> Steps[ReleaseOutcome]:
+        """End the conversation's ownership, whoever has it. `force` also ends a running turn."""
+        answer = yield from self._ask_if_known({"op": "release", "conversation": id, "force": force})
+        outcome = ReleaseOutcome(answer["outcome"] if answer else "released")
+        if outcome is ReleaseOutcome.RELEASED:
+            self._claimed.pop(id, None)
+        return outcome
+
+    def owner(self, id: str) -> Steps[Owner | None]:
+        """Who owns the conversation. This never acquires a server."""
+        answer = yield from self._ask_if_known({"op": "owner", "conversation": id})
+        return Owner(*(answer[name] for name in Owner.__match_args__)) if answer else None
+
+    def _ask_if_known(self, request: wire.Message) -> Steps[Any]:
+        known = os.path.exists(self.link.home.ledger)
+        return (yield from (self.link.call if known else self.link.call_if_running)(request))
+
+    def settle(self, id: str) -> Steps[None]:
+        """Settle the conversation if this runner owns it. It claims nothing and starts nothing."""
+        yield from self.link.tear_down({"op": "settle", "conversation": id})
+
+    def dispose(self, id: str) -> Steps[None]:
+        """Dispose of the conversation if this runner owns it. It claims nothing and starts nothing."""
+        yield from self.link.tear_down({"op": "dispose", "conversation": id})
+
+    def groups(self, *paths: PathName) -> Steps[tuple[dict[str, list[str]], Report]]:
+        """The files by the key of their server, and a report on those that have none. It starts no server."""
+        answer = yield from self.link.call({"op": "route", "paths": absolute(paths), "timeout": TIMEOUT})
+        groups: dict[str, list[str]] = {}
+        for group in answer["groups"]:
+            groups.setdefault(group["key"], []).extend(group["paths"])
+        return groups, parse_report(answer["report"])
+
+    def close(self) -> Steps[None]:
+        """Release what was claimed through this Fleet, unless the runner is detached or acts for a pid."""
+        handles, self._claimed = list(self._claimed.values()), {}
+        try:
+            if handles and self.link.runner.get("attended") and self.link.runner["pid"] == os.getpid():
+                yield from self.link.tear_down({"op": "leave", "handles": handles})
+        finally:
+            self.link.close()
+
+
+class ConversationCalls:
+    def __init__(self, link: Link, handle: wire.Message) -> None:
+        self._link, self._handle = link, handle
+        self.id: str = handle["conversation"]
+        self.epoch: int = handle["epoch"]
+
+    def work(
+        self, op: str, paths: Iterable[PathName], wait: float, timeout: float, **more: object
+    ) -> Steps[Any]:
+        request = {
+            "op": op,
+            "handle": self._handle,
+            "paths": absolute(paths),
+            "wait": wait,
+            "timeout": timeout,
+        }
+        return (yield from self._link.call(request | more))
+
+    def _tear_down(self, op: str) -> Steps[None]:
+        yield from self._link.tear_down({"op": op, "conversation": self.id, "handle": self._handle})
+
+    def begin_turn(self) -> Steps[None]:
+        """Mark the conversation busy, so that no other runner can release it."""
+        yield from self.work("begin_turn", (), 0, 0)
+
+    def end_turn(self) -> Steps[None]:
+        """End the turn, and keep the server."""
+        yield from self._tear_down("end_turn")
+
+    def settle(self) -> Steps[None]:
+        """End any turn, empty the slot, and wait until that is done. The conversation stays ours."""
+        yield from self._tear_down("settle")
+
+    def dispose(self) -> Steps[None]:
+        """Begin the same cleanup, without waiting. Ownership ends when it is done."""
+        yield from self._tear_down("dispose")
+
+    def check(self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[Report]:
+        """All diagnostics that these files, or the files in these folders, have now."""
+        return parse_report((yield from self.work("check", paths, wait, timeout)))
+
+    def before_edit(self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[None]:
+        """Save what the files hold now. They need not exist. No server is involved."""
+        yield from self.work("before_edit", paths, wait, timeout)
+
+    def after_edit(
+        self,
+        *paths: PathName,
+        elsewhere: bool = True,
+        wait: float = WAIT,
+        timeout: float = TIMEOUT,
+        originals: Mapping[str, str] | None = None,
+        owed: bool = False,
+    ) -> Steps[Report]:
+        """What has been broken since `before_edit`, in these files and in others.
+
+        `originals` gives the earlier text of files that `before_edit` did not see. `owed` adds the files of
+        earlier calls that came back pending.
+        """
+        texts = dict(zip(absolute(originals), originals.values(), strict=True)) if originals else {}
+        more = {"elsewhere": elsewhere, "originals": texts, "owed": owed}
+        return parse_report((yield from self.work("after_edit", paths, wait, timeout, **more)), is_edit=True)
+
+    def warm(self, path: PathName, *, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[None]:
+        """Start the file's server without waiting, if the slot is empty and the fleet has room."""
+        yield from self.work("warm", [path], wait, timeout)

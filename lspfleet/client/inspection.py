@@ -1,0 +1,65 @@
+"""Reading the ledger. It starts nothing, writes nothing and refreshes no clock."""
+
+import contextlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lspfleet import system
+from lspfleet.errors import CoordinatorError
+from lspfleet.home import Home
+
+Row = dict[str, Any]
+
+
+@contextlib.contextmanager
+def _reading(home: Home) -> Iterator[sqlite3.Connection]:
+    """One consistent view."""
+    with contextlib.closing(sqlite3.connect(f"{Path(home.ledger).as_uri()}?mode=ro", uri=True)) as db:
+        db.row_factory = sqlite3.Row
+        db.execute("BEGIN")
+        yield db
+
+
+def _rows(db: sqlite3.Connection, sql: str, *parameters: object) -> list[Row]:
+    return [dict(row) for row in db.execute(sql, parameters)]
+
+
+def status() -> Row:
+    """The fleet as it is now. What a dead coordinator left in the ledger is not shown."""
+    home = Home()
+    # A ledger that is missing, half made or damaged has no coordinator behind it.
+    with contextlib.suppress(sqlite3.Error), _reading(home) as db:
+        for fleet in _rows(db, "SELECT * FROM fleet WHERE coordinator_pid IS NOT NULL"):
+            if system.process_identity(fleet["coordinator_pid"]) == fleet["coordinator_identity"]:
+                views = {name: _rows(db, f"SELECT * FROM fleet_{name}") for name in _VIEWS}
+                running = {
+                    "running": True,
+                    "coordinator_pid": fleet["coordinator_pid"],
+                    "version": fleet["version"],
+                }
+                limits: Row = json.loads(fleet["limits"])
+                return running | limits | views
+
+    from lspfleet.config.settings import ConfigFile
+
+    stopped: Row = {"running": False, "coordinator_pid": None, "version": None}
+    return stopped | ConfigFile(home).config.limits() | {name: [] for name in _VIEWS}
+
+
+_VIEWS = ("servers", "conversations", "leases", "queue")
+
+
+def events(limit: int) -> list[Row]:
+    """The latest events, oldest first."""
+    home = Home()
+    if not os.path.exists(home.ledger):
+        return []
+    try:
+        with _reading(home) as db:
+            return _rows(db, "SELECT * FROM fleet_events ORDER BY event_id DESC LIMIT ?", limit)[::-1]
+    except sqlite3.Error as error:
+        raise CoordinatorError(f"the ledger {home.ledger} cannot be read: {error}") from error

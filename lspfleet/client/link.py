@@ -1,0 +1,238 @@
+"""Reaching the coordinator, written without I/O so that the blocking and asyncio clients share all of it.
+
+A call is a generator. It yields what must be waited for, and a driver sends back the outcome.
+"""
+
+import contextlib
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable, Generator, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from lspfleet import notes, system, wire
+from lspfleet.errors import BadRequest, CoordinatorError
+from lspfleet.home import Home
+
+T = TypeVar("T")
+
+# What the coordinator may take beyond a request's own limits. It covers the slowest cleanup.
+_PATIENCE_SECONDS = 20.0
+_MOST_IDLE_CONNECTIONS = 8
+_START_ATTEMPTS = 5
+
+
+class Exchange(NamedTuple):
+    """Send a line, and read one. The outcome is that line; the end of the stream is a ConnectionError."""
+
+    connection: socket.socket
+    line: bytes
+    seconds: float
+
+
+# A step is an exchange, or a function that blocks.
+Steps = Generator[Exchange | Callable[[], Any], Any, T]
+
+
+def describe_runner(name: str | None, pid: int | None, detached: bool) -> wire.Message:
+    if detached and pid is not None:
+        raise BadRequest("a runner is either detached or acts for a pid")
+    if name is None:
+        name = "".join(filter(str.isprintable, os.path.basename(sys.argv[0] if sys.argv else ""))).lstrip("-")
+        name = name if len(name) > 1 else "python"
+    if detached:
+        return {"name": name}
+    process = os.getpid() if pid is None else pid
+    if (identity := system.process_identity(process)) is None:
+        raise BadRequest(f"there is no process with pid {process}")
+    return {"name": name, "pid": process, "identity": identity, "attended": pid is None}
+
+
+class Link:
+    """A pool of connections. Each carries one request at a time, and closing it cancels that request."""
+
+    def __init__(
+        self, runner: wire.Message, keep_warm: bool | None, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.home = Home()
+        self.runner = runner
+        self._identity = {"runner": runner, "keep_warm": keep_warm}
+        surroundings = {
+            "env": dict(os.environ if env is None else env),
+            "scripts": os.path.dirname(sys.executable),
+        }
+        self._hello = wire.encode({"op": "hello", **self._identity, **surroundings})
+        self._idle: list[socket.socket] = []
+        self._pid = os.getpid()
+        self._closed = False
+
+    def call(self, request: wire.Message) -> Steps[Any]:
+        """Make the request, starting a coordinator if there is none."""
+        return wire.result((yield from self._attempt_twice(request, start=True)) or {})
+
+    def call_if_running(self, request: wire.Message) -> Steps[Any]:
+        """None if there is no coordinator."""
+        return wire.result((yield from self._attempt_twice(request, start=False)) or {})
+
+    def tear_down(self, request: wire.Message) -> Steps[None]:
+        """Make the request, or leave it for the next coordinator."""
+        reply = yield from self._attempt_twice(request, start=False)
+        if reply is None and os.path.exists(self.home.ledger):
+            try:
+                note = notes.leave(self.home, self._identity | request)
+            except OSError as error:
+                raise CoordinatorError(f"cannot write to the state folder: {error}") from error
+            # A coordinator that has started meanwhile may have missed the note.
+            if reply := (yield from self._attempt_twice(request, start=False)):
+                notes.withdraw(note)
+        wire.result(reply or {})
+
+    def _attempt_twice(self, request: wire.Message, *, start: bool) -> Steps[wire.Message | None]:
+        try:
+            line = wire.encode(request)
+        except (TypeError, ValueError) as error:
+            raise BadRequest(f"bad argument: {error}") from None
+        if len(line) > wire.MAX_MESSAGE_BYTES:
+            raise BadRequest("the request is over the limit of 64 MiB")
+        seconds = _PATIENCE_SECONDS + sum(_seconds(request, key) for key in ("wait", "timeout"))
+        for is_last in (False, True):
+            if (connection := (yield from self.connection(start=start))) is None:
+                return None
+            try:
+                reply = yield from self._exchange(connection, line, seconds)
+            except ConnectionError:
+                continue
+            if reply.get("retry") and not is_last:
+                yield partial(self._await_hang_up, connection)
+                continue
+            self._keep(connection)
+            return reply
+        raise CoordinatorError(f"the coordinator died twice during this call. See {self.home.log}")
+
+    def _exchange(self, connection: socket.socket, line: bytes, seconds: float) -> Steps[wire.Message]:
+        try:
+            return wire.decode((yield Exchange(connection, line, seconds)))
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, TimeoutError):
+                raise _frozen() from None
+            raise
+
+    def _await_hang_up(self, connection: socket.socket) -> None:
+        with connection, contextlib.suppress(OSError):
+            connection.settimeout(_PATIENCE_SECONDS)
+            connection.recv(1)
+
+    def connection(self, *, start: bool) -> Steps[socket.socket | None]:
+        """A connection that has said hello, for the caller alone."""
+        if idle := self._take_idle():
+            return idle
+        for _ in range(_START_ATTEMPTS):
+            if connection := dial(self.home):
+                with contextlib.suppress(ConnectionError):  # it was on its way out
+                    greeting = yield from self._exchange(connection, self._hello, _PATIENCE_SECONDS)
+                    if "error" in greeting:
+                        connection.close()
+                    wire.result(greeting)
+                    return connection
+            elif not start:
+                return None
+            else:
+                from lspfleet.client.launcher import start_coordinator
+
+                yield partial(start_coordinator, self.home, lambda: _answers(self.home))
+        raise CoordinatorError(f"the coordinator ends as soon as it has started. See {self.home.log}")
+
+    def _take_idle(self) -> socket.socket | None:
+        if self._pid != os.getpid():  # after a fork, they are the parent's
+            self._pid, self._idle = os.getpid(), []
+        with contextlib.suppress(IndexError):
+            while connection := self._idle.pop():
+                try:
+                    connection.setblocking(False)
+                    connection.recv(1, socket.MSG_PEEK)
+                except BlockingIOError:
+                    return connection
+                except OSError:
+                    pass
+                connection.close()  # its coordinator has gone
+        return None
+
+    def _keep(self, connection: socket.socket) -> None:
+        self._idle.append(connection)
+        self._trim(0 if self._closed else _MOST_IDLE_CONNECTIONS)
+
+    def _trim(self, size: int) -> None:
+        with contextlib.suppress(IndexError):  # another thread took the last
+            while len(self._idle) > size:
+                self._idle.pop(0).close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._trim(0)
+
+
+def dial(home: Home) -> socket.socket | None:
+    """Connect to the coordinator, if there is one."""
+    if not os.path.lexists(home.socket):
+        return None
+    home.prepare()  # the environment is about to go to whoever listens there
+    connection = socket.socket(socket.AF_UNIX)
+    connection.setblocking(False)
+    try:
+        connection.connect(home.socket)
+    except OSError as error:
+        connection.close()
+        if isinstance(error, BlockingIOError):
+            raise _frozen() from None
+        return None
+    return connection
+
+
+def _answers(home: Home) -> bool:
+    if connection := dial(home):
+        connection.close()
+    return connection is not None
+
+
+def _frozen() -> CoordinatorError:
+    return CoordinatorError("the coordinator does not answer. End it with `lspfleet stop`")
+
+
+def _seconds(request: wire.Message, key: str) -> float:
+    value = request.get(key, 0)
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 86_400:
+        raise BadRequest(f"{key} must be a number of seconds from 0 to 86400, not {value!r}")
+    return value
+
+
+def run(steps: Steps[T]) -> T:
+    """The blocking driver."""
+    with contextlib.closing(steps):
+        try:
+            step = next(steps)
+            while True:
+                try:
+                    outcome = _exchange(*step) if isinstance(step, Exchange) else step()
+                except Exception as error:  # noqa: BLE001
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(outcome)
+        except StopIteration as finished:
+            value: T = finished.value
+            return value
+
+
+def _exchange(connection: socket.socket, line: bytes, seconds: float) -> bytes:
+    deadline = time.monotonic() + seconds
+    connection.settimeout(seconds)
+    connection.sendall(line, getattr(socket, "MSG_NOSIGNAL", 0))
+    chunks = [connection.recv(2**16)]
+    while not chunks[-1].endswith(b"\n"):
+        if not chunks[-1]:
+            raise ConnectionResetError
+        connection.settimeout(max(deadline - time.monotonic(), 1))
+        chunks.append(connection.recv(2**20))
+    return b"".join(chunks)
