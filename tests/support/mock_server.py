@@ -1,0 +1,274 @@
+"""A scripted language server, run as a real process: `mock_server.py RECORDS_FOLDER OPTIONS_JSON`.
+
+It checks a toy language, line by line:
+
+    ERROR text     an error            def NAME      defines a name for the whole project
+    WARN text      a warning           use NAME      an error unless some file defines the name
+    HOLD gate      the answer waits until the file RECORDS_FOLDER/gate exists
+    CRASH gate     the server dies, unless that file exists; it creates the file first
+
+Like real servers, it reads the disk once, and then only learns of changes that it is told about.
+"""
+
+import fcntl
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from urllib.parse import quote, unquote
+
+RECORDS = sys.argv[1]
+OPTIONS = {
+    # pull, late-pull, push, unversioned, silent, error or malformed
+    "diagnostics": "pull",
+    # Seconds before each answer or publication.
+    "delay": 0,
+    # Gates that hold up the answers to initialize and to shutdown.
+    "start_gate": None,
+    "stop_gate": None,
+    # Exit with this code before reading anything.
+    "exit": None,
+    # Write this in place of the answer to initialize.
+    "garbage": None,
+    # Ignore SIGTERM, `exit` and the end of input.
+    "stubborn": False,
+    # Any of plain, setsid and growing. All ignore SIGTERM.
+    "children": [],
+    # Megabytes to hold.
+    "ballast": 0,
+    # Requests of its own, which must be answered before it answers any.
+    "asks": [],
+    # Methods whose first request gets no answer.
+    "drops": [],
+    # Fixed results by method. "{root}" in them stands for the root's URI.
+    "results": {},
+    "capabilities": {},
+    # Record every message, not only the start.
+    "record": True,
+} | json.loads(sys.argv[2])
+
+CHILD = """
+import os, signal, sys, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if sys.argv[1] == "setsid":
+    os.setsid()
+print(flush=True)
+hoard = []
+while True:
+    if sys.argv[1] == "growing" and len(hoard) < 100:
+        hoard.append(b"x" * 10 * 2**20)
+    time.sleep(0.05)
+"""
+
+writing = threading.Lock()
+disk, buffers = {}, {}
+unanswered = set()
+all_answered = threading.Event()
+root = os.getcwd()
+
+
+def record(event, **fields):
+    with open(f"{RECORDS}/records.jsonl", "ab", buffering=0) as file:
+        file.write(json.dumps({"event": event, "pid": os.getpid(), "root": root, **fields}).encode() + b"\n")
+
+
+def count_siblings():
+    """Each live mock holds a lock, which the kernel drops when it dies."""
+    os.makedirs(folder := f"{RECORDS}/alive", exist_ok=True)
+    with open(f"{RECORDS}/counting", "w") as counting:
+        fcntl.flock(counting, fcntl.LOCK_EX)
+        siblings = 0
+        for name in os.listdir(folder):
+            with open(f"{folder}/{name}") as other:
+                try:
+                    fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    os.unlink(other.name)
+                except BlockingIOError:
+                    siblings += 1
+        fcntl.flock(os.open(f"{folder}/{os.getpid()}", os.O_CREAT), fcntl.LOCK_EX)
+    return siblings
+
+
+def wait_for(gate):
+    while gate and not os.path.exists(f"{RECORDS}/{gate}"):
+        time.sleep(0.005)
+
+
+def send(**message):
+    body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+    with writing:
+        sys.stdout.buffer.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+        sys.stdout.buffer.flush()
+
+
+def load(path):
+    disk.pop(path, None)
+    if path.endswith(".mock") and os.path.isfile(path):
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            disk[path] = file.read()
+
+
+def path_of(uri):
+    return unquote(uri.removeprefix("file://"))
+
+
+def diagnose(text, files):
+    items, defined = [], None
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text)):
+        if not (found := re.search(r"\b(ERROR|WARN|use|HOLD|CRASH) ([^#]*[^#\s])", line)):
+            continue
+        word, rest = found.groups()
+        if word == "HOLD":
+            record("holding", gate=rest)
+            wait_for(rest)
+        elif word == "CRASH" and not os.path.exists(f"{RECORDS}/{rest}"):
+            os.close(os.open(f"{RECORDS}/{rest}", os.O_CREAT))
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif word == "use" and defined is None:
+            defined = {name for each in files.values() for name in re.findall(r"\bdef (\w+)", each)}
+        if word in ("ERROR", "WARN") or (word == "use" and rest not in defined):
+            start, end = (len(line[:index].encode("utf-16-le")) // 2 for index in found.span())
+            span = {"start": {"line": number, "character": start}, "end": {"line": number, "character": end}}
+            message = f"{rest} is not defined" if word == "use" else rest.replace("\\n", "\n")
+            items.append({"range": span, "severity": 2 if word == "WARN" else 1, "message": message})
+    return items
+
+
+def later(text, job):
+    """In a thread if it may take time, so that other messages are still read."""
+    if OPTIONS["delay"] or OPTIONS["asks"] or "HOLD" in text:
+
+        def slowly():
+            all_answered.wait()
+            time.sleep(OPTIONS["delay"])
+            job()
+
+        threading.Thread(target=slowly, daemon=True).start()
+    else:
+        job()
+
+
+def publish(document):
+    if OPTIONS["diagnostics"] in ("push", "unversioned"):
+        text, files = buffers[path_of(document["uri"])], disk | buffers
+        params = {"uri": document["uri"]}
+        if OPTIONS["diagnostics"] == "push":
+            params["version"] = document["version"]
+        method = "textDocument/publishDiagnostics"
+        later(text, lambda: send(method=method, params=params | {"diagnostics": diagnose(text, files)}))
+
+
+def initialize(number):
+    wait_for(OPTIONS["start_gate"])
+    if OPTIONS["garbage"]:
+        os.write(1, OPTIONS["garbage"].encode())
+        return
+    for folder, _, names in os.walk(root):
+        for name in names:
+            load(os.path.join(folder, name))
+    capabilities = {"textDocumentSync": 1}
+    if OPTIONS["diagnostics"] in ("pull", "silent", "error", "malformed"):
+        capabilities["diagnosticProvider"] = {"interFileDependencies": True}
+    send(id=number, result={"capabilities": capabilities | OPTIONS["capabilities"]})
+
+
+def answer(number, method, params):
+    files = disk | buffers
+    if method in OPTIONS["drops"]:
+        OPTIONS["drops"].remove(method)
+    elif method in OPTIONS["results"]:
+        result = json.dumps(OPTIONS["results"][method]).replace("{root}", "file://" + quote(root))
+        send(id=number, result=json.loads(result))
+    elif method == "initialize":
+        initialize(number)
+    elif method == "shutdown":
+        wait_for(OPTIONS["stop_gate"])
+        send(id=number, result=None)
+    elif method == "workspace/diagnostic":
+        items = [
+            {"uri": "file://" + quote(p), "kind": "full", "items": diagnose(files[p], files)} for p in files
+        ]
+        send(id=number, result={"items": items})
+    elif method == "mock/buffers":
+        send(id=number, result={"pid": os.getpid(), "buffers": buffers})
+    elif method != "textDocument/diagnostic":
+        send(id=number, error={"code": -32601, "message": f"no {method}"})
+    elif OPTIONS["diagnostics"] == "error":
+        send(id=number, error={"code": -32603, "message": "the checker fell over"})
+    elif OPTIONS["diagnostics"] == "malformed":
+        send(id=number, result={"kind": "full", "items": [{"message": "where?"}]})
+    elif OPTIONS["diagnostics"] != "silent":
+        text = buffers.get(path_of(params["textDocument"]["uri"]), "")
+        later(text, lambda: send(id=number, result={"kind": "full", "items": diagnose(text, files)}))
+
+
+def hear(method, params):
+    document = params.get("textDocument", {})
+    if method == "initialized":
+        unanswered.update(OPTIONS["asks"])
+        for ask in OPTIONS["asks"]:
+            send(id=ask, method=ask, params={"items": [{"section": "mock"}], "registrations": [], "token": 1})
+        if not unanswered:
+            all_answered.set()
+        if OPTIONS["diagnostics"] == "late-pull":
+            registrations = [{"id": "pull", "method": "textDocument/diagnostic"}]
+            send(id="register", method="client/registerCapability", params={"registrations": registrations})
+    elif method == "textDocument/didOpen":
+        buffers[path_of(document["uri"])] = document["text"]
+        publish(document)
+    elif method == "textDocument/didChange":
+        buffers[path_of(document["uri"])] = params["contentChanges"][-1]["text"]
+        publish(document)
+    elif method == "textDocument/didClose":
+        del buffers[path_of(document["uri"])]
+        if OPTIONS["diagnostics"] in ("push", "unversioned"):
+            send(method="textDocument/publishDiagnostics", params={"uri": document["uri"], "diagnostics": []})
+    elif method == "workspace/didChangeWatchedFiles":
+        for change in params["changes"]:
+            load(path_of(change["uri"]))
+    elif method == "exit" and not OPTIONS["stubborn"]:
+        os._exit(0)
+
+
+def spawn_child(kind):
+    child = subprocess.Popen(
+        [sys.executable, "-S", "-c", CHILD, kind], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    )
+    child.stdout.readline()
+    return child.pid
+
+
+def main():
+    if OPTIONS["stubborn"]:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    OPTIONS["ballast"] = b"x" * OPTIONS["ballast"] * 2**20
+    siblings, children = count_siblings(), list(map(spawn_child, OPTIONS["children"]))
+    env = {name: value for name, value in os.environ.items() if name.startswith("MOCK_")}
+    record("start", siblings=siblings, children=children, parent=os.getppid(), env=env)
+    if OPTIONS["exit"] is not None:
+        print("first words\nthe licence has expired", file=sys.stderr)
+        sys.exit(OPTIONS["exit"])
+    while header := sys.stdin.buffer.readline():
+        while sys.stdin.buffer.readline().strip():
+            pass
+        message = json.loads(sys.stdin.buffer.read(int(header.partition(b":")[2])))
+        if OPTIONS["record"]:
+            record(message.get("method", "response"), message=message)
+        if "method" not in message:
+            unanswered.discard(message["id"])
+            if not unanswered:
+                all_answered.set()
+        elif "id" in message:
+            answer(message["id"], message["method"], message.get("params") or {})
+        else:
+            hear(message["method"], message.get("params") or {})
+    while OPTIONS["stubborn"]:
+        time.sleep(1)
+    os._exit(0)
+
+
+main()

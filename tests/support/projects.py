@@ -1,0 +1,80 @@
+"""Tiny projects for the real servers: a library with one function, and a file that calls it."""
+
+from typing import NamedTuple
+
+from support.sandbox import SERVERS
+
+
+class Sample(NamedTuple):
+    library: str
+    good: str
+    # The same function with one more parameter.
+    changed: str
+    caller: str
+    # Its last line is the call.
+    calling: str
+    # One line with one error.
+    fault: str
+    # One line in which the unknown name `missing` follows an emoji.
+    after_emoji: str
+    config: dict[str, str]
+
+
+PYTHON = Sample(
+    "library.py",
+    "def greet(name: str) -> str:\n    return name\n",
+    "def greet(name: str, times: int) -> str:\n    return name * times\n",
+    "main.py",
+    'from library import greet\n\nmessage = greet("you")\n',
+    'wrong: int = "text"\n',
+    'print("😀", missing)\n',
+    {"pyproject.toml": ""},
+)
+TYPESCRIPT = Sample(
+    "library.ts",
+    "export function greet(name: string): string {\n  return name;\n}\n",
+    "export function greet(name: string, times: number): string {\n  return name + times;\n}\n",
+    "main.ts",
+    'import { greet } from "./library";\n\nexport const message = greet("you");\n',
+    'export const wrong: number = "text";\n',
+    'export const pair = ["😀", missing];\n',
+    {"tsconfig.json": '{"compilerOptions": {"strict": true}}'},
+)
+C = Sample(
+    "library.h",
+    "int greet(int name);\n",
+    "int greet(int name, int times);\n",
+    "main.c",
+    '#include "library.h"\n\nint main(void) { return greet(1); }\n',
+    "int wrong = unknown;\n",
+    "int pair = /* 😀 */ missing;\n",
+    {"compile_flags.txt": "-xc\n"},
+)
+
+SAMPLES = {
+    "ty": PYTHON,
+    "pyright": PYTHON,
+    "typescript-language-server": TYPESCRIPT,
+    "tsc": TYPESCRIPT,
+    "clangd": C,
+}
+# The servers that every test run has.
+EVERYDAY = list(SAMPLES)
+
+
+def use_server(box, server, root):
+    """Make this server the one for the root, in the way that a user would."""
+    if SAMPLES[server] is PYTHON:
+        box.configure(languages={"python": {"servers": [server]}})
+    if server == "tsc":
+        installed = SERVERS / "typescript7/node_modules"
+        (root / "node_modules/.bin").mkdir(parents=True, exist_ok=True)
+        (root / "node_modules/typescript").symlink_to(installed / "typescript")
+        (root / "node_modules/.bin/tsc").symlink_to(installed / ".bin/tsc")
+
+
+def real_project(box, server, name="project"):
+    sample = SAMPLES[server]
+    root = box.project(name, {sample.library: sample.good, sample.caller: sample.calling, **sample.config})
+    use_server(box, server, root)
+    return root

@@ -1,0 +1,173 @@
+"""The recipes of the servers that every test run has, against the real thing."""
+
+import subprocess
+
+import psutil
+import pytest
+
+from support.projects import EVERYDAY, SAMPLES, real_project
+from support.sandbox import until, write
+
+everyday = pytest.mark.parametrize("server", EVERYDAY)
+
+
+def errors(report):
+    assert [file.status for file in report.files] == ["checked"] * len(report.files), report.text()
+    return [each for each in report.diagnostics if each.severity == "error"]
+
+
+@everyday
+def test_each_answer_is_for_the_text_on_disk(box, server):
+    sample, root = SAMPLES[server], real_project(box, server)
+    chat, file = box.chat(), root / sample.library
+    for broken in (False, True, False, False, True, True, False):
+        write(file, sample.good + (sample.fault if broken else ""))
+        report = chat.check(file)
+        assert {each.line for each in errors(report)} == ({sample.good.count("\n") + 1} if broken else set())
+        assert (report.clean, report.files[0].server) == (not broken, server)
+    assert len(box.events("spawned")) == 1
+
+
+@everyday
+@pytest.mark.parametrize("opened", [False, True], ids=["never opened", "opened earlier"])
+def test_a_dependent_follows_changes_behind_our_back(box, server, opened):
+    sample, root = SAMPLES[server], real_project(box, server)
+    git = ["git", "-C", root, "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "start"]):
+        subprocess.run([*git, *command], check=True)
+    chat, library, caller = box.chat(), root / sample.library, root / sample.caller
+    assert chat.check(caller, *([library] if opened else [])).clean
+    for damage in (["sed", "-i", "s/greet/salute/", library], ["rm", library]):
+        subprocess.run(damage, check=True)
+        assert errors(chat.check(caller))
+        subprocess.run([*git, "checkout", "-q", "."], check=True)
+        assert chat.check(caller).clean
+
+
+@everyday
+def test_a_changed_signature_names_the_caller_that_was_never_opened(box, server):
+    sample, root = SAMPLES[server], real_project(box, server)
+    write(root / sample.caller, sample.calling + sample.fault)
+    chat = box.chat()
+    with chat.edit(root / sample.library) as edit:
+        write(root / sample.library, sample.changed)
+    assert errors(edit.report) == []
+    call = sample.calling.count("\n")
+    assert {(each.path, each.line) for each in edit.report.elsewhere} == {(str(root / sample.caller), call)}
+    assert edit.report.elsewhere_complete and not edit.report.clean
+
+
+@everyday
+def test_an_old_error_is_not_new_and_a_new_one_is(box, server):
+    sample, root = SAMPLES[server], real_project(box, server)
+    chat, file = box.chat(), write(root / sample.library, sample.good + sample.fault)
+    with chat.edit(file) as edit:
+        write(file, "\n\n" + sample.good + sample.fault)
+    assert edit.report.clean and edit.report.text() == ""
+    with chat.edit(file) as edit:
+        write(file, sample.good + sample.fault.replace("wrong", "worse") + sample.fault)
+    assert len({each.line for each in errors(edit.report)}) == 1
+
+
+@everyday
+def test_deleting_a_module_names_its_importer(box, server):
+    sample, root = SAMPLES[server], real_project(box, server)
+    chat = box.chat()
+    with chat.edit(root / sample.library) as edit:
+        (root / sample.library).unlink()
+    assert edit.report.files[0].status == "skipped"
+    assert (str(root / sample.caller), 1) in {(each.path, each.line) for each in edit.report.elsewhere}
+
+
+@everyday
+def test_awkward_paths_and_files_as_windows_saves_them(box, server):
+    sample, root = SAMPLES[server], real_project(box, server, "a b#c%20 [é]")
+    (link := box.folder / "link").symlink_to(root)
+    text = sample.good + sample.after_emoji
+    write(root / sample.library, b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    [error] = errors(box.chat().check(link / sample.library))
+    place = str(link / sample.library), text.count("\n"), sample.after_emoji.index("missing") + 1
+    assert (error.path, error.line, error.column) == place
+
+
+@pytest.mark.parametrize("server", ["ty", "pyright"])
+def test_a_python_coding_line_is_honoured(box, server):
+    text = '# coding: latin-1\nprint("é", missing)\n'
+    file = write(real_project(box, server) / "old.py", text.encode("latin-1"))
+    assert [(each.line, each.column) for each in errors(box.chat().check(file))] == [(2, 12)]
+
+
+@pytest.mark.parametrize("server", ["ty", "pyright"])
+def test_a_module_in_a_new_folder_is_found(box, server):
+    root = real_project(box, server)
+    chat, file = box.chat(), write(root / "uses.py", "from fresh.deep.module import value\n")
+    assert errors(chat.check(file))
+    write(root / "fresh/deep/module.py", "value = 1\n")
+    assert chat.check(file).clean
+
+
+@pytest.mark.parametrize("server", ["ty", "pyright"])
+def test_each_app_resolves_its_own_packages_and_notices_an_install(box, server, monkeypatch):
+    sites = {}
+    for name in ("one", "two", "third"):
+        root = real_project(box, server, name)
+        subprocess.run(["python3", "-m", "venv", "--without-pip", root / ".venv"], check=True)
+        [sites[name]] = root.glob(".venv/lib/*/site-packages")
+        write(sites[name] / f"only_{name}.py", "")
+        write(root / "app.py", "import only_one\nimport only_two\nimport only_third\n")
+    monkeypatch.setenv("VIRTUAL_ENV", str(box.folder / "third/.venv"))
+    chat = box.chat()
+    assert [each.line for each in errors(chat.check(box.folder / "one/app.py"))] == [2, 3]
+    assert [each.line for each in errors(chat.check(box.folder / "two/app.py"))] == [1, 3]
+    write(sites["two"] / "only_one.py", "")
+    assert [each.line for each in errors(chat.check(box.folder / "two/app.py"))] == [3]
+
+
+@pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
+def test_a_change_of_tsconfig_and_a_package_install_are_noticed(box, server):
+    root = real_project(box, server)
+    chat, file = box.chat(), write(root / "loose.ts", "export function f(x) { return x; }\n")
+    assert errors(chat.check(file))
+    write(root / "tsconfig.json", '{"compilerOptions": {"strict": false}}')
+    assert chat.check(file).clean
+    write(file, 'import { pad } from "padding";\nexport const padded: string = pad;\n')
+    assert errors(chat.check(file))
+    write(root / "node_modules/padding/index.d.ts", "export const pad: string;\n")
+    assert chat.check(file).clean
+
+
+def test_a_file_that_ty_excludes_is_not_called_clean(box):
+    root = real_project(box, "ty")
+    write(root / "ty.toml", '[src]\nexclude = ["generated"]\n')
+    report = box.chat().check(write(root / "generated/code.py", "x: int = 'a'\n"))
+    assert report.files[0].status == "unconfirmed" and "excludes" in report.text()
+
+
+def tsservers(box):
+    below = psutil.Process(box.servers()[0]["pid"]).children(recursive=True)
+    return [each for each in below if any(word.endswith("/tsserver.js") for word in each.cmdline()[:3])]
+
+
+def test_typescript_runs_one_tsserver_with_a_bounded_heap_and_typing_acquisition(box):
+    root = real_project(box, "typescript-language-server")
+    assert box.chat().check(root / "main.ts").clean
+    [tsserver] = tsservers(box)
+    assert "--max-old-space-size=1024" in tsserver.cmdline()
+    assert "--disableAutomaticTypingAcquisition" not in tsserver.cmdline()
+
+
+def test_a_dead_tsserver_behind_a_live_wrapper_is_never_clean(box):
+    sample, root = SAMPLES["tsc"], real_project(box, "typescript-language-server")
+    chat, file = box.chat(), root / sample.library
+    assert chat.check(file).clean
+    tsservers(box)[0].kill()
+    assert errors(chat.check(write(file, sample.good + sample.fault)))
+    until(lambda: box.events("crashed"))
+
+
+def test_the_projects_own_typescript_decides_the_server(box):
+    root = real_project(box, "tsc", "repo/web")
+    write(root.parent / "go.mod", "module example.invalid/repo\n")
+    (root.parent / ".git").mkdir()
+    [file] = box.chat().check(root / "main.ts").files
+    assert (file.status, file.server, file.root) == ("checked", "tsc", str(root))

@@ -1,0 +1,1 @@
+"""The programs behind tools/accuracy, tools/bench and tools/chaos."""

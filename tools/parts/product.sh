@@ -1,0 +1,1 @@
+pip_install .venv --editable .
