@@ -10,6 +10,7 @@ import logging.handlers
 import os
 import socket
 import sys
+import tempfile
 import time
 import traceback
 
@@ -35,6 +36,8 @@ def main(detached: bool) -> int:
     os.makedirs(home.logs, exist_ok=True)
     _start_logging(home, detached)
     system.adopt_orphans()
+    # Else importing multiprocess searches for a folder that it can write to, which hides a full disk.
+    tempfile.tempdir = home.sockets
 
     from lspfleet.coordinator import forkserver
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lspfleet import baselines, system
+from lspfleet import baselines, system, wire
 from lspfleet.config.settings import ConfigFile
 from lspfleet.coordinator import forkserver, trees
 from lspfleet.coordinator.core import Core
@@ -101,6 +101,7 @@ class Daemon:
         while True:
             await asyncio.sleep(min(_TICK_SECONDS, scheduler.settings.sweep_seconds))
             now = time.monotonic()
+            self._ledger.check()
             core.refresh_config()
             core.runners.poll()
             if sweep := now - swept >= scheduler.settings.sweep_seconds:
@@ -132,13 +133,17 @@ class Daemon:
         if calls_move_on:
             self._hang_up()
             await asyncio.sleep(0)
+        # Without the ledger, our servers' markers may name a successor's. Then only descendants are ended.
         with contextlib.suppress(LedgerLost):
             self._core.close(ending)
-        await self._core.supervisor.stop_all(ending)
+            await self._core.supervisor.stop_all(ending)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(1):
                 while any(connection.working for connection in self._service.connections):
                     await asyncio.sleep(0.005)
+        for connection in self._service.connections:
+            if connection.working:
+                connection.send(wire.failure(CoordinatorError(ending.cause)))
         self._hang_up()
         trees.end_descendants()
         if self._ledger.loss is None:  # else these files may be another coordinator's by now

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from typing import Any
 
@@ -60,38 +60,54 @@ class Ledger:
         try:
             try:
                 self._db = _open(path)
-            except sqlite3.DatabaseError as error:
-                if error.sqlite_errorcode & 0xFF not in _DAMAGE:
+            except (sqlite3.DatabaseError, UnicodeError) as error:
+                # An error without a code is from `_verify`, or from text that cannot be decoded.
+                if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGE:
                     raise
                 damage = f"the ledger was damaged ({error}) and is now {_set_aside(path)}"
                 self._db = _open(path)
         except sqlite3.Error as error:
             raise CoordinatorError(f"the ledger {path} cannot be opened: {error}") from error
-        self.execute = self._db.conn.execute
         self._file = os.stat(path)
         self.id: str = self.value("SELECT ledger_id FROM fleet")
         if damage:
             with self.transaction():
                 self.event("rebuilt", damage)
 
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
+    def check(self) -> None:
+        """Raises LedgerLost unless this is still the fleet's ledger, and ours to write."""
         if self.loss:
             raise LedgerLost(str(self.loss))
         try:
             self._check_lock()
-            if not is_same_file(self._path, self._file):
-                raise LedgerLost(f"the ledger {self._path} was deleted or replaced")
+        except LedgerLost as error:
+            raise self._lose(error) from error
+        if not is_same_file(self._path, self._file):
+            raise self._lose("it was deleted or replaced")
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.check()
+        try:
             with self._db.atomic():
                 yield
             for line in self._log_lines:
                 log.info("%s", line)
-        except (sqlite3.Error, LedgerLost) as error:
-            self.loss = LedgerLost(f"the coordinator cannot write its ledger: {error}")
-            self.on_loss(self.loss)
-            raise self.loss from error
+        except sqlite3.Error as error:
+            raise self._lose(error) from error
         finally:
             self._log_lines.clear()
+
+    def _lose(self, cause: object) -> LedgerLost:
+        self.loss = LedgerLost(f"the coordinator cannot keep its ledger {self._path}: {cause}")
+        self.on_loss(self.loss)
+        return self.loss
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Cursor:
+        try:
+            return self._db.conn.execute(sql, parameters)
+        except sqlite3.Error as error:  # damage can also show in a read outside any transaction
+            raise self._lose(error) from error
 
     def value(self, sql: str, *parameters: object) -> Any:
         row = self.execute(sql, parameters).fetchone()
@@ -166,9 +182,7 @@ def _verify(db: sqlite_utils.Database) -> None:
         db.execute(query).fetchall()
     verdict = db.execute("PRAGMA integrity_check(1)").fetchone()[0]
     if verdict != "ok" or db["fleet"].count != 1:
-        error = sqlite3.DatabaseError(verdict if verdict != "ok" else "its first row is missing")
-        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
-        raise error
+        raise sqlite3.DatabaseError(verdict if verdict != "ok" else "its first row is missing")
 
 
 def _set_aside(path: str) -> str:

@@ -23,6 +23,8 @@ class Supervisor:
         self.workers: dict[int, Worker] = {}
         self._home, self._scheduler, self._tasks = home, scheduler, tasks
         self._forker = ThreadPoolExecutor(1, "fork")
+        # Not the loop's own few threads: trees that will not die and slow disks must not hold each other up.
+        self._inspectors = ThreadPoolExecutor(32, "trees")
         self._forking: dict[int, asyncio.Task[None]] = {}
         self._stopping: dict[int, asyncio.Task[None]] = {}
 
@@ -84,8 +86,8 @@ class Supervisor:
                 await worker.ask_to_stop()
             process, tidy = (worker.process, worker.tidy) if worker else (None, False)
             others = partial(self._worker_pids, but=server_id)
-            failure = await asyncio.to_thread(
-                trees.confirm_gone, self._marker(server_id), process, tidy, others
+            failure = await asyncio.get_running_loop().run_in_executor(
+                self._inspectors, trees.confirm_gone, self._marker(server_id), process, tidy, others
             )
         finally:
             del self._stopping[server_id]
@@ -105,7 +107,8 @@ class Supervisor:
 
     async def measure(self) -> None:
         if pids := {key: each.process.pid for key, each in self.workers.items() if each.process}:
-            self._scheduler.measured(await asyncio.to_thread(trees.measure, pids))
+            loop = asyncio.get_running_loop()
+            self._scheduler.measured(await loop.run_in_executor(self._inspectors, trees.measure, pids))
 
     def _worker_pids(self, but: int) -> set[int]:
         workers = self.workers.copy()  # this runs on another thread

@@ -29,8 +29,9 @@ def confirm_gone(
 
     def find() -> list[psutil.Process]:
         if not tidy:
-            known.update(_adopted(marker, other_workers))
+            # In this order, a child whose parent dies meanwhile is seen by one search or the other.
             known.update([child for process in known for child in processes.descendants(process)])
+            known.update(_adopted(marker, other_workers))
         return [process for process in known if not _is_gone(process)]
 
     survivors = processes.kill_until_gone(find, _CONFIRM_SECONDS)

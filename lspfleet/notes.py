@@ -7,6 +7,7 @@ without a note it would go on naming the runner as the owner.
 import contextlib
 import os
 import time
+from collections.abc import Iterator
 
 from lspfleet import wire
 from lspfleet.errors import BadRequest
@@ -27,13 +28,11 @@ def withdraw(path: str) -> None:
         os.unlink(path)
 
 
-def collect(home: Home) -> list[wire.Message]:
-    """Take all notes, oldest first."""
-    requests = []
+def collect(home: Home) -> Iterator[wire.Message]:
+    """All notes, oldest first. Each stays until the next is asked for, so that a crash loses none."""
     for name in sorted(os.listdir(home.notes)) if os.path.isdir(home.notes) else ():
         if not name.endswith(".part"):
             path = os.path.join(home.notes, name)
             with contextlib.suppress(FileNotFoundError, BadRequest), open(path, "rb") as note:
-                requests.append(wire.decode(note.read()))
+                yield wire.decode(note.read())
             withdraw(path)
-    return requests

@@ -33,6 +33,10 @@ def marked(matches: Callable[[str], bool]) -> list[psutil.Process]:
     return [process for process in found if process.pid != os.getpid()]
 
 
+def members(fleet_id: str) -> list[psutil.Process]:
+    return marked(lambda marker: marker.startswith(f"{fleet_id}:"))
+
+
 def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
     # psutil checks that each pid still names the same process.
     for process in processes:
@@ -69,7 +73,7 @@ def end_survivors(fleet_id: str, seconds: float) -> list[psutil.Process]:
 
     def find() -> list[psutil.Process]:
         # A dying process shows no environment, so those once found are remembered.
-        known.update(marked(lambda marker: marker.startswith(f"{fleet_id}:")))
+        known.update(members(fleet_id))
         return [process for process in known if is_alive(process)]
 
     return kill_until_gone(find, seconds)

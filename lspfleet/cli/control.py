@@ -48,7 +48,7 @@ def stop(arguments: Namespace) -> int:
 
 
 def _stop(home: Home, *, restart: bool) -> None:
-    if not os.path.isdir(home.state):
+    if not os.path.isdir(home.state) and not processes.members(home.fleet_id):
         return
     home.prepare()
     pid, asked = status()["coordinator_pid"], _ask_to_stop(home, restart)

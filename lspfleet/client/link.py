@@ -115,7 +115,9 @@ class Link:
         try:
             return wire.decode((yield Exchange(connection, line, seconds)))
         except BaseException as error:
-            connection.close()
+            # Closing alone would cancel nothing while a forked child still has the descriptor.
+            with connection, contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
             if isinstance(error, TimeoutError):
                 raise _frozen() from None
             raise
