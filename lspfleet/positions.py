@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from lspfleet import wire
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_ENCODINGS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
 
 def to_uri(path: str) -> str:
@@ -25,8 +26,10 @@ def to_path(uri: str) -> str:
 class Lines:
     """A text, split where LSP splits it. `str.splitlines` also splits at form feeds and more."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, encoding: str = "utf-16") -> None:
+        """`encoding` is the one whose code units LSP's positions count."""
         self.text = text
+        self._codec, self._unit_bytes = _ENCODINGS[encoding]
 
     @functools.cached_property
     def with_ends(self) -> list[str]:
@@ -44,11 +47,14 @@ class Lines:
         if number > len(self):
             return number, units + 1
         if not line.isascii():
-            units = len(_utf16(line)[: 2 * units].decode("utf-16-le", "surrogatepass"))
+            units = len(self._encode(line)[: units * self._unit_bytes].decode(self._codec, "replace"))
         return number, min(units, len(line)) + 1
 
     def to_lsp(self, line: int, column: int) -> wire.Message:
-        return {"line": line - 1, "character": len(_utf16(self.line(line)[: column - 1])) // 2}
+        return {
+            "line": line - 1,
+            "character": len(self._encode(self.line(line)[: column - 1])) // self._unit_bytes,
+        }
 
     def offset(self, position: wire.Message) -> int:
         line, column = self.from_lsp(position)
@@ -58,6 +64,5 @@ class Lines:
     def _starts(self) -> list[int]:
         return list(itertools.accumulate(map(len, self.with_ends), initial=0))
 
-
-def _utf16(text: str) -> bytes:
-    return text.encode("utf-16-le", "surrogatepass")
+    def _encode(self, text: str) -> bytes:
+        return text.encode(self._codec, "replace")

@@ -71,3 +71,20 @@ def is_same_user(connection: socket.socket) -> bool:
         return True
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
     return bool(struct.unpack("iII", credentials)[1] == os.getuid())
+
+
+def name_and_parent(pid: int) -> tuple[str, int] | None:
+    """The name of the program that the process runs, and its parent's pid. None if it has ended."""
+    if not LINUX:
+        import psutil
+
+        try:
+            return psutil.Process(pid).name(), psutil.Process(pid).ppid()
+        except psutil.Error:
+            return None
+    try:
+        parent = int(_stat_fields(pid)[1])
+        with open(f"/proc/{pid}/cmdline", "rb") as command:
+            return os.path.basename(os.fsdecode(command.read(4096).partition(b"\0")[0])).lstrip("-"), parent
+    except OSError:
+        return None

@@ -63,6 +63,7 @@ class Analyst:
         """Use the server, behind the disk barrier. Only who is `alone` may show it an overlay."""
         async with self._turns.take(alone=alone):
             await self.barrier.cross()
+            await self.strategy.catch_up()
             yield
             # An overlay whose asker gave up stays for the retry. The next request ends it, if it wants none.
             if alone:
@@ -197,7 +198,8 @@ class Analyst:
     def _with_doubt(self, path: str, outcome: Answer | Unavailable) -> Answer | Unavailable:
         if isinstance(outcome, Unavailable) or self._noticed.get(path, True):
             return outcome
-        doubt = f"{self.name} reports nothing for this file even with a planted error: its config excludes it"
+        because = self.session.launch.server.silent_because
+        doubt = f"{self.name} reports nothing for this file even with a planted error: {because}"
         return outcome._replace(doubt=doubt)
 
 

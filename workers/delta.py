@@ -39,6 +39,10 @@ _LIKENESSES: tuple[Callable[[_Placed], Hashable], ...] = (
 )
 
 
+def matters(diagnostic: wire.Message) -> bool:
+    return diagnostic["severity"] in ("error", "warning")
+
+
 def introduced(before: Answer, after: Answer) -> list[wire.Message]:
     """The diagnostics of `after` that none of `before` explains. Each old one explains at most one."""
     if not (before.diagnostics and after.diagnostics):

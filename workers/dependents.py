@@ -1,22 +1,40 @@
 """Which files an edit can have broken, found from their text alone, in any language.
 
-A file is suspect if it can reach an edited file through imports and mentions a name whose meaning may have
-changed. Both tests err toward suspicion: the server has the last word on each suspect.
+Every step errs toward suspicion: the server has the last word on each suspect.
 """
 
+import collections
 import os
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from lspfleet import sources
 from lspfleet.config.catalog import Language
 from lspfleet.errors import Unavailable
-from lspfleet.workers.outline import WORD
+from lspfleet.workers.aliases import MANIFEST, Aliases
+from lspfleet.workers.imports import WORD, import_words, is_entry
+from lspfleet.workers.outline import statements
 from lspfleet.workers.scan import Scan
-from lspfleet.workers.taint import Edit, Taint, import_names, is_entry
+from lspfleet.workers.spread import Spread
+
+
+class Edit(NamedTuple):
+    """A file's text before and after. None where it did not exist."""
+
+    old: str | None
+    new: str | None
+
+    def is_visible(self, language: Language) -> bool:
+        """Whether other files can see any of it. This much is cheap."""
+        if self.old == self.new:
+            return False
+        if self.old is None or self.new is None or not (outline := language.outline):
+            return True
+        old, new = ([each.shown for each in statements(text, outline)] for text in (self.old, self.new))
+        return old != new
 
 
 class Suspects(NamedTuple):
@@ -32,80 +50,88 @@ class _OutOfTime(Exception):
 class Dependents:
     def __init__(self, scan: Scan) -> None:
         self._scan = scan
-        self._words: dict[str, tuple[str, ...]] = {}
+        # By path, the names of the modules that it may import.
+        self._imported: dict[str, tuple[str, ...]] = {}
         self._changed: set[str] = set()
         self._lock = threading.Lock()
 
     def forget(self, path: str) -> None:
-        if self._words or self._lock.locked():
+        if self._imported or self._lock.locked():
             self._changed.add(path)
 
     def find(self, edits: Mapping[str, Edit], language: Language, deadline: float) -> Suspects:
         """Reads files, so it runs off the loop. `deadline` is on the monotonic clock."""
-        taint = Taint(language.outline) if language.outline else None
-        visible = [path for path, edit in edits.items() if not taint or taint.seed(path, edit, language)]
-        if language.reach == "file" or not visible:
-            return Suspects([])
+        found: dict[str, None] = {}
+        complete = True
         with self._lock:
             while self._changed:
-                self._words.pop(self._changed.pop(), None)
-            files = [path for path in self._scan.files(tuple(language.extensions)) if path not in visible]
+                self._imported.pop(self._changed.pop(), None)
+            files = sorted(self._scan.files(tuple(language.extensions)))
             try:
-                self._index(files, deadline)
-                near, far = self._by_distance(visible, sorted(files), language)
-                unbounded = language.reach == "project" or any(is_entry(p, language) for p in visible + near)
-                reachable = near + far if unbounded else near
-                if taint:
-                    # One edited file can pass on what another changed.
-                    self._index(visible, deadline)
-                    reachable = self._narrow(reachable + visible, taint, language, deadline)
-                return Suspects(
-                    list(dict.fromkeys(reachable + near + far)) if taint and taint.everywhere else reachable
-                )
+                if not self._narrow(edits, files, language, deadline, found):
+                    folders = {os.path.dirname(path) for path in edits}
+                    found |= dict.fromkeys(sorted(files, key=lambda p: os.path.dirname(p) not in folders))
             except _OutOfTime:
-                return Suspects(self._by_distance(visible, files, language)[0], complete=False)
+                complete = False
+        return Suspects([path for path in found if path not in edits], complete)
 
-    def _index(self, files: list[str], deadline: float) -> None:
+    def _narrow(
+        self,
+        edits: Mapping[str, Edit],
+        files: list[str],
+        language: Language,
+        deadline: float,
+        found: dict[str, None],
+    ) -> bool:
+        """Add the likely files to `found`. Returns whether no other can be broken."""
+        outline = language.outline
+        if not (outline and outline.imports):
+            importers = self._importers(files, lambda _, text: set(WORD.findall(text)), deadline)
+            return _follow_words(list(edits), importers, language, found)
+        manifests = filter(MANIFEST.search, self._scan.files((".json",))) if not language.python else ()
+        spread = Spread(
+            language, outline, Aliases({path: _read(path, deadline) for path in manifests}, language)
+        )
+        for path, edit in edits.items():
+            spread.begin(path, edit.old, edit.new)
+        if spread.waiting:
+            importers = self._importers(
+                files, lambda path, text: spread.imports(path).modules(text), deadline
+            )
+            for path in spread.suspects(importers, lambda path: _read(path, deadline)):
+                found[path] = None
+        return not spread.is_global and language.reach == "importers"
+
+    def _importers(
+        self, files: list[str], read: Callable[[str, str], set[str]], deadline: float
+    ) -> dict[str, list[str]]:
+        importers = collections.defaultdict(list)
         for path in files:
-            if path not in self._words:
-                _check_time(deadline)
-                self._words[path] = tuple(map(sys.intern, set(WORD.findall(_text(path)))))
-
-    def _by_distance(
-        self, edited: list[str], files: list[str], language: Language
-    ) -> tuple[list[str], list[str]]:
-        """The files that may import the edited ones, directly or not, nearest first; and the others."""
-        near: list[str] = []
-        ring = edited
-        while ring:
-            names = {name for path in ring for name in import_names(path, language)}
-            ring = [path for path in files if not names.isdisjoint(self._words.get(path, ()))]
-            reached = set(ring)
-            files = [path for path in files if path not in reached]
-            near += ring
-        folders = {os.path.dirname(path) for path in edited}
-        return near, sorted(files, key=lambda path: os.path.dirname(path) not in folders)
-
-    def _narrow(self, files: list[str], taint: Taint, language: Language, deadline: float) -> list[str]:
-        suspects: dict[str, None] = {}
-        news = taint.take_news()
-        while news and not taint.everywhere:
-            for path in files:
-                if not news.isdisjoint(self._words[path]):
-                    _check_time(deadline)
-                    if taint.spread(path, _text(path), language):
-                        suspects[path] = None
-            news = taint.take_news()
-        return list(suspects)
+            if path not in self._imported:
+                self._imported[path] = tuple(map(sys.intern, read(path, _read(path, deadline))))
+            for module in self._imported[path]:
+                importers[module].append(path)
+        return importers
 
 
-def _text(path: str) -> str:
+def _follow_words(
+    edited: list[str], importers: dict[str, list[str]], language: Language, found: dict[str, None]
+) -> bool:
+    """Where imports cannot be read, a file that mentions another's name may import it."""
+    waiting = collections.deque(edited)
+    while waiting:
+        for word in import_words(waiting.popleft(), language):
+            fresh = [path for path in importers.pop(word, ()) if path not in found]
+            found |= dict.fromkeys(fresh)
+            waiting += fresh
+    # An entry file can be imported by no name at all.
+    return language.reach == "importers" and not any(is_entry(path, language) for path in (*edited, *found))
+
+
+def _read(path: str, deadline: float) -> str:
+    if time.monotonic() > deadline:
+        raise _OutOfTime
     try:
         return sources.read_bytes(path).decode("utf-8-sig", errors="replace")
     except Unavailable:
         return ""
-
-
-def _check_time(deadline: float) -> None:
-    if time.monotonic() > deadline:
-        raise _OutOfTime

@@ -2,12 +2,13 @@
 
 import collections
 import contextlib
+import fnmatch
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from lspfleet import sources
+from lspfleet import sources, wire
 from lspfleet.config.catalog import Language
 from lspfleet.errors import Unavailable
 from lspfleet.positions import to_uri
@@ -41,8 +42,8 @@ class Documents:
     def __init__(self, session: Session, journal: Journal) -> None:
         # Rises whenever the server is told of a change that may alter an answer.
         self.revision = 0
-        # Rises with each didSave.
-        self.saves = 0
+        # Sends didSave and didChangeWatchedFiles. A strategy may put itself in between.
+        self.tell_of_disk: Callable[[str, wire.Message], None] = session.rpc.notify
         self._session, self._journal = session, journal
         self._open: dict[str, Document] = {}  # least recently used first
         self._in_use: collections.Counter[str] = collections.Counter()
@@ -54,6 +55,10 @@ class Documents:
             for name, language in session.launch.languages.items()
             for extension in language.extensions
         }
+
+    @property
+    def overlay(self) -> Overlay:
+        return self._overlay
 
     @property
     def has_overlay(self) -> bool:
@@ -135,9 +140,9 @@ class Documents:
         document = self._open[path] = Document(
             path, to_uri(path), text, data, version, version, self.revision
         )
-        extension = os.path.splitext(path)[1]
-        name, language = self.languages[extension]
-        language_id = language.language_ids.get(extension, name)
+        name, language = self.languages[os.path.splitext(path)[1]]
+        ids = (each for end, each in language.language_ids.items() if fnmatch.fnmatchcase(path, f"*{end}"))
+        language_id = next(ids, name)
         item = {"uri": document.uri, "languageId": language_id, "version": document.version, "text": text}
         self._session.rpc.notify("textDocument/didOpen", {"textDocument": item})
         return document
@@ -157,10 +162,9 @@ class Documents:
     def save(self, document: Document) -> None:
         sync = self._session.capabilities.get("textDocumentSync")
         if isinstance(sync, dict) and sync.get("save") not in (None, False):
-            self.saves += 1
             wants_text = isinstance(sync["save"], dict) and sync["save"].get("includeText")
             saved = {"textDocument": {"uri": document.uri}} | ({"text": document.text} if wants_text else {})
-            self._session.rpc.notify("textDocument/didSave", saved)
+            self.tell_of_disk("textDocument/didSave", saved)
 
     def close(self, path: str) -> None:
         if document := self._open.pop(path, None):
@@ -172,7 +176,7 @@ class Documents:
     def announce(self, changes: list[tuple[str, Kind]]) -> None:
         self.revision += 1
         events = [{"uri": to_uri(path), "type": kind.value} for path, kind in changes]
-        self._session.rpc.notify("workspace/didChangeWatchedFiles", {"changes": events})
+        self.tell_of_disk("workspace/didChangeWatchedFiles", {"changes": events})
 
     def on_disk(self) -> list[str]:
         """The open documents that show the disk."""

@@ -1,28 +1,17 @@
-"""What an edit introduced: now, less what was there with the old text in its place."""
+"""The report on an edit: what it introduced in its own files, and then elsewhere."""
 
 import asyncio
 import contextlib
-import os
 import time
-from collections.abc import Collection, Mapping
-from functools import partial
+from collections.abc import Mapping
 
-from lspfleet import baselines, sources, wire
+from lspfleet import wire
 from lspfleet.config.catalog import Language
-from lspfleet.errors import Unavailable
-from lspfleet.positions import Lines, to_path
-from lspfleet.workers import delta
-from lspfleet.workers.analyst import LIMIT, Analyst, Limit, Outcomes, batches
-from lspfleet.workers.dependents import Dependents, Suspects
-from lspfleet.workers.journal import Answer, digest
-from lspfleet.workers.outline import WORD
-from lspfleet.workers.rpc import ResponseError
-from lspfleet.workers.taint import Edit, import_names
-
-_SAME_FILE_SIMILARITY = 0.5
-# The rest of the search's time is for finding out which of the errors are new.
-_SHARE_FOR_LOOKING = 0.7
-_SEARCH_BATCH = 8
+from lspfleet.workers.analyst import LIMIT, Analyst, Limit, Outcomes
+from lspfleet.workers.comparison import Comparison, NewDiagnostics
+from lspfleet.workers.dependents import Dependents, Edit, Suspects
+from lspfleet.workers.journal import Answer
+from lspfleet.workers.search import Search
 
 
 class EditReport:
@@ -30,180 +19,79 @@ class EditReport:
 
     def __init__(self, analyst: Analyst, dependents: Dependents, saved: Mapping[str, str | None]) -> None:
         self.outcomes: Outcomes = {}
-        self.deleted: list[str] = []
         # The files whose outcome holds only what is new.
         self.compared: set[str] = set()
-        self.elsewhere: list[wire.Message] = []
         self.complete = False
-        self._analyst, self._dependents = analyst, dependents
-        self._paths = list(saved)
-        self._edits: dict[str, Edit] = {}
-        self._digests: dict[str, bytes] = {}
-        for path, file in saved.items():
-            self._load(path, file)
-        self._overlay = {path: edit.old or "" for path, edit in self._edits.items() if edit.old != edit.new}
+        self._analyst, self._dependents, self._paths = analyst, dependents, list(saved)
+        self._comparison = Comparison(analyst, saved)
+        self._search = Search(analyst, self._comparison, self._paths)
+        self.deleted = self._comparison.deleted
 
-    def _load(self, path: str, file: str | None) -> None:
-        decode = partial(self._analyst.documents.decode, path)
-        if not (exists := os.path.lexists(path)):
-            self.deleted.append(path)
-        with contextlib.suppress(baselines.NoBaseline, Unavailable):
-            old = baselines.read(file)
-            new = decode(sources.read_bytes(path)) if exists else None
-            self._edits[path] = Edit(None if old is None else decode(old), new)
-            self._digests[path] = digest(old)
+    @property
+    def elsewhere(self) -> list[wire.Message]:
+        return self._search.found
 
     async def make(self, limit: Limit, search_seconds: float | None) -> None:
+        if search_seconds is None:
+            return await self._own_files()
         # The suspects are found while the server is busy with the edited files.
-        suspects = None if search_seconds is None else self._find_suspects(limit.remaining())
+        finding = asyncio.create_task(self._find_suspects(time.monotonic() + limit.remaining()))
         try:
             await self._own_files()
-            if suspects and search_seconds:
-                LIMIT.set(None)
-                await self._search(suspects, min(search_seconds, limit.remaining()))
+            if not self.outcomes:
+                # A cold server loads the project for its first answer. That is not the search's time.
+                await self._analyst.check((await finding).paths[:1], {}, reuse=True)
+            LIMIT.set(None)
+            with contextlib.suppress(TimeoutError):
+                await self._other_files(finding, min(search_seconds, limit.remaining()))
         finally:
-            if suspects:
-                suspects.cancel()
+            finding.cancel()
 
     async def _own_files(self) -> None:
         now: Outcomes = {}
+        new: NewDiagnostics = {}
+        edits = self._comparison.edits
         try:
             await self._analyst.check([p for p in self._paths if p not in self.deleted], now, reuse=True)
+            answers = {path: each for path, each in now.items() if path in edits and isinstance(each, Answer)}
+            await self._comparison.sift(answers, new)
+            self.outcomes |= answers
         finally:
-            self.outcomes |= {path: each for path, each in now.items() if path not in self._edits}
-        answers = {
-            path: each for path, each in now.items() if path in self._edits and isinstance(each, Answer)
-        }
-        self.outcomes |= {path: each for path, each in now.items() if path not in answers}
-        new = await self._new_in(answers)
-        self.compared.update(new)
-        self.outcomes |= {
-            path: a._replace(diagnostics=new.get(path, a.diagnostics)) for path, a in answers.items()
-        }
+            for path, outcome in now.items():
+                if isinstance(outcome, Answer) and path in new:
+                    self.outcomes[path] = outcome._replace(diagnostics=new[path])
+                    self.compared.add(path)
+                elif not isinstance(outcome, Answer) or path not in edits:
+                    self.outcomes[path] = outcome
 
-    async def _new_in(self, answers: Mapping[str, Answer]) -> dict[str, list[wire.Message]]:
-        """What is new in each file. A file is left out if there is no telling."""
-        analyst, new, unexplained = self._analyst, {}, []
-        for path, now in answers.items():
-            origin = self._origin(path)
-            if not now.diagnostics or origin is None:
-                new[path] = now.diagnostics
-            elif not self._overlay:
-                new[path] = []
-            elif analyst.journal.current(path) == now and (
-                known := analyst.journal.before(origin, self._digests)
-            ):
-                new[path] = delta.introduced(known, now)
-            else:
-                unexplained.append(path)
-        if not (unexplained and analyst.strategy.sees_overlays):
-            return new
+    async def _other_files(self, finding: asyncio.Task[Suspects], seconds: float) -> None:
+        deadline = asyncio.get_running_loop().time() + seconds
+        async with asyncio.timeout_at(deadline):
+            suspects = await finding
+            judged_all = not suspects.paths or await self._search.run(suspects.paths, deadline)
+        self.complete = suspects.complete and judged_all and not self._comparison.may_have_missed
 
-        after: Outcomes = {}
-        before: Outcomes = {}
-        origins = {path: self._origin(path) or path for path in unexplained}
-        async with analyst.turn(alone=True):
-            # Another conversation may have edited meanwhile. Both sides must see the same of that.
-            await analyst.fill(after, unexplained, partial(analyst.current, briefly=True))
-            await analyst.fill(
-                before, origins.values(), lambda p: analyst.diagnose(p, self._overlay, briefly=True)
-            )
-        for path, origin in origins.items():
-            if isinstance(old := before[origin], Answer) and isinstance(latest := after[path], Answer):
-                new[path] = delta.introduced(self._without_lost_imports(old), latest)
-        return new
-
-    def _origin(self, path: str) -> str | None:
-        """Where the file's content was before the edit: in itself, in a file that was renamed, or nowhere."""
-        edit = self._edits.get(path)
-        if edit is None or edit.old is not None:
-            return path
-        likeness = {
-            gone: delta.similarity(self._overlay[gone], edit.new or "")
-            for gone in self.deleted
-            if gone in self._overlay
-        }
-        best = max(likeness, key=likeness.__getitem__, default=None)
-        return best if best and likeness[best] >= _SAME_FILE_SIMILARITY else None
-
-    def _without_lost_imports(self, old: Answer) -> Answer:
-        """Most servers look for modules on disk, so they miss a deleted one even when shown its text."""
-        documents, lines = self._analyst.documents, Lines(old.text)
-        gone = [(path, documents.language(path)) for path in self.deleted if path in self._overlay]
-        names = {name for path, language in gone if language for name in import_names(path, language)}
-        kept = [each for each in old.diagnostics if names.isdisjoint(WORD.findall(lines.line(each["line"])))]
-        return old._replace(diagnostics=kept)
-
-    def _find_suspects(self, seconds: float) -> asyncio.Task[Suspects]:
-        by_language: dict[str, tuple[Language, dict[str, Edit]]] = {}
-        for path in self._overlay if self._analyst.session.launch.server.cross_file else ():
-            if language := self._analyst.documents.language(path):
-                by_language.setdefault(language.extensions[0], (language, {}))[1][path] = self._edits[path]
-
-        async def find() -> Suspects:
-            deadline, found = time.monotonic() + seconds, []
+    async def _find_suspects(self, deadline: float) -> Suspects:
+        languages = {path: language for path in self._paths if (language := self._reaching_language(path))}
+        # With no baseline, there is no telling what an edit changed.
+        paths, complete = [], languages.keys() <= self._comparison.edits.keys()
+        for language, edits in await asyncio.to_thread(self._visible_edits, languages):
             async with self._analyst.turn():
                 pass  # the list of files must be up to date
-            for language, edits in by_language.values():
-                found.append(await asyncio.to_thread(self._dependents.find, edits, language, deadline))
-            paths = [path for each in found for path in each.paths if path not in self._paths]
-            return Suspects(paths, all(each.complete for each in found))
+            found = await asyncio.to_thread(self._dependents.find, edits, language, deadline)
+            paths += [path for path in found.paths if path not in self._paths]
+            complete &= found.complete
+        return Suspects(paths, complete)
 
-        return asyncio.create_task(find())
-
-    async def _search(self, finding: asyncio.Task[Suspects], seconds: float) -> None:
-        answers: Outcomes = {}
-        looked_everywhere = False
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                began = time.monotonic()
-                suspects = await finding
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(seconds * _SHARE_FOR_LOOKING - (time.monotonic() - began)):
-                        await self._look_at(suspects.paths, answers)
-                        looked_everywhere = suspects.complete
-                sure = {path: a for path, a in answers.items() if isinstance(a, Answer) and not a.doubt}
-                faulty = {path: a for path, a in sure.items() if _matters(a.diagnostics)}
-                new = await self._new_in(faulty)
-                self.elsewhere = [each for path in faulty for each in _matters(new.get(path, []))]
-                self.complete = (
-                    looked_everywhere
-                    and (len(sure), len(new)) == (len(answers), len(faulty))
-                    and all(path in self._edits or not self._reaches_others(path) for path in self._paths)
-                )
-
-    def _reaches_others(self, path: str) -> bool:
+    def _reaching_language(self, path: str) -> Language | None:
+        """The file's language, if an edit of it can break another file."""
         language = self._analyst.documents.language(path)
-        return bool(language and language.reach != "file" and self._analyst.session.launch.server.cross_file)
+        reaches = language and language.reach != "file" and self._analyst.session.launch.server.cross_file
+        return language if reaches else None
 
-    async def _look_at(self, paths: list[str], answers: Outcomes) -> None:
-        """Ask about each suspect, until the server's own list of faulty files comes, if it has one."""
-        analyst = self._analyst
-        if not paths:
-            return
-        listing = asyncio.create_task(self._faulty_in_workspace())
-        try:
-            for batch in batches(paths, _SEARCH_BATCH):
-                if listing.done() and (faulty := listing.result()) is not None:
-                    batch = [path for path in batch if path in faulty]
-                async with analyst.turn():
-                    await analyst.fill(answers, batch, partial(analyst.current, briefly=True))
-        finally:
-            listing.cancel()
-
-    async def _faulty_in_workspace(self) -> Collection[str] | None:
-        # Never waited for: a server may hold this request open until it has something to say.
-        analyst = self._analyst
-        options = analyst.session.options("textDocument/diagnostic", "diagnosticProvider") or {}
-        if not options.get("workspaceDiagnostics"):
-            return None
-        revision = analyst.documents.revision
-        with contextlib.suppress(ResponseError, KeyError, TypeError):
-            report = await analyst.session.rpc.request("workspace/diagnostic", {"previousResultIds": []})
-            if revision == analyst.documents.revision and not analyst.documents.has_overlay:
-                return {to_path(each["uri"]) for each in report["items"] if each.get("items") != []}
-        return None
-
-
-def _matters(diagnostics: list[wire.Message]) -> list[wire.Message]:
-    return [each for each in diagnostics if each["severity"] in ("error", "warning")]
+    def _visible_edits(self, languages: Mapping[str, Language]) -> list[tuple[Language, dict[str, Edit]]]:
+        groups: dict[int, tuple[Language, dict[str, Edit]]] = {}
+        for path, edit in self._comparison.edits.items():
+            if (language := languages.get(path)) and edit.is_visible(language):
+                groups.setdefault(id(language), (language, {}))[1][path] = edit
+        return list(groups.values())

@@ -1,13 +1,16 @@
 """The ways in which a server can prove which content its diagnostics are for. The catalog picks one."""
 
 import asyncio
+import collections
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lspfleet import wire
 from lspfleet.errors import Unavailable
-from lspfleet.positions import to_path
-from lspfleet.workers.documents import Document, Documents
+from lspfleet.positions import to_path, to_uri
+from lspfleet.workers.cargo import Cargo
+from lspfleet.workers.documents import Document, Documents, Overlay
 from lspfleet.workers.session import Session
 
 
@@ -22,14 +25,19 @@ class Strategy:
 
     pulls = False
     pushes = False
-    # Whether its findings follow text that is only in memory, as a baseline is.
-    sees_overlays = True
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         self._session, self._documents, self._crash = session, documents, crash
 
     async def ask(self, document: Document) -> Findings | None:
         raise NotImplementedError
+
+    async def catch_up(self) -> None:
+        """Return when the server has taken in all that it was told of the disk. Most do so at once."""
+
+    def sees_overlay(self, path: str, overlay: Overlay) -> bool:
+        """Whether the file's findings would follow this text, which is only in memory, as a baseline is."""
+        return True
 
 
 class Pull(Strategy):
@@ -38,10 +46,13 @@ class Pull(Strategy):
     pulls = True
 
     async def ask(self, document: Document) -> Findings | None:
+        return Findings(await self._pull(document))
+
+    async def _pull(self, document: Document) -> list[Any]:
         params = {"textDocument": {"uri": document.uri}}
         match await self._session.rpc.request("textDocument/diagnostic", params):
             case {"items": list(items)}:
-                return Findings(items)
+                return items
             case other:
                 raise Unavailable(
                     f"{self._session.launch.name} gave no list of diagnostics: {str(other)[:200]}"
@@ -151,4 +162,102 @@ def _from_tsserver(item: wire.Message) -> wire.Message:
     }
 
 
-STRATEGIES: dict[str, type[Strategy]] = {"auto": Auto, "pull": Pull, "push": Push, "tsserver": Tsserver}
+class Recheck(Pull):
+    """pyrefly reads the disk in a queue of rechecks, and answers from the old state meanwhile.
+
+    It merges notifications that come together, so they are sent one by one, and each has its own progress.
+    """
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        # A recheck reports its end before its result is in force. The end of an idle one behind it is proof.
+        self._idle = "textDocument/didSave", {"textDocument": {"uri": to_uri(session.launch.root)}}
+        self._unsent: collections.deque[tuple[str, wire.Message]] = collections.deque()
+        self._is_rechecking = False
+        documents.tell_of_disk = self._hold
+        session.listen("$/progress", self._hear)
+
+    def _hold(self, method: str, params: wire.Message) -> None:
+        if self._unsent:
+            self._unsent.pop()
+        self._unsent += (method, params), self._idle
+
+    def _hear(self, params: wire.Message) -> None:
+        self._is_rechecking &= params["value"]["kind"] != "end"
+
+    async def catch_up(self) -> None:
+        while self._is_rechecking or self._unsent:
+            if not self._is_rechecking:
+                self._is_rechecking = True
+                self._session.rpc.notify(*self._unsent.popleft())
+            await self._session.until(lambda: not self._is_rechecking)
+
+    async def ask(self, document: Document) -> Findings | None:
+        await self.catch_up()
+        return await super().ask(document)
+
+    def sees_overlay(self, path: str, overlay: Overlay) -> bool:
+        return overlay.keys() == {path}  # it reads imports from the disk, even those that are open
+
+
+class CargoCheck(Pull):
+    """rust-analyzer's own findings lack what only the compiler sees, so those of `cargo check` are added."""
+
+    pushes = True
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        self._cargo = Cargo(session)
+        self._changed: set[str] = set()
+        # By path, whether its last answer had findings that only cargo made.
+        self._needed_cargo: dict[str, bool] = {}
+        documents.tell_of_disk = self._tell
+
+    def _tell(self, method: str, params: wire.Message) -> None:
+        self._cargo.is_stale = True
+        self._changed.update(to_path(each["uri"]) for each in params.get("changes", ()))
+        self._session.rpc.notify(method, params)
+
+    async def catch_up(self) -> None:
+        # After an event it reads the file in the background. What is opened, it knows at once.
+        while self._changed:
+            if self._documents.language(path := self._changed.pop()):
+                with contextlib.suppress(Unavailable), self._documents.using(path, briefly=True):
+                    pass
+
+    async def ask(self, document: Document) -> Findings | None:
+        path, overlay, run = document.path, self._documents.overlay, await self._cargo.latest()
+        if not overlay and run.sources.get(path, hash(document.text)) != hash(document.text):
+            self._cargo.is_stale = True
+            return None
+        await self.catch_up()
+        own = await self._pull(document)
+        compiled = self._cargo.earlier(overlay) if overlay else run
+        # The two word one fault differently.
+        seen = set(map(_line_and_severity, own))
+        more = [
+            each
+            for each in (compiled.findings.get(path, ()) if compiled else ())
+            if _line_and_severity(each) not in seen
+        ]
+        if not overlay:
+            self._needed_cargo[path] = bool(more)
+        is_stray = any(each.get("code") == "unlinked-file" for each in own)
+        return Findings(own + more, "no crate has this file as a module" if is_stray else run.doubt(path))
+
+    def sees_overlay(self, path: str, overlay: Overlay) -> bool:
+        return not self._needed_cargo.get(path, True) or self._cargo.earlier(overlay) is not None
+
+
+def _line_and_severity(item: wire.Message) -> tuple[int, int | None]:
+    return item["range"]["start"]["line"], item.get("severity")
+
+
+STRATEGIES: dict[str, type[Strategy]] = {
+    "auto": Auto,
+    "pull": Pull,
+    "push": Push,
+    "tsserver": Tsserver,
+    "recheck": Recheck,
+    "cargo": CargoCheck,
+}

@@ -10,90 +10,121 @@ from typing import NamedTuple
 
 from lspfleet.config.catalog import Outline
 
-WORD = re.compile(r"\w+")
-_BINDING = re.compile(r"(\w+|\*)(?:\s+as\s+(\w+))?")
-_IMPORT_KEYWORDS = frozenset({"from", "import", "export", "type"})
 # Stands for each character of a comment or a string, line breaks included.
 _MASK = "\0"
+_BRACKET = re.compile(r"([()\[\]{}])")
+_CLOSERS = (")", "]", "}")
+_UNFINISHED = ("\\", "=", "=>", "|", "&", "?", "+")
 
 
 class Statement(NamedTuple):
-    """A top-level statement, without the bodies that cannot change its type."""
+    """A statement in the scope of the whole file."""
 
     text: str
-    # Empty if it was not recognised, so that it may declare anything.
-    names: frozenset[str]
-    exported: bool
-    # For an import, where it imports from, and each name there with its name here.
-    source: str = ""
-    bindings: frozenset[tuple[str, str]] = frozenset()
+    # The same without what cannot change its type: comments and the bodies of most functions.
+    shown: str
+
+
+class _Line(NamedTuple):
+    text: str
+    # The same, masked.
+    code: str
+    indent: int
+    # The number of brackets that it leaves open.
+    opens: int
 
     @property
-    def words(self) -> set[str]:
-        return set(WORD.findall(self.text))
+    def is_unfinished(self) -> bool:
+        return self.code.rstrip().endswith(_UNFINISHED)
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=8)
 def statements(text: str, outline: Outline) -> tuple[Statement, ...]:
-    text = text.replace("\r\n", "\n").replace(_MASK, " ")
-    masked = re.sub(outline.opaque, lambda found: _MASK * len(found[0]), text)
-    inert, found = re.compile(outline.inert), []
-    lines: list[tuple[str, str]] = []
-    depth = offset = 0
-    has_code = False
-    for code in masked.split("\n"):
-        line, offset = text[offset : offset + len(code)], offset + len(code) + 1
-        if not line.strip() or (not code.strip(" \t\0") and inert.match(line)):
+    inert, docstring, block = map(re.compile, (outline.inert, outline.docstring, outline.block))
+    groups: list[list[_Line]] = [[]]
+    head: _Line | None = None
+    depth = 0
+    for line in _lines(text, outline):
+        is_code = bool(line.code.strip(" \t" + _MASK))
+        continues = depth != 0 or (head is not None and groups[-1][-1].is_unfinished)
+        if not is_code and (inert.match(line.text) or (not continues and docstring.match(line.text))):
             continue
-        if has_code and depth == 0 and code[0] not in " \t)]}{" and not lines[-1][1].endswith("\\"):
-            found.append(_statement(lines, outline))
-            lines, has_code = [], False
-        lines.append((line, code))
-        depth += _depth(code)
-        has_code = has_code or _is_head(code)
+        if not continues and not line.code.startswith((*_CLOSERS, "{"), line.indent):
+            if head and (line.indent <= head.indent or block.match(head.code, head.indent)):
+                groups.append([])
+                head = None
+            # Comments and decorators belong to what follows them.
+            if not head and is_code and line.code[line.indent] != "@":
+                head = line
+        groups[-1].append(line)
+        depth += line.opens
     if depth:
-        return (Statement(text, frozenset(), exported=True),)
-    return (*found, _statement(lines, outline)) if lines else tuple(found)
+        return (Statement(text, text),)
+    return tuple(Statement(_join(lines), _join(_unsealed(lines, outline))) for lines in groups if lines)
 
 
-def _is_head(code: str) -> bool:
-    """Comments and decorators belong to what follows them."""
-    return code[0] not in " \t@)]}" and bool(code.strip(" \0"))
+def declared(flat: str, outline: Outline) -> frozenset[str] | None:
+    """The names that a flattened statement declares, or None if it may declare any."""
+    if re.search(r";\s*\S", flat.partition("\n")[0]):
+        return None
+    if re.fullmatch(outline.plain, flat):
+        return frozenset()
+    found = list(re.finditer(outline.declares, flat))
+    if not found or found[0].start() or not all(any(each.groups()) for each in found):
+        return None
+    return frozenset(name for each in found for name in each.groups() if name)
 
 
-def _depth(code: str) -> int:
-    count = code.count
-    return count("(") + count("[") + count("{") - count(")") - count("]") - count("}")
+def flatten(shown: str, outline: Outline) -> str:
+    """A statement without its comments, strings and decorators, and with its brackets emptied."""
+    kept, depth = [], 0
+    for piece in _BRACKET.split(re.sub(outline.opaque, "", shown)):
+        depth -= piece in _CLOSERS
+        if depth == 0:
+            kept.append(piece)
+        depth += piece in ("(", "[", "{")
+    # A bracket that is never closed has swallowed the rest.
+    return "" if depth else re.sub(r"\A(?:\s*@[\w.]+(?:\(\))?(?=\s))*", "", "".join(kept)).strip()
 
 
-def _statement(lines: list[tuple[str, str]], outline: Outline) -> Statement:
-    head = next((line for line, code in lines if _is_head(code)), "")
-    exported = re.match(outline.exports, head) is not None
-    if re.match(outline.imports, head):
-        text = "\n".join(line for line, _ in lines)
-        source = found[0] if (found := re.search(outline.source, text, re.MULTILINE)) else ""
-        clause = re.sub(outline.opaque, "", text.replace(source, ""))
-        pairs = {
-            (name, alias or name) for name, alias in _BINDING.findall(clause) if name not in _IMPORT_KEYWORDS
-        }
-        return Statement(text, frozenset(alias for _, alias in pairs), exported, source, frozenset(pairs))
-    declared = re.match(outline.declares, head)
-    names = frozenset(filter(None, declared.groups())) if declared else frozenset()
-    return Statement("\n".join(_unsealed(lines, outline)), names, exported or not names)
+def _lines(text: str, outline: Outline) -> list[_Line]:
+    """The lines that are not blank. A comment or string that spans several is within one."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace(_MASK, " ")
+    lines, offset = [], 0
+    for code in re.sub(outline.opaque, lambda found: _MASK * len(found[0]), text).split("\n"):
+        if content := code.lstrip():
+            count = content.count
+            opens = count("(") + count("[") + count("{") - count(")") - count("]") - count("}")
+            lines.append(_Line(text[offset : offset + len(code)], code, len(code) - len(content), opens))
+        offset += len(code) + 1
+    return lines
 
 
-def _unsealed(lines: list[tuple[str, str]], outline: Outline) -> list[str]:
-    sealed, kept, index = re.compile(outline.sealed), [], 0
+def _unsealed(lines: list[_Line], outline: Outline) -> list[_Line]:
+    sealed, leaks = re.compile(outline.sealed), re.compile(outline.leaks, re.MULTILINE)
+    kept: list[_Line] = []
+    index = 0
     while index < len(lines):
-        line, code = lines[index]
-        kept.append(line)
-        index += 1
-        if (header := code.rstrip(" \0")).endswith((":", "{")) and sealed.search(header):
-            indent, end = code[: len(code) - len(code.lstrip())], index
-            while end < len(lines) and lines[end][1].startswith((indent + " ", indent + "\t")):
+        header, end = lines[index], index + 1
+        kept.append(header)
+        if (code := header.code.rstrip(" " + _MASK)).endswith((":", "{")) and sealed.search(code):
+            while end < len(lines) and lines[end].indent > header.indent:
                 end += 1
-            body = lines[index:end]
-            balanced = _depth("".join(code for _, code in body)) == 0
-            if balanced and not re.search(outline.leaks, "\n".join(line for line, _ in body)):
-                index = end
+            body, function = lines[index + 1 : end], lines[_start_of_header(lines, index) : end]
+            if not body or sum(line.opens for line in body) != 0 or leaks.search(_join(function)):
+                end = index + 1
+            else:
+                kept.append(header._replace(text=" " * header.indent + " _"))  # an empty body differs
+        index = end
     return kept
+
+
+def _start_of_header(lines: list[_Line], index: int) -> int:
+    indent = lines[index].indent
+    while index and (lines[index].indent > indent or lines[index].code.startswith(_CLOSERS, indent)):
+        index -= 1
+    return index
+
+
+def _join(lines: list[_Line]) -> str:
+    return "\n".join(line.text for line in lines)

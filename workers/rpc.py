@@ -26,6 +26,8 @@ class Rpc(asyncio.Protocol):
     def __init__(self, pipe: asyncio.WriteTransport, on_break: Callable[[str], None]) -> None:
         # Gets the server's own requests and notifications.
         self.receive: Callable[[wire.Message], None] = lambda message: None
+        # Gets the responses to requests that were not made here.
+        self.receive_stray: Callable[[wire.Message], None] = lambda message: None
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._pipe = pipe
         self._on_break = on_break
@@ -48,8 +50,11 @@ class Rpc(asyncio.Protocol):
                     self.receive(message)
                 except (AttributeError, KeyError, TypeError, ValueError) as error:
                     raise framing.Garbage(f"a malformed {method} ({error!r})") from None
-            case {"id": int(number)} if (reply := self._replies.get(number)) and not reply.done():
-                reply.set_result(message)
+            case {"id": int(number)} if reply := self._replies.get(number):
+                if not reply.done():
+                    reply.set_result(message)
+            case _:
+                self.receive_stray(message)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set_result(None)

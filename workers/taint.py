@@ -1,138 +1,147 @@
-"""Following a change of meaning from name to name, through the outlines of files."""
+"""Following a change of meaning through one file: from the names that it imports to those that it exports.
 
-import os
+A name is tainted if its meaning may have changed. So is any name whose declaration mentions a tainted one.
+"""
+
+import collections
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from lspfleet.config.catalog import Language, Outline
-from lspfleet.workers.outline import WORD, Statement, statements
+from lspfleet.config.catalog import Outline
+from lspfleet.workers.imports import Binding, Imports, Name
+from lspfleet.workers.outline import declared, flatten, statements
+
+EVERYTHING: Name = ()
+_DOTTED = re.compile(r"[\w$]+(?:\.[\w$]+)*")
 
 
-class Edit(NamedTuple):
-    """A file's text before and after. None where it did not exist."""
-
-    old: str | None
-    new: str | None
-
-
-def import_names(path: str, language: Language) -> set[str]:
-    """Words of which an import of this file must contain one."""
-    stem = os.path.basename(path).partition(".")[0]
-    names = [stem, os.path.basename(os.path.dirname(path))] if stem in language.entry_files else [stem]
-    return {max(WORD.findall(name), key=len, default="") for name in names}
+class Effect(NamedTuple):
+    # The file uses something tainted, so it may be broken.
+    suspect: bool
+    # What it passes on to its importers.
+    exports: set[Name]
+    # It may have changed what files see without importing it.
+    is_global: bool
 
 
-class Taint:
-    """The names whose meaning may have changed, and the modules in which any name may have."""
+class _Taint(NamedTuple):
+    name: Name
+    exported: bool
 
-    def __init__(self, outline: Outline) -> None:
-        self.everywhere = False
-        self._outline = outline
-        self._names: set[str] = set()
-        self._modules: set[str] = set()
-        # Modules with some tainted name. Using one as a whole is using that name.
-        self._touched: set[str] = set()
-        self._told: set[tuple[int, str]] = set()
 
-    def take_news(self) -> set[str]:
-        """The words that have been tainted since the last call."""
-        groups = enumerate((self._names, self._modules, self._touched))
-        news = {(kind, word) for kind, words in groups for word in words} - self._told
-        self._told |= news
-        return {word for _, word in news}
+class Scope:
+    """The top-level names of one file, and what each is built on."""
 
-    def seed(self, path: str, edit: Edit, language: Language) -> bool:
-        """Taint what the edit changed. Returns whether other files can see any of it."""
-        old, new = (statements(text or "", self._outline) for text in edit)
-        if old == new and None not in edit:
-            return False
-        changed = set(old) ^ set(new)
-        rebound = _bindings(old) ^ _bindings(new)
-        local = {name for each in changed if not each.bindings for name in each.names}
-        local |= {alias for _, _, alias, _ in rebound}
-        # With nothing added or removed, the order changed.
-        anything = None in edit or not changed or any(not each.names for each in changed)
-        self._export(path, (*old, *new), local, language, anything=anything)
-        self.everywhere |= any(re.search(self._outline.ambient, text, re.MULTILINE) for text in edit if text)
-        return True
-
-    def spread(self, path: str, text: str, language: Language) -> bool:
-        """Follow the taint through a file. Returns whether it uses anything tainted."""
-        found = statements(text, self._outline)
-        local, anything, suspect = set(self._names), False, False
+    def __init__(self, text: str, outline: Outline, imports: Imports) -> None:
+        self._outline, self._imports = outline, imports
+        found = statements(text, outline)
+        self._is_script = bool(found and re.search(outline.script, text, re.MULTILINE))
+        self._ambient = [each.shown for each in found if re.search(outline.ambient, each.shown, re.MULTILINE)]
+        # In their order: a binding for each name that is imported, and what each other statement shows.
+        self._parts: list[Binding | str] = []
+        code = []
         for each in found:
-            words = each.words
-            if not each.bindings:
-                # An import can also hide in a block, or be a call.
-                hidden = not self._modules.isdisjoint(words)
-                suspect |= hidden or not self._names.isdisjoint(words)
-                local |= each.names if hidden else set()
-                anything |= hidden and not each.names
+            if self._is_wildcard(each.shown) or (bindings := imports.bindings(each.shown)) is None:
+                self._parts.append(each.shown)
+                code.append(each.text)
+            else:
+                self._parts += bindings
+        self._mentions = _by_first_word(_names_in("\n".join(code)))
+        self._inner_imports = imports.modules("\n".join(code))
+
+        self._bindings = [part for part in self._parts if isinstance(part, Binding) and part.module]
+        self._users: dict[str, list[tuple[Name, Binding | str]]] = collections.defaultdict(list)
+        for part in self._parts:
+            used = _names_in(part) if isinstance(part, str) else [] if part.module else [part.name]
+            for name in filter(None, used):
+                self._users[name[0]].append((name, part))
+
+    def changed_from(self, old: "Scope") -> Effect:
+        """The effect of the edit that made this scope from the old one."""
+        common = set(old._parts) & set(self._parts)
+        orders = ([part for part in scope._parts if part in common] for scope in (old, self))
+        moved = {
+            part for pair in itertools.zip_longest(*orders) if pair[0] != pair[1] for part in pair if part
+        }
+        changed = moved | (set(old._parts) ^ set(self._parts))
+        effect = self._follow([taint for part in changed for taint in self._declared_by(part)])
+        is_global = old._is_script or self._is_script or old._ambient != self._ambient
+        return effect._replace(is_global=is_global or effect.is_global)
+
+    def importing(self, tainted: Mapping[str, Collection[Name]]) -> Effect:
+        """The effect of these names, by module, being tainted."""
+        taints, suspect = [], False
+        for binding in self._bindings:
+            for name in tainted.get(binding.module or "", ()):
+                if _overlap(name, binding.name):
+                    taints.append(_through(binding, name))
+                    # The import itself fails if its name is gone, or if a star brings one that clashes.
+                    suspect |= len(name) <= len(binding.name) or not binding.alias
+        loaders = []
+        if inner := {module for module in self._inner_imports if module in tainted}:
+            loaders = [p for p in self._parts if isinstance(p, str) and inner & self._imports.modules(p)]
+        effect = self._follow(taints, loaders)
+        return effect._replace(suspect=suspect or bool(inner) or effect.suspect)
+
+    def wholly_tainted(self) -> Effect:
+        return Effect(True, {EVERYTHING}, self._has_globals(self._parts))
+
+    def _follow(self, waiting: list[_Taint], affected_at_first: Collection[str] = ()) -> Effect:
+        affected = set(affected_at_first)
+        waiting += [taint for shown in affected for taint in self._declared_by(shown)]
+        seen: set[_Taint] = set()
+        while waiting:
+            if (taint := waiting.pop()).name == EVERYTHING:
+                return self.wholly_tainted()
+            if taint in seen:
                 continue
-            wholly, partly = not self._modules.isdisjoint(words), not self._touched.isdisjoint(words)
-            for name, alias in each.bindings:
-                is_module = partly and (name == "*" or name in self._touched)
-                if is_module and alias != "*" and each.exported:
-                    self._touched.add(alias)
-                if wholly or name in self._names or (is_module and _is_used_whole(alias, found)):
-                    local.add(alias)
-                    suspect = True
-                elif is_module and alias == "*":  # a new name may clash with another
-                    self._touched |= import_names(path, language)
-                    suspect = True
-        if suspect:
-            self._export(path, found, local, language, anything=anything)
-            self.everywhere |= re.search(self._outline.ambient, text, re.MULTILINE) is not None and anything
-        return suspect
+            seen.add(taint)
+            for used, part in self._users.get(taint.name[0], ()):
+                if not _overlap(used, taint.name):
+                    continue
+                if isinstance(part, Binding):
+                    waiting.append(_through(part, taint.name))
+                elif part not in affected:
+                    affected.add(part)
+                    waiting += self._declared_by(part)
+        suspect = any(_overlap(used, name) for name, _ in seen for used in self._mentions.get(name[0], ()))
+        return Effect(suspect, {name for name, exported in seen if exported}, self._has_globals(affected))
 
-    def _export(
-        self, path: str, found: Iterable[Statement], local: set[str], language: Language, *, anything: bool
-    ) -> None:
-        """Taint all that the file builds on these names, and publish the part that other files can see."""
-        waiting = [(each, each.words) for each in found]
-        shown: set[str] = set()
-        while hit := [
-            each for each, words in waiting if anything or not local.isdisjoint(words | each.names)
-        ]:
-            reached = set(hit)
-            waiting = [entry for entry in waiting if entry[0] not in reached]
-            for each in hit:
-                names = each.names
-                if each.bindings and not anything:
-                    names = frozenset(alias for name, alias in each.bindings if {name, alias} & local)
-                elif not names:
-                    names = frozenset(_possibly_declared(each))
-                local |= names
-                shown |= names if each.exported else set()
-        modules = import_names(path, language)
-        self._touched |= modules if shown else set()
-        self._names |= shown - {"*", "default"}
-        if anything or any(name in ("*", "default") or name.startswith("__") for name in shown):
-            self._modules |= modules
-            # An entry file goes by many names: its package's, an alias, or just a dot.
-            self.everywhere |= is_entry(path, language) and ("*" in shown or "default" in shown or anything)
+    def _declared_by(self, part: Binding | str) -> Iterator[_Taint]:
+        if isinstance(part, Binding):
+            yield _Taint(part.alias, part.exported)
+            return
+        flat = flatten(part, self._outline)
+        if self._is_wildcard(part) or (names := declared(flat, self._outline)) is None:
+            yield _Taint(EVERYTHING, exported=True)
+        else:
+            exported = re.search(self._outline.exports, flat) is not None
+            yield from (_Taint((name,), exported) for name in names)
+
+    def _is_wildcard(self, shown: str) -> bool:
+        return re.search(self._outline.wildcard, shown, re.MULTILINE) is not None
+
+    def _has_globals(self, parts: Collection[Binding | str]) -> bool:
+        return bool(parts) and (self._is_script or any(shown in parts for shown in self._ambient))
 
 
-def _possibly_declared(statement: Statement) -> set[str]:
-    """A plain call declares nothing. Any other statement that we do not know may declare any of its words."""
-    is_call = re.match(r"(?:await )?[\w.]+\(", statement.text) and "exports" not in statement.text
-    return set() if is_call else statement.words | {"default"}
+def _names_in(code: str) -> set[Name]:
+    return {tuple(dotted.split(".")) for dotted in set(_DOTTED.findall(code))}
 
 
-def _is_used_whole(alias: str, found: Iterable[Statement]) -> bool:
-    bare = re.compile(rf"(?<![\w.]){re.escape(alias)}\b(?!\.)")
-    return any(bare.search(each.text) for each in found if not each.bindings)
+def _by_first_word(names: Iterable[Name]) -> dict[str, list[Name]]:
+    groups = collections.defaultdict(list)
+    for name in names:
+        groups[name[0]].append(name)
+    return groups
 
 
-def _bindings(found: Iterable[Statement]) -> set[tuple[str, str, str, bool]]:
-    # The keyword `type` changes what a binding is good for.
-    return {
-        (each.source + str("type" in each.words), name, alias, each.exported)
-        for each in found
-        for name, alias in each.bindings
-    }
+def _overlap(one: Name, other: Name) -> bool:
+    """To use a namespace as a whole is to use its members, and to use a member is to use what has it."""
+    return one[: len(other)] == other[: len(one)]
 
 
-def is_entry(path: str, language: Language) -> bool:
-    return os.path.basename(path).partition(".")[0] in language.entry_files
+def _through(binding: Binding, name: Name) -> _Taint:
+    return _Taint(binding.alias + name[len(binding.name) :], binding.exported)

@@ -43,8 +43,8 @@ class Tree:
             stdout=pipe,
             stderr=pipe,
             bufsize=0,
-            cwd=launch.root,
-            env=launch.env | mark | {"PWD": launch.root},
+            cwd=(folder := launch.client_folder or launch.root),
+            env=launch.env | mark | {"PWD": folder},
             process_group=self._guard.pid,
             umask=0o022,  # the coordinator's own is for its private files
         )

@@ -58,7 +58,7 @@ def _ask(chat: Conversation, path: str, line: int | None, column: int | None, ar
         if arguments.apply > len(result):
             raise BadRequest(f"there is no action {arguments.apply}: the server offers {len(result)}")
         change = result[arguments.apply - 1]
-        return dataclasses.replace(change, report=chat.apply(change, **limits))
+        return change.applied(chat.apply(change, **limits))
     return result
 
 
@@ -82,4 +82,4 @@ def _as_json(result: Any) -> object:
 
 
 def _as_text(result: Listing[Any] | Hover | Change) -> str:
-    return (result.describe() if isinstance(result, Hover) else result.text(None)) or "Nothing found."
+    return (result.describe(None) if isinstance(result, Hover) else result.text(None)) or "Nothing found."

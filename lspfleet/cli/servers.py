@@ -21,6 +21,10 @@ def existing_folder(name: str) -> str:
     return os.path.realpath(name)
 
 
+def this_process() -> routing.Caller:
+    return routing.Caller(dict(os.environ), os.path.dirname(sys.executable))
+
+
 def run(arguments: Namespace) -> int:
     folder, config = existing_folder(arguments.folder), ConfigFile(Home()).config
     for problem in config.problems:
@@ -46,8 +50,7 @@ def _describe(name: str, folder: str, config: Config) -> Message:
     project = Project(folder, next(iter(languages.values()), None))
     command = problem = None
     try:
-        caller = routing.Caller(dict(os.environ), os.path.dirname(sys.executable))
-        command = routing.resolve(name, project, config, caller).server.command[0]
+        command = routing.resolve(name, project, config, this_process()).server.command[0]
     except Unavailable as error:
         problem = str(error)
     entry = settings.servers[name]

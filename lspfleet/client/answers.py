@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
 from lspfleet import wire
@@ -44,8 +44,8 @@ class Hover:
     text: str
     complete: bool
 
-    def describe(self) -> str:
-        return untagged(many_lines(self.text)) + ("" if self.complete else f"\n{INCOMPLETE}")
+    def describe(self, limit: int | None = TEXT_LIMIT) -> str:
+        return _bounded(self.text, limit, complete=self.complete)
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,15 @@ class Change:
             )
             title = untagged(one_line(self.title, 100))
             return f"Applied to {counted(len(self.files), 'file')}: {title}\n{outcome}"
-        lines = ([] if self.complete else [INCOMPLETE]) + untagged(self.describe("")).split("\n")
-        return "\n".join(fit(lines, limit, lambda count: f"... and {count} more lines", total=len(lines)))
+        return _bounded(self.describe(""), limit, complete=self.complete)
+
+    def applied(self, report: Report) -> "Change":
+        return replace(self, report=report)
+
+
+def _bounded(text: str, limit: int | None, *, complete: bool) -> str:
+    lines = ([] if complete else [INCOMPLETE]) + untagged(many_lines(text)).split("\n")
+    return "\n".join(fit(lines, limit, lambda count: f"... and {count} more lines", total=len(lines)))
 
 
 Item = TypeVar("Item", Location, Symbol, Change)

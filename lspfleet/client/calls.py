@@ -102,7 +102,7 @@ class FleetCalls:
 
 class ConversationCalls:
     def __init__(self, link: Link, handle: wire.Message) -> None:
-        self._link, self._handle = link, handle
+        self._link, self.handle = link, handle
         self.id: str = handle["conversation"]
         self.epoch: int = handle["epoch"]
 
@@ -111,7 +111,7 @@ class ConversationCalls:
     ) -> Steps[Any]:
         request = {
             "op": op,
-            "handle": self._handle,
+            "handle": self.handle,
             "paths": absolute(paths),
             "wait": wait,
             "timeout": timeout,
@@ -119,7 +119,7 @@ class ConversationCalls:
         return (yield from self._link.call(request | more))
 
     def _tear_down(self, op: str) -> Steps[None]:
-        yield from self._link.tear_down({"op": op, "conversation": self.id, "handle": self._handle})
+        yield from self._link.tear_down({"op": op, "conversation": self.id, "handle": self.handle})
 
     def begin_turn(self) -> Steps[None]:
         """Mark the conversation busy, so that no other runner can release it."""

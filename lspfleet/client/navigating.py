@@ -1,7 +1,6 @@
 """The navigation calls. A place is a line and column, or a symbol's name with an optional line."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -129,11 +128,9 @@ def rename(
     change: Change = parse(
         (yield from _navigate(chat, "rename", path, wait, timeout, new_name=new_name, **place)), Change
     )
-    return (
-        replace(change, report=(yield from apply_change(chat, change, wait=wait, timeout=timeout)))
-        if apply
-        else change
-    )
+    if apply:
+        return change.applied((yield from apply_change(chat, change, wait=wait, timeout=timeout)))
+    return change
 
 
 def apply_change(

@@ -47,6 +47,8 @@ class FileReport:
     # True if the diagnostics are only those that an edit introduced.
     new_only: bool
     root: str | None
+    # No server for its language is installed.
+    server_missing: bool
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,7 @@ def parse_report(message: wire.Message, *, is_edit: bool = False) -> Report:
             [_diagnostic(each, file["path"]) for each in file.get("diagnostics", ())],
             file.get("new_only", False),
             file.get("root"),
+            file.get("server_missing", False),
         )
         for file in message["files"]
     ]

@@ -19,24 +19,33 @@ def _check_patterns(*patterns: str) -> None:
 class Outline(Struct, frozen=True, forbid_unknown_fields=True):
     """Patterns that tell what a file shows to others. They only ever narrow the search elsewhere."""
 
-    # Its groups capture the names that a top-level statement declares.
-    declares: str
-    # The last line of the header of a function whose body cannot change its type.
-    sealed: str
     # Comments and string literals, in which brackets and line starts mean nothing.
     opaque: str
-    # The start of a statement that binds names from other files.
-    imports: str = "(?!)"
-    # In such a statement, where the names come from.
-    source: str = "(?!)"
-    # The start of a statement whose names other files can use.
-    exports: str = ""
-    # In a body, something that shows outside it after all.
+    # The last line of the header of a function whose body cannot change its type.
+    sealed: str
+    # In such a function, something that shows outside it after all.
     leaks: str = "(?!)"
-    # The start of a line that means nothing to the checker.
+    # A comment on a line of its own that means nothing to the checker, and likewise a string.
     inert: str = "(?!)"
-    # In a file, a sign that others see its names without importing it.
+    docstring: str = "(?!)"
+    # The header of a block whose statements are in the scope of the file.
+    block: str = "(?!)"
+    # How imports are written. Without this, names are not followed, and the patterns below are not used.
+    imports: Literal["", "python", "ecmascript"] = ""
+
+    # These three see a statement without comments, strings, decorators or the contents of brackets.
+    # Its groups capture the names that it declares. A match with no group may declare any.
+    declares: str = "(?!)"
+    # A whole statement that declares nothing.
+    plain: str = "(?!)"
+    # A sign that other files can use its names.
+    exports: str = ""
+
+    # In a statement, a sign that it may declare any name.
+    wildcard: str = "(?!)"
+    # In a statement, and in a file, a sign that others see what it declares without importing it.
     ambient: str = "(?!)"
+    script: str = "(?!)"
 
     def __post_init__(self) -> None:
         _check_patterns(*(getattr(self, field) for field in self.__struct_fields__))
@@ -48,7 +57,7 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     root_markers: list[str] = []
     # File name to a pattern that its text must match. Such a folder is the root of all its members.
     workspace_markers: dict[str, str] = {}
-    # LSP's id for an extension, where it is not the language's name.
+    # LSP's id by the end of a path, which may have wildcards, where it is not the language's name.
     language_ids: dict[str, str] = {}
     # Which files an edit can break: none, those that name the file, or any.
     reach: Literal["file", "importers", "project"] = "project"
@@ -57,6 +66,8 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     outline: Outline | None = None
     # Files may name their encoding in a coding line, and the project may have a virtual environment.
     python: bool = False
+    # Projects in any language have such files. Without a server they are passed over, unless checked by name.
+    optional: bool = False
 
     def __post_init__(self) -> None:
         _check_patterns(*self.workspace_markers.values())
@@ -79,7 +90,7 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     initialization_options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     # How it proves which content its diagnostics are for.
-    freshness: Literal["auto", "pull", "push", "tsserver"] = "auto"
+    freshness: Literal["auto", "pull", "push", "tsserver", "recheck", "cargo"] = "auto"
     # Variables of the runner that change its answers, so that runners who differ in them cannot share it.
     key_env: list[str] = []
     # File name to a pattern. A project that has a match has chosen this server.
@@ -88,6 +99,8 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     restart_on: list[str] = []
     # Text that it must find fault with. If it does not, its silence about that file means nothing.
     canary: str = ""
+    # The likely reason, when it finds no fault with the canary.
+    silent_because: str = "its config excludes it"
     # Extra fields for each didChange.
     change_options: dict[str, Any] = {}
     # False for a linter, whose findings in one file never depend on another.
@@ -98,6 +111,10 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     # The log message that ends its indexing, if that is its only sign.
     indexed_log: str = ""
     node_package: NodePackage | None = None
+    # It runs the project's build scripts or the like, so `project_servers = false` rules it out.
+    runs_project_code: bool = False
+    # Arguments with which it exits 0 at once, for a program that may be only a stand-in for the real one.
+    probe: list[str] = []
     install: str = ""
     # It comes with lspfleet.
     bundled: bool = False

@@ -37,6 +37,8 @@ class Launch(Struct, frozen=True):
     languages: dict[str, Language]
     # The Python environment whose packages it reads.
     environment: str | None = None
+    # Set if an outside client speaks to it: that client's working folder, which becomes the server's.
+    client_folder: str | None = None
 
     def private_to(self, conversation: str) -> "Launch":
         return structs.replace(self, key=digest([self.key, conversation]))
@@ -55,7 +57,7 @@ def route(folder: str, language: str, config: Config, caller: Caller) -> list[La
     settings = config.settings
     project = Project(folder, settings.languages[language])
     ranked, problems = [], []
-    for name in settings.languages[language].servers:
+    for name in _candidates(language, config):
         try:
             launch = resolve(name, project, config, caller)
         except Unavailable as problem:
@@ -75,6 +77,13 @@ def route(folder: str, language: str, config: Config, caller: Caller) -> list[La
     return ranked
 
 
+def _candidates(language: str, config: Config) -> list[str]:
+    """A linter never stands in for a type checker, unless the user has said so."""
+    names = config.settings.languages[language].servers
+    checkers = [name for name in names if config.settings.servers[name].cross_file]
+    return names if language in config.ordered_by_user else checkers or names
+
+
 def resolve(name: str, project: Project, config: Config, caller: Caller) -> Launch:
     """How to run the named server for this project. Raises Unavailable, with the remedy, if we cannot."""
     settings = config.settings
@@ -84,6 +93,8 @@ def resolve(name: str, project: Project, config: Config, caller: Caller) -> Laun
     if executable is None:
         remedy = f"install it with `{entry.install}`" if entry.install else "it is not on the runner's PATH"
         raise Unavailable(f"{entry.command[0]} is not installed ({remedy})")
+    if entry.runs_project_code and not trusted:
+        raise Unavailable(f"{name} runs code from the project, which project_servers = false forbids")
 
     languages = {key: each for key, each in settings.languages.items() if name in each.servers}
     places: dict[str, str | None] = {"root": project.root}

@@ -36,6 +36,8 @@ OPTIONS = {
     "garbage": None,
     # Ignore SIGTERM, `exit` and the end of input.
     "stubborn": False,
+    # The same, but only in roots of these names.
+    "stubborn_in": [],
     # Any of plain, setsid and growing. All ignore SIGTERM.
     "children": [],
     # Megabytes to hold.
@@ -243,6 +245,7 @@ def spawn_child(kind):
 
 
 def main():
+    OPTIONS["stubborn"] |= os.path.basename(root) in OPTIONS["stubborn_in"]
     if OPTIONS["stubborn"]:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     OPTIONS["ballast"] = b"x" * OPTIONS["ballast"] * 2**20

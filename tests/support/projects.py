@@ -78,3 +78,25 @@ def real_project(box, server, name="project"):
     root = box.project(name, {sample.library: sample.good, sample.caller: sample.calling, **sample.config})
     use_server(box, server, root)
     return root
+
+
+GO = Sample(
+    "library.go",
+    "package main\n\nfunc greet(name string) string { return name }\n",
+    "package main\n\nfunc greet(name string, _ int) string { return name }\n",
+    "main.go",
+    'package main\n\nfunc main() { greet("you") }\n',
+    'var wrong int = "text"\n',
+    "var pair = /* 😀 */ missing\n",
+    {"go.mod": "module example.invalid/project\n\ngo 1.22\n"},
+)
+RUST = Sample(
+    "src/library.rs",
+    "pub fn greet(name: &str) -> &str {\n    name\n}\n",
+    "pub fn greet(name: &str, _times: u8) -> &str {\n    name\n}\n",
+    "src/lib.rs",
+    'pub mod library;\n\npub fn message() -> &\'static str { library::greet("you") }\n',
+    'pub fn wrong() -> u8 { "text" }\n',
+    "pub fn pair() { /* 😀 */ missing }\n",
+    {"Cargo.toml": '[package]\nname = "project"\nversion = "0.1.0"\nedition = "2021"\n'},
+)
