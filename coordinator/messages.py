@@ -87,5 +87,36 @@ class Navigate(Work, kw_only=True):
     arguments: dict[str, Any] = {}
 
 
+class Attach(Work, kw_only=True):
+    """For `lspfleet stdio`: a server or language of the catalog, or else a command."""
+
+    root: str
+    folder: str
+    server: str = ""
+    command: list[str] = []
+
+
+class Carried(Struct):
+    """One message of an attached connection."""
+
+    message: dict[str, Any] | None = None
+    urgent: bool = False
+    lease: int | None = None
+    operation: str = "request"
+    seconds: Seconds = wire.DEFAULT_TIMEOUT
+    end: int | None = None
+    after: Seconds = 0
+
+
+class FindSibling(Struct):
+    pids: list[int]
+    names: list[str]
+    prefer: str | None = None
+
+
+class Nothing(Struct):
+    pass
+
+
 class Stop(Struct):
     restart: bool = False

@@ -40,6 +40,9 @@ def plan(
     routes: dict[tuple[str, str], list[Launch] | Unavailable] = {}
     edited = set(may_be_gone)
 
+    paths = list(paths)
+    checked_by_name = set(paths if folders else ())
+
     for named in _expand(paths, config) if folders else paths:
         path = real_paths[named] = os.path.realpath(named)
         if len(real_paths) > MAX_FILES:
@@ -52,15 +55,17 @@ def plan(
             if language is None:
                 decided[path] = outcome("skipped", "no language is configured for this kind of file")
                 continue
-            place = os.path.dirname(path), language
-            if place not in routes:
-                routes[place] = _route(*place, config, caller)
-            if isinstance(launches := routes[place], Unavailable):
-                raise launches.with_traceback(None)
         except Unavailable as problem:
             decided[path] = outcome("unavailable", str(problem))
             continue
-        if gone and not os.path.isdir(launches[0].root):
+        if (place := (os.path.dirname(path), language)) not in routes:
+            routes[place] = _route(*place, config, caller)
+        if isinstance(launches := routes[place], Unavailable):
+            if named in checked_by_name or not config.settings.languages[language].optional:
+                decided[path] = outcome("unavailable", str(launches)) | {"server_missing": True}
+            elif not folders:
+                decided[path] = outcome("skipped", str(launches))
+        elif gone and not os.path.isdir(launches[0].root):
             decided[path] = outcome("skipped", "the edit deleted it")
         else:
             groups.setdefault(tuple(each.key for each in launches), Group(launches, [])).paths.append(path)

@@ -9,11 +9,13 @@ from typing import Any
 from lspfleet import notes, system, wire
 from lspfleet.channel import Channel
 from lspfleet.coordinator import messages, runners
+from lspfleet.coordinator.bridge import Bridge
 from lspfleet.coordinator.conversations import Conversations
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.ledger import LedgerLost
 from lspfleet.coordinator.messages import Hello
 from lspfleet.coordinator.requests import Requests
+from lspfleet.coordinator.siblings import Siblings
 from lspfleet.errors import BadRequest, CoordinatorError, FleetError, Unsupported
 from lspfleet.version import VERSION
 
@@ -29,6 +31,7 @@ class Service:
         self.connections: set[Connection] = set()
         self.core = core
         self._stop = stop
+        self._siblings = Siblings(core)
         conversations, requests = Conversations(core), Requests(core)
         self._operations: dict[str, tuple[type, Operation]] = {
             "claim": (messages.ById, conversations.claim),
@@ -45,6 +48,9 @@ class Service:
             "after_edit": (messages.AfterEdit, requests.guarded(requests.after_edit)),
             "warm": (messages.Work, requests.guarded(requests.warm)),
             "navigate": (messages.Navigate, requests.guarded(requests.navigate)),
+            "stdio": (messages.Attach, requests.guarded(self._attach)),
+            "find_sibling": (messages.FindSibling, self._siblings.find),
+            "owned": (messages.Nothing, self._siblings.owned),
             "stop": (messages.Stop, self._ask_to_stop),
         }
 
@@ -55,6 +61,7 @@ class Service:
                 f"the coordinator cannot see the runner's process, pid {hello.runner.pid}. "
                 "It has ended, or it is in another pid namespace"
             )
+        self._siblings.greet(hello)
         return hello, {"version": VERSION, "pid": os.getpid(), "operations": list(self._operations)}
 
     async def perform(self, hello: Hello, message: wire.Message) -> Any:
@@ -67,6 +74,7 @@ class Service:
                 "Run `lspfleet restart` from the newer install"
             )
         form, operation = self._operations[name]
+        self.core.scheduler.ledger.check()
         self.core.refresh_config()
         return await operation(hello, messages.parse(message, form))
 
@@ -76,6 +84,11 @@ class Service:
                 await self.perform(messages.parse(note, Hello), note)
             except FleetError as error:
                 log.warning("a runner's %s could not be carried out: %s", note.get("op"), error)
+
+    async def _attach(self, hello: Hello, request: messages.Attach) -> wire.Message:
+        [connection] = (each for each in self.connections if each.hello is hello)
+        connection.bridge = Bridge(self.core, hello, request, connection.send)
+        return await connection.bridge.run()
 
     async def _ask_to_stop(self, hello: Hello, request: messages.Stop) -> wire.Message:
         self._stop(request.restart)
@@ -88,8 +101,10 @@ class Connection(Channel):
     def __init__(self, service: Service) -> None:
         super().__init__(self._enqueue)
         self.working = False
+        # Once set, it gets all that arrives.
+        self.bridge: Bridge | None = None
         self._service = service
-        self._hello: Hello | None = None
+        self.hello: Hello | None = None
         self._inbox: asyncio.Queue[wire.Message] = asyncio.Queue(_MOST_PIPELINED)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -106,7 +121,10 @@ class Connection(Channel):
 
     def _enqueue(self, message: wire.Message) -> None:
         try:
-            self._inbox.put_nowait(message)
+            (self.bridge.receive if self.bridge else self._inbox.put_nowait)(message)
+        except FleetError as error:
+            self.send(wire.failure(error) | {"retry": not isinstance(error, BadRequest)})
+            self.transport.close()
         except asyncio.QueueFull:
             self.refuse(BadRequest(f"over {_MOST_PIPELINED} requests are waiting on this connection"))
 
@@ -120,11 +138,11 @@ class Connection(Channel):
     async def _answer(self, message: wire.Message) -> wire.Message:
         try:
             if message.get("op") == "hello":
-                self._hello, greeting = self._service.greet(message)
+                self.hello, greeting = self._service.greet(message)
                 return {"result": greeting}
-            if self._hello is None:
+            if self.hello is None:
                 raise BadRequest('the first request must be {"op": "hello", ...}')
-            return {"result": await self._service.perform(self._hello, message)}
+            return {"result": await self._service.perform(self.hello, message)}
         except LedgerLost as error:
             return wire.failure(CoordinatorError(str(error))) | {"retry": True}
         except FleetError as error:

@@ -1,7 +1,7 @@
 """The life of a worker: start the server, serve the coordinator, and leave nothing behind.
 
-From the coordinator: {"id", "op", ...}, {"cancel": id} and {"stop": true}. To it: a reply for each id, and
-events. The end of the channel means that the coordinator has died.
+From the coordinator: {"id", "op", ...}, {"cancel": id}, {"lsp": message} and {"stop": true}. To it: a reply
+for each id, and events. The end of the channel means that the coordinator has died.
 """
 
 import asyncio
@@ -22,6 +22,7 @@ from lspfleet.config.routing import Launch
 from lspfleet.errors import FleetError, Unavailable
 from lspfleet.workers.barrier import Outdated
 from lspfleet.workers.managed import Managed
+from lspfleet.workers.passthrough import Passthrough
 from lspfleet.workers.rpc import ResponseError
 from lspfleet.workers.server import Server
 from lspfleet.workers.surroundings import Root
@@ -42,7 +43,7 @@ def main(connection: socket.socket, assignment: dict[str, Any]) -> None:
 
 
 class Worker:
-    _client: Managed
+    _client: Managed | Passthrough
 
     def __init__(self, assignment: dict[str, Any]) -> None:
         self._assignment = assignment
@@ -91,7 +92,10 @@ class Worker:
 
     async def _initialize(self, server: Server, root: Root) -> None:
         seconds = self._assignment["start_seconds"]
-        self._client = Managed(server, self._launch, root, self._assignment["watch"])
+        if self._launch.client_folder:
+            self._client = Passthrough(server.rpc, self._launch, self._channel.send)
+        else:
+            self._client = Managed(server, self._launch, root, self._assignment["watch"])
         try:
             async with asyncio.timeout(seconds):
                 params = await self._client.initialize_params() | {"processId": os.getpid()}
@@ -103,8 +107,8 @@ class Worker:
         else:
             if isinstance(result, dict) and isinstance(result.get("capabilities"), dict):
                 server.initialized = True
-                self._client.initialized(result)
                 self._channel.send({"event": "ready"})
+                self._client.initialized(result)
             else:
                 server.fail(f"answered initialize without capabilities: {str(result)[:200]}")
 
@@ -126,6 +130,8 @@ class Worker:
         match message:
             case {"stop": True}:
                 self._stopping.set()
+            case {"lsp": lsp} if isinstance(self._client, Passthrough) and not self._stopping.is_set():
+                self._client.from_client(lsp)
             case {"cancel": number}:
                 with contextlib.suppress(KeyError):
                     self._calls[number].cancel()

@@ -1,19 +1,20 @@
 """The commands and their arguments. Each command's module is imported only when it runs."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
 import sys
 
 from lspfleet import wire
+from lspfleet.agents.hosts import HOSTS
 from lspfleet.errors import BadRequest, FleetError
 from lspfleet.printable import many_lines
 from lspfleet.version import VERSION
 
 ERRORS_FOUND, USAGE, NOT_DONE = 1, 2, 3
 
-HOOK_HOSTS = ("claude-code", "codex", "gemini")
 _AT_A_PLACE = {
     "definition": "where a symbol is defined",
     "type-definition": "where a symbol's type is defined",
@@ -33,6 +34,22 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 86_400:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds from 0 to 86400")
+
+
+def _add_time_limits(command: argparse.ArgumentParser) -> None:
+    for flag, default, meaning in (
+        ("--wait", wire.DEFAULT_WAIT, "to get a ready server"),
+        ("--timeout", wire.DEFAULT_TIMEOUT, "for its answer"),
+    ):
+        summary = f"seconds {meaning} ({default:g})"
+        command.add_argument(flag, type=_seconds, default=default, metavar="S", help=summary)
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="lspfleet", description="One capped fleet of language servers.")
     top.add_argument("--version", action="version", version=f"lspfleet {VERSION}")
@@ -48,13 +65,7 @@ def parser() -> argparse.ArgumentParser:
     def request(name: str, function: str, summary: str) -> argparse.ArgumentParser:
         each = command(name, function, summary, json=True)
         each.add_argument("--conversation", metavar="ID", help="use this conversation's slot")
-        for flag, default, meaning in (
-            ("--wait", wire.DEFAULT_WAIT, "to get a ready server"),
-            ("--timeout", wire.DEFAULT_TIMEOUT, "for its answer"),
-        ):
-            each.add_argument(
-                flag, type=float, default=default, metavar="S", help=f"seconds {meaning} ({default:g})"
-            )
+        _add_time_limits(each)
         return each
 
     check = request("check", "check.run", "diagnostics for files and folders")
@@ -97,9 +108,11 @@ def parser() -> argparse.ArgumentParser:
     command("stop", "control.stop", "end every process of the fleet")
     command("serve", "control.serve", "run the coordinator in the foreground")
 
-    command("hook", "", "handle one hook event of an agent").add_argument("host", choices=HOOK_HOSTS)
+    hook = command("hook", "", "handle one hook event of an agent")
+    hook.add_argument("host", choices=list(HOSTS))
+    hook.add_argument("--seconds", metavar="S", help="answer within this time (18)")
     setup = command("setup", "setup.run", "register lspfleet with an agent")
-    setup.add_argument("host", choices=(*HOOK_HOSTS, "opencode"))
+    setup.add_argument("host", choices=(*HOSTS, "opencode"))
     scope = setup.add_mutually_exclusive_group()
     scope.add_argument("--user", dest="project", action="store_false", help="for this user (the default)")
     scope.add_argument("--project", action="store_true", help="for the project in this folder")
@@ -108,6 +121,7 @@ def parser() -> argparse.ArgumentParser:
     setup.add_argument("--remove", action="store_true", help="take lspfleet's entries out")
     command("mcp", "frontends.mcp", "serve diagnostics and navigation over MCP")
     stdio = command("stdio", "frontends.stdio", "be a language server on stdin and stdout")
+    _add_time_limits(stdio)
     stdio.add_argument("server", nargs=argparse.REMAINDER, metavar="SERVER | -- COMMAND...")
     return top
 

@@ -1,0 +1,167 @@
+"""lspfleet hook HOST: one event of an agent, from stdin.
+
+It exits 0 whatever happens, because hosts take other codes as a veto of the edit or the prompt.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import time
+import zlib
+from dataclasses import replace
+
+from lspfleet import system, wire
+from lspfleet.agents.ancestry import agent_process
+from lspfleet.agents.hosts import HOSTS, Moment
+from lspfleet.agents.payload import Payload
+from lspfleet.client.calls import ConversationCalls, FleetCalls
+from lspfleet.client.link import Link, describe_runner, run
+from lspfleet.client.reports import FileReport, Report
+from lspfleet.errors import ConversationBusy, Fenced
+from lspfleet.printable import one_line, untagged
+
+DEFAULT_SECONDS = 18.0
+# Hosts allow as little as one second at the end of a conversation.
+_END_SECONDS = 0.8
+_WAIT_SHARE, _TIMEOUT_SHARE = 0.3, 0.6
+# An event that is no edit gives a late result only this much of the time, since it may well be late again.
+_CATCH_UP_SHARE = 0.3
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that nothing on the way up takes it for a failure to be retried."""
+
+
+def main(arguments: list[str]) -> int:
+    payload, text = None, ""
+    try:
+        host, seconds = _parse(arguments)
+        deadline = time.monotonic() + seconds
+        _set_alarm(seconds)
+        payload = Payload(HOSTS[host], json.loads(sys.stdin.buffer.read(wire.MAX_MESSAGE_BYTES)))
+        if payload.moment is Moment.END:
+            _set_alarm(_END_SECONDS)
+        if payload.moment and payload.session:
+            text = _Event(host, payload, deadline).handle()
+        _set_alarm(0)
+    except BaseException as error:  # noqa: BLE001
+        _set_alarm(0)
+        cause = (
+            "the fleet did not answer in time"
+            if isinstance(error, _OutOfTime)
+            else one_line(str(error), 1000)
+        )
+        print(f"lspfleet hook: {cause}", file=sys.stderr)
+        # Silence after an edit would pass for "clean".
+        if payload and payload.moment is Moment.AFTER_TOOL and payload.edited:
+            text = f"This edit was not checked: {untagged(cause)}"
+    if payload and text:
+        output = {"hookEventName": payload.event, "additionalContext": text}
+        with contextlib.suppress(OSError):
+            os.write(1, wire.encode({"hookSpecificOutput": output}))
+    return 0
+
+
+def _parse(arguments: list[str]) -> tuple[str, float]:
+    match arguments:
+        case [host] if host in HOSTS:
+            return host, DEFAULT_SECONDS
+        case [host, "--seconds", seconds] if host in HOSTS and 0 < float(seconds) <= 3600:
+            return host, float(seconds)
+    raise ValueError(f"usage: lspfleet hook {'|'.join(HOSTS)} [--seconds S]")
+
+
+def _set_alarm(seconds: float) -> None:
+    def ring(*_: object) -> None:
+        raise _OutOfTime
+
+    signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
+def _owner_pid(host: str) -> int:
+    named = os.environ.get("CLAUDE_PID", "") if host == "claude-code" else ""
+    return int(named) if named.isdecimal() and system.process_identity(int(named)) else agent_process()
+
+
+class _Event:
+    def __init__(self, host: str, payload: Payload, deadline: float) -> None:
+        self._host, self._payload, self._deadline = host, payload, deadline
+        self._fleet = FleetCalls(
+            Link(describe_runner(host, _owner_pid(host), detached=False), keep_warm=None)
+        )
+
+    def handle(self) -> str:
+        """The text for the model."""
+        payload, fleet = self._payload, self._fleet
+        if payload.moment is Moment.END:
+            for conversation in [payload.conversation, *self._subagents()]:
+                run(fleet.dispose(conversation))
+        elif payload.moment is Moment.STOP or (payload.moment is Moment.SUBAGENT_STOP and payload.subagent):
+            run(fleet.settle(payload.conversation))
+        elif payload.moment is not Moment.SUBAGENT_STOP:
+            try:
+                return self._during_turn()
+            except Fenced:  # the hook of a stop event ran beside us
+                return self._during_turn()
+        return ""
+
+    def _subagents(self) -> list[str]:
+        family = run(self._fleet.link.call_if_running({"op": "owned"})) or []
+        return [each for each in family if each.startswith(f"{self._payload.conversation}:")]
+
+    def _during_turn(self) -> str:
+        payload, chat = self._payload, self._claim()
+        run(chat.begin_turn())
+        if payload.moment is Moment.AFTER_TOOL and payload.edited:
+            return self._describe(self._report(chat, payload.edited, share=1))
+        if payload.edited:
+            run(chat.before_edit(*payload.edited))
+        text = ""
+        # The report of this very edit will bring what is owed, and asking now could use up its baseline.
+        if payload.moment in HOSTS[self._host].speaks_at and not payload.edited:
+            late = self._report(chat, [], share=_CATCH_UP_SHARE)
+            text = self._describe(replace(late, files=[f for f in late.files if f.status != "pending"]))
+        for path in payload.read:
+            run(chat.warm(path))
+        return text and f"On an earlier edit, whose result came late:\n{text}"
+
+    def _claim(self) -> ConversationCalls:
+        """A resumed conversation may still belong to its last process, even in an interrupted turn."""
+        conversation = self._payload.conversation
+        try:
+            return run(self._fleet.claim(conversation, take_over=True))
+        except ConversationBusy:
+            owner = run(self._fleet.owner(conversation))
+            if owner and owner.name == self._host:
+                run(self._fleet.release(conversation, force=True))
+            return run(self._fleet.claim(conversation, take_over=True))
+
+    def _report(self, chat: ConversationCalls, paths: list[str], share: float) -> Report:
+        seconds = max(self._deadline - time.monotonic(), 0) * share
+        wait, timeout = round(seconds * _WAIT_SHARE, 1), round(seconds * _TIMEOUT_SHARE, 1)
+        return run(
+            chat.after_edit(*paths, wait=wait, timeout=timeout, originals=self._payload.originals, owed=True)
+        )
+
+    def _describe(self, report: Report) -> str:
+        files = [news for file in report.files if (news := self._as_news(file))]
+        if len(files) < len(report.files) or not files:  # what is left out explains the incomplete search
+            report = replace(report, elsewhere_complete=report.elsewhere_complete or None)
+        return replace(report, files=files).text(relative_to=self._payload.cwd)
+
+    def _as_news(self, file: FileReport) -> FileReport | None:
+        if file.status == "pending":
+            return replace(file, reason=f"{file.server} needs more time. The result will follow")
+        if not file.server_missing:
+            return file
+        # Kept beside the baselines, so that it expires with them once the conversation has gone quiet.
+        folder = self._fleet.link.home.baselines
+        told = f"{folder}/told-{zlib.crc32(wire.encode({self._payload.conversation: file.reason})):08x}"
+        was_told = os.path.exists(told)
+        os.makedirs(folder, exist_ok=True)
+        with open(told, "wb"):
+            pass
+        return None if was_told else replace(file, reason=f"{file.reason}. You will not be told again")

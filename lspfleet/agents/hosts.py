@@ -1,0 +1,62 @@
+"""How each agent host names its events and tools."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Moment(Enum):
+    PROMPT = auto()
+    BEFORE_TOOL = auto()
+    AFTER_TOOL = auto()
+    # Some other sign that the run is going on.
+    ACTIVITY = auto()
+    STOP = auto()
+    SUBAGENT_STOP = auto()
+    END = auto()
+
+
+class Host(NamedTuple):
+    events: dict[str, Moment]
+    edit_tools: tuple[str, ...]
+    read_tools: tuple[str, ...]
+    # The events at which text can reach the model without blocking anything or prolonging the run.
+    speaks_at: tuple[Moment, ...] = (Moment.PROMPT, Moment.AFTER_TOOL)
+    # Its unit of time for a hook's `timeout`.
+    ticks_per_second: int = 1
+
+
+_CODEX_EVENTS = {
+    "UserPromptSubmit": Moment.PROMPT,
+    "PreToolUse": Moment.BEFORE_TOOL,
+    "PostToolUse": Moment.AFTER_TOOL,
+    "Stop": Moment.STOP,
+    "SubagentStop": Moment.SUBAGENT_STOP,
+    "SessionEnd": Moment.END,
+}
+
+HOSTS = {
+    "claude-code": Host(
+        _CODEX_EVENTS
+        | {
+            "StopFailure": Moment.STOP,
+            "PostToolBatch": Moment.ACTIVITY,
+            "PostToolUseFailure": Moment.ACTIVITY,
+        },
+        edit_tools=("Write", "Edit", "MultiEdit"),
+        read_tools=("Read",),
+        speaks_at=(Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.ACTIVITY),
+    ),
+    "codex": Host(_CODEX_EVENTS, edit_tools=("apply_patch",), read_tools=()),
+    "gemini": Host(
+        {
+            "BeforeAgent": Moment.PROMPT,
+            "BeforeTool": Moment.BEFORE_TOOL,
+            "AfterTool": Moment.AFTER_TOOL,
+            "AfterAgent": Moment.STOP,
+            "SessionEnd": Moment.END,
+        },
+        edit_tools=("write_file", "replace"),
+        read_tools=("read_file",),
+        ticks_per_second=1000,
+    ),
+}

@@ -1,0 +1,137 @@
+"""lspfleet doctor."""
+
+import collections
+import itertools
+import os
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from lspfleet.cli.servers import existing_folder
+from lspfleet.client import inspection
+from lspfleet.client.blocking import Fleet, connect
+from lspfleet.config import routing
+from lspfleet.config.folders import source_files
+from lspfleet.config.settings import Config, ConfigFile
+from lspfleet.errors import FleetError
+from lspfleet.home import Home
+from lspfleet.printable import many_lines, one_line, shown_path
+from lspfleet.version import VERSION
+
+_MOST_FILES = 20_000
+_MOST_ROOTS_PER_LANGUAGE = 3
+# A start this soon after the same server ended shows that it was still wanted.
+_SOON = timedelta(minutes=30)
+_REPEATED = 3
+_REMEDIES = {
+    "evicted for the cap": "Raise max_servers, if the memory allows",
+    "evicted for memory": "Raise memory_budget_mib, if the memory allows",
+    "closed when idle": "Raise idle_ttl_minutes",
+    "replaced or released by its conversation": "Set keep_warm = true, or pass keep_warm=True to connect",
+    "killed for its size": "Raise max_server_mib, or exclude generated code in the project's config",
+    "lost in a crash": "See `lspfleet logs`",
+}
+
+Finding = tuple[str, str]
+
+
+def run(arguments: Namespace) -> int:
+    folder, config = existing_folder(arguments.folder), ConfigFile(Home()).config
+    failed = False
+    # The events come first, since our own starts would be among them.
+    for verdict, text in itertools.chain(_settings(config), _cold_starts(), _servers(folder, config)):
+        print(f"{verdict:8}{many_lines(text)}".replace("\n", "\n" + " " * 8), flush=True)
+        failed |= verdict == "problem"
+    return int(failed)
+
+
+def _settings(config: Config) -> Iterator[Finding]:
+    yield from (("problem", problem) for problem in config.problems)
+    yield (
+        "ok",
+        f"the cap is {config.settings.max_servers} ({config.cap_origin}); settings are in {Home().config}",
+    )
+    fleet = inspection.status()
+    if fleet["running"] and fleet["version"] != VERSION:
+        yield (
+            "note",
+            f"the coordinator is version {fleet['version']}, and this is {VERSION}. Run `lspfleet restart`",
+        )
+    for each in fleet["conversations"]:
+        if each["state"] == "failed":
+            yield (
+                "problem",
+                f"the cleanup of {each['conversation']} failed: {each['cause']}. It is being retried",
+            )
+
+
+def _cause(event: inspection.Row) -> str | None:
+    match event["kind"]:
+        case "evicted":
+            return "evicted for the cap" if "max_servers" in event["detail"] else "evicted for memory"
+        case "replaced" | "released" if event["conversation"]:
+            return "replaced or released by its conversation"
+        case kind:
+            return {
+                "reaped": "closed when idle",
+                "killed": "killed for its size",
+                "crashed": "lost in a crash",
+            }.get(kind)
+
+
+def _cold_starts() -> Iterator[Finding]:
+    try:
+        events = inspection.events(10_000)
+    except FleetError as error:
+        yield "note", f"{error}. The next coordinator will rebuild it"
+        return
+    ended: dict[tuple[str, str], tuple[str, datetime]] = {}
+    restarts: dict[str, list[tuple[str, str]]] = collections.defaultdict(list)
+    for event in events:
+        server, at = (event["server"], event["root"]), datetime.fromisoformat(event["at"])
+        if cause := _cause(event):
+            ended[server] = cause, at
+        elif event["kind"] == "spawned" and server in ended:
+            cause, since = ended.pop(server)
+            if at - since < _SOON and datetime.now(UTC) - at < timedelta(days=1):
+                restarts[cause].append(server)
+    for cause, servers in restarts.items():
+        if len(servers) >= _REPEATED:
+            [((name, root), _)] = collections.Counter(servers).most_common(1)
+            worst = one_line(f"{name} in {root}")
+            finding = f"{len(servers)} cold starts in the last day came after a server was {cause}"
+            yield "note", f"{finding}, most for {worst}.\n{_REMEDIES[cause]}"
+
+
+def _servers(folder: str, config: Config) -> Iterator[Finding]:
+    # One file from each folder is enough to find the roots.
+    samples: dict[str, dict[str, str]] = collections.defaultdict(dict)
+    for path in itertools.islice(source_files(folder), _MOST_FILES):
+        if language := routing.language_of(path, config):
+            samples[language].setdefault(os.path.dirname(path), path)
+    if not samples:
+        yield "note", f"{one_line(folder)} has no file of a language in the catalog, so no server was tried"
+    try:
+        with connect("lspfleet-doctor") as fleet:
+            for language, files in samples.items():
+                verdict = "note" if config.settings.languages[language].optional else "problem"
+                groups, refused = fleet.groups(*files.values())
+                for file in refused.files[:1]:
+                    yield verdict, f"{language}: {one_line(shown_path(file.path, folder))}: {file.reason}"
+                for paths in list(groups.values())[:_MOST_ROOTS_PER_LANGUAGE]:
+                    yield _try(fleet, language, paths[0], folder)
+    except FleetError as error:
+        yield "problem", str(error)
+
+
+def _try(fleet: Fleet, language: str, path: str, folder: str) -> Finding:
+    began = time.monotonic()
+    [file] = fleet.conversation(f"doctor:{os.getpid()}").check(path).files
+    name = one_line(shown_path(path, folder))
+    if file.status == "checked":
+        return "ok", f"{language}: {file.server} checked {name} in {time.monotonic() - began:.1f} s"
+    return (
+        "note" if file.status == "unconfirmed" else "problem",
+        f"{language}: {name} is {file.status}: {file.reason}",
+    )

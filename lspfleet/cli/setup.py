@@ -1,0 +1,136 @@
+"""lspfleet setup."""
+
+import contextlib
+import difflib
+import json
+import os
+import re
+import shutil
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomlkit
+
+from lspfleet.agents import registration
+from lspfleet.cli.frontends import MCP_REMEDY, has_mcp
+from lspfleet.cli.servers import this_process
+from lspfleet.config import routing
+from lspfleet.config.settings import ConfigFile
+from lspfleet.errors import BadRequest, Unavailable
+from lspfleet.home import Home
+from lspfleet.printable import many_lines, one_line
+
+_FIRST_CONFIG = """\
+# A model often thinks for over a minute between edits, and a cold start costs seconds.
+idle_ttl_minutes = 10
+"""
+_NEXT_STEPS = {"codex": "Codex runs a hook only once you have trusted it: start Codex and run /hooks."}
+_BOM = "\ufeff"
+
+
+class _Rewrite(NamedTuple):
+    path: Path
+    old: str
+    new: str
+
+
+def run(arguments: Namespace) -> int:
+    command = None if arguments.remove else _own_command(portable=arguments.project)
+    extensions = _served_languages() if arguments.host == "opencode" else {}
+    notes: list[str] = []
+    # Every file is read and understood before the first is written.
+    rewrites = [
+        _plan(entry, notes)
+        for entry in registration.entries(
+            arguments.host, command, project=arguments.project, extensions=extensions
+        )
+    ]
+    if command and not os.path.lexists(config := Home().config):
+        rewrites.append(_Rewrite(Path(config), "", _FIRST_CONFIG))
+        notes.append("There was no lspfleet config, so one keeps idle servers for 10 minutes instead of 1.")
+    if command and arguments.host != "opencode" and not has_mcp():
+        notes.append(f"Note: {MCP_REMEDY}.")
+    if command and arguments.host in _NEXT_STEPS:
+        notes.append(_NEXT_STEPS[arguments.host])
+
+    rewrites = [each for each in rewrites if each.old != each.new]
+    for path, old, new in rewrites:
+        diff = difflib.unified_diff(
+            old.splitlines(), new.splitlines(), str(path), str(path), n=1, lineterm=""
+        )
+        print(many_lines("\n".join(diff)), end="\n\n")
+        if not arguments.dry_run:
+            _write(path, new)
+    done = (
+        "Nothing was written." if arguments.dry_run else "Done. It takes effect when the agent next starts."
+    )
+    print(*map(one_line, notes), done if rewrites else "Nothing to change.", sep="\n")
+    return 0
+
+
+def _own_command(*, portable: bool) -> list[str]:
+    """Other machines share a project's files, so those get the bare name if it finds this install."""
+    script, found = Path(sys.executable).with_name("lspfleet"), shutil.which("lspfleet")
+    if os.path.basename(sys.argv[0]) == "lspfleet":
+        script = Path(sys.argv[0]).absolute()
+    if not script.exists():
+        return [sys.executable, "-P", "-m", "lspfleet"]
+    return ["lspfleet" if portable and found and script.samefile(found) else str(script)]
+
+
+def _served_languages() -> dict[str, list[str]]:
+    config, served = ConfigFile(Home()).config, {}
+    for name in registration.OPENCODE_NAMES.keys() & config.settings.languages.keys():
+        with contextlib.suppress(Unavailable):
+            routing.route(os.getcwd(), name, config, this_process())
+            served[name] = config.settings.languages[name].extensions
+    return served
+
+
+def _plan(entry: registration.Entry, notes: list[str]) -> _Rewrite:
+    try:
+        old = entry.path.read_bytes().decode() if entry.path.exists() else ""
+        text = old.removeprefix(_BOM).replace("\r\n", "\n")
+        is_toml = entry.path.suffix == ".toml"
+        content, before = (tomlkit.parse(text) if is_toml else _parse_json(text) for _ in range(2))
+        notes += filter(None, [entry.apply(content)])
+    except (OSError, ValueError, RecursionError, tomlkit.exceptions.TOMLKitError) as error:
+        raise BadRequest(f"{entry.path} cannot be changed safely: {error}. Nothing was written") from None
+    if content == before:
+        return _Rewrite(entry.path, old, old)
+    indent = found[0] if (found := re.search(r"^[ \t]+(?=\S)", text, re.MULTILINE)) else "  "
+    new = tomlkit.dumps(content) if is_toml else json.dumps(content, indent=indent, ensure_ascii=False) + "\n"
+    new = new.replace("\n", "\r\n") if "\r\n" in old else new
+    return _Rewrite(entry.path, old, _BOM + new if old.startswith(_BOM) else new)
+
+
+def _parse_json(text: str) -> dict[str, Any]:
+    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(table := dict(pairs)) < len(pairs):
+            raise ValueError("a key occurs twice")
+        return table
+
+    content = json.loads(text.strip() or "{}", object_pairs_hook=without_duplicates)
+    if not isinstance(content, dict):
+        raise ValueError("it is not a JSON object")
+    return content
+
+
+def _write(path: Path, text: str) -> None:
+    """Through any symlink, since dotfiles are often linked, and whole or not at all."""
+    path = path.resolve()
+    draft = path.with_name(f"{path.name}.lspfleet-{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        if path.exists():
+            shutil.copymode(path, draft)
+        # Half a surrogate pair goes back as the JSON escape that it came from.
+        draft.write_bytes(text.encode(errors="backslashreplace"))
+        draft.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise Unavailable(f"{path} cannot be written: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""lspfleet stdio: a language server for any LSP client, whose real server may come and go."""

@@ -1,0 +1,49 @@
+"""An agent host, played from its documented payloads."""
+
+import json
+import os
+import subprocess
+
+from support.sandbox import LSPFLEET, write
+
+EVENTS = {
+    "claude-code": ("UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"),
+    "codex": ("UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"),
+    "gemini": ("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent"),
+}
+
+
+class Agent:
+    def __init__(self, host, cwd, *flags, env=None, **common):
+        self.host, self.cwd, self._flags, self._env = host, cwd, flags, env or {}
+        self.prompt, self.before, self.after, self.stop = EVENTS[host]
+        self._common = {"session_id": "session-1", "cwd": str(cwd)} | common
+
+    def raw(self, data):
+        # Hosts run a hook through a shell.
+        command = ["sh", "-c", '"$@"; exit $?', "sh", LSPFLEET, "hook", self.host, *self._flags]
+        done = subprocess.run(command, input=data, capture_output=True, env=os.environ | self._env)
+        assert done.returncode == 0 and b"Traceback" not in done.stderr, done.stderr
+        return done.stdout
+
+    def event(self, name, **fields):
+        """The text that the model gets."""
+        if not (output := self.raw(json.dumps(self._common | {"hook_event_name": name} | fields).encode())):
+            return ""
+        text = json.loads(output)["hookSpecificOutput"]["additionalContext"]
+        assert json.loads(output) == {
+            "hookSpecificOutput": {"hookEventName": name, "additionalContext": text}
+        }
+        return text
+
+    def edit(self, name, content):
+        path = self.cwd / name
+        if self.host == "codex":
+            patch = f"*** Begin Patch\n*** Update File: {name}\n@@\n+...\n*** End Patch"
+            tool = {"tool_name": "apply_patch", "tool_input": {"command": patch}}
+        else:
+            tool_name = "replace" if self.host == "gemini" else "Edit"
+            tool = {"tool_name": tool_name, "tool_input": {"file_path": str(path)}}
+        assert self.event(self.before, **tool) == ""
+        write(path, content)
+        return self.event(self.after, **tool, tool_response={})

@@ -1,0 +1,163 @@
+"""Documented payloads, replayed through the real command."""
+
+import os
+import signal
+
+import pytest
+
+import lspfleet
+from support.agent import EVENTS, Agent
+from support.projects import PYTHON, TYPESCRIPT, real_project
+from support.sandbox import until, write
+
+each_host = pytest.mark.parametrize("host", EVENTS)
+
+
+def conversations():
+    return {each["conversation"]: each for each in lspfleet.status()["conversations"]}
+
+
+@each_host
+@pytest.mark.parametrize("keep_warm", [True, False])
+def test_a_whole_conversation_against_real_servers(box, host, keep_warm):
+    box.configure(keep_warm=keep_warm, idle_ttl_minutes=10)
+    real_project(box, "typescript-language-server")
+    agent = Agent(host, real_project(box, "ty"))
+    assert agent.event(agent.prompt, prompt="mend it") == ""
+    assert agent.edit("library.py", PYTHON.good + "\nfine = 1\n") == ""
+    assert agent.edit("library.ts", TYPESCRIPT.good + TYPESCRIPT.fault) == (
+        "This edit introduced 1 error:\n"
+        "library.ts:4:14: error: Type 'string' is not assignable to type 'number'. [2322]"
+    )
+    heading, error = agent.edit("library.py", PYTHON.changed).split("\n")
+    assert heading == "This edit introduced 1 error (1 in other files):" and error.startswith("main.py:3:")
+    assert agent.edit("library.ts", "\n" + TYPESCRIPT.good + TYPESCRIPT.fault) == ""
+    assert len(box.events("spawned")) == (2 if keep_warm else 4)
+
+    owner = conversations()["session-1"]
+    assert (owner["state"], owner["runner_pid"]) == ("turn", os.getpid())
+    assert agent.event(agent.stop) == ""
+    assert conversations()["session-1"]["state"] == "settled"
+    assert len(box.servers()) == (2 if keep_warm else 0)
+    assert agent.event("SessionEnd") == ""
+    until(lambda: not conversations())
+
+
+@each_host
+def test_bad_payloads_exit_0_say_nothing_and_start_nothing(box, host):
+    agent = Agent(host, box.folder)
+    for data in (
+        b"",
+        b'{"session_id": "s", "hook_ev',
+        b"[]",
+        b"\xff\xfe",
+        b'{"hook_event_name": 5}',
+        b"[" * 10**5,
+    ):
+        assert agent.raw(data) == b""
+    assert agent.event("FromTheFuture") == agent.event(agent.stop) == agent.event("SessionEnd") == ""
+    assert box.cli("hook", "no-such-host", input="{}").returncode == box.cli("hook", input="").returncode == 0
+    assert box.processes() == []
+    assert agent.event(agent.after, tool_name="Edit", tool_input=7, tool_response=[]) == ""
+
+
+def test_a_patch_may_add_change_move_and_delete_files(box):
+    root = box.project(
+        "a", {"old.mock": "ERROR known\nmore\n", "gone.mock": "def x\n", "user.mock": "use x\n"}
+    )
+    headings = "Add File: new.mock", "Update File: old.mock", "Move to: moved.mock", "Delete File: gone.mock"
+    tool = {
+        "tool_name": "apply_patch",
+        "tool_input": {"command": "".join(f"*** {each}\r\n" for each in headings)},
+    }
+    agent = Agent("codex", root)
+    agent.event("PreToolUse", **tool)
+    write(root / "new.mock", "ERROR fresh\n")
+    (root / "old.mock").rename(root / "moved.mock")
+    (root / "gone.mock").unlink()
+    assert agent.event("PostToolUse", **tool).split("\n")[1:] == [
+        "new.mock:1:1: error: fresh",
+        "user.mock:1:1: error: x is not defined",
+    ]
+
+
+def test_the_hosts_copy_of_the_original_stands_in_for_a_missed_baseline(box):
+    file = box.file("a", "ERROR old\nERROR new\n")
+    agent, tool = (
+        Agent("claude-code", file.parent),
+        {"tool_name": "Edit", "tool_input": {"file_path": str(file)}},
+    )
+    assert "old" not in agent.event("PostToolUse", **tool, tool_response={"originalFile": "ERROR old\n"})
+    assert "may be old" in agent.event("PostToolUse", **tool, tool_response={"originalFile": None})
+
+
+def test_a_missing_server_is_mentioned_once(box):
+    box.configure(servers={"mock": {"command": ["no-such-server"]}})
+    agent = Agent("claude-code", box.project("a", {}))
+    assert "no-such-server is not installed" in agent.edit("a.mock", "one\n")
+    assert (
+        agent.edit("a.mock", "two\n") == agent.edit("b.mock", "three\n") == agent.edit("notes.txt", "") == ""
+    )
+
+
+@each_host
+def test_a_late_result_comes_with_the_next_event_and_only_once(box, host):
+    box.mock(start_gate="go")
+    root = box.file("a", "ERROR old\n").parent
+    hurried, agent = Agent(host, root, "--seconds", "6"), Agent(host, root)
+    assert "The result will follow" in hurried.edit("a.mock", "ERROR old\nERROR late\n")
+    box.open_gate("go")
+    text = agent.event(agent.after, tool_name="Bash", tool_input={"command": "ls"})
+    assert "a.mock:2:1: error: late" in text and "old" not in text
+    assert agent.event(agent.prompt) == ""
+
+
+def test_a_frozen_fleet_is_reported_before_the_hosts_deadline(box):
+    file = box.file("a")
+    agent = Agent("claude-code", file.parent, "--seconds", "1")
+    Agent("claude-code", file.parent).event("UserPromptSubmit")
+    os.kill(coordinator := lspfleet.status()["coordinator_pid"], signal.SIGSTOP)
+    text = agent.event("PostToolUse", tool_name="Write", tool_input={"file_path": str(file)})
+    os.kill(coordinator, signal.SIGCONT)
+    assert text == "This edit was not checked: the fleet did not answer in time"
+
+
+def test_a_read_warms_the_server_and_a_tool_event_reopens_a_stopped_run(box):
+    file = box.file("a")
+    agent = Agent("gemini", file.parent)
+    agent.event("BeforeAgent")
+    agent.event("AfterAgent")
+    assert agent.event("AfterTool", tool_name="read_file", tool_input={"file_path": "a.mock"}) == ""
+    assert conversations()["session-1"]["state"] == "turn"
+    until(lambda: [server["state"] for server in box.servers()] == ["ready"])
+
+
+def test_a_subagent_has_its_own_conversation_which_ends_with_the_session(box):
+    root = box.project("a", {})
+    main, helper = Agent("claude-code", root), Agent("claude-code", root, agent_id="helper")
+    assert main.edit("a.mock", "fine\n") == helper.edit("b.mock", "fine\n") == ""
+    helper.event("SubagentStop")
+    states = {name: each["state"] for name, each in conversations().items()}
+    assert (states, len(box.servers())) == ({"session-1": "turn", "session-1:helper": "settled"}, 1)
+    main.event("SessionEnd")
+    until(lambda: not conversations())
+
+
+def test_the_agents_death_frees_its_slot_and_a_resumed_conversation_gets_back_in(box):
+    box.configure(keep_warm=False)
+    root = box.project("a", {})
+    first, second = box.spawn("sleep", "300"), box.spawn("sleep", "300")
+    for process in (first, second):  # the first is still alive, and in a turn that was interrupted
+        assert "error" in Agent("claude-code", root, env={"CLAUDE_PID": str(process.pid)}).edit(
+            f"{process.pid}.mock", "ERROR x\n"
+        )
+        assert conversations()["session-1"]["runner_pid"] == process.pid
+    second.kill()
+    until(lambda: not conversations() and not box.servers())
+
+
+def test_the_file_decides_the_worktree_and_not_the_agents_folder(box):
+    one, two = box.project("one", {"a.mock": "use x\n"}), box.project("two", {"a.mock": "def x\n"})
+    write(two / "user.mock", "use x\n")
+    text = Agent("claude-code", one).edit(two / "a.mock", "gone\n")
+    assert text.split("\n")[1:] == [f"{two}/user.mock:1:1: error: x is not defined"]

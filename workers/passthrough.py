@@ -1,0 +1,66 @@
+"""A server whose client is another program. We only add the catalog's defaults to what that program says."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from lspfleet import wire
+from lspfleet.config.routing import Launch
+from lspfleet.config.settings import merge
+from lspfleet.errors import Unsupported
+from lspfleet.workers.rpc import Rpc
+from lspfleet.workers.session import section
+
+
+class Passthrough:
+    def __init__(self, rpc: Rpc, launch: Launch, send: Callable[[wire.Message], None]) -> None:
+        self._rpc, self._entry, self._send = rpc, launch.server, send
+        self._initialize: asyncio.Future[wire.Message] = asyncio.get_running_loop().create_future()
+        # The sections that each of the server's open workspace/configuration requests asks for.
+        self._sections: dict[int | str, list[str | None]] = {}
+        rpc.receive = rpc.receive_stray = self._from_server
+        send({"event": "lsp"})
+
+    async def initialize_params(self) -> wire.Message:
+        params = dict((await self._initialize).get("params") or {})
+        if defaults := self._entry.initialization_options:
+            params["initializationOptions"] = _over(defaults, params.get("initializationOptions"))
+        return params
+
+    def initialized(self, result: wire.Message) -> None:
+        self._from_server({"id": self._initialize.result()["id"], "result": result})
+
+    async def serve(self, request: wire.Message) -> wire.Message:
+        raise Unsupported("this server belongs to an outside client")
+
+    def from_client(self, message: wire.Message) -> None:
+        settings = self._entry.settings
+        match message:
+            case {"method": "initialize"} if not self._initialize.done():
+                self._initialize.set_result(message)
+                return
+            case {"method": "workspace/didChangeConfiguration", "params": dict(params)} if settings:
+                params["settings"] = params.get("settings") and _over(settings, params["settings"])
+            case {"id": int() | str() as number} if "method" not in message and number in self._sections:
+                names, given = self._sections.pop(number), message.get("result")
+                values = (
+                    given if isinstance(given, list) and len(given) == len(names) else [None] * len(names)
+                )
+                result = [
+                    _over(section(settings, name), value) for name, value in zip(names, values, strict=True)
+                ]
+                message = {"id": number, "result": result}
+        self._rpc.send(message)
+        if message.get("method") == "initialized" and settings:  # for the servers that never ask
+            self._rpc.notify("workspace/didChangeConfiguration", {"settings": settings})
+
+    def _from_server(self, message: wire.Message) -> None:
+        if message.get("method") == "workspace/configuration" and self._entry.settings:
+            self._sections[message["id"]] = [item.get("section") for item in message["params"]["items"]]
+        self._send({"event": "lsp", "message": message})
+
+
+def _over(default: Any, given: Any) -> Any:
+    if isinstance(default, dict) and isinstance(given, dict):
+        return merge(default, given)
+    return default if default is not None and given in (None, []) else given  # Lua writes {} as []
