@@ -31,7 +31,7 @@ def httpx(root: Path) -> Path:
 
 
 def zod(root: Path) -> Path:
-    """zod's source in `root`/src, without the tests and benchmarks, which need packages that it does not ship."""
+    """zod's source in `root`/src. Its tests and benchmarks are left out, since they need other packages."""
     source = _FETCHED / "zod/node_modules/zod/src"
     shutil.copytree(source, root / "src", ignore=shutil.ignore_patterns("tests", "benchmarks"))
     (root / "package.json").write_text('{"name": "zod", "type": "module"}\n')

@@ -1,0 +1,91 @@
+"""What a checker's own command line says of a project. Verdicts are kept in .cache, since they are slow."""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from measure.accuracy.mutations import Tree, text_of
+from support.sandbox import REPOSITORY, SERVERS
+
+_KEPT = REPOSITORY / ".cache" / "verdicts"
+_CONFIGS = ("pyproject.toml", "tsconfig.json", "package.json")
+
+
+class Error(NamedTuple):
+    # Relative to the root.
+    path: str
+    line: int
+    column: int
+    code: str
+    message: str
+
+
+class Checker(NamedTuple):
+    command: tuple[str, ...]
+    parse: Callable[[str, Path], list[Error]]
+
+
+def _parse_lines(pattern: str, output: str, root: Path) -> list[Error]:
+    return [
+        Error(path, int(line), int(column), code, message.replace(str(root), ""))
+        for path, line, column, code, message in re.findall(pattern, output, re.MULTILINE)
+    ]
+
+
+def _parse_pyright(output: str, root: Path) -> list[Error]:
+    return [
+        Error(
+            os.path.relpath(each["file"], root),
+            each["range"]["start"]["line"] + 1,
+            each["range"]["start"]["character"] + 1,
+            each.get("rule", ""),
+            each["message"],
+        )
+        for each in json.loads(output)["generalDiagnostics"]
+        if each["severity"] == "error"
+    ]
+
+
+_parse_ty = functools.partial(_parse_lines, r"^(\S+):(\d+):(\d+): error\[([\w-]+)\] (.*)")
+_parse_tsc = functools.partial(_parse_lines, r"^(\S+)\((\d+),(\d+)\): error TS(\d+): (.*(?:\n .*)*)")
+_NODE, _TYPESCRIPT_7 = (f"{SERVERS}/{name}/node_modules/.bin" for name in ("node", "typescript7"))
+
+# By the name of the server that has the same checker inside.
+CHECKERS = {
+    "ty": Checker((str(Path(sys.executable).with_name("ty")), "check", "--output-format=concise"), _parse_ty),
+    "pyright": Checker(
+        (f"{_NODE}/pyright", "--outputjson", "--pythonpath", ".venv/bin/python"), _parse_pyright
+    ),
+    "typescript-language-server": Checker((f"{_NODE}/tsc", "--pretty", "false"), _parse_tsc),
+    "tsc": Checker((f"{_TYPESCRIPT_7}/tsc", "--pretty", "false"), _parse_tsc),
+}
+
+
+def verdict(checker: Checker, root: Path, tree: Tree) -> list[Error]:
+    """All errors in `root`, which must hold `tree`."""
+    texts = {path: text_of(lines) for path, lines in tree.items()}
+    texts |= {name: (root / name).read_text() for name in _CONFIGS if (root / name).exists()}
+    key = json.dumps([_version(checker.command[0]), checker.command[1:], texts], sort_keys=True)
+    kept = _KEPT / hashlib.sha256(key.encode()).hexdigest()
+    if not kept.exists():
+        done = subprocess.run(checker.command, cwd=root, capture_output=True, text=True)
+        errors = checker.parse(done.stdout, root)
+        if done.returncode not in (0, 1, 2) or bool(done.returncode) != bool(errors):
+            raise RuntimeError(f"{checker.command[0]} exited with {done.returncode}: {done.stderr}")
+        _KEPT.mkdir(parents=True, exist_ok=True)
+        draft = kept.with_suffix(f".{os.getpid()}")
+        draft.write_text(json.dumps(errors))
+        draft.replace(kept)
+    return [Error(*fields) for fields in json.loads(kept.read_text())]
+
+
+@functools.cache
+def _version(program: str) -> str:
+    return subprocess.run([program, "--version"], capture_output=True, text=True, check=True).stdout

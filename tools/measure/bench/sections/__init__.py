@@ -1,0 +1,1 @@
+"""Each section has a function `measure`, which takes a Run and yields tables."""

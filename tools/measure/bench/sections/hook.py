@@ -1,0 +1,55 @@
+"""What an agent waits for a hook process, beyond the start of Python."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from measure.bench.run import Run
+from measure.samples import timed
+from measure.scratch import faulty_file, scratch_fleet
+from measure.tables import at_most_more, targets
+from support.sandbox import LSPFLEET, write
+
+
+def measure(run: Run) -> Iterator[str]:
+    rounds = run.size(100, quick=5)
+    with scratch_fleet() as box:
+        # This process stands in for the agent.
+        os.environ["CLAUDE_PID"] = str(os.getpid())
+        file = faulty_file(box, "root")
+        _, *warm = [_edit(run, file, f"fault-{number}") for number in range(rounds + 1)]
+    before, bare, after = zip(*warm, strict=True)
+    yield f"`lspfleet hook claude-code` around {rounds} edits that each add an error, on a warm instant mock."
+    yield targets(
+        at_most_more("before the edit, over `python -c pass`", before, bare, 40),
+        at_most_more("after the edit, over `python -c pass`", after, bare, 40),
+    )
+
+
+def _edit(run: Run, file: Path, fault: str) -> tuple[float, float, float]:
+    """The seconds of the hook before it, of an empty Python, and of the hook after it."""
+    before, _ = _hook("PreToolUse", file)
+    write(file, f"ERROR {fault}\n")
+    bare, _ = _process([sys.executable, "-c", "pass"], "")
+    after, told = _hook("PostToolUse", file)
+    run.judge(fault in told and "introduced 1 error" in told)
+    return before, bare, after
+
+
+def _hook(event: str, file: Path) -> tuple[float, str]:
+    message = {
+        "session_id": "bench",
+        "cwd": str(file.parent),
+        "hook_event_name": event,
+        "tool_name": "Edit",
+        "tool_input": {"file_path": str(file)},
+    }
+    return _process([LSPFLEET, "hook", "claude-code"], json.dumps(message))
+
+
+def _process(command: list[str], given: str) -> tuple[float, str]:
+    seconds, ended = timed(subprocess.run, command, input=given, capture_output=True, text=True, check=True)
+    return seconds, ended.stdout
