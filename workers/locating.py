@@ -26,13 +26,26 @@ class Places:
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self._lines: dict[str, Lines] = {}
+        self._not_plain: set[str] = set()
 
     def lines(self, path: str) -> Lines:
         if path not in self._lines:
             self._lines[path] = Lines("")
             with contextlib.suppress(Unavailable):
-                self._lines[path] = Lines(self._documents.decode(path, sources.read_bytes(path)))
+                text = self._documents.decode(path, data := sources.read_bytes(path))
+                self._lines[path] = Lines(text)
+                if text.encode(errors="replace") != data:
+                    self._not_plain.add(path)
         return self._lines[path]
+
+    def may_be_misread(self, answer: Any) -> list[str]:
+        """The files in an answer that have a byte order mark or another encoding, and are not open.
+
+        Servers differ in how they read those from the disk, and so in what their columns count.
+        """
+        paths = set(map(to_path, _uris(answer)))
+        closed = (path for path in paths if self._documents.language(path) and not self._documents.get(path))
+        return [path for path in closed if self.lines(path) and path in self._not_plain]
 
     def at(self, uri: str, span: wire.Message | None) -> wire.Message:
         lines = self.lines(path := to_path(uri))
@@ -64,6 +77,14 @@ class Places:
                 if (line, column) >= (place["line"], place["column"]):
                     return place | {"line": line, "column": column, "text": lines.line(line)[:_LONGEST_LINE]}
         return place
+
+
+def _uris(answer: Any) -> Iterator[str]:
+    if isinstance(answer, dict | list):
+        for part in (*answer, *answer.values()) if isinstance(answer, dict) else answer:
+            yield from _uris(part)
+    elif isinstance(answer, str) and answer.startswith("file:"):
+        yield answer
 
 
 def columns_of(name: str, line: str) -> list[int]:

@@ -89,7 +89,13 @@ class Navigation:
         return self._session.options(method, provider) is not None
 
     async def _ask(self, method: str, params: wire.Message) -> Any:
-        return await self._session.rpc.request(method, params)
+        answer = await self._session.rpc.request(method, params)
+        if not (doubtful := self._places.may_be_misread(answer)):
+            return answer
+        with contextlib.ExitStack() as opened:
+            for path in doubtful:
+                opened.enter_context(self._analyst.documents.using(path, briefly=True))
+            return await self._session.rpc.request(method, params)
 
     async def _until_indexed(self, *, everywhere: bool) -> bool:
         """Give the server half of the time to finish reading its project. Returns whether it has."""
@@ -98,11 +104,12 @@ class Navigation:
             return True
         with contextlib.suppress(TimeoutError, Unavailable):
             async with asyncio.timeout(self._limit.remaining() / 2):
-                # Some servers only begin to index, and say so, when they have analysed a file.
-                if everywhere and server.indexed == "after-analysis":
+                # Only an analysis makes such a server begin to index, or read a changed header again.
+                if server.indexed == "after-analysis":
                     await self._analyst.current(self._document.path)
                 await self._session.until(lambda: self._session.is_indexed)
-        return self._session.is_indexed and not (everywhere and server.indexed == "unknown")
+                return not (everywhere and server.indexed == "unknown")
+        return False
 
     async def _position(self) -> wire.Message:
         given = self._given

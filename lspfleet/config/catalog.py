@@ -113,8 +113,6 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     node_package: NodePackage | None = None
     # It runs the project's build scripts or the like, so `project_servers = false` rules it out.
     runs_project_code: bool = False
-    # Arguments with which it exits 0 at once, for a program that may be only a stand-in for the real one.
-    probe: list[str] = []
     install: str = ""
     # It comes with lspfleet.
     bundled: bool = False

@@ -49,9 +49,6 @@ class Replay:
         lines = Lines(text, self.encoding)
         return text[: lines.offset(span["start"])] + new + text[lines.offset(span["end"]) :]
 
-    def version_of(self, uri: str) -> object:
-        return self._documents.get(uri, {}).get("version")
-
     def notifications(self) -> list[wire.Message]:
         """What follows initialize."""
         opened = [

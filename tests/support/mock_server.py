@@ -46,7 +46,7 @@ OPTIONS = {
     "asks": [],
     # Methods whose first request gets no answer.
     "drops": [],
-    # Fixed results by method. "{root}" in them stands for the root's URI.
+    # Fixed results by method.
     "results": {},
     "capabilities": {},
     # Record every message, not only the start.
@@ -183,8 +183,7 @@ def answer(number, method, params):
     if method in OPTIONS["drops"]:
         OPTIONS["drops"].remove(method)
     elif method in OPTIONS["results"]:
-        result = json.dumps(OPTIONS["results"][method]).replace("{root}", "file://" + quote(root))
-        send(id=number, result=json.loads(result))
+        send(id=number, result=OPTIONS["results"][method])
     elif method == "initialize":
         initialize(number)
     elif method == "shutdown":

@@ -1,0 +1,125 @@
+"""Whatever changed on disk before a request reaches the server before it."""
+
+import os
+import random
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+from lspfleet.workers.documents import MOST_OPEN
+from support.sandbox import messages, until, write
+
+both_ways = pytest.mark.parametrize("watch", ["auto", "scan"])
+
+
+def told(box):
+    """The names in the file events that the server has had."""
+    records = box.records("workspace/didChangeWatchedFiles")
+    return {Path(each["uri"]).name for record in records for each in record["message"]["params"]["changes"]}
+
+
+@both_ways
+def test_the_server_follows_random_changes_to_the_tree(box, watch):
+    box.configure(watch=watch)
+    names, chance = [f"n{number}" for number in range(6)], random.Random(1)
+    user = box.file("a", "".join(f"use {name}\n" for name in names))
+    chat, top = box.chat(), user.parent / "src"
+
+    def place():
+        return top.joinpath(*chance.choices("xy", k=chance.randrange(3)))
+
+    for step in range(150):
+        files = sorted(top.rglob("*.mock"))
+        match chance.choice(["create", "create", "rewrite", "replace", "delete", "move", "prune", "open"]):
+            case "rewrite" if files:  # in place, and to the same size
+                write(chance.choice(files), f"def {chance.choice(names)}\n")
+            case "replace" if files:
+                write(top / "draft", f"def {chance.choice(names)}\n").replace(chance.choice(files))
+            case "delete" if files:
+                chance.choice(files).unlink()
+            case "move" if (folder := place()).is_dir() and folder != top:
+                folder.rename(top / f"moved{step}")
+            case "prune":
+                shutil.rmtree(place(), ignore_errors=True)
+            case "open" if files:
+                assert chat.check(chance.choice(files)).clean
+            case _:
+                write(place() / f"{step}.mock", f"def {chance.choice(names)}\n")
+        if chance.random() < 0.6:
+            defined = {file.read_text().split()[1] for file in top.rglob("*.mock")}
+            assert messages(chat.check(user)) == [f"{n} is not defined" for n in names if n not in defined]
+    assert len(box.records("start")) == 1
+
+
+@both_ways
+def test_a_rewrite_that_keeps_its_size_and_time_is_noticed(box, watch):
+    box.configure(watch=watch)
+    chat, user, library = box.chat(), box.file("a", "use x\n"), box.file("a", "def x\n", "library.mock")
+    assert chat.check(user).clean
+    before = library.stat()
+    write(library, "def y\n")
+    os.utime(library, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not chat.check(user).clean
+
+
+@both_ways
+def test_a_linked_file_follows_its_target_outside_the_root(box, watch):
+    box.configure(watch=watch)
+    chat, user, target = box.chat(), box.file("a", "use x\n"), write(box.folder / "outside", "def x\n")
+    user.with_name("library.mock").symlink_to(target)
+    assert chat.check(user).clean
+    write(target, "def other\n")
+    assert not chat.check(user).clean
+
+
+@both_ways
+def test_ignored_and_dependency_folders_are_skipped_until_they_are_not(box, watch):
+    box.configure(watch=watch)
+    root = box.project("a", {".gitignore": "build/\n", "a.mock": "", "env/pyvenv.cfg": ""})
+    chat = box.chat()
+    chat.check(root / "a.mock")
+    for folder in ("build", "node_modules/package", "env", "src"):
+        write(root / folder / f"in-{Path(folder).parts[0]}.mock", "")
+    chat.check(root / "a.mock")
+    assert {name for name in told(box) if name.startswith("in-")} == {"in-src.mock"}
+    write(root / ".gitignore", "")
+    chat.check(root / "a.mock")
+    assert "in-build.mock" in told(box)
+
+
+def test_changes_beyond_the_kernels_queue_are_found_by_a_rescan(box):
+    chat, user = box.chat(), box.file("a", "use x\n")
+    assert not chat.check(user).clean
+    queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    noisy = [write(user.with_name(name), "") for name in ("one", "two")]
+    for number in range(queue + 1):
+        os.chmod(noisy[number % 2], 0o600)  # equal events in a row would be merged
+    write(user.with_name("library.mock"), "def x\n")
+    assert chat.check(user).clean
+
+
+def test_open_documents_and_descriptors_are_bounded(box):
+    chat, first = box.chat(), box.file("a")
+    chat.check(first)
+    worker = psutil.Process(box.servers()[0]["worker_pid"])
+    descriptors = worker.num_fds()
+    root = box.project("a", {f"{number}/a.mock": f"ERROR {number}\n" for number in range(3 * MOST_OPEN)})
+    assert len(chat.check(root).diagnostics) == 3 * MOST_OPEN
+    until(
+        lambda: (
+            len(box.records("textDocument/didOpen")) - len(box.records("textDocument/didClose")) <= MOST_OPEN
+        )
+    )
+    assert worker.num_fds() == descriptors
+
+
+def test_a_config_that_the_server_would_not_reload_replaces_it(box):
+    box.configure(servers={"mock": {"restart_on": ["mock*.cfg"]}})
+    chat, file = box.chat(), box.file("a")
+    chat.check(file)
+    write(file.with_name("mock.base.cfg"), "")
+    assert chat.check(file).clean
+    assert [start["siblings"] for start in box.records("start")] == [0, 0]
+    assert "mock.base.cfg changed" in box.events("replaced")[0]["detail"]

@@ -1,0 +1,108 @@
+"""Which root and which server a file gets."""
+
+import subprocess
+
+import pytest
+
+from support.sandbox import MOCK, messages, write
+
+
+def roots_of(box, *files):
+    return {file.root for file in box.chat().check(*files).files}
+
+
+@pytest.fixture
+def mocked(box):
+    """The built-in languages, all served by the mock."""
+    box.configure(languages={name: {"servers": ["mock"]} for name in ("python", "typescript", "go", "rust")})
+    return box
+
+
+@pytest.mark.parametrize(
+    ("top", "text", "member", "source"),
+    [
+        ("Cargo.toml", '[workspace]\nmembers = ["*"]\n', "Cargo.toml", "src/lib.rs"),
+        ("package.json", '{"workspaces": ["*"]}', "package.json", "index.ts"),
+        ("pnpm-workspace.yaml", "", "tsconfig.json", "index.ts"),
+        ("go.work", "go 1.22\n", "go.mod", "main.go"),
+        ("pyproject.toml", "\ufeff[tool.uv.workspace]\r\n", "pyproject.toml", "app.py"),
+    ],
+)
+def test_the_members_of_a_workspace_share_one_server(mocked, top, text, member, source):
+    root = mocked.project("repo", {f"{name}/{file}": "" for name in "abc" for file in (member, source)})
+    sources = [root / name / source for name in "abc"]
+    assert roots_of(mocked, *sources) == {str(root / name) for name in "abc"}
+    write(root / top, text)
+    assert roots_of(mocked, *sources) == {str(root)}
+    assert len(mocked.servers()) == 1
+
+
+def test_without_a_marker_the_root_is_the_work_tree_or_else_the_folder(mocked):
+    file = write(mocked.folder / "repo/src/app.py", "")
+    assert roots_of(mocked, file) == {str(file.parent)}
+    (mocked.folder / "repo/.git").mkdir()
+    write(mocked.folder / "pyproject.toml", "")  # above the work tree, so another project's
+    assert roots_of(mocked, file) == {str(mocked.folder / "repo")}
+
+
+def test_a_worktree_inside_its_repository_is_a_root_of_its_own(box):
+    main = box.project("repo", {"library.mock": "def x\n", "user.mock": "use x\n"})
+    git = ["git", "-C", main, "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "."], ["worktree", "add", "-q", "side"]):
+        subprocess.run([*git, *command], check=True)
+    write(main / "side/user.mock", "ERROR in the worktree\n")
+    assert box.chat("main").check(main).clean
+    [file] = box.chat("side").check(main / "side/user.mock").files
+    assert (file.root, messages(file)) == (str(main / "side"), ["in the worktree"])
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, "pyright"),
+        ({"ty.toml": ""}, "ty"),
+        ({"pyproject.toml": "[tool.ty.rules]\n"}, "ty"),
+        ({"ty.toml": "", "pyrightconfig.json": "{}"}, "pyright"),
+    ],
+)
+def test_the_server_that_a_project_configures_is_preferred(box, files, expected):
+    root = box.project("a", {"app.py": "", **files})
+    assert box.chat().check(root / "app.py").files[0].server == expected
+
+
+def test_python_works_with_nothing_else_installed(box):
+    report = box.chat(env={"PATH": "/nowhere"}).check(box.file("a", "x: int = 'a'\n", "app.py"))
+    assert (report.files[0].server, len(report.diagnostics)) == ("ty", 1)
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_projects_own_install_is_preferred_unless_that_is_turned_off(box, allowed):
+    python, *arguments = box.mock_command()
+    box.configure(project_servers=allowed, servers={"mock": {"command": ["mock-ls", *arguments[3:]]}})
+    for folder, origin in (("bin", "host"), ("a/node_modules/.bin", "project")):
+        script = f'#!/bin/sh\nMOCK_FROM={origin} exec "{python}" "{MOCK}" "$@"\n'
+        write(box.folder / folder / "mock-ls", script).chmod(0o755)
+    assert box.chat(env={"PATH": str(box.folder / "bin")}).check(box.file("a")).clean
+    assert box.records("start")[0]["env"] == {"MOCK_FROM": "project" if allowed else "host"}
+
+
+def test_nothing_in_a_repository_can_name_a_command(box):
+    trap = f'[servers.mock]\ncommand = ["touch", "{box.folder}/ran"]\n'
+    names = (
+        "config.toml",
+        "lspfleet.toml",
+        ".lspfleet.toml",
+        ".config/lspfleet/config.toml",
+        "pyproject.toml",
+    )
+    root = box.project("a", {"a.mock": "", **dict.fromkeys(names, trap)})
+    assert box.cli("check", "a.mock", cwd=root).returncode == 0
+    assert not (box.folder / "ran").exists()
+
+
+def test_runners_share_a_server_unless_a_variable_of_its_key_differs(box):
+    box.configure(servers={"mock": {"key_env": ["MOCK_MODE"]}})
+    environments = [{"PATH": "/a", "MOCK_OTHER": "1"}, {"PATH": "/b"}, {"MOCK_MODE": "strict"}]
+    for number, env in enumerate(environments):
+        assert box.chat(f"chat{number}", env=env).check(box.file("a")).clean
+    assert sorted(server["slots"] for server in box.servers()) == [1, 2]
