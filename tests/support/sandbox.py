@@ -34,12 +34,12 @@ def search_path():
     return os.pathsep.join([*map(str, folders), os.environ["PATH"]])
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=30, every=0.01):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        time.sleep(0.01)
+        time.sleep(every)
     return value
 
 
@@ -48,6 +48,16 @@ def is_alive(pid):
         return processes.is_alive(psutil.Process(pid))
     except psutil.NoSuchProcess:
         return False
+
+
+def running(program, among):
+    """The processes with that file name in their command line."""
+    found = []
+    for process in among:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if any(Path(word).name == program for word in process.cmdline()):
+                found.append(process)
+    return found
 
 
 def write(path, content):

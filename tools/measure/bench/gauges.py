@@ -10,7 +10,7 @@ import psutil
 
 import lspfleet
 from lspfleet import processes
-from support.sandbox import MOCK
+from support.sandbox import MOCK, running
 
 Processes = Iterable[psutil.Process]
 
@@ -24,16 +24,6 @@ def own_processes() -> list[psutil.Process]:
     tree = [coordinator, *processes.descendants(coordinator)]
     mocks = running(Path(MOCK).name, tree)
     return [each for each in tree if each not in mocks]
-
-
-def running(program: str, among: Processes) -> list[psutil.Process]:
-    """Those with that file name in their command line."""
-    found = []
-    for process in among:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if any(Path(word).name == program for word in process.cmdline()):
-                found.append(process)
-    return found
 
 
 def pss_mib(of: Processes) -> float:

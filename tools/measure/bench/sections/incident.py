@@ -13,7 +13,7 @@ from measure.bench.run import Run
 from measure.bench.workload import HTTPX, Script, Subject, check_out, prepare
 from measure.scratch import scratch_fleet
 from measure.tables import table
-from support.sandbox import Sandbox
+from support.sandbox import Sandbox, running
 
 _CAP = 3
 # With its default of 5 s it gives up on servers that start on a busy host, and then answers nothing.
@@ -78,9 +78,9 @@ def _play(
         servers, memory, seen = 0, 0.0, set()
         while concurrent.futures.wait(agents, _SAMPLE_SECONDS).not_done:
             everything = box.processes()
-            running = gauges.running("pyright-langserver", everything)
-            servers, memory = max(servers, len(running)), max(memory, gauges.pss_mib(everything))
-            seen.update(running)
+            live = running("pyright-langserver", everything)
+            servers, memory = max(servers, len(live)), max(memory, gauges.pss_mib(everything))
+            seen.update(live)
         seconds = time.perf_counter() - began
 
         for agent in agents:

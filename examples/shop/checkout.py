@@ -1,0 +1,3 @@
+from pricing import total
+
+due = total([1200, 350])
