@@ -8,6 +8,8 @@ import contextlib
 import logging
 import logging.handlers
 import os
+import resource
+import signal
 import socket
 import sys
 import tempfile
@@ -22,10 +24,12 @@ from lspfleet.home import Home
 
 # Long enough for the last coordinator to finish stopping.
 _ELECTION_SECONDS = 15
+# Some programs close every possible descriptor when they start.
+_MOST_DESCRIPTORS = 65_536
 
 
 def main(detached: bool) -> int:
-    os.umask(0o077)
+    _shed_inheritance()
     home = Home()
     home.prepare()
     lock = FileLock(home.lock, fallback_to_soft=False, thread_local=False)
@@ -64,6 +68,17 @@ def main(detached: bool) -> int:
             os.dup2(runner_pipe, 2)
         raise
     return 0
+
+
+def _shed_inheritance() -> None:
+    """We serve every runner, so what restricted the one that started us should not restrict their servers."""
+    os.umask(0o077)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for limit in (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_NOFILE):
+        hard = resource.getrlimit(limit)[1]
+        soft = min(hard, _MOST_DESCRIPTORS) if limit == resource.RLIMIT_NOFILE else hard
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(limit, (soft, hard))
 
 
 def _win(lock: FileLock, home: Home) -> bool:

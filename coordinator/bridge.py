@@ -66,9 +66,10 @@ class Bridge:
             raise ServerEnded(self._worker.ending)
         except ServerEnded as ended:
             unsent = {each.lease for each in self._waiting}
-            return ended.ending._asdict() | {
-                "caught": [number for number in self._held if number not in unsent]
-            }
+            ending = ended.ending
+            if ending.kind == "failure" and len(launches) > 1:
+                ending = ending._replace(kind="crash")  # a retry gets the language's next server
+            return ending._asdict() | {"caught": [number for number in self._held if number not in unsent]}
         finally:
             self._ended.set()
             for number in list(self._held):

@@ -1,8 +1,10 @@
 """The operations that claim, hand over and tear down conversations."""
 
+import asyncio
 import contextlib
 
 from lspfleet import wire
+from lspfleet.baselines import Baselines
 from lspfleet.coordinator import runners
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.messages import ById, Hello, Leave, Work
@@ -74,6 +76,11 @@ class Conversations:
 
     async def settle(self, hello: Hello, request: ById) -> None:
         began = self._tear_down(hello.runner, request.conversation, request.handle, "settle")
+        if began and request.heir:
+            own, heirs = (
+                Baselines(self._core.home.baselines, each) for each in (request.conversation, request.heir)
+            )
+            await asyncio.to_thread(own.hand_on, heirs)
         if began and (failure := await self._core.until_clean(request.conversation)):
             raise cleanup_failed(request.conversation, failure)
 

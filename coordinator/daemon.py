@@ -52,6 +52,7 @@ class Daemon:
         # Listening comes first: a runner that cannot connect may then be sure that its note will be read.
         listener = self._listen()
         await self._service.read_notes()
+        core.scheduler.sweep()  # claims lapse while no coordinator runs, too
         server = await loop.create_unix_server(lambda: Connection(self._service), sock=listener, backlog=1024)
         on_ready()
         log.info("lspfleet %s is serving as pid %d", VERSION, os.getpid())
@@ -110,7 +111,8 @@ class Daemon:
                 core.runners.keep_only(scheduler.ownership.runners())
             if sweep or core.active or core.busy:
                 core.active = False
-                await core.supervisor.measure()
+                with contextlib.suppress(OSError):  # out of descriptors
+                    await core.supervisor.measure()
             if now - tidied >= _TIDY_SECONDS:
                 tidied = now
                 scheduler.forget_old()

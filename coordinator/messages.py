@@ -46,6 +46,8 @@ class ById(Struct):
     force: bool = False
     # From a handle's own call, which does nothing once the handle is stale.
     handle: Handle | None = None
+    # For settle: the conversation that is to get the reports which came back pending.
+    heir: str | None = None
 
     def __post_init__(self) -> None:
         _check_name("a conversation's id", self.conversation)
@@ -74,7 +76,12 @@ class Work(Paths):
         _check_name("a conversation's id", self.handle.conversation)
 
 
-class AfterEdit(Work):
+class Edit(Work):
+    # Other edits of these files may be running beside this one, as an agent's parallel tool calls do.
+    may_overlap: bool = False
+
+
+class AfterEdit(Edit):
     elsewhere: bool = True
     # Also report the earlier edits that came back pending.
     owed: bool = False

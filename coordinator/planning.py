@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lspfleet import sources, wire
+from lspfleet.baselines import Baselines
 from lspfleet.config import routing
 from lspfleet.config.routing import Caller, Launch
 from lspfleet.config.settings import Config
+from lspfleet.coordinator.messages import AfterEdit
 from lspfleet.errors import BadRequest, Unavailable
 
 MAX_FILES = 50_000
@@ -25,6 +27,15 @@ class Plan(NamedTuple):
     groups: list[Group]
     # By real path, the outcome for the files that need no server.
     decided: dict[str, wire.Message]
+
+
+class EditPlan(NamedTuple):
+    plan: Plan
+    # All by real path: the file of each baseline, and the earlier edits that came back pending.
+    baselines: dict[str, str]
+    late: set[str]
+    overdue: list[str]
+    changes_config: bool
 
 
 def outcome(status: str, reason: str, server: str | None = None) -> wire.Message:
@@ -71,6 +82,22 @@ def plan(
             groups.setdefault(tuple(each.key for each in launches), Group(launches, [])).paths.append(path)
     distinct = [Group(group.launches, list(dict.fromkeys(group.paths))) for group in groups.values()]
     return Plan(real_paths, distinct, decided)
+
+
+def plan_edit(work: AfterEdit, store: Baselines, config: Config, caller: Caller) -> EditPlan:
+    real = [os.path.realpath(path) for path in work.paths]
+    late = [path for path in store.owed() if path not in real] if work.owed else []
+    planned = plan(work.paths + late, config, caller, folders=False, may_be_gone=real + late)
+    served = [path for group in planned.groups for path in group.paths]
+    saved = store.find(served, {os.path.realpath(path): text for path, text in work.originals.items()})
+    if work.may_overlap:
+        store.save_as_reported(served)
+    # The old text would be analysed under the new config, and what that config breaks would pass for old.
+    reconfigured = routing.configured_by(real, config)
+    usable = {
+        path: file for path, file in saved.items() if routing.language_of(path, config) not in reconfigured
+    }
+    return EditPlan(planned, usable, set(late), list(filter(store.is_overdue, late)), bool(reconfigured))
 
 
 def _route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch] | Unavailable:

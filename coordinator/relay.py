@@ -25,6 +25,9 @@ class Relay:
         # The name of the server that was last tried.
         self.server: str | None = None
 
+    def hurry(self, seconds: float) -> None:
+        self._wait, self._timeout = min(self._wait, seconds), min(self._timeout, seconds)
+
     def candidates(self, launches: list[Launch]) -> list[Launch]:
         if self._core.scheduler.settings.share_servers:
             return launches
@@ -62,6 +65,8 @@ class Relay:
         if lease.granted.done() and lease.granted.result().is_ready:
             return lease.granted.result()
         began, phase = time.monotonic(), "is waiting for room in the fleet"
+        if self._core.scheduler.roster.held_key(self._work.handle.conversation) not in (None, launch.key):
+            phase += ", or for its conversation's last server to finish,"
         try:
             async with asyncio.timeout(self._wait):
                 worker = await lease.granted

@@ -2,19 +2,22 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from typing import Any
 
 from lspfleet import wire
-from lspfleet.baselines import Baselines
+from lspfleet.baselines import OVERDUE_SECONDS, Baselines
 from lspfleet.config import routing
 from lspfleet.config.routing import Caller
 from lspfleet.coordinator import planning
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.messages import AfterEdit, Hello, Navigate, Paths, Work
+from lspfleet.coordinator.messages import AfterEdit, Edit, Hello, Navigate, Paths, Work
 from lspfleet.coordinator.planning import Group, Plan, outcome
 from lspfleet.coordinator.relay import Relay
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
+
+_CATCH_UP_SECONDS = 0.5
+_ONLY_PENDING = ", for the pending files only"
 
 
 class Requests:
@@ -54,41 +57,41 @@ class Requests:
         outcomes, _ = await self._ask_groups(hello, work, plan, lambda paths: {"op": "check", "paths": paths})
         return self._report(plan, outcomes)
 
-    async def before_edit(self, hello: Hello, work: Work) -> None:
+    async def before_edit(self, hello: Hello, work: Edit) -> None:
         config = self._scheduler.config
-        paths = map(os.path.realpath, work.paths)
-        await asyncio.to_thread(
-            self._baselines(work).save, (p for p in paths if routing.language_of(p, config))
-        )
+
+        def save() -> None:
+            for folder in filter(os.path.isdir, work.paths):
+                raise BadRequest(f"{folder} is a folder. Name the files that the edit will change")
+            paths = [path for path in map(os.path.realpath, work.paths) if routing.language_of(path, config)]
+            self._baselines(work).save(paths, may_overlap=work.may_overlap)
+
+        await asyncio.to_thread(save)
 
     async def after_edit(self, hello: Hello, work: AfterEdit) -> wire.Message:
-        store = self._baselines(work)
-
-        def prepare() -> tuple[Plan, dict[str, str]]:
-            real = [os.path.realpath(path) for path in work.paths]
-            owed = [path for path in store.owed() if path not in real] if work.owed else []
-            originals = {os.path.realpath(path): text for path, text in work.originals.items()}
-            config, caller = self._scheduler.config, _caller(hello)
-            plan = planning.plan(work.paths + owed, config, caller, folders=False, may_be_gone=real + owed)
-            return plan, store.find([path for group in plan.groups for path in group.paths], originals)
+        store, config = self._baselines(work), self._scheduler.config
+        edit = await asyncio.to_thread(planning.plan_edit, work, store, config, _caller(hello))
 
         def request(paths: list[str]) -> wire.Message:
-            baselines = {path: saved.get(path) for path in paths}
+            baselines = {path: edit.baselines.get(path) for path in paths}
             return {"op": "after_edit", "baselines": baselines, "elsewhere": work.elsewhere}
 
-        plan, saved = await asyncio.to_thread(prepare)
-        outcomes, answers = await self._ask_groups(hello, work, plan, request)
+        outcomes, answers = await self._ask_groups(hello, work, edit.plan, request, late=edit.late)
+        for path in edit.overdue:
+            if outcomes[path]["status"] == "pending":
+                reason = f"its server has not answered for {OVERDUE_SECONDS} s. See `lspfleet status`"
+                outcomes[path] = outcome("unavailable", reason, outcomes[path]["server"])
 
         def having(*statuses: str) -> list[str]:
             return [path for path, each in outcomes.items() if each["status"] in statuses]
 
         reported, failed = having("checked", "unconfirmed", "skipped"), having("unavailable")
         await asyncio.to_thread(store.close, reported=reported, pending=having("pending"), failed=failed)
-        report = self._report(plan, outcomes)
+        report = self._report(edit.plan, outcomes)
         if work.elsewhere:
             report["elsewhere"] = [item for answer in answers for item in answer["elsewhere"]]
-            complete = len(answers) == len(plan.groups) and all(answer["complete"] for answer in answers)
-            report["elsewhere_complete"] = complete and not failed
+            complete = len(answers) == len(edit.plan.groups) and all(each["complete"] for each in answers)
+            report["elsewhere_complete"] = complete and not (failed or edit.changes_config)
         return report
 
     async def warm(self, hello: Hello, work: Work) -> None:
@@ -117,13 +120,22 @@ class Requests:
         return await asyncio.to_thread(planning.plan, paths, config, _caller(hello), folders=folders)
 
     async def _ask_groups(
-        self, hello: Hello, work: Work, plan: Plan, request: Callable[[list[str]], wire.Message]
+        self,
+        hello: Hello,
+        work: Work,
+        plan: Plan,
+        request: Callable[[list[str]], wire.Message],
+        late: Set[str] = frozenset(),
     ) -> tuple[dict[str, wire.Message], list[wire.Message]]:
         """Pass the groups through the slot. Returns each file's outcome, and the workers' whole answers."""
         relay = Relay(self._core, hello.runner, work)
         outcomes, answers = dict(plan.decided), []
         out_of_time = False
-        for launches, paths in self._present_server_first(plan.groups, relay, work):
+        # A server that was late before must not hold up the report on the edit at hand.
+        groups = self._present_server_first(plan.groups, relay, work)
+        for launches, paths in sorted(groups, key=lambda group: late >= set(group.paths)):
+            if work.paths and late >= set(paths):
+                relay.hurry(_CATCH_UP_SECONDS)
             if out_of_time:
                 # Moving on would cost the pending work its server.
                 reason = "the time went to other files' servers. Ask again"
@@ -137,6 +149,10 @@ class Requests:
                 status = "pending" if isinstance(trouble, Pending) else "unavailable"
                 outcomes |= dict.fromkeys(paths, outcome(status, str(trouble), relay.server))
             out_of_time = any(outcomes[path]["status"] == "pending" for path in paths)
+        if len(plan.groups) > 1:
+            # Asking for all again could close each server just as it gets warm.
+            for path in [path for path, each in outcomes.items() if each["status"] == "pending"]:
+                outcomes[path] = outcomes[path] | {"reason": outcomes[path]["reason"] + _ONLY_PENDING}
         return outcomes, answers
 
     def _present_server_first(self, groups: list[Group], relay: Relay, work: Work) -> list[Group]:

@@ -14,6 +14,10 @@ _HISTORY_SECONDS = 7 * 86_400
 class Roster:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        # A server that fails for want of something on one runner's PATH may work for another runner.
+        # By server, and by key. They hold environment values, which must stay out of the ledger.
+        self._paths: dict[int, str | None] = {}
+        self._failed_paths: dict[str, set[str | None]] = {}
 
     def state(self, server_id: int) -> str | None:
         state: str | None = self._ledger.value("SELECT state FROM servers WHERE id = ?", server_id)
@@ -35,7 +39,8 @@ class Roster:
         causes, recovering = [], None
         for launch in launches:
             query = "SELECT retry_at, cause FROM history WHERE key = ? AND failures > 0"
-            failed = self._ledger.execute(query, (launch.key,)).fetchone()
+            is_suspect = launch.env.get("PATH") in self._failed_paths.get(launch.key, ())
+            failed = is_suspect and self._ledger.execute(query, (launch.key,)).fetchone()
             if not failed and not recovering:
                 return launch
             if self._ledger.value("SELECT 1 FROM servers WHERE key = ? AND state != 'stopping'", launch.key):
@@ -60,6 +65,7 @@ class Roster:
             "INSERT INTO history (key, seen_at) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET seen_at = ?2",
             (launch.key, self._ledger.now()),
         )
+        self._paths[server_id] = launch.env.get("PATH")
         return server_id
 
     def record_spawn(self, server_id: int, pid: int, worker_pid: int) -> None:
@@ -83,16 +89,19 @@ class Roster:
             *(self._ledger.now(), server_id),
         )
         if first:
+            self._failed_paths.pop(first, None)
             self._ledger.execute("UPDATE history SET failures = 0 WHERE key = ?", (first,))
 
     def record_failure(self, server_id: int, cause: str, *, forgive_one: bool) -> None:
+        key = self._ledger.value("SELECT key FROM servers WHERE id = ?", server_id)
+        self._failed_paths.setdefault(key, set()).add(self._paths.get(server_id))
         self._ledger.execute(
             """
             UPDATE history SET cause = ?2, failures = failures + 1,
                 retry_at = iif(?3 AND failures = 0, 0, ?4 + min(1 << min(failures, 16), ?5))
-            WHERE key = (SELECT key FROM servers WHERE id = ?1)
+            WHERE key = ?1
             """,
-            (server_id, many_lines(cause), forgive_one, self._ledger.now(), _LONGEST_BACKOFF_SECONDS),
+            (key, many_lines(cause), forgive_one, self._ledger.now(), _LONGEST_BACKOFF_SECONDS),
         )
 
     def record_memory(self, samples: Mapping[int, float]) -> None:
@@ -113,8 +122,9 @@ class Roster:
 
     def set_stopping(self, server_id: int) -> None:
         self._ledger.execute("UPDATE servers SET state = 'stopping' WHERE id = ?", (server_id,))
+        # One that answered and was gone before the next sample must still wear down an old estimate.
         self._ledger.execute(
-            "UPDATE history SET peak_mib = max(s.peak_mib, s.expected_mib)"
+            "UPDATE history SET peak_mib = max(s.peak_mib, s.expected_mib / iif(s.cold_seconds, 2, 1))"
             " FROM servers s WHERE s.id = ? AND history.key = s.key",
             (server_id,),
         )
@@ -125,6 +135,7 @@ class Roster:
             self._ledger.event("stuck", cause, server_id)
 
     def remove(self, server_id: int) -> None:
+        self._paths.pop(server_id, None)
         self._ledger.execute("DELETE FROM servers WHERE id = ?", (server_id,))
 
     def clear_after_restart(self, survivors: Collection[int]) -> None:

@@ -44,7 +44,7 @@ class Service:
             "leave": (messages.Leave, conversations.leave),
             "route": (messages.Paths, requests.route),
             "check": (messages.Work, requests.guarded(requests.check)),
-            "before_edit": (messages.Work, requests.guarded(requests.before_edit)),
+            "before_edit": (messages.Edit, requests.guarded(requests.before_edit)),
             "after_edit": (messages.AfterEdit, requests.guarded(requests.after_edit)),
             "warm": (messages.Work, requests.guarded(requests.warm)),
             "navigate": (messages.Navigate, requests.guarded(requests.navigate)),

@@ -8,7 +8,8 @@ from lspfleet.coordinator.ownership import Runner
 
 _LATEST = """
     SELECT r.name, c.id FROM runners r JOIN conversations c ON c.runner_id = r.id
-    WHERE r.identity = ? AND NOT r.attended ORDER BY c.id IS ? DESC, c.active_at DESC"""
+    WHERE r.identity = ? AND NOT r.attended
+    ORDER BY c.id IS ? DESC, c.state = 'turn' DESC, c.active_at DESC"""
 
 
 class Siblings:

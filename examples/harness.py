@@ -54,11 +54,9 @@ class Daemon:
 
     def delegate(self, conversation: str, path: str, text: str) -> str:
         """Run a turn in the runner that has the conversation and its warm server, or else in the next one."""
-        owner = self._fleet.owner(conversation)
-        if owner and owner.state == "failed":
-            raise Refused(f"the cleanup of {conversation} in {owner.name} failed: {owner.cause}")
+        self._refuse_if_failed(conversation)
         runners = list(self._runners.values())
-        runner = self._runners.get(owner.name if owner else "", runners[self._delegations % len(runners)])
+        runner = self._runners.get(self.owner(conversation) or "", runners[self._delegations % len(runners)])
         self._delegations += 1
         assert runner.stdin and runner.stdout
         print(json.dumps([conversation, path, text]), file=runner.stdin, flush=True)
@@ -78,9 +76,16 @@ class Daemon:
     def _reclaim(self, conversation: str) -> lspfleet.Conversation:
         """Returns once the last owner's server is gone, so there is never a second owner or server."""
         try:
-            return self._fleet.conversation(conversation, take_over=True)
+            chat = self._fleet.conversation(conversation, take_over=True)
         except (lspfleet.ConversationBusy, lspfleet.CleanupFailed) as error:
             raise Refused(str(error)) from error
+        self._refuse_if_failed(conversation)  # an owner's own claim always succeeds
+        return chat
+
+    def _refuse_if_failed(self, conversation: str) -> None:
+        owner = self._fleet.owner(conversation)
+        if owner and owner.state == "failed":
+            raise Refused(f"the cleanup of {conversation} in {owner.name} failed: {owner.cause}")
 
     def close(self) -> None:
         for runner in self._runners.values():

@@ -4,6 +4,7 @@ A baseline file is the source's path, a NUL, one byte for its kind, and then the
 """
 
 import contextlib
+import math
 import os
 import tempfile
 import time
@@ -18,6 +19,11 @@ EXPIRY_SECONDS = 3600
 _CONTENT, _ABSENT, _UNKNOWN = b"+", b"-", b"?"
 # The edit's report came back pending, so its baseline must outlast further edits.
 _OWED = ".owed"
+OVERDUE_SECONDS = 180
+# The text that the last report was for. It serves an edit whose own baseline that report used up.
+_REPORTED = ".reported"
+# Edits of one file this close together may be running side by side.
+_OVERLAP_SECONDS = 10
 
 
 class NoBaseline(Exception):
@@ -35,20 +41,35 @@ def read(file: str | None) -> bytes | None:
     raise NoBaseline
 
 
+def _body(path: str) -> bytes:
+    try:
+        return _CONTENT + sources.read_bytes(path)
+    except Unavailable:
+        return _UNKNOWN if os.path.lexists(path) else _ABSENT
+
+
+def _age(file: str) -> float:
+    try:
+        return time.time() - os.path.getmtime(file)
+    except OSError:
+        return math.inf
+
+
 class Baselines:
     """One conversation's baselines, by real path."""
 
     def __init__(self, folder: str, conversation: str) -> None:
         self._folder = os.path.join(folder, digest(conversation))
 
-    def save(self, paths: Iterable[str]) -> None:
+    def save(self, paths: Iterable[str], *, may_overlap: bool) -> None:
         for path in paths:
-            if not os.path.exists(self._file(path) + _OWED):
-                try:
-                    body = _CONTENT + sources.read_bytes(path)
-                except Unavailable:
-                    body = _UNKNOWN if os.path.lexists(path) else _ABSENT
-                self._write(self._file(path), path, body)
+            file = self._file(path)
+            if not (os.path.exists(file + _OWED) or (may_overlap and _age(file) < _OVERLAP_SECONDS)):
+                self._write(file, path, _body(path))
+
+    def save_as_reported(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self._write(self._file(path) + _REPORTED, path, _body(path))
 
     def find(self, paths: Iterable[str], originals: Mapping[str, str]) -> dict[str, str]:
         """The baseline file of each path that has one. `originals` stand in for those that were not saved."""
@@ -62,7 +83,21 @@ class Baselines:
             elif path in originals:
                 self._write(file, path, _CONTENT + originals[path].encode(errors="replace"))
                 found[path] = file
+            elif _age(file + _REPORTED) < _OVERLAP_SECONDS:
+                with contextlib.suppress(FileNotFoundError):
+                    os.rename(file + _REPORTED, file)
+                found[path] = file
         return found
+
+    def is_overdue(self, path: str) -> bool:
+        return OVERDUE_SECONDS < _age(self._file(path) + _OWED) < math.inf
+
+    def hand_on(self, heir: "Baselines") -> None:
+        """Make what is owed to this conversation owed to another."""
+        for path in self.owed():
+            with contextlib.suppress(OSError):
+                if not os.path.exists(theirs := heir._file(path) + _OWED):
+                    os.renames(self._file(path) + _OWED, theirs)
 
     def owed(self) -> list[str]:
         paths = []

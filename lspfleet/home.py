@@ -1,5 +1,6 @@
 """Where a fleet keeps its files."""
 
+import functools
 import os
 import pwd
 import stat
@@ -9,6 +10,14 @@ from lspfleet.errors import CoordinatorError
 
 # A socket's path may have 103 bytes on macOS, and the fork server puts its own 32 bytes below the folder.
 _LONGEST_SOCKET_FOLDER = 70
+
+
+@functools.cache
+def user_home() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_dir
+    except KeyError:  # containers often run under a uid that has no entry
+        return os.path.expanduser("~")
 
 
 class Home:
@@ -26,6 +35,7 @@ class Home:
         self.ledger = os.path.join(self.state, "fleet.db")
         self.lock = os.path.join(self.state, "fleet.lock")
         self.start_lock = os.path.join(self.state, "start.lock")
+        self.stop_stamp = os.path.join(self.state, "stopped")
         self.last_good_config = os.path.join(self.state, "last-good-config.toml")
         self.logs = os.path.join(self.state, "logs")
         self.log = os.path.join(self.logs, "coordinator.log")
@@ -36,14 +46,17 @@ class Home:
     def config(self) -> str:
         if not self.is_default:
             return os.path.join(self.state, "config.toml")
-        try:
-            user_home = pwd.getpwuid(os.getuid()).pw_dir
-        except KeyError:  # containers often run under a uid that has no entry
-            user_home = os.path.expanduser("~")
-        return os.path.join(user_home, ".config", "lspfleet", "config.toml")
+        return os.path.join(user_home(), ".config", "lspfleet", "config.toml")
 
     def server_log(self, server_id: int) -> str:
         return os.path.join(self.logs, f"server-{server_id}.log")
+
+    def was_stopped_since(self, moment: float) -> bool:
+        """Work that `lspfleet stop` cut short must not start the fleet again."""
+        try:
+            return os.path.getmtime(self.stop_stamp) >= moment
+        except OSError:
+            return False
 
     def prepare(self) -> None:
         """Create the state folder if need be, and make sure that it is this user's alone."""

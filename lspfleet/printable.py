@@ -32,7 +32,11 @@ def counted(number: int, noun: str) -> str:
 
 def shown_path(path: str, base: str) -> str:
     """Relative to `base` if it lies there, by either's real name, and else absolute."""
-    if path.startswith(prefix := os.path.join(os.path.abspath(base), "")):
+    try:
+        base = os.path.abspath(base)
+    except FileNotFoundError:  # the current folder was deleted
+        return path
+    if path.startswith(prefix := os.path.join(base, "")):
         return path.removeprefix(prefix)
     real, prefix = os.path.realpath(path), os.path.join(os.path.realpath(base), "")
     return real.removeprefix(prefix) if path.startswith("/") and real.startswith(prefix) else path

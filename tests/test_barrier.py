@@ -123,3 +123,19 @@ def test_a_config_that_the_server_would_not_reload_replaces_it(box):
     assert chat.check(file).clean
     assert [start["siblings"] for start in box.records("start")] == [0, 0]
     assert "mock.base.cfg changed" in box.events("replaced")[0]["detail"]
+
+
+@both_ways
+def test_an_ignored_folder_is_followed_once_the_project_imports_from_it(box, watch):
+    box.configure(watch=watch)
+    root = box.project("a", {".gitignore": "gen/\n", "a.mock": "use x\n", "gen/x.mock": "def x\n"})
+    chat, user = box.chat(), root / "a.mock"
+    chat.check(user)
+    write(root / "gen/x.mock", "def y\n")
+    chat.check(user)
+    assert "x.mock" not in told(box)
+    write(root / "other.mock", "import gen.x\n")
+    assert messages(chat.check(user)) == ["x is not defined"]
+    shutil.rmtree(root / "gen")
+    write(root / "gen/deep/again.mock", "def x\n")
+    assert chat.check(user).clean

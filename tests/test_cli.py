@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import shutil
 import subprocess
 
 import pytest
@@ -183,3 +184,27 @@ def test_doctor_names_the_setting_that_would_save_cold_starts(box, settings, kee
         until(lambda: "idle_ttl_minutes" not in settings or not box.servers())
     said = box.cli("doctor", box.folder / "a").stdout
     assert "3 cold starts" in said and remedy in said
+
+
+def test_stop_is_not_undone_by_a_check_of_a_folder(box):
+    root = box.project("a", {f"{number}.mock": "HOLD never\n" for number in range(100)})
+    checking = box.spawn(LSPFLEET, "check", root, stderr=subprocess.PIPE, text=True)
+    until(lambda: box.records("holding"))
+    box.cli("stop")
+    assert "the fleet was stopped" in checking.communicate()[1] and checking.returncode == 3
+    assert not box.processes()
+
+
+def test_the_current_folder_may_have_been_deleted(box, monkeypatch):
+    file = box.file("a", "ERROR found\n")
+    monkeypatch.chdir(gone := box.project("gone", {}))
+    shutil.rmtree(gone)
+    assert f"{file}:1:1: error: found" in box.cli("check", file, cwd=None).stdout
+    assert box.chat().check(file).text() == "a.mock:1:1: error: found"
+    assert "current folder has been deleted" in box.cli("check", "a.mock", cwd=None).stderr
+
+
+def test_doctor_is_misled_neither_by_itself_nor_by_one_unreadable_file(box):
+    root = box.project("a", {"a.mock": b"\xff", "b.mock": "fine\n"})
+    *_, last = (box.cli("doctor", root) for _ in range(5))
+    assert last.returncode == 0 and "checked b.mock" in last.stdout and "cold starts" not in last.stdout

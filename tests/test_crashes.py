@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -299,3 +300,15 @@ def test_a_reader_that_holds_a_transaction_open_stalls_nothing(box):
         assert box.cli("restart").returncode == 0
         assert chat.check(box.file("b")).clean
         assert reader.execute("SELECT count(*) FROM fleet_servers").fetchone() == (0,)
+
+
+def test_stopping_a_frozen_coordinator_does_not_make_its_callers_start_another(box):
+    chat, file = box.chat(), box.file("a", "HOLD never\n")
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(chat.check, file)
+        until(lambda: box.records("holding"))
+        os.kill(lspfleet.status()["coordinator_pid"], signal.SIGSTOP)
+        assert box.cli("stop").returncode == 0
+        with pytest.raises(lspfleet.CoordinatorError, match="was stopped"):
+            call.result()
+    assert not box.processes()

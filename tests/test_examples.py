@@ -50,4 +50,13 @@ def test_the_harness_neither_continues_nor_delivers_after_a_failed_cleanup(box, 
         faults.off()
         daemon.deliver("chat", "a result")
         assert (daemon.owner("chat"), daemon.delivered) == ("daemon", {"chat": ["a result"]})
+        daemon.continue_here("chat", str(file), "continued\n")
+        faults.on("undying")
+        for refused in (  # this time the daemon is itself the owner whose cleanup fails
+            lambda: daemon.delegate("chat", str(file), "again\n"),
+            lambda: daemon.deliver("chat", "another"),
+        ):
+            with pytest.raises(harness["Refused"], match="stuck in the kernel"):
+                refused()
+        faults.off()
     until(lambda: not box.servers())

@@ -2,10 +2,12 @@
 
 import os
 import signal
+import time
 
 import pytest
 
 import lspfleet
+from lspfleet.baselines import OVERDUE_SECONDS
 from support.agent import EVENTS, Agent
 from support.projects import PYTHON, TYPESCRIPT, real_project
 from support.sandbox import until, write
@@ -88,7 +90,43 @@ def test_the_hosts_copy_of_the_original_stands_in_for_a_missed_baseline(box):
         {"tool_name": "Edit", "tool_input": {"file_path": str(file)}},
     )
     assert "old" not in agent.event("PostToolUse", **tool, tool_response={"originalFile": "ERROR old\n"})
-    assert "may be old" in agent.event("PostToolUse", **tool, tool_response={"originalFile": None})
+    stranger = Agent("claude-code", file.parent, session_id="session-2")
+    assert "may be old" in stranger.event("PostToolUse", **tool, tool_response={"originalFile": None})
+
+
+def test_edits_of_one_file_side_by_side_lose_no_error_and_blame_no_old_one(box):
+    file = box.file("a", "ERROR old\n")
+    agent, tool = (
+        Agent("claude-code", file.parent),
+        {"tool_name": "Edit", "tool_input": {"file_path": "a.mock"}},
+    )
+    for text in ("ERROR old\nERROR new\n", "ERROR old\nERROR new\nfine\n"):
+        agent.event("PreToolUse", **tool)
+        write(file, text)
+    assert agent.event("PostToolUse", **tool) == "This edit introduced 1 error:\na.mock:2:1: error: new"
+    assert agent.event("PostToolUse", **tool) == ""
+
+
+def test_a_stuck_server_holds_up_no_other_and_is_given_up_on(box):
+    box.mock("stuck", start_gate="never")
+    root = box.project("a", {})
+    assert "The result will follow" in Agent("codex", root, "--seconds", "6").edit("a.stuck", "fine\n")
+    agent = Agent("codex", root)
+    assert "a.mock:1:1: error: fresh" in agent.edit("a.mock", "ERROR fresh\n")
+    [owed] = (box.home / "baselines").glob("*/*.owed")
+    os.utime(owed, (time.time() - OVERDUE_SECONDS - 1,) * 2)
+    assert "a.stuck: not checked (unavailable): its server has not" in agent.edit("b.mock", "fine\n")
+    assert agent.edit("b.mock", "still fine\n") == ""
+
+
+def test_the_late_result_of_a_subagent_goes_to_its_parent(box):
+    box.mock(start_gate="go")
+    root = box.project("a", {})
+    helper = Agent("claude-code", root, "--seconds", "6", agent_id="helper")
+    assert "The result will follow" in helper.edit("a.mock", "ERROR late\n")
+    helper.event("SubagentStop")
+    box.open_gate("go")
+    assert "a.mock:1:1: error: late" in Agent("claude-code", root).event("PostToolUse", tool_name="Task")
 
 
 def test_a_missing_server_is_mentioned_once(box):

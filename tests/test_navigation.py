@@ -116,7 +116,7 @@ def test_a_rename_is_a_diff_until_applied_and_keeps_files_as_they_were_saved(box
     for use in chat.references(library, symbol="greet"):
         assert use.text[use.column - 1 :].startswith("greet")
     change = chat.rename(library, symbol="greet", new_name="welcome")
-    assert f"+++ b/{sample.caller}" in change.text() and caller.read_bytes() == saved
+    assert f"+++ b/{sample.caller}" in change.text(relative_to=root) and caller.read_bytes() == saved
     assert chat.apply(change).clean
     assert caller.read_bytes() == saved.replace(b"greet", b"welcome")
     assert library.read_text() == sample.good.replace("greet", "welcome")
@@ -165,3 +165,23 @@ def test_the_commands(box):
     assert "introduced no problem" in run("code-actions", "main.py:1", "--apply", "1")
     assert (root / "library.py").read_text() == sample.good.replace("greet", "welcome")
     assert len(box.events("spawned")) == 1
+
+
+def test_no_place_is_guessed(box):
+    root, chat = real_project(box, "ty"), box.chat()
+    cart = write(
+        root / "cart.py",
+        "from library import greet\nclass Cart:\n    def greet(self): ...\n"
+        "print(Cart().greet(), greet(''))\n",
+    )
+    assert ("main.py", 3) in places(chat.references(root / "library.py", 1))
+    assert places(chat.definition(cart, symbol="Cart.greet")) == [("cart.py", 3)]
+    for place, complaint in (
+        ({"line": 4}, "declares nothing"),
+        ({"symbol": "greet"}, "(?s)ambiguous.*line 1.*line 3"),
+        ({"line": 4, "symbol": "greet"}, "(?s)ambiguous.*column 14.*column 23"),
+    ):
+        with pytest.raises(lspfleet.BadRequest, match=complaint):
+            chat.references(cart, **place)
+    diff = chat.rename(cart, symbol="Cart", new_name="Bag").text(relative_to=box.folder)
+    assert "--- a/project/cart.py" in diff

@@ -314,3 +314,10 @@ def test_restart_keeps_the_turn_and_moves_the_call_on(box, faults, background):
     trap.let_go()
     assert messages(request.result()) == ["found"]
     assert box.connect("other").release("chat") == "busy"
+
+
+def test_a_claim_lapses_while_no_coordinator_runs(box):
+    box.chat(name="gone", detached=True).begin_turn()
+    box.cli("stop")
+    box.configure(owner_ttl_minutes=0.0001, sweep_seconds=3600)
+    assert box.chat().epoch == 2

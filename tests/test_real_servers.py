@@ -1,5 +1,6 @@
 """The recipes of the servers that every test run has, against the real thing."""
 
+import shutil
 import subprocess
 
 import psutil
@@ -171,3 +172,49 @@ def test_the_projects_own_typescript_decides_the_server(box):
     (root.parent / ".git").mkdir()
     [file] = box.chat().check(root / "main.ts").files
     assert (file.status, file.server, file.root) == ("checked", "tsc", str(root))
+
+
+TYPED = ["ty", "pyright", "typescript-language-server", "tsc"]
+
+
+@pytest.mark.parametrize("server", TYPED)
+@pytest.mark.parametrize("place", ["outside the root", "in an ignored folder"])
+def test_an_import_from_beyond_the_projects_own_files_follows_the_disk(box, server, place):
+    sample, root = SAMPLES[server], real_project(box, server, "repo/app")
+    folder = "../shared" if place == "outside the root" else "generated"
+    library = (root / sample.library).replace(write(root / folder / sample.library, "")).resolve()
+    write(root / ".gitignore", "generated/\n")
+    if library.suffix == ".py":
+        paths = (
+            f'[tool.pyright]\nextraPaths = ["{folder}"]\n[tool.ty.environment]\nextra-paths = ["{folder}"]\n'
+        )
+        write(root / "pyproject.toml", paths)
+    else:
+        write(root / sample.caller, sample.calling.replace("./", f"./{folder}/"))
+    chat = box.chat()
+    assert not errors(chat.check(root / sample.caller))
+    # tsc asks for the folder to be watched only after its answer.
+    chat.check(root / sample.caller)
+    write(library, sample.changed)
+    assert errors(chat.check(root / sample.caller))
+    shutil.rmtree(library.parent)
+    assert errors(chat.check(root / sample.caller))
+    write(library, sample.good)
+    assert not errors(chat.check(root / sample.caller))
+    assert len(box.events("spawned")) == 1 or (server, folder) == ("pyright", "../shared")
+
+
+def test_a_config_that_pyrights_own_extends_is_followed(box):
+    root, chat = real_project(box, "pyright"), box.chat()
+    write(root / "pyrightconfig.json", '{"extends": "../base.json"}')
+    base, file = write(box.folder / "base.json", "{}"), write(root / "loose.py", "def f(x): ...\n")
+    assert not errors(chat.check(file))
+    write(base, '{"typeCheckingMode": "strict"}')
+    assert errors(chat.check(file))
+
+
+@pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
+def test_a_line_separator_in_a_string_ends_no_line(box, server):
+    text = 'export const s = "\u2028", n: number = "";\nexport const m: number = "";\n'
+    found = errors(box.chat().check(write(real_project(box, server) / "odd.ts", text)))
+    assert [(each.line, each.column) for each in found] == [(1, 23), (2, 14)]

@@ -106,3 +106,29 @@ def test_runners_share_a_server_unless_a_variable_of_its_key_differs(box):
     for number, env in enumerate(environments):
         assert box.chat(f"chat{number}", env=env).check(box.file("a")).clean
     assert sorted(server["slots"] for server in box.servers()) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("files", "root"),
+    [
+        ({"pyproject.toml": "", "app/__init__.py": "", "app/setup.py": "", "app/the.py": ""}, "."),
+        ({"pyproject.toml": "", "lib/setup.py": "", "lib/the.py": ""}, "lib"),
+        ({"app/__init__.py": "", "app/cli/__init__.py": "", "app/cli/the.py": ""}, "."),
+        ({".venv/pyvenv.cfg": "", "scripts/the.py": ""}, "."),
+        ({"package.json": "", "test/tsconfig.json": "", "test/the.ts": ""}, "."),
+        ({"go.work": "use ./a\n", "a/go.mod": "", "demo/go.mod": "", "demo/the.go": ""}, "demo"),
+        ({"go.work": "use ./a\n", "a/go.mod": "", "a/deep/the.go": ""}, "."),
+    ],
+    ids=[
+        "a module named setup",
+        "a real setup.py",
+        "a package",
+        "a venv",
+        "two tsconfigs",
+        "no member",
+        "a member",
+    ],
+)
+def test_layouts(mocked, files, root):
+    top = mocked.project("repo", files)
+    assert roots_of(mocked, *top.rglob("the.*")) == {str(top / root)}

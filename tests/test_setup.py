@@ -110,3 +110,35 @@ def test_a_linked_settings_file_stays_linked_and_own_servers_stay(box, setup):
     servers = json.loads(real.read_text())["lsp"]
     assert link.is_symlink() and servers["pyright"] == {"command": ["mine"]}
     assert servers["typescript"]["command"] == ["lspfleet", "stdio", "typescript"]
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        'mcp_servers.a.command = "a"\nmcp_servers.b.command = "b"\nmodel = "x"\n',
+        '[mcp_servers.a]\ncommand = "a"\n[projects."/x"]\ntrust = 1\n[mcp_servers.b]\ncommand = "b"\n',
+        'mcp_servers = { a = { command = "a" } }\nmodel = "x"\n',
+    ],
+    ids=["dotted", "split", "inline"],
+)
+def test_toml_keeps_its_meaning_however_it_is_laid_out(setup, theirs):
+    config = write(setup.user / ".codex/config.toml", theirs)
+    assert setup("codex").returncode == 0
+    added = tomllib.loads(config.read_text())
+    assert added["mcp_servers"].pop("lspfleet") == {"command": LSPFLEET, "args": ["mcp"]}
+    assert added == tomllib.loads(theirs)
+    write(config, config.read_text() + "# about what follows\n")
+    setup("codex", "--remove")
+    assert tomllib.loads(config.read_text()) == tomllib.loads(theirs) and "# about" in config.read_text()
+
+
+def test_what_the_user_built_around_our_entries_stays(setup):
+    chained = {"hooks": [{"type": "command", "command": "ruff format . && lspfleet hook gemini"}]}
+    gemini = write(setup.user / ".gemini/settings.json", json.dumps({"hooks": {"AfterTool": [chained]}}))
+    own = {"lsp": {"pyright": {"extensions": [".py", ".pyx"]}, "typescript": {"command": None}}}
+    opencode = write(setup.user / ".config/opencode/opencode.json", json.dumps(own))
+    for flags in ([], ["--remove"]):
+        assert "left as they are: AfterTool" in setup("gemini", *flags).stdout
+        assert json.loads(gemini.read_text())["hooks"]["AfterTool"] == [chained]
+        assert setup("opencode", *flags).returncode == 0
+    assert json.loads(opencode.read_text()) == own

@@ -3,8 +3,10 @@
 import contextlib
 import itertools
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import msgspec
@@ -24,6 +26,7 @@ class Launch(NamedTuple):
     key: str
     name: str = "mock"
     root: str = "/"
+    env: Mapping[str, str] = MappingProxyType({})
 
 
 @dataclass

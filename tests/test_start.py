@@ -2,9 +2,11 @@
 
 import json
 import os
+import shlex
 import socket
 import stat
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -188,3 +190,21 @@ def test_a_dead_coordinators_rows_are_not_shown_as_live(box):
     until(lambda: not lspfleet.status()["running"])
     assert box.sql("SELECT * FROM fleet_servers")
     assert lspfleet.status()["servers"] == []
+
+
+def test_a_failure_with_one_runners_path_does_not_lock_out_another(box):
+    script = write(box.folder / "server", f"#!/bin/sh\nexec runtime {shlex.join(box.mock_command()[1:])}\n")
+    script.chmod(0o755)
+    (tools := box.project("tools", {})).joinpath("runtime").symlink_to(sys.executable)
+    box.configure(servers={"mock": {"command": [str(script)]}})
+    file = box.file("a")
+    assert "runtime: not found" in box.chat("poor").check(file).text()
+    assert box.chat("rich", env={"PATH": str(tools)}).check(file).clean
+
+
+def test_servers_do_not_inherit_the_soft_limits_of_the_runner_that_came_first(box):
+    limit = "import resource as r; r.setrlimit(r.RLIMIT_CPU, (1000, r.getrlimit(r.RLIMIT_CPU)[1]))"
+    assert box.python(f"{limit}; import lspfleet; lspfleet.connect().conversation('first')").wait() == 0
+    box.chat().check(box.file("a"))
+    soft, hard = psutil.Process(box.servers()[0]["pid"]).rlimit(psutil.RLIMIT_CPU)
+    assert soft == hard

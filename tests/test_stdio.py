@@ -195,3 +195,32 @@ def test_input_that_is_not_lsp_is_refused(box):
     done = box.cli("stdio", "mock", input="hello there\n")
     assert (done.returncode, done.stdout) == (2, "") and "hello there" in done.stderr
     assert box.cli("stdio", "mock", stdin=subprocess.DEVNULL).stdout == ""
+
+
+def test_a_language_falls_back_to_its_next_server(box):
+    box.mock("broken", exit=7)
+    box.configure(languages={"toy": {"extensions": [".toy"], "servers": ["broken", "mock"]}})
+    assert "result" in Editor(box, "toy").initialize(box.project("a", {}))
+    assert [each["server"] for each in box.servers()] == ["mock"]
+
+
+def test_closing_a_document_clears_its_diagnostics_although_the_server_is_gone(box):
+    box.mock(diagnostics="push")
+    editor, file = editor_on(box, "ERROR shown\n")
+    until(lambda: editor.of_kind("textDocument/publishDiagnostics"))
+    expire(box)
+    until(lambda: not box.servers())
+    editor.send(method="textDocument/didClose", params={"textDocument": {"uri": file.as_uri()}})
+    until(lambda: editor.of_kind("textDocument/publishDiagnostics")[-1]["diagnostics"] == [])
+    assert len(box.records("start")) == 1
+
+
+def test_configuration_that_came_section_by_section_is_replayed_whole(box):
+    editor, file = editor_on(box, "")
+    for settings in ({"a": 1}, {"b": 1}, {"a": 2}):
+        editor.send(method="workspace/didChangeConfiguration", params={"settings": settings})
+    pulled(editor, file)
+    kill(box)
+    pulled(editor, file)
+    sent = [each["message"]["params"]["settings"] for each in box.records("workspace/didChangeConfiguration")]
+    assert sent[3:] == [{"b": 1}, {"a": 2}]

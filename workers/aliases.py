@@ -1,9 +1,9 @@
-"""The other names under which package.json and tsconfig.json let a file be imported."""
+"""The other names under which links, package.json and tsconfig.json let a file be imported."""
 
 import collections
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from lspfleet.config.catalog import Language
 from lspfleet.config.project import folder_and_parents
@@ -16,8 +16,13 @@ _PATHS = re.compile(r'"([^"]+)"\s*:\s*\[([^\]]*)\]')
 
 
 class Aliases:
-    def __init__(self, manifests: Mapping[str, str], language: Language) -> None:
+    def __init__(self, manifests: Mapping[str, str], links: Iterable[str], language: Language) -> None:
         """`manifests` has each one's text by its path."""
+        self._links: dict[str, set[str]] = collections.defaultdict(set)
+        for link in links:
+            self._links[os.path.realpath(link)].add(module_name(link, language))
+        # A pattern for the end of a path, and an alias with a wildcard for what that captures.
+        self._wildcards: list[tuple[str, str]] = []
         self._language = language
         self._packages: dict[str, str] = {}
         # By a module's own name: the end of its path, and an alias for that.
@@ -29,10 +34,16 @@ class Aliases:
             for alias, targets in _PATHS.findall(text):
                 for target in map(self._bare, re.findall(r'"[./]*([^"]*)"', targets)):
                     self._paths[os.path.basename(target)].append((target, self._name(alias)))
+                    if "*" in target:
+                        self._wildcards.append((re.escape(target).replace(r"\*", "([^/]+)", 1) + "$", alias))
 
     def of(self, path: str) -> set[str]:
         name, bare = module_name(path, self._language), self._bare(path)
         found = {alias for end, alias in self._paths.get(name, ()) if bare.endswith(end)}
+        found |= self._links.get(path, set())
+        for end, alias in self._wildcards:
+            if captured := re.search(end, bare):
+                found.add(self._name(alias.replace("*", captured[1])))
         for folder in folder_and_parents(os.path.dirname(path)):
             # A manifest names what is built, so only the stem tells which source that is.
             if (text := self._packages.get(folder)) and (is_entry(path, self._language) or name in text):

@@ -51,7 +51,7 @@ class Analyst:
         self.session, self.name = session, session.launch.name
         self.journal = Journal()
         self.documents = Documents(session, self.journal)
-        self.barrier = Barrier(session.launch, root, watch, self.documents, self.journal)
+        self.barrier = Barrier(session, root, watch, self.documents, self.journal)
         self.strategy = STRATEGIES[session.launch.server.freshness](session, self.documents, crash)
         self._turns = Turns()
         self._left_running: dict[str, tuple[tuple[int, int], asyncio.Task[Findings | None]]] = {}

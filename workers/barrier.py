@@ -6,12 +6,14 @@ import fnmatch
 import os
 from collections.abc import Callable
 
-from lspfleet import system
-from lspfleet.config.routing import Launch
+from lspfleet import system, wire
 from lspfleet.errors import Unavailable
+from lspfleet.workers.changes import Change, Kind
 from lspfleet.workers.documents import Documents
 from lspfleet.workers.journal import Journal
-from lspfleet.workers.scan import Change, Kind, Scan
+from lspfleet.workers.outskirts import Outskirts
+from lspfleet.workers.scan import Scan
+from lspfleet.workers.session import Session
 from lspfleet.workers.surroundings import Root, Surroundings
 
 if system.LINUX:
@@ -24,17 +26,29 @@ class Outdated(Exception):
 
 class Barrier:
     def __init__(
-        self, launch: Launch, root: Root, watch: str, documents: Documents, journal: Journal
+        self, session: Session, root: Root, watch: str, documents: Documents, journal: Journal
     ) -> None:
-        self.scan = Scan(launch.root)
+        launch = session.launch
+        self._outskirts = Outskirts(launch.root, tuple(documents.languages))
+        self.scan = Scan(launch.root, self._outskirts)
         if system.LINUX and watch == "auto":
             with contextlib.suppress(OSError):
-                self.scan = InotifyScan(launch.root)
+                self.scan = InotifyScan(launch.root, self._outskirts)
         self.surroundings = Surroundings(launch, root)
         self.on_change: Callable[[str], None] = lambda path: None
-        self._restart_on = launch.server.restart_on
+        self._entry, self._inside = launch.server, os.path.join(launch.root, "")
         self._documents, self._journal = documents, journal
         self._outdated: str | None = None
+        self._asked_for: set[str] = set()
+        session.listen("client/registerCapability", self._hear_watchers)
+
+    def _hear_watchers(self, params: wire.Message) -> None:
+        for each in params.get("registrations", ()):
+            watchers = (each.get("registerOptions") or {}).get("watchers", ())
+            if fresh := set(self._outskirts.neighbours(watchers)) - self._asked_for:
+                self._asked_for |= fresh
+                self.scan.wanted += sorted(fresh)
+                asyncio.get_running_loop().run_in_executor(None, self.scan.look)
 
     async def start(self) -> None:
         """Must end before the server reads anything, or a change in between would be missed."""
@@ -48,17 +62,18 @@ class Barrier:
         self._outdated = (
             self._outdated
             or self.surroundings.outdated(self.scan.package_folders)
-            or self._new_config(changes)
+            or self._needs_restart(changes)
         )
         if self._outdated:
             raise Outdated(self._outdated)
         self._apply(changes)
 
-    def _new_config(self, changes: list[Change]) -> str | None:
-        for change in changes if self._restart_on else ():
-            name = os.path.basename(change.path)
-            if any(fnmatch.fnmatchcase(name, pattern) for pattern in self._restart_on):
-                return f"{change.path} changed"
+    def _needs_restart(self, changes: list[Change]) -> str | None:
+        for path in (change.path for change in changes if not change.is_folder):
+            name, entry = os.path.basename(path), self._entry
+            is_config = any(fnmatch.fnmatchcase(name, pattern) for pattern in entry.restart_on)
+            if is_config or (entry.restart_on_outside and not path.startswith(self._inside)):
+                return f"{path} changed"
         return None
 
     def _apply(self, changes: list[Change]) -> None:

@@ -2,21 +2,18 @@
 
 import contextlib
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 from lspfleet import baselines, sources, wire
 from lspfleet.errors import Unavailable
-from lspfleet.positions import Lines
 from lspfleet.workers import delta
 from lspfleet.workers.analyst import Analyst, Outcomes
+from lspfleet.workers.artefacts import Artefacts
 from lspfleet.workers.dependents import Edit
-from lspfleet.workers.imports import WORD, import_words
 from lspfleet.workers.journal import Answer, digest
 
 _SAME_FILE_SIMILARITY = 0.5
-_ABOUT_IMPORTS = re.compile(r"\b(?:import|module|namespace|file)", re.IGNORECASE)
 
 # By path.
 NewDiagnostics = dict[str, list[wire.Message]]
@@ -35,14 +32,14 @@ class Comparison:
         changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
         # A server cannot be shown that a file is absent. An empty one comes closest.
         self._overlay = {path: edit.old or "" for path, edit in changed.items()}
-        self._created_names = self._names(path for path, edit in changed.items() if edit.old is None)
-        self._deleted_names = self._names(path for path, edit in changed.items() if edit.new is None)
-        self._server_lost_a_module = self._called_some_old = False
+        for link in filter(analyst.documents.language, analyst.barrier.scan.links()):
+            if (target := os.path.realpath(link)) in changed:
+                self._overlay[link] = self._overlay[target]
+        self._artefacts = Artefacts(changed, analyst.documents.language)
 
     @property
     def may_have_missed(self) -> bool:
-        """What follows from a missing module was there on both sides, and so passed for old."""
-        return self._server_lost_a_module and self._called_some_old
+        return self._artefacts.may_have_hidden_something
 
     def _load(self, path: str, file: str | None) -> None:
         decode = partial(self._analyst.documents.decode, path)
@@ -51,10 +48,6 @@ class Comparison:
             new = decode(sources.read_bytes(path)) if os.path.lexists(path) else None
             self.edits[path] = Edit(None if old is None else decode(old), new)
             self._digests[path] = digest(old)
-
-    def _names(self, paths: Iterable[str]) -> set[str]:
-        languages = ((path, self._analyst.documents.language(path)) for path in paths)
-        return {word for path, language in languages if language for word in import_words(path, language)}
 
     async def sift(self, answers: Mapping[str, Answer], new: NewDiagnostics) -> None:
         """Fill in what is new in each file. A file is left out if there is no telling."""
@@ -83,10 +76,8 @@ class Comparison:
             if generation != analyst.journal.generation:
                 disturbed[path] = origins[path]
             elif isinstance(now := after[path], Answer):
-                new[path] = delta.introduced(self._without_artefacts(old), now)
-                self._called_some_old |= sum(map(delta.matters, now.diagnostics)) > sum(
-                    map(delta.matters, new[path])
-                )
+                new[path] = delta.introduced(self._artefacts.removed_from(old), now)
+                self._artefacts.called_old(now, but=new[path])
             return old
 
         await analyst.fill(after, origins, partial(analyst.current, briefly=True))
@@ -105,15 +96,3 @@ class Comparison:
         }
         best = max(likeness, key=likeness.__getitem__, default=None)
         return best if best and likeness[best] >= _SAME_FILE_SIMILARITY else None
-
-    def _without_artefacts(self, old: Answer) -> Answer:
-        """A created module is there, though empty. And some servers look for a deleted one only on disk."""
-        lines, kept = Lines(old.text), []
-        for each in old.diagnostics:
-            is_about_imports = _ABOUT_IMPORTS.search(each["message"])
-            words = WORD.findall(f"{each['message']} {lines.line(each['line'])}") if is_about_imports else ()
-            if not self._deleted_names.isdisjoint(words):
-                self._server_lost_a_module = True
-            elif self._created_names.isdisjoint(words):
-                kept.append(each)
-        return old._replace(diagnostics=kept)

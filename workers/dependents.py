@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from lspfleet import sources
 from lspfleet.config.catalog import Language
-from lspfleet.errors import Unavailable
 from lspfleet.workers.aliases import MANIFEST, Aliases
 from lspfleet.workers.imports import WORD, import_words, is_entry
 from lspfleet.workers.outline import statements
@@ -89,17 +88,21 @@ class Dependents:
             importers = self._importers(files, lambda _, text: set(WORD.findall(text)), deadline)
             return _follow_words(list(edits), importers, language, found)
         manifests = filter(MANIFEST.search, self._scan.files((".json",))) if not language.python else ()
-        spread = Spread(
-            language, outline, Aliases({path: _read(path, deadline) for path in manifests}, language)
-        )
+        aliases = Aliases({path: _read(path, deadline) for path in manifests}, self._scan.links(), language)
+        spread = Spread(language, outline, aliases)
+        dropped: set[str] = set()
         for path, edit in edits.items():
             spread.begin(path, edit.old, edit.new)
-        if spread.waiting:
+            old, new = (spread.imports(path).packages(text or "") for text in edit)
+            dropped |= old - new
+        if spread.waiting or dropped:
             importers = self._importers(
                 files, lambda path, text: spread.imports(path).modules(text), deadline
             )
             for path in spread.suspects(importers, lambda path: _read(path, deadline)):
                 found[path] = None
+            # A package's global declarations go with the last import of it.
+            spread.is_global |= not dropped <= importers.keys()
         return not spread.is_global and language.reach == "importers"
 
     def _importers(
@@ -131,7 +134,10 @@ def _follow_words(
 def _read(path: str, deadline: float) -> str:
     if time.monotonic() > deadline:
         raise _OutOfTime
+    # A file that the server cannot be shown must still become a suspect, so that the report admits the gap.
+    # Hence no refusal for its size, and no NULs: without them, UTF-16 spells names as ASCII does.
     try:
-        return sources.read_bytes(path).decode("utf-8-sig", errors="replace")
-    except Unavailable:
+        with open(path, encoding="utf-8-sig", errors="replace", newline="") as file:
+            return file.read(sources.MAX_FILE_BYTES).replace("\0", "").lstrip("\ufffd")
+    except OSError:
         return ""

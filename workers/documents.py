@@ -12,8 +12,8 @@ from lspfleet import sources, wire
 from lspfleet.config.catalog import Language
 from lspfleet.errors import Unavailable
 from lspfleet.positions import to_uri
+from lspfleet.workers.changes import Kind
 from lspfleet.workers.journal import Journal
-from lspfleet.workers.scan import Kind
 from lspfleet.workers.session import Session
 
 MOST_OPEN = 64

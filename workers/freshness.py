@@ -3,12 +3,14 @@
 import asyncio
 import collections
 import contextlib
+import functools
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lspfleet import wire
 from lspfleet.errors import Unavailable
-from lspfleet.positions import to_path, to_uri
+from lspfleet.positions import Lines, to_path, to_uri
 from lspfleet.workers.cargo import Cargo
 from lspfleet.workers.documents import Document, Documents, Overlay
 from lspfleet.workers.session import Session
@@ -132,7 +134,7 @@ class Tsserver(Strategy):
         )
         if None in bodies:
             return None
-        return Findings([_from_tsserver(item) for body in bodies for item in body])
+        return Findings([_from_tsserver(item, document.text) for body in bodies for item in body])
 
     async def _request(self, command: str, document: Document) -> Any:
         params = {"command": "typescript.tsserverRequest", "arguments": [command, {"file": document.uri}]}
@@ -149,9 +151,21 @@ class Tsserver(Strategy):
                 raise Unavailable(f"tsserver gave no diagnostics: {str(other)[:200]}")
 
 
-def _from_tsserver(item: wire.Message) -> wire.Message:
+@functools.lru_cache(maxsize=1)
+def _tsserver_lines(text: str) -> list[tuple[int, int]]:
+    """Where each line begins by LSP's count. tsserver also ends one at U+2028 and U+2029."""
+    starts = []
+    for number, line in enumerate(Lines(text).with_ends if re.search("[\u2028\u2029]", text) else ()):
+        ends = [found.end() for found in re.finditer("[\u2028\u2029]", line)]
+        starts += [(number, len(line[:end].encode("utf-16-le", "replace")) // 2) for end in [0, *ends]]
+    return starts and [*starts, (starts[-1][0] + 1, 0)]
+
+
+def _from_tsserver(item: wire.Message, text: str) -> wire.Message:
     def position(place: wire.Message) -> wire.Message:
-        return {"line": place["line"] - 1, "character": place["offset"] - 1}
+        starts = _tsserver_lines(text)
+        line, character = starts[place["line"] - 1] if starts else (place["line"] - 1, 0)
+        return {"line": line, "character": character + place["offset"] - 1}
 
     return {
         "range": {"start": position(item["start"]), "end": position(item["end"])},

@@ -58,6 +58,10 @@ class Imports:
         """All that the text may import, at any depth and by any means."""
         raise NotImplementedError
 
+    def packages(self, text: str) -> set[str]:
+        """Those of its modules that are installed, and may declare names for every file of the project."""
+        return set()
+
     def _module(self, relative_path: str) -> str:
         path = os.path.normpath(os.path.join(os.path.dirname(self._path), relative_path))
         return module_name(path, self._language)
@@ -76,7 +80,9 @@ class PythonImports(Imports):
     def bindings(self, statement: str) -> list[Binding] | None:
         code = self._COMMENT.sub("", statement).strip()
         if found := self._IMPORT.fullmatch(code):
-            return list(self._imported(found))
+            # To indent an import is to make it conditional.
+            mark = "indented " if re.search(r"^[ \t]+(?:from|import)\b", statement, re.MULTILINE) else ""
+            return [each._replace(spelling=mark + each.spelling) for each in self._imported(found)]
         return list(self._listed(code)) if self._ALL.fullmatch(code) else None
 
     def modules(self, text: str) -> set[str]:
@@ -127,6 +133,10 @@ class EcmaScriptImports(Imports):
 
     def modules(self, text: str) -> set[str]:
         return set(map(self._module, self._SOURCE.findall(text)))
+
+    def packages(self, text: str) -> set[str]:
+        sources = self._SOURCE.findall(text)
+        return {self._module(each) for each in sources if not each.startswith((".", "@/", "~", "#", "node:"))}
 
     def _imported(self, found: re.Match[str]) -> Iterator[Binding]:
         module = None if found["source"] is None else self._module(found["source"])

@@ -7,16 +7,18 @@ import select
 
 from inotify_simple import INotify, flags
 
-from lspfleet.config.folders import DECIDING_FILES
+from lspfleet.config.folders import DECIDING_FILES, IgnoreRules
+from lspfleet.workers.outskirts import Outskirts
 from lspfleet.workers.scan import Scan
 
 _EVENTS = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO
+_GONE = flags.DELETE_SELF | flags.MOVE_SELF
 
 
 class InotifyScan(Scan):
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, outskirts: Outskirts) -> None:
         """Raises OSError if the user has no inotify instance left."""
-        super().__init__(root)
+        super().__init__(root, outskirts)
         self._inotify = INotify(nonblocking=True)
         self._paths: dict[int, str] = {}
         self._watches: dict[str, int] = {}
@@ -24,9 +26,15 @@ class InotifyScan(Scan):
         self._exhausted = False
 
     def is_quiet(self) -> bool:
-        if self._exhausted or self._links or select.select([self._inotify], [], [], 0)[0]:
+        if self._exhausted or self._links or self.wanted or self._unwatched_neighbours():
+            return False
+        if select.select([self._inotify], [], [], 0)[0]:
             return False
         return not self._lock.locked()  # else another thread has read events and is still at work on them
+
+    def _unwatched_neighbours(self) -> list[str]:
+        """No parent's watch tells when one of these is made, or made again."""
+        return [each for each in self._neighbours.copy() if each not in self._watches and os.path.isdir(each)]
 
     def _look(self) -> None:
         events = [] if self._exhausted else self._inotify.read(timeout=0)
@@ -40,6 +48,11 @@ class InotifyScan(Scan):
         for folder, name, is_folder in sorted(each for each in touched if each[0] and each[1]):
             if folder in self._folders:
                 self._follow(folder, name, is_folder)
+        gone = self._neighbours & {self._paths.get(event.wd) for event in events if event.mask & _GONE}
+        for neighbour in gone:
+            self._leaving(neighbour)
+        for neighbour in gone.union(self._unwatched_neighbours()):
+            self._visit(neighbour, IgnoreRules())
         # A link's target may be where nothing is watched.
         for link in list(self._links):
             folder, name = os.path.split(link)
@@ -56,16 +69,16 @@ class InotifyScan(Scan):
         self._compare(folder, name, written=True)
         if os.path.islink(path):
             self._links.add(path)
-        if name in DECIDING_FILES and folder != self._root:
+        if name in DECIDING_FILES and folder != self._root and folder not in self._neighbours:
             self._follow_folder(*os.path.split(folder))
         elif name in DECIDING_FILES:
             self._visit(folder, known.inherited)
 
     def _follow_folder(self, parent: str, name: str) -> None:
         path, known = os.path.join(parent, name), self._folders[parent]
-        if os.path.isdir(path) and not os.path.islink(path) and self._admits(known, path):
+        if os.path.isdir(path) and not os.path.islink(path) and (rules := self._rules_in(path, known)):
             known.folders.add(name)
-            self._visit(path, known.rules)
+            self._visit(path, rules)
         elif name in known.folders:
             known.folders.remove(name)
             self._forget(path)
@@ -74,7 +87,7 @@ class InotifyScan(Scan):
         if self._exhausted:
             return
         try:
-            watch = self._inotify.add_watch(folder, _EVENTS | flags.ONLYDIR)
+            watch = self._inotify.add_watch(folder, _EVENTS | _GONE | flags.ONLYDIR)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.ENOMEM):
                 self._exhausted = True

@@ -93,7 +93,8 @@ def columns_of(name: str, line: str) -> list[int]:
     return [found.start() + 1 for found in re.finditer(rf"(?<![\w$]){re.escape(name)}(?![\w$])", line)]
 
 
-def on_line(lines: Lines, line: int, column: int | None, symbol: str | None) -> tuple[int, int]:
+def on_line(lines: Lines, line: int, column: int | None, symbol: str | None) -> list[tuple[int, int]]:
+    """The places that may be meant. With neither a column nor a symbol, that is the line's start."""
     if not 0 < line <= max(len(lines), 1):
         raise BadRequest(f"there is no line {line}: the file has {len(lines)}")
     text = lines.line(line)
@@ -101,15 +102,16 @@ def on_line(lines: Lines, line: int, column: int | None, symbol: str | None) -> 
         name = symbol.rpartition(".")[2]
         whole = [start + len(symbol) - len(name) for start in columns_of(symbol, text)]
         if columns := whole or columns_of(name, text):
-            return line, min(columns, key=lambda each: abs(each - (column or 0)))
+            nearest = [min(columns, key=lambda each: abs(each - column))] if column else columns
+            return [(line, each) for each in nearest]
         raise BadRequest(
             f"{symbol!r} is not on line {line}{_list(', but at', occurrences(lines, name), lines)}"
         )
     if column is None:
-        return line, len(text) - len(text.lstrip()) + 1
+        return [(line, len(text) - len(text.lstrip()) + 1)]
     if not 0 < column <= len(text) + 1:
         raise BadRequest(f"there is no column {column}: line {line} has {len(text)} characters")
-    return line, column
+    return [(line, column)]
 
 
 def occurrences(lines: Lines, name: str) -> list[tuple[int, int]]:
@@ -118,10 +120,15 @@ def occurrences(lines: Lines, name: str) -> list[tuple[int, int]]:
 
 
 def ambiguous(symbol: str, candidates: list[tuple[int, int]], lines: Lines) -> BadRequest:
-    return BadRequest(f"{symbol!r} is ambiguous. Add a line{_list('', candidates, lines)}")
+    remedy = "a line" if len(dict(candidates)) == len(candidates) else "a line and a column"
+    return BadRequest(f"{symbol!r} is ambiguous. Add {remedy}{_list('', candidates, lines)}")
 
 
 def _list(lead: str, places: list[tuple[int, int]], lines: Lines) -> str:
-    rows = [f"\n  line {line}: {lines.line(line).strip()[:120]}" for line in dict(places)]
+    shared = len(dict(places)) < len(places)
+    rows = [
+        f"\n  line {line}{f', column {column}' if shared else ''}: {lines.line(line).strip()[:120]}"
+        for line, column in places
+    ]
     more = f"\n  and {len(rows) - _MOST_CANDIDATES} more" if len(rows) > _MOST_CANDIDATES else ""
     return f"{lead}:{''.join(rows[:_MOST_CANDIDATES])}{more}" if rows else ""

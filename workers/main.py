@@ -63,7 +63,7 @@ class Worker:
         try:
             root = Root(self._launch.root)
             server = Server(self._launch, self._assignment["marker"], self._assignment["log"])
-        except OSError as error:
+        except (OSError, ValueError) as error:
             self._ended(f"cannot be started: {error}", "failure")
             return
         self._channel.send({"event": "spawned", "pid": server.tree.process.pid, "worker_pid": os.getpid()})

@@ -111,35 +111,51 @@ class Navigation:
                 return not (everywhere and server.indexed == "unknown")
         return False
 
-    async def _position(self) -> wire.Message:
-        given = self._given
-        if given.line is not None:
-            return self._at(locating.on_line(self._lines, given.line, given.column, given.symbol))
-        if not given.symbol:
+    async def _position(self, *, a_line_will_do: bool = False) -> wire.Message:
+        line, column, symbol = self._given.line, self._given.column, self._given.symbol
+        if line is not None:
+            candidates = await self._distinct(locating.on_line(self._lines, line, column, symbol))
+            if column is None and not (symbol or a_line_will_do):
+                candidates = [
+                    (line, each["column"]) for each in await self._declared() if each["line"] == line
+                ][:1]
+            if not candidates:
+                raise BadRequest(f"line {line} declares nothing, so give a symbol or a column too")
+        elif not symbol:
             raise BadRequest("give a line and a column, or a symbol")
-        return self._at(await self._find(given.symbol))
+        elif not (candidates := await self._find(symbol)):
+            raise BadRequest(f"{symbol!r} does not occur in {self._document.path}")
+        if len(candidates) > 1:
+            raise locating.ambiguous(symbol or "", candidates, self._lines)
+        return self._at(candidates[0])
 
     def _at(self, place: tuple[int, int]) -> wire.Message:
         return self._file | {"position": self._lines.to_lsp(*place)}
 
-    async def _find(self, symbol: str) -> tuple[int, int]:
-        """Where the file declares the symbol, or else where it uses it."""
-        declared: dict[object, tuple[int, int]] = {}
-        if self._offers(method := "textDocument/documentSymbol"):
-            for each in self._places.of_symbols(await self._ask(method, self._file), self._document.uri):
-                if f".{each['container']}.{each['name']}".endswith(f".{symbol}"):
-                    # Overloads are one symbol.
-                    declared.setdefault((each["container"], each["name"]), (each["line"], each["column"]))
-        candidates = sorted(declared.values()) or await self._distinct_uses(symbol)
-        if not candidates:
-            raise BadRequest(f"{symbol!r} does not occur in {self._document.path}")
-        if len(candidates) > 1:
-            raise locating.ambiguous(symbol, candidates, self._lines)
-        return candidates[0]
+    async def _declared(self) -> list[wire.Message]:
+        if not self._offers(method := "textDocument/documentSymbol"):
+            return []
+        return list(self._places.of_symbols(await self._ask(method, self._file), self._document.uri))
 
-    async def _distinct_uses(self, symbol: str) -> list[tuple[int, int]]:
+    async def _find(self, symbol: str) -> list[tuple[int, int]]:
+        """Where the file declares the symbol, or else where it uses it."""
+        declared: dict[str, tuple[int, int]] = {}
+        for each in await self._declared():
+            name = f"{each['container']}.{each['name']}".lstrip(".")
+            if f".{name}".endswith(f".{symbol}"):
+                declared.setdefault(name, (each["line"], each["column"]))  # overloads are one symbol
+        if symbol in declared or len(declared) > 1:
+            return sorted(declared.values())
+        # A member's bare name may also be that of something which the file imports.
         shift = len(symbol) - len(symbol.rpartition(".")[2])
         uses = [(line, column + shift) for line, column in locating.occurrences(self._lines, symbol)]
+        if declared and not self._offers("textDocument/definition"):
+            return list(declared.values())
+        distinct = await self._distinct(uses)
+        return distinct if len(distinct) > 1 else list(declared.values()) or distinct
+
+    async def _distinct(self, uses: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        """One of these places for each thing that they name."""
         if len(uses) < 2 or not self._offers(method := "textDocument/definition"):
             return uses
         by_target: dict[str, tuple[int, int]] = {}
@@ -198,13 +214,15 @@ class Navigation:
         if not edit:
             raise Unavailable(f"{self._analyst.name} finds nothing there that it can rename")
         change = self._change(f"Rename to {self._given.new_name}", edit) | {"complete": complete}
+        if not change["files"]:
+            raise BadRequest(f"renaming it to {self._given.new_name} would change nothing")
         await self._require_unchanged(generation)
         return change
 
     async def _code_actions(self, method: str) -> wire.Message:
         complete = await self._until_indexed(everywhere=False)
         generation = self._analyst.journal.generation
-        start = end = (await self._position())["position"]
+        start = end = (await self._position(a_line_will_do=True))["position"]
         findings = await self._analyst.ask(self._document)
         here = [
             each
@@ -243,7 +261,7 @@ class Navigation:
             raise BadRequest(f"{method!r} is not a request that is known only to read")
         defaults: wire.Message = dict(self._file) if method.startswith("textDocument/") else {}
         if self._given.line is not None or self._given.symbol:
-            defaults |= await self._position()
+            defaults |= await self._position(a_line_will_do=True)
         return await self._ask(method, defaults | (self._given.params or {}))
 
 

@@ -7,28 +7,17 @@ import stat
 import threading
 import time
 from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import NamedTuple
 
-from lspfleet.config.folders import IgnoreRules
+from lspfleet.config.folders import IgnoreRules, may_be_source
+from lspfleet.workers.changes import Change, Kind
+from lspfleet.workers.outskirts import Outskirts, is_small
 
 # A file written this recently may be written again with no change to its stamp, so it counts as changed.
 _CLOCK_TICK_NANOSECONDS = 20_000_000
 _RACY = 0
-
-
-class Kind(IntEnum):
-    """LSP's FileChangeType."""
-
-    CREATED = 1
-    CHANGED = 2
-    DELETED = 3
-
-
-class Change(NamedTuple):
-    path: str
-    kind: Kind
-    is_folder: bool = False
+_MOST_NEIGHBOURS = 200
+# The server is spawned just before the scan is made.
+_SERVER_HEAD_START_NANOSECONDS = 100_000_000
 
 
 @dataclass(slots=True)
@@ -52,14 +41,26 @@ def stamp(path: str) -> int | None:
     return hash((found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
 
 
+def _changed_at(path: str) -> int:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return 0
+
+
 class Scan:
     """`start`, `look` and `files` read the disk, and may be called from any thread."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, outskirts: Outskirts) -> None:
         # Filled by `look`. They stay here until taken, so a caller that is cancelled loses none.
         self.changes: collections.deque[Change] = collections.deque()
         self.package_folders: frozenset[str] = frozenset()
-        self._root = root
+        # Folders outside the root, which the next `look` begins to follow.
+        self.wanted: collections.deque[str] = collections.deque()
+        self._root, self._outskirts = root, outskirts
+        self._neighbours: set[str] = set()
+        self._found: list[Change] = []
+        self._began = time.time_ns() - _SERVER_HEAD_START_NANOSECONDS
         self._folders: dict[str, Folder] = {}
         self._links: set[str] = set()
         self._lock = threading.Lock()
@@ -82,23 +83,46 @@ class Scan:
         return False
 
     def covers(self, path: str) -> bool:
-        return path.rpartition("/")[0] in self._folders
+        return path.rpartition("/")[0] in self._folders and self._outskirts.is_own(path)
+
+    def links(self) -> list[str]:
+        return list(self._links.copy())
 
     def look(self) -> None:
         with self._lock:
+            while self.wanted:
+                self._adopt(self.wanted.popleft())
             self._look()
+            found, self._found = self._found, []
+            self.changes += self._outskirts.worth_telling(found, self._files) if found else ()
 
     def _look(self) -> None:
         self._visit(self._root, self._folders[self._root].inherited)
+        for neighbour in self._neighbours:
+            self._visit(neighbour, IgnoreRules())
+
+    def _adopt(self, neighbour: str) -> None:
+        if neighbour in self._folders or len(self._neighbours) >= _MOST_NEIGHBOURS or not is_small(neighbour):
+            return
+        self._neighbours.add(neighbour)
+        known = len(self._found)
+        self._visit(neighbour, IgnoreRules())
+        # The server may have read them before it asked, so what was written since its start is news.
+        self._found[known:] = [each for each in self._found[known:] if _changed_at(each.path) >= self._began]
 
     def files(self, extensions: tuple[str, ...]) -> list[str]:
+        """The project's own."""
         with self._lock:
-            return [
-                os.path.join(path, name)
-                for path, folder in self._folders.items()
-                for name in folder.stamps
-                if name.endswith(extensions)
-            ]
+            return self._files(extensions)
+
+    def _files(self, extensions: tuple[str, ...]) -> list[str]:
+        return [
+            os.path.join(path, name)
+            for path, folder in self._folders.items()
+            if self._outskirts.is_own(path)
+            for name in folder.stamps
+            if name.endswith(extensions)
+        ]
 
     def _visit(self, top: str, inherited: IgnoreRules) -> None:
         pending = [(top, inherited)]
@@ -112,16 +136,26 @@ class Scan:
             files, folders = self._list(path)
             for name in files | folder.stamps.keys():
                 self._compare(path, name)
-            admitted = {name for name in folders if self._admits(folder, os.path.join(path, name))}
-            for name in folder.folders - admitted:
+            admitted = {n: rules for n in folders if (rules := self._rules_in(os.path.join(path, n), folder))}
+            for name in folder.folders - admitted.keys():
                 self._forget(os.path.join(path, name))
-            folder.folders = admitted
-            pending += [(os.path.join(path, name), folder.rules) for name in admitted]
+            folder.folders = set(admitted)
+            pending += [(os.path.join(path, name), rules) for name, rules in admitted.items()]
 
-    def _admits(self, parent: Folder, path: str) -> bool:
-        if path.endswith("/node_modules"):
+    def _rules_in(self, path: str, parent: Folder) -> IgnoreRules | None:
+        """What the folder inherits, or None if it is not to be followed from this parent."""
+        is_own = self._outskirts.is_own(os.path.dirname(path))
+        if is_own and path.endswith("/node_modules"):
             self.package_folders |= {path}
-        return parent.rules.admits_folder(path)
+        if path == self._root or path in self._neighbours or not may_be_source(path):
+            return None
+        if not parent.rules.ignores(path + "/"):
+            self._outskirts.ignored.discard(path)
+            return parent.rules
+        if path not in self._folders and not is_small(path):
+            return None
+        self._outskirts.ignored.add(path)
+        return IgnoreRules()
 
     def _list(self, path: str) -> tuple[set[str], set[str]]:
         files: set[str] = set()
@@ -154,7 +188,7 @@ class Scan:
 
     def _record(self, change: Change) -> None:
         if self._started:
-            self.changes.append(change)
+            self._found.append(change)
 
     def _entering(self, folder: str) -> None:
         """Called before a folder is listed."""

@@ -1,15 +1,23 @@
-"""What a server reads once and never again: its root, its packages, the config above its root."""
+"""What a server reads once and never again: its root, its packages, its config."""
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable
 from glob import escape, glob
 
-from lspfleet.config.project import exists, folder_and_parents
+from lspfleet.config.project import exists, folder_and_parents, marker_text
 from lspfleet.config.routing import Launch
 
-# Package managers rewrite these on every install.
-_INSTALL_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
+# Package managers rewrite these on every install, and Prisma generates the last among the packages.
+_INSTALL_RECORDS = (
+    ".package-lock.json",
+    ".modules.yaml",
+    ".yarn-integrity",
+    ".yarn-state.yml",
+    ".prisma/client/index.d.ts",
+)
+_EXTENDS = re.compile(r"""\bextends?"?\s*[:=]\s*["']([^"']+)""")
 
 
 def _stamp(path: str) -> tuple[int, ...]:
@@ -18,6 +26,15 @@ def _stamp(path: str) -> tuple[int, ...]:
             found = os.stat(path)
             return found.st_ino, found.st_size, found.st_mtime_ns
     return ()
+
+
+def _with_bases(configs: list[str]) -> list[str]:
+    """These config files, and all that they extend."""
+    for config in configs:
+        for name in _EXTENDS.findall(marker_text(config)) if os.path.isfile(config) else ():
+            if (base := os.path.normpath(os.path.join(os.path.dirname(config), name))) not in configs:
+                configs.append(base)
+    return configs
 
 
 class _Packages:
@@ -65,10 +82,10 @@ class Surroundings:
         self._uses_node = launch.server.node_package is not None
         folders = folder_and_parents(launch.root)
         top = next((index for index, folder in enumerate(folders) if exists(f"{folder}/.git")), 0)
-        inherited = (
-            f"{escape(folder)}/{name}" for folder in folders[1 : top + 1] for name in launch.server.restart_on
-        )
-        self._configs = {path: _stamp(path) for pattern in inherited for path in glob(pattern)}
+        names = launch.server.restart_on
+        patterns = (f"{escape(folder)}/{name}" for folder in folders[: top + 1] for name in names)
+        configs = _with_bases([path for pattern in patterns for path in glob(pattern)])
+        self._configs = {path: _stamp(path) for path in configs}
         self._packages: dict[str, _Packages] = {}
         self.follow(f"{folder}/node_modules" for folder in folders[: top + 1])
         if launch.environment:

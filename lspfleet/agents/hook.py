@@ -99,7 +99,11 @@ class _Event:
         if payload.moment is Moment.END:
             for conversation in [payload.conversation, *self._subagents()]:
                 run(fleet.dispose(conversation))
-        elif payload.moment is Moment.STOP or (payload.moment is Moment.SUBAGENT_STOP and payload.subagent):
+        elif payload.moment in (Moment.STOP, Moment.SUBAGENT_STOP) and payload.subagent:
+            # It has no later event, so results that are still to come go to its parent.
+            settle = {"op": "settle", "conversation": payload.conversation, "heir": payload.session}
+            run(fleet.link.tear_down(settle))
+        elif payload.moment is Moment.STOP:
             run(fleet.settle(payload.conversation))
         elif payload.moment is not Moment.SUBAGENT_STOP:
             try:
@@ -118,7 +122,7 @@ class _Event:
         if payload.moment is Moment.AFTER_TOOL and payload.edited:
             return self._describe(self._report(chat, payload.edited, share=1))
         if payload.edited:
-            run(chat.before_edit(*payload.edited))
+            run(chat.before_edit(*payload.edited, may_overlap=True))
         text = ""
         # The report of this very edit will bring what is owed, and asking now could use up its baseline.
         if payload.moment in HOSTS[self._host].speaks_at and not payload.edited:
@@ -143,7 +147,14 @@ class _Event:
         seconds = max(self._deadline - time.monotonic(), 0) * share
         wait, timeout = round(seconds * _WAIT_SHARE, 1), round(seconds * _TIMEOUT_SHARE, 1)
         return run(
-            chat.after_edit(*paths, wait=wait, timeout=timeout, originals=self._payload.originals, owed=True)
+            chat.after_edit(
+                *paths,
+                wait=wait,
+                timeout=timeout,
+                originals=self._payload.originals,
+                owed=True,
+                may_overlap=True,
+            )
         )
 
     def _describe(self, report: Report) -> str:

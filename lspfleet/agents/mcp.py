@@ -71,7 +71,7 @@ def _find_slot(preferred: str | None) -> wire.Message:
 
 
 @app.tool(annotations=_READS, structured_output=False)
-async def diagnostics(paths: list[Path], context: Context) -> str:
+async def diagnostics(paths: Annotated[list[Path], Field(min_length=1)], context: Context) -> str:
     """Type errors and warnings in files or folders as they are on disk now. Says "clean" only with proof."""
 
     async def work(chat: aio.Conversation) -> str:

@@ -71,6 +71,7 @@ def _hooks(host: str, command: list[str] | None, content: Table) -> str | None:
     if not command and "hooks" not in content:
         return None
     hooks, described = _child(content, "hooks", dict), HOSTS[host]
+    wrapped = set()
     for event, moment in described.events.items():
         if moment is Moment.ACTIVITY or not (command or event in hooks):
             continue
@@ -87,15 +88,19 @@ def _hooks(host: str, command: list[str] | None, content: Table) -> str | None:
             groups.append({**matcher, "hooks": [hook | timeout]})
         elif not command and not groups:
             del hooks[event]
+        wrapped |= {event for group in groups for each in _hooks_of(group) if _is_wrapped(each)}
     if not hooks:
         del content["hooks"]
-    return None
+    kept = ", ".join(sorted(wrapped))
+    return f"Your own commands around lspfleet were left as they are: {kept}." if kept else None
 
 
 def _revise(groups: list[Any], command: str | None) -> bool:
     """Point our hooks at this install, or remove them. Returns whether there were any."""
     ours = [(group, hook) for group in groups for hook in _hooks_of(group) if _is_ours(hook)]
     for group, hook in ours:
+        if _is_wrapped(hook):
+            continue
         if command:
             hook["command"] = command + "".join(hook["command"].partition(" --seconds")[1:])
         elif len(group["hooks"]) > 1:
@@ -111,6 +116,11 @@ def _hooks_of(group: Any) -> list[Any]:
 
 def _is_ours(hook: Any) -> bool:
     return isinstance(hook, dict) and re.search(r"lspfleet'? hook ", str(hook.get("command"))) is not None
+
+
+def _is_wrapped(hook: Any) -> bool:
+    plain = r"(?:'[^']*'|[^\s=;&|]+)(?: -P -m lspfleet)? hook [\w-]+(?: --seconds [\d.]+)?"
+    return _is_ours(hook) and not re.fullmatch(plain, str(hook["command"]))
 
 
 def _mcp(table: str, command: list[str] | None, content: Table) -> str | None:
@@ -134,13 +144,14 @@ def _language_servers(
     servers, kept = _child(content, "lsp", dict), []
     for language, name in OPENCODE_NAMES.items():
         present = servers.get(name, {})
-        words = list(map(str, present.get("command", ()))) if isinstance(present, dict) else ["?"]
+        given = present.get("command", []) if isinstance(present, dict) else None
+        words = list(map(str, given)) if isinstance(given, list) else ["?"]
         is_ours = "stdio" in words and any(word.endswith("lspfleet") for word in words)
         if not command and is_ours:
-            servers[name] = {
-                key: value for key, value in present.items() if key not in ("command", "extensions")
-            }
-            if not servers[name]:
+            del present["command"]
+            if present.get("extensions") == extensions.get(language):
+                present.pop("extensions", None)
+            if not present:
                 del servers[name]
         elif command and language in extensions and (is_ours or not (words or present.get("disabled"))):
             servers[name] = (
@@ -150,4 +161,5 @@ def _language_servers(
             kept.append(name)
     if not servers:
         del content["lsp"]
+        return None if command else 'To turn on opencode\'s own servers, set "lsp" to true.'
     return f"Your own entries were left as they are: {', '.join(kept)}." if kept else None

@@ -4,12 +4,15 @@ import contextlib
 import dataclasses
 import json
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 
 from lspfleet.cli.commands import ERRORS_FOUND, NOT_DONE, complain
 from lspfleet.client.blocking import Conversation, Fleet, connect
 from lspfleet.client.reports import FileReport, Report
+from lspfleet.errors import CoordinatorError
+from lspfleet.home import Home
 from lspfleet.printable import counted
 
 # `--timeout` is for each batch, so a large folder needs no larger one.
@@ -26,12 +29,15 @@ def conversation_for(fleet: Fleet, key: str, named: str | None) -> Conversation:
 
 
 def run(arguments: Namespace) -> int:
+    began, home = time.time(), Home()
     with command_line_runner() as fleet:
         groups, report = fleet.groups(*arguments.paths)
         files = list(report.files)
         with _progress(sum(map(len, groups.values()))) as advance:
             for key, paths in groups.items():
                 for batch in _check(conversation_for(fleet, key, arguments.conversation), paths, arguments):
+                    if home.was_stopped_since(began):
+                        raise CoordinatorError("the fleet was stopped")
                     files += batch
                     advance(len(batch))
     report = dataclasses.replace(report, files=files)
@@ -47,8 +53,10 @@ def _check(chat: Conversation, paths: list[str], arguments: Namespace) -> Iterat
             *paths[start : start + _BATCH], wait=arguments.wait, timeout=arguments.timeout
         ).files
         yield files
-        if late := next((file for file in files if file.status == "pending"), None):
-            yield [dataclasses.replace(late, path=path) for path in paths[start + _BATCH :]]
+        # One reason for a whole batch is the server's trouble. The next batch would only start it again.
+        ended = {(file.status, file.reason) for file in files} == {("unavailable", files[0].reason)}
+        if failed := next((file for file in files if ended or file.status == "pending"), None):
+            yield [dataclasses.replace(failed, path=path) for path in paths[start + _BATCH :]]
             return
 
 

@@ -51,6 +51,9 @@ def _stop(home: Home, *, restart: bool) -> None:
     if not os.path.isdir(home.state) and not processes.members(home.fleet_id):
         return
     home.prepare()
+    if not restart:
+        with contextlib.suppress(OSError), open(home.stop_stamp, "wb"):
+            os.utime(home.stop_stamp, ns=(time.time_ns(),) * 2)  # the kernel's own stamp may lag
     pid, asked = status()["coordinator_pid"], _ask_to_stop(home, restart)
     with contextlib.suppress(psutil.NoSuchProcess):
         if asked or pid:

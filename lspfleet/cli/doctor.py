@@ -1,6 +1,7 @@
 """lspfleet doctor."""
 
 import collections
+import contextlib
 import itertools
 import os
 import time
@@ -8,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from lspfleet import sources
 from lspfleet.cli.servers import existing_folder
 from lspfleet.client import inspection
 from lspfleet.client.blocking import Fleet, connect
@@ -71,7 +73,8 @@ def _cause(event: inspection.Row) -> str | None:
         case "evicted":
             return "evicted for the cap" if "max_servers" in event["detail"] else "evicted for memory"
         case "replaced" | "released" if event["conversation"]:
-            return "replaced or released by its conversation"
+            is_never_kept = event["conversation"].startswith(("doctor:", "stdio:"))
+            return None if is_never_kept else "replaced or released by its conversation"
         case kind:
             return {
                 "reaped": "closed when idle",
@@ -108,10 +111,16 @@ def _servers(folder: str, config: Config) -> Iterator[Finding]:
     # One file from each folder is enough to find the roots.
     samples: dict[str, dict[str, str]] = collections.defaultdict(dict)
     for path in itertools.islice(source_files(folder), _MOST_FILES):
-        if language := routing.language_of(path, config):
-            samples[language].setdefault(os.path.dirname(path), path)
+        language = routing.language_of(path, config)
+        if language and os.path.dirname(path) not in samples.get(language, ()):
+            with contextlib.suppress(FleetError):  # such a file says nothing of its server
+                sources.decode(sources.read_bytes(path), python=config.settings.languages[language].python)
+                samples[language][os.path.dirname(path)] = path
     if not samples:
-        yield "note", f"{one_line(folder)} has no file of a language in the catalog, so no server was tried"
+        yield (
+            "note",
+            f"{one_line(folder)} has no readable file of a language in the catalog, so no server was tried",
+        )
     try:
         with connect("lspfleet-doctor") as fleet:
             for language, files in samples.items():

@@ -7,7 +7,9 @@ import os
 import re
 import shutil
 import sys
+import tomllib
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +29,7 @@ _FIRST_CONFIG = """\
 idle_ttl_minutes = 10
 """
 _NEXT_STEPS = {"codex": "Codex runs a hook only once you have trusted it: start Codex and run /hooks."}
+_OUR_TABLE = re.compile(r"(?:^\n)?^\[mcp_servers\.lspfleet\]\n(?:\w.*\n?)*", re.MULTILINE)
 _BOM = "\ufeff"
 
 
@@ -94,16 +97,37 @@ def _plan(entry: registration.Entry, notes: list[str]) -> _Rewrite:
         old = entry.path.read_bytes().decode() if entry.path.exists() else ""
         text = old.removeprefix(_BOM).replace("\r\n", "\n")
         is_toml = entry.path.suffix == ".toml"
-        content, before = (tomlkit.parse(text) if is_toml else _parse_json(text) for _ in range(2))
+        content, before = (tomllib.loads(text) if is_toml else _parse_json(text) for _ in range(2))
         notes += filter(None, [entry.apply(content)])
+        if content == before:
+            return _Rewrite(entry.path, old, old)
+        new = _as_toml(content, text, entry) if is_toml else _as_json(content, text)
     except (OSError, ValueError, RecursionError, tomlkit.exceptions.TOMLKitError) as error:
         raise BadRequest(f"{entry.path} cannot be changed safely: {error}. Nothing was written") from None
-    if content == before:
-        return _Rewrite(entry.path, old, old)
-    indent = found[0] if (found := re.search(r"^[ \t]+(?=\S)", text, re.MULTILINE)) else "  "
-    new = tomlkit.dumps(content) if is_toml else json.dumps(content, indent=indent, ensure_ascii=False) + "\n"
     new = new.replace("\n", "\r\n") if "\r\n" in old else new
     return _Rewrite(entry.path, old, _BOM + new if old.startswith(_BOM) else new)
+
+
+def _as_json(content: dict[str, Any], old: str) -> str:
+    indent = found[0] if (found := re.search(r"^[ \t]+(?=\S)", old, re.MULTILINE)) else "  "
+    return json.dumps(content, indent=indent, ensure_ascii=False) + "\n"
+
+
+def _as_toml(content: dict[str, Any], old: str, entry: registration.Entry) -> str:
+    """tomlkit can misplace keys where a table is split or dotted, so every draft is read back."""
+
+    def drafts() -> Iterator[str]:
+        rest = _OUR_TABLE.sub("", old)
+        ours = content.get("mcp_servers", {}).get("lspfleet")
+        yield f"{rest}\n{tomlkit.dumps({'mcp_servers': {'lspfleet': ours}})}".lstrip("\n") if ours else rest
+        entry.apply(document := tomlkit.parse(old))
+        yield tomlkit.dumps(document)
+
+    for draft in drafts():
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            if {"mcp_servers": {}} | tomllib.loads(draft) == {"mcp_servers": {}} | content:
+                return draft
+    raise ValueError("its mcp_servers are written in a way that cannot be edited")
 
 
 def _parse_json(text: str) -> dict[str, Any]:

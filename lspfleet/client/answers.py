@@ -66,7 +66,14 @@ class Change:
         return [file["path"] for file in self.files]
 
     def describe(self, base: str) -> str:
-        return f"{one_line(self.title)}\n{many_lines(self.diff.rstrip())}"
+        """The diff's own headers are relative to the root."""
+        headers = {
+            side + os.path.relpath(path, self.root): _header(side, shown_path(path, base))
+            for path in self.paths
+            for side in ("--- a/", "+++ b/")
+        }
+        diff = "\n".join(headers.get(line, line) for line in self.diff.rstrip().split("\n"))
+        return f"{one_line(self.title)}\n{many_lines(diff)}"
 
     def text(self, limit: int | None = TEXT_LIMIT, *, relative_to: str | os.PathLike[str] = ".") -> str:
         """For a model: the diff, or what applying it did."""
@@ -77,10 +84,14 @@ class Change:
             )
             title = untagged(one_line(self.title, 100))
             return f"Applied to {counted(len(self.files), 'file')}: {title}\n{outcome}"
-        return _bounded(self.describe(""), limit, complete=self.complete)
+        return _bounded(self.describe(os.fspath(relative_to)), limit, complete=self.complete)
 
     def applied(self, report: Report) -> "Change":
         return replace(self, report=report)
+
+
+def _header(side: str, path: str) -> str:
+    return side[:4] + path if os.path.isabs(path) else side + path
 
 
 def _bounded(text: str, limit: int | None, *, complete: bool) -> str:

@@ -41,20 +41,28 @@ class Edit:
 def absolute(paths: Iterable[PathName]) -> list[str]:
     try:
         names = [os.fsdecode(path) for path in paths]
+        # Dropping ".." by its spelling would be wrong after a symlink.
+        return [(os.path.realpath if ".." in name.split("/") else os.path.abspath)(name) for name in names]
     except TypeError as error:
         raise BadRequest(f"bad path: {error}") from None
-    # Dropping ".." by its spelling would be wrong after a symlink.
-    return [os.path.realpath(name) if ".." in name.split("/") else os.path.abspath(name) for name in names]
+    except FileNotFoundError:
+        raise BadRequest("a path is relative, and the current folder has been deleted") from None
 
 
 class FleetCalls:
     def __init__(self, link: Link) -> None:
         self.link = link
         self._claimed: dict[str, wire.Message] = {}
+        # Claims that were cancelled before their answer came, and may have succeeded.
+        self._unanswered: set[str] = set()
 
     def claim(self, conversation: str, take_over: bool) -> Steps["ConversationCalls"]:
         request = {"op": "claim", "conversation": conversation, "take_over": take_over}
-        handle = self._claimed[conversation] = yield from self.link.call(request)
+        try:
+            handle = self._claimed[conversation] = yield from self.link.call(request)
+        except (GeneratorExit, KeyboardInterrupt):
+            self._unanswered.add(conversation)
+            raise
         return ConversationCalls(self.link, handle)
 
     def release(self, id: str, force: bool = False) -> Steps[ReleaseOutcome]:
@@ -94,7 +102,11 @@ class FleetCalls:
         """Release what was claimed through this Fleet, unless the runner is detached or acts for a pid."""
         handles, self._claimed = list(self._claimed.values()), {}
         try:
-            if handles and self.link.runner.get("attended") and self.link.runner["pid"] == os.getpid():
+            if not (self.link.runner.get("attended") and self.link.runner["pid"] == os.getpid()):
+                return
+            while self._unanswered:
+                yield from self.dispose(self._unanswered.pop())
+            if handles:
                 yield from self.link.tear_down({"op": "leave", "handles": handles})
         finally:
             self.link.close()
@@ -141,9 +153,11 @@ class ConversationCalls:
         """All diagnostics that these files, or the files in these folders, have now."""
         return parse_report((yield from self.work("check", paths, wait, timeout)))
 
-    def before_edit(self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[None]:
+    def before_edit(
+        self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT, may_overlap: bool = False
+    ) -> Steps[None]:
         """Save what the files hold now. They need not exist. No server is involved."""
-        yield from self.work("before_edit", paths, wait, timeout)
+        yield from self.work("before_edit", paths, wait, timeout, may_overlap=may_overlap)
 
     def after_edit(
         self,
@@ -153,14 +167,16 @@ class ConversationCalls:
         timeout: float = TIMEOUT,
         originals: Mapping[str, str] | None = None,
         owed: bool = False,
+        may_overlap: bool = False,
     ) -> Steps[Report]:
         """What has been broken since `before_edit`, in these files and in others.
 
         `originals` gives the earlier text of files that `before_edit` did not see. `owed` adds the files of
-        earlier calls that came back pending.
+        earlier calls that came back pending. `may_overlap`, given to both calls, is for edits of one file
+        that may run side by side: the first report then covers them all.
         """
         texts = dict(zip(absolute(originals), originals.values(), strict=True)) if originals else {}
-        more = {"elsewhere": elsewhere, "originals": texts, "owed": owed}
+        more = {"elsewhere": elsewhere, "originals": texts, "owed": owed, "may_overlap": may_overlap}
         return parse_report((yield from self.work("after_edit", paths, wait, timeout, **more)), is_edit=True)
 
     def warm(self, path: PathName, *, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[None]:

@@ -63,7 +63,7 @@ class Link:
             "env": dict(os.environ if env is None else env),
             "scripts": os.path.dirname(sys.executable),
         }
-        self._hello = wire.encode({"op": "hello", **self._identity, **surroundings})
+        self._hello = _encode({"op": "hello", **self._identity, **surroundings})
         self._idle: list[socket.socket] = []
         self._pid = os.getpid()
         self._closed = False
@@ -90,14 +90,15 @@ class Link:
         wire.result(reply or {})
 
     def _attempt_twice(self, request: wire.Message, *, start: bool) -> Steps[wire.Message | None]:
-        try:
-            line = wire.encode(request)
-        except (TypeError, ValueError) as error:
-            raise BadRequest(f"bad argument: {error}") from None
-        if len(line) > wire.MAX_MESSAGE_BYTES:
-            raise BadRequest("the request is over the limit of 64 MiB")
-        seconds = _PATIENCE_SECONDS + sum(_seconds(request, key) for key in ("wait", "timeout"))
+        line, began = _encode(request), time.time()
+        limits = {key: _seconds(request, key) for key in ("wait", "timeout") if key in request}
+        seconds = _PATIENCE_SECONDS + sum(limits.values())
         for is_last in (False, True):
+            if is_last and start and self.home.was_stopped_since(began):
+                raise CoordinatorError("the fleet was stopped")
+            if is_last and (allowed := sum(limits.values())):
+                left = min(max(1 - (time.time() - began) / allowed, 0), 1)
+                line = _encode(request | {key: round(each * left, 2) for key, each in limits.items()})
             if (connection := (yield from self.connection(start=start))) is None:
                 return None
             try:
@@ -176,12 +177,25 @@ class Link:
         self._trim(0)
 
 
+def _encode(request: wire.Message) -> bytes:
+    try:
+        line = wire.encode(request)
+    except (TypeError, ValueError) as error:
+        raise BadRequest(f"bad argument: {error}") from None
+    if len(line) > wire.MAX_MESSAGE_BYTES:
+        raise BadRequest("the request is over the limit of 64 MiB")
+    return line
+
+
 def dial(home: Home) -> socket.socket | None:
     """Connect to the coordinator, if there is one."""
     if not os.path.lexists(home.socket):
         return None
     home.prepare()  # the environment is about to go to whoever listens there
-    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection = socket.socket(socket.AF_UNIX)
+    except OSError as error:
+        raise CoordinatorError(f"this process cannot open another connection: {error.strerror}") from error
     connection.setblocking(False)
     try:
         connection.connect(home.socket)
@@ -204,7 +218,7 @@ def _frozen() -> CoordinatorError:
 
 
 def _seconds(request: wire.Message, key: str) -> float:
-    value = request.get(key, 0)
+    value = request[key]
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 86_400:
         raise BadRequest(f"{key} must be a number of seconds from 0 to 86400, not {value!r}")
     return value

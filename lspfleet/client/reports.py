@@ -103,10 +103,9 @@ class Report:
         return "\n".join(heading + body + caveats)[:limit]
 
     def _base(self) -> str:
-        here = os.getcwd()
-        inside = all(not os.path.isabs(shown_path(file.path, here)) for file in self.files)
+        inside = all(not os.path.isabs(shown_path(file.path, ".")) for file in self.files)
         roots = [file.root for file in self.files if file.root]
-        return here if (inside and here != "/") or not roots else os.path.commonpath(roots)
+        return "." if not roots or (inside and os.getcwd() != "/") else os.path.commonpath(roots)
 
     def _heading(self, new: list[Diagnostic]) -> list[str]:
         there = f" ({len(self.elsewhere)} in other files)" if self.elsewhere else ""

@@ -55,6 +55,8 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     extensions: Words
     servers: Words
     root_markers: list[str] = []
+    # These count only where there is none of the above.
+    fallback_root_markers: list[str] = []
     # File name to a pattern that its text must match. Such a folder is the root of all its members.
     workspace_markers: dict[str, str] = {}
     # LSP's id by the end of a path, which may have wildcards, where it is not the language's name.
@@ -97,6 +99,8 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     configured_by: dict[str, str] = {}
     # Names of files that it does not reload in time. When one changes, the server is replaced.
     restart_on: list[str] = []
+    # The same goes for source files outside its root.
+    restart_on_outside: bool = False
     # Text that it must find fault with. If it does not, its silence about that file means nothing.
     canary: str = ""
     # The likely reason, when it finds no fault with the canary.

@@ -1,6 +1,7 @@
 """Which folders are part of a project's source."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from pathspec import GitIgnoreSpec
@@ -55,12 +56,21 @@ class IgnoreRules:
         return False
 
     def admits_folder(self, path: str) -> bool:
-        return not (
-            os.path.basename(path) in _NEVER_SOURCE
-            or self.ignores(path + "/")
-            or any(exists(f"{path}/{name}") for name in _NOT_SOURCE_MARKERS)
-            or (os.path.isfile(f"{path}/.git") and "/worktrees/" in marker_text(f"{path}/.git"))
-        )
+        return not self.ignores(path + "/") and may_be_source(path)
+
+
+def may_be_source(folder: str) -> bool:
+    """False for dependencies, caches and other worktrees."""
+    return not (
+        os.path.basename(folder) in _NEVER_SOURCE
+        or any(exists(f"{folder}/{name}") for name in _NOT_SOURCE_MARKERS)
+        or (os.path.isfile(f"{folder}/.git") and "/worktrees/" in marker_text(f"{folder}/.git"))
+    )
+
+
+def is_dependency(path: str) -> bool:
+    """Whether it lies among installed packages, or in Python's own library."""
+    return not _NEVER_SOURCE.isdisjoint(path.split("/")) or re.search(r"/lib(64)?/python\d", path) is not None
 
 
 def source_files(folder: str) -> Iterator[str]:

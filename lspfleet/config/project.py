@@ -1,11 +1,16 @@
 """What the folders above a file say about it: its root, its interpreter, its own tools."""
 
+import contextlib
+import fnmatch
 import functools
 import os
 import re
+import stat
 from collections.abc import Iterable, Mapping
+from glob import escape, glob
 
 from lspfleet.config.catalog import Language
+from lspfleet.home import user_home
 
 _MARKER_BYTES = 2**20
 
@@ -46,26 +51,42 @@ class Project:
     def __init__(self, folder: str, language: Language | None) -> None:
         self._language = language or Language(extensions=[], servers=[])
         self._parents = folder_and_parents(folder)
-        self._work_tree = next((each for each in self._parents if exists(f"{each}/.git")), None)
+        self.work_tree = next((each for each in self._parents if exists(f"{each}/.git")), None)
         # Markers above a work tree belong to some other project.
-        self._inside = self._up_to(self._work_tree) if self._work_tree else self._parents
+        self._inside = self._up_to(self.work_tree) if self.work_tree else self._parents
         self.root = self._find_root()
 
     def _up_to(self, top: str) -> list[str]:
         return self._parents[: self._parents.index(top) + 1]
 
     def _find_root(self) -> str:
-        names = dict.fromkeys(self._language.root_markers, "")
-        for markers in (self._language.workspace_markers, names):
-            for folder in self._inside:
-                if has_marker(folder, markers) and not _is_shared(folder):
+        language = self._language
+        nearest = self._nearest(language.root_markers) or self._nearest(language.fallback_root_markers)
+        for folder in self._inside:
+            for name, pattern in language.workspace_markers.items():
+                marker = f"{folder}/{name}"
+                if _matches(marker, pattern) and not is_shared(folder) and _has_member(marker, nearest):
                     return folder
-        return self._work_tree or self._parents[0]
+        outside_packages = (folder for folder in self._parents if not self._is_package(folder))
+        return nearest or self.work_tree or next(outside_packages, "/")
+
+    def _nearest(self, markers: list[str]) -> str | None:
+        for folder in self._inside:
+            found = [name for name in markers if exists(f"{folder}/{name}")]
+            # In a package, setup.py is just a module.
+            if found and self._is_package(folder):
+                found = [name for name in found if not name.endswith(".py")]
+            if found and not is_shared(folder):
+                return folder
+        return None
+
+    def _is_package(self, folder: str) -> bool:
+        return self._language.python and exists(f"{folder}/__init__.py")
 
     @functools.cached_property
     def folders(self) -> list[str]:
         """Where the project may keep tools and settings, nearest first."""
-        return self._up_to(self._work_tree or self.root)
+        return self._up_to(self.work_tree or self.root)
 
     def is_configured(self, markers: Mapping[str, str]) -> bool:
         return any(has_marker(folder, markers) for folder in self.folders)
@@ -84,6 +105,21 @@ def first_environment(places: Iterable[str | None]) -> str | None:
     return next((place for place in places if place and exists(f"{place}/bin/python")), None)
 
 
-def _is_shared(folder: str) -> bool:
-    """Anyone can leave a package.json in /tmp. That makes it nobody's project."""
-    return bool(os.stat(folder).st_mode & 0o1000)
+def _has_member(marker: str, project: str | None) -> bool:
+    """Workspaces have many formats, but all list their members as paths, with or without wildcards."""
+    folder = os.path.dirname(marker)
+    if project is None or not project.startswith(f"{folder}/"):
+        return True
+    member = project.removeprefix(f"{folder}/")
+    listed = {os.path.normpath(each) for each in re.findall(r"[\w./*@-]+", marker_text(marker))}
+    if any(fnmatch.fnmatchcase(f"{member}/", f"{each}/*") for each in listed):
+        return True
+    # One that names no folder at all has a format that we do not know.
+    return not any(glob(f"{escape(folder)}/{each}/") for each in listed if each[0] not in "./")
+
+
+def is_shared(folder: str) -> bool:
+    """A package.json that was left in /tmp or in a home folder makes that nobody's project."""
+    with contextlib.suppress(OSError):
+        return bool(os.stat(folder).st_mode & stat.S_ISVTX) or folder == user_home()
+    return False

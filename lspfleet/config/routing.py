@@ -1,5 +1,6 @@
 """Choosing the servers for a file, from its project and the environment of the runner that asks."""
 
+import fnmatch
 import hashlib
 import json
 import os
@@ -50,6 +51,17 @@ def digest(value: object) -> str:
 
 def language_of(path: str, config: Config) -> str | None:
     return config.language_by_extension.get(os.path.splitext(path)[1])
+
+
+def configured_by(paths: Iterable[str], config: Config) -> set[str]:
+    """The languages whose servers take one of these files for their config."""
+    names, settings = {os.path.basename(path) for path in paths}, config.settings
+    return {
+        language
+        for language in settings.languages
+        for server in _candidates(language, config)
+        if any(fnmatch.filter(names, pattern) for pattern in settings.servers[server].restart_on)
+    }
 
 
 def route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch]:

@@ -131,7 +131,7 @@ def parse(data: bytes, host: memory.Memory) -> Config:
         raise BadRequest("the file is over the limit of 1 MiB")
     try:
         given = tomllib.loads(data.decode("utf-8-sig"))
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise BadRequest(f"it is not TOML in UTF-8: {error}") from None
 
     cap, origin, problems = _cap(given.pop("max_servers", None), host)

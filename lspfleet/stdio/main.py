@@ -37,7 +37,7 @@ def serve(target: wire.Message, wait: float, timeout: float) -> int:
 
 class _Client:
     def __init__(self, target: wire.Message, wait: float, timeout: float) -> None:
-        self._target = target
+        self._target, self._last_server = target, ""
         self._fleet = FleetCalls(
             Link(describe_runner("lspfleet-stdio", None, detached=False), keep_warm=False)
         )
@@ -106,6 +106,9 @@ class _Client:
             chat = run(self._fleet.claim(f"stdio:{os.getpid()}", take_over=False))
             return chat.handle, run(self._fleet.link.connection(start=True))
 
+        if self._proxy.was_initialized:
+            # What the client knows of its server's capabilities only holds for that one.
+            self._target |= {"server": self._last_server}
         handle, connection = await asyncio.to_thread(connect)
         bridge, self._reply = Channel(self._from_bridge, limit=2**31), None
         await asyncio.get_running_loop().create_unix_connection(lambda: bridge, sock=connection)
@@ -137,8 +140,7 @@ class _Client:
             except _MALFORMED as error:
                 _warn("server", carried["message"], error)
         elif "attached" in carried:
-            # What the client knows of its server's capabilities only holds for this one.
-            self._target |= {"server": carried["attached"]}
+            self._last_server = carried["attached"]
             self._proxy.attached(carried["grace"])
         elif self._bridge:
             self._reply = carried

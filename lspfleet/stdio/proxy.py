@@ -15,6 +15,7 @@ from lspfleet.stdio.replay import Replay
 
 _NOT_INITIALIZED, _INVALID_REQUEST, _CANCELLED, _FAILED = -32002, -32600, -32800, -32803
 _CHANGES = ("textDocument/didOpen", "textDocument/didChange", "textDocument/didSave")
+_PUBLISH = "textDocument/publishDiagnostics"
 _START_LEASE = 0
 # Our requests' ids, which are also their leases' numbers, stay clear of the worker's own.
 _INITIALIZE = 1000
@@ -47,7 +48,7 @@ class Proxy:
         self, to_client: Send, to_bridge: Send, attach: Callable[[], None], wait: float, timeout: float
     ) -> None:
         self.replay = Replay()
-        self.shut_down = False
+        self.was_initialized = self.shut_down = False
         # Set if initialize fails, which no client recovers from.
         self.failed = asyncio.Event()
         self._to_client, self._to_bridge, self._attach = to_client, to_bridge, attach
@@ -59,6 +60,8 @@ class Proxy:
         self._expectations = Expectations(to_bridge, self._new_number)
         self._requests: dict[int, _Request] = {}
         self._has_server = self._is_ready = self._just_crashed = False
+        # The documents for which the client shows published diagnostics.
+        self._marked: set[str] = set()
         self._backlog: list[Callable[[], None]] = []
 
     def from_client(self, message: wire.Message) -> None:
@@ -79,7 +82,9 @@ class Proxy:
         elif self._has_server:  # no other notification is worth a start
             self._when_ready(partial(self._to_bridge, {"message": message}))
         if message["method"] == "textDocument/didClose":
-            self._expectations.fulfilled(message["params"]["textDocument"]["uri"])
+            self._expectations.fulfilled(uri := message["params"]["textDocument"]["uri"])
+            if uri in self._marked and not self._is_ready:  # its server would have cleared them
+                self.from_server({"method": _PUBLISH, "params": {"uri": uri, "diagnostics": []}})
 
     def _request(self, message: wire.Message) -> None:
         method = message["method"]
@@ -162,16 +167,18 @@ class Proxy:
     def from_server(self, message: wire.Message) -> None:
         if "method" in message:
             self._callbacks.from_server(message)
-            if message["method"] == "textDocument/publishDiagnostics":
+            if message["method"] == _PUBLISH:
+                params = message["params"]
+                (self._marked.add if params["diagnostics"] else self._marked.discard)(params["uri"])
                 self._just_crashed = False
-                self._expectations.published(message["params"])
+                self._expectations.published(params)
         elif message.get("id") == _INITIALIZE:
             self._initialized(message)
         elif isinstance(message.get("id"), int):
             self._finish(message["id"], message)
 
     def _initialized(self, response: wire.Message) -> None:
-        self._is_ready = True
+        self._is_ready = self.was_initialized = True
         self.replay.learn(response["result"])
         self._finish(_INITIALIZE, response)
         backlog, self._backlog = self._backlog, []

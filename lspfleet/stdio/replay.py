@@ -22,6 +22,10 @@ class Replay:
     def record(self, message: wire.Message) -> bool:
         """Returns whether a replay will convey this notification."""
         match message["method"], message.get("params"):
+            case "workspace/didChangeConfiguration", {"settings": dict(sections)}:
+                # Some clients send one section at a time.
+                self._settings.pop(key := str(sorted(sections)), None)
+                self._settings[key] = message
             case "initialized" | "workspace/didChangeConfiguration" | "$/setTrace" as method, _:
                 self._settings[method] = message
             case "workspace/didChangeWorkspaceFolders", _:

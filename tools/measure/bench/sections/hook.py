@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-import sys
+import venv
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from measure.bench.run import Run
 from measure.samples import timed
 from measure.scratch import faulty_file, scratch_fleet
 from measure.tables import at_most_more, targets
-from support.sandbox import LSPFLEET, write
+from support.sandbox import LSPFLEET, REPOSITORY, write
 
 
 def measure(run: Run) -> Iterator[str]:
@@ -20,7 +20,9 @@ def measure(run: Run) -> Iterator[str]:
         # This process stands in for the agent.
         os.environ["CLAUDE_PID"] = str(os.getpid())
         file = faulty_file(box, "root")
-        _, *warm = [_edit(run, file, f"fault-{number}") for number in range(rounds + 1)]
+        box.connect().conversation("this starts the coordinator")
+        python = _plain_python(box.folder / "venv")
+        _, *warm = [_edit(run, python, file, f"fault-{number}") for number in range(rounds + 1)]
     before, bare, after = zip(*warm, strict=True)
     yield f"`lspfleet hook claude-code` around {rounds} edits that each add an error, on a warm instant mock."
     yield targets(
@@ -29,17 +31,25 @@ def measure(run: Run) -> Iterator[str]:
     )
 
 
-def _edit(run: Run, file: Path, fault: str) -> tuple[float, float, float]:
+def _plain_python(folder: Path) -> str:
+    """Ours loads much of what a hook needs even for `pass`, because lspfleet is installed as editable."""
+    venv.create(folder, symlinks=True)
+    [packages] = folder.glob("lib/python*/site-packages")
+    (packages / "lspfleet").symlink_to(REPOSITORY / "lspfleet")
+    return str(folder / "bin/python")
+
+
+def _edit(run: Run, python: str, file: Path, fault: str) -> tuple[float, float, float]:
     """The seconds of the hook before it, of an empty Python, and of the hook after it."""
-    before, _ = _hook("PreToolUse", file)
+    before, _ = _hook(python, "PreToolUse", file)
     write(file, f"ERROR {fault}\n")
-    bare, _ = _process([sys.executable, "-c", "pass"], "")
-    after, told = _hook("PostToolUse", file)
+    bare, _ = _process([python, "-c", "pass"], "")
+    after, told = _hook(python, "PostToolUse", file)
     run.judge(fault in told and "introduced 1 error" in told)
     return before, bare, after
 
 
-def _hook(event: str, file: Path) -> tuple[float, str]:
+def _hook(python: str, event: str, file: Path) -> tuple[float, str]:
     message = {
         "session_id": "bench",
         "cwd": str(file.parent),
@@ -47,7 +57,7 @@ def _hook(event: str, file: Path) -> tuple[float, str]:
         "tool_name": "Edit",
         "tool_input": {"file_path": str(file)},
     }
-    return _process([LSPFLEET, "hook", "claude-code"], json.dumps(message))
+    return _process([python, LSPFLEET, "hook", "claude-code"], json.dumps(message))
 
 
 def _process(command: list[str], given: str) -> tuple[float, str]:

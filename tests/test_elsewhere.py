@@ -1,0 +1,133 @@
+"""Edits that could fool the search for broken files, against real servers."""
+
+import pytest
+
+from support.projects import PYTHON, SAMPLES, TYPESCRIPT, use_server
+from support.sandbox import write
+
+ATTRIBUTES = """\
+class C:
+    def __init__(self) -> None:
+        (
+            self.a,
+            self.b,
+        ) = 1, 2
+"""
+OLD_FAULT = {"main.py": PYTHON.calling + PYTHON.fault}
+
+
+def report_on(box, server, files, change):
+    root = box.project("project", SAMPLES[server].config | files)
+    use_server(box, server, root)
+    with box.chat().edit(*(root / name for name in change)) as edit:
+        for name, text in change.items():
+            (root / name).unlink() if text is None else write(root / name, text)
+    return edit.report
+
+
+def broken(report):
+    return {each.path.rpartition("/")[2] for each in report.diagnostics + report.elsewhere}
+
+
+FOUND = {
+    "an attribute in a long tuple": (
+        "ty",
+        {"lib.py": ATTRIBUTES, "main.py": "from lib import C\nC().b\n"},
+        {"lib.py": ATTRIBUTES.replace("self.b", "self.c")},
+    ),
+    "an import that becomes conditional": (
+        "ty",
+        {
+            "lib.py": "import sys\nif sys.version_info < (3,):\n    pass\nimport os\n",
+            "main.py": "from lib import os\n",
+        },
+        {"lib.py": "import sys\nif sys.version_info < (3,):\n    pass\n    import os\n"},
+    ),
+    "an alias with a wildcard inside": (
+        "tsc",
+        {
+            "tsconfig.json": '{"compilerOptions": {"paths": {"@/*": ["./parts/*/public.ts"]}}}',
+            "parts/library/public.ts": TYPESCRIPT.good,
+            "main.ts": TYPESCRIPT.calling.replace("./", "@/"),
+        },
+        {"parts/library/public.ts": TYPESCRIPT.changed},
+    ),
+    "the last import of a package with globals": (
+        "tsc",
+        {
+            "node_modules/kit/index.d.ts": "export const a: 1;\ndeclare global { const FLAG: 1 }\n",
+            "lib.ts": 'import { a } from "kit";\nexport {};\n',
+            "main.ts": "export const b = FLAG;\n",
+        },
+        {"lib.ts": "export {};\n"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("server", "files", "change"), FOUND.values(), ids=FOUND)
+def test_the_broken_file_is_found(box, server, files, change):
+    report = report_on(box, server, files, change)
+    assert report.elsewhere_complete and broken(report) & {"main.py", "main.ts"}, report
+
+
+def test_a_caller_that_imports_through_a_link_is_found(box):
+    box.project("project", {}).joinpath("library.py").symlink_to("real.py")
+    files = {"real.py": PYTHON.good, "main.py": PYTHON.calling}
+    assert broken(report_on(box, "ty", files, {"real.py": PYTHON.changed})) == {"main.py"}
+
+
+NEVER_CLEAN = {
+    "a stub that hides its module": (
+        "ty",
+        {"library.py": PYTHON.good, "main.py": PYTHON.calling},
+        {"library.pyi": "other: int\n"},
+    ),
+    "a module that becomes a package behind a star": (
+        "ty",
+        {"library.py": "from impl import *\n", "impl.py": PYTHON.good, "main.py": PYTHON.calling},
+        {"impl.py": None, "impl/__init__.py": "other = 1\n"},
+    ),
+    "a caller in UTF-16": (
+        "tsc",
+        {"library.ts": TYPESCRIPT.good, "main.ts": TYPESCRIPT.calling.encode("utf-16")},
+        {"library.ts": TYPESCRIPT.changed},
+    ),
+    "a config that changes with the source": (
+        "tsc",
+        {"tsconfig.json": '{"compilerOptions": {"strict": false}}', "lib.ts": "export const f = (x) => x;\n"},
+        {**TYPESCRIPT.config, "lib.ts": "// now strict\nexport const f = (x) => x;\n"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("server", "files", "change"), NEVER_CLEAN.values(), ids=NEVER_CLEAN)
+def test_what_cannot_be_judged_is_not_called_clean(box, server, files, change):
+    report = report_on(box, server, files, change)
+    assert not report.clean and report.text()
+
+
+HARMLESS = {
+    "a new module with a common name": (
+        {"shop/cart.py": "from absent.db import models\n"},
+        {"blog/models.py": "x = 1\n"},
+    ),
+    "a move of a module with a common name": (
+        {"shop/cart.py": "from absent.db import models\n", "a/models.py": "x = 1\n"},
+        {"a/models.py": None, "b/models.py": "x = 1\n"},
+    ),
+    "a rename whose importer has an old error": (
+        {"library.py": PYTHON.good, **OLD_FAULT},
+        {
+            "library.py": None,
+            "core.py": PYTHON.good,
+            "main.py": OLD_FAULT["main.py"].replace("library", "core"),
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("server", ["ty", "pyright"])
+@pytest.mark.parametrize(("files", "change"), HARMLESS.values(), ids=HARMLESS)
+def test_a_harmless_edit_beside_an_old_error_is_clean(box, server, files, change):
+    report = report_on(box, server, files, change)
+    assert report.clean, report.text()

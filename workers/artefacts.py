@@ -1,0 +1,86 @@
+"""What is wrong with a baseline in which files were created or deleted.
+
+A server cannot be shown that a file is absent, so a created one is shown empty, and may then shadow the
+module that was really there. And some servers look for a deleted one only on disk.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from lspfleet import wire
+from lspfleet.config.catalog import Language
+from lspfleet.config.project import marker_text
+from lspfleet.positions import Lines
+from lspfleet.workers import delta
+from lspfleet.workers.dependents import Edit
+from lspfleet.workers.imports import WORD, import_words, is_entry
+from lspfleet.workers.journal import Answer
+
+_ABOUT_IMPORTS = re.compile(r"\b(?:import|module|namespace|file)", re.IGNORECASE)
+_UNRESOLVED = re.compile(r"\bnot (?:be )?(?:resolve|find|found)|\bcannot (?:resolve|find)", re.IGNORECASE)
+_PASSES_ON_ANY_NAME = re.compile(r"\b(?:import|export) \*(?! as)|^\s*#\s*include\b", re.MULTILINE)
+
+
+class Artefacts:
+    def __init__(self, edits: Mapping[str, Edit], language_of: Callable[[str], Language | None]) -> None:
+        self._created: set[str] = set()
+        # The text of each deleted module, by the words that import it.
+        self._deleted: dict[str, str] = {}
+        # The text of the modules that the server could not see for the baseline.
+        self._unseen: set[str] = set()
+        # The words that the diagnostics which passed for old point at.
+        self._excused: set[str] = set()
+        for path, edit in edits.items():
+            if (language := language_of(path)) and edit.new is None:
+                for word in import_words(path, language):
+                    self._deleted[word] = f"{self._deleted.get(word, '')}\n{edit.old}"
+            elif language and edit.old is None:
+                self._created |= import_words(path, language)
+                for rival in _rivals(path, language):
+                    if rival in edits or os.path.isfile(rival):
+                        self._unseen.add(edits[rival].old or "" if rival in edits else marker_text(rival))
+
+    @property
+    def may_have_hidden_something(self) -> bool:
+        """What follows from an unseen module was there on both sides, and so passed for old."""
+        return bool(self._excused) and any(
+            _PASSES_ON_ANY_NAME.search(text) or not self._excused.isdisjoint(WORD.findall(text))
+            for text in self._unseen
+        )
+
+    def removed_from(self, old: Answer) -> Answer:
+        lines = Lines(old.text)
+        return old._replace(diagnostics=[each for each in old.diagnostics if not self._explain(each, lines)])
+
+    def _explain(self, diagnostic: wire.Message, lines: Lines) -> bool:
+        message = diagnostic["message"]
+        if not ((self._created or self._deleted) and _ABOUT_IMPORTS.search(message)):
+            return False
+        if lost := self._deleted.keys() & _pointed_at(diagnostic, lines):
+            self._unseen.update(self._deleted[word] for word in lost)
+            return True
+        words = WORD.findall(f"{message} {lines.line(diagnostic['line'])}")
+        return not (_UNRESOLVED.search(message) or self._created.isdisjoint(words))
+
+    def called_old(self, now: Answer, but: list[wire.Message]) -> None:
+        lines, new = Lines(now.text), set(map(id, but))
+        for each in now.diagnostics if self._created or self._deleted else ():
+            if delta.matters(each) and id(each) not in new:
+                self._excused.update(_pointed_at(each, lines))
+
+
+def _pointed_at(diagnostic: wire.Message, lines: Lines) -> list[str]:
+    line = lines.line(diagnostic["line"])
+    end = diagnostic["end_column"] - 1 if diagnostic["end_line"] == diagnostic["line"] else None
+    return WORD.findall(line[diagnostic["column"] - 1 : end]) or WORD.findall(line)
+
+
+def _rivals(path: str, language: Language) -> Iterator[str]:
+    """The other files that an import of this one could mean."""
+    folder, name = os.path.split(path)
+    module = folder if is_entry(path, language) else os.path.join(folder, name.partition(".")[0])
+    for stem in (module, *(f"{module}/{entry}" for entry in language.entry_files)):
+        for ending in (*language.extensions, ".d.ts"):
+            if stem + ending != path:
+                yield stem + ending
