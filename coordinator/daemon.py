@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -54,6 +55,7 @@ class Daemon:
         await self._service.read_notes()
         core.scheduler.sweep()  # claims lapse while no coordinator runs, too
         server = await loop.create_unix_server(lambda: Connection(self._service), sock=listener, backlog=1024)
+        gc.freeze()  # or every full collection would walk all that was imported
         on_ready()
         log.info("lspfleet %s is serving as pid %d", VERSION, os.getpid())
 

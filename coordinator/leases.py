@@ -8,6 +8,16 @@ class Leases:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
+    def lease_own_server(self, ticket: int, conversation: str, key: str, operation: str) -> int | None:
+        """The usual request. It takes no room and overtakes nobody, so the policy has nothing to decide."""
+        server_id: int | None = self._ledger.value(
+            "INSERT INTO leases SELECT ?, conversation, id, ?, ? FROM slots JOIN servers ON id = server_id"
+            " WHERE conversation = ? AND key = ? AND state = 'ready' AND outdated IS NULL"
+            " AND NOT EXISTS (SELECT 1 FROM waiters) RETURNING server_id",
+            *(ticket, operation, self._ledger.now(), conversation, key),
+        )
+        return server_id
+
     def enqueue(self, ticket: int, conversation: str, launch: Launch, operation: str) -> None:
         """Join the queue, at the place that is held for this conversation and key if there is one."""
         held = self._ledger.execute(

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from typing import Any
@@ -15,6 +16,8 @@ from lspfleet.errors import CoordinatorError
 from lspfleet.printable import one_line
 
 FORMAT_VERSION = 1
+# Each request begins with a check of our files. No successor can be serving this soon after one.
+_TRUSTED_SECONDS = 0.01
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +57,7 @@ class Ledger:
         self.on_loss: Callable[[LedgerLost], None] = lambda error: None
         self.loss: LedgerLost | None = None
         self._path = path
+        self._checked_at = 0.0
         self._check_lock = check_lock
         self._log_lines: list[str] = []
         damage = None
@@ -84,10 +88,12 @@ class Ledger:
             raise self._lose(error) from error
         if not is_same_file(self._path, self._file):
             raise self._lose("it was deleted or replaced")
+        self._checked_at = time.monotonic()
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        self.check()
+        if self.loss or time.monotonic() - self._checked_at > _TRUSTED_SECONDS:
+            self.check()
         try:
             with self._db.atomic():
                 yield
@@ -165,6 +171,8 @@ def _open(path: str) -> sqlite_utils.Database:
             )
         # The ledger describes processes, so it need not outlive a power cut. It does outlive a crash.
         db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_size_limit = 4194304")
+        # A request changes a few bytes in each of several tables, and every changed page is written whole.
+        db.execute("PRAGMA page_size = 1024")
         db.enable_wal()
         if version == 0:
             schema = resources.files("lspfleet").joinpath("schema.sql").read_text(encoding="utf-8")

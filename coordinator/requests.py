@@ -1,8 +1,8 @@
 """The operations on files: checks, edits and navigation."""
 
-import asyncio
 import os
 from collections.abc import Awaitable, Callable, Set
+from functools import partial
 from typing import Any
 
 from lspfleet import wire
@@ -11,6 +11,7 @@ from lspfleet.config import routing
 from lspfleet.config.routing import Caller
 from lspfleet.coordinator import planning
 from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.disk import Disk
 from lspfleet.coordinator.messages import AfterEdit, Edit, Hello, Navigate, Paths, Work
 from lspfleet.coordinator.planning import Group, Plan, outcome
 from lspfleet.coordinator.relay import Relay
@@ -24,6 +25,7 @@ class Requests:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._scheduler = core.scheduler
+        self._disk = Disk()
 
     def guarded(self, operation: Callable[[Hello, Any], Awaitable[Any]]) -> Callable[[Hello, Any], Any]:
         """The operation, for the conversation's owner only, and only until a cleanup begins."""
@@ -31,9 +33,10 @@ class Requests:
         async def run(hello: Hello, work: Work) -> Any:
             name = work.handle.conversation
             found = self._scheduler.ownership.get(name)
-            if found and found.purpose == "lapse":
-                await self._core.until_clean(name)
-            self._scheduler.admit(work.handle, hello.runner)
+            if not (found and self._scheduler.ownership.is_in_use(found, work.handle, hello.runner)):
+                if found and found.purpose == "lapse":
+                    await self._core.until_clean(name)
+                self._scheduler.admit(work.handle, hello.runner)
             self._core.runners.add(hello.runner)
             with self._core.fenceable(name):
                 return await operation(hello, work)
@@ -66,11 +69,13 @@ class Requests:
             paths = [path for path in map(os.path.realpath, work.paths) if routing.language_of(path, config)]
             self._baselines(work).save(paths, may_overlap=work.may_overlap)
 
-        await asyncio.to_thread(save)
+        await self._disk.run(work.paths, save)
 
     async def after_edit(self, hello: Hello, work: AfterEdit) -> wire.Message:
         store, config = self._baselines(work), self._scheduler.config
-        edit = await asyncio.to_thread(planning.plan_edit, work, store, config, _caller(hello))
+        edit = await self._disk.run(
+            work.paths, partial(planning.plan_edit, work, store, config, _caller(hello))
+        )
 
         def request(paths: list[str]) -> wire.Message:
             baselines = {path: edit.baselines.get(path) for path in paths}
@@ -86,7 +91,8 @@ class Requests:
             return [path for path, each in outcomes.items() if each["status"] in statuses]
 
         reported, failed = having("checked", "unconfirmed", "skipped"), having("unavailable")
-        await asyncio.to_thread(store.close, reported=reported, pending=having("pending"), failed=failed)
+        close = partial(store.close, reported=reported, pending=having("pending"), failed=failed)
+        await self._disk.run(work.paths, close)
         report = self._report(edit.plan, outcomes)
         if work.elsewhere:
             report["elsewhere"] = [item for answer in answers for item in answer["elsewhere"]]
@@ -116,8 +122,8 @@ class Requests:
         return await Relay(self._core, hello.runner, work).ask(launches, work.action, request)
 
     async def _plan(self, hello: Hello, paths: list[str], *, folders: bool) -> Plan:
-        config = self._scheduler.config
-        return await asyncio.to_thread(planning.plan, paths, config, _caller(hello), folders=folders)
+        plan = partial(planning.plan, paths, self._scheduler.config, _caller(hello), folders=folders)
+        return await self._disk.run(paths, plan)
 
     async def _ask_groups(
         self,

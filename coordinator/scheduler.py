@@ -127,8 +127,13 @@ class Scheduler:
             self.ownership.end_turn(conversation)
 
     def request(self, ticket: int, handle: Handle, runner: Runner, launch: Launch, operation: str) -> None:
-        with self._change():
+        with self.ledger.transaction():
             self.ownership.admit(handle, runner)
+            server_id = self.leases.lease_own_server(ticket, handle.conversation, launch.key, operation)
+        if server_id:
+            self._effects.granted(ticket, server_id)
+            return
+        with self._change():
             self.leases.enqueue(ticket, handle.conversation, launch, operation)
             self._launches[ticket] = launch
 

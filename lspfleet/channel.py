@@ -7,6 +7,13 @@ from typing import cast
 from lspfleet import wire
 from lspfleet.errors import BadRequest
 
+# asyncio allocates 256 KiB for every read, which is large enough for malloc to map and unmap it each time.
+READ_BYTES = 2**16
+
+
+def read_in_small_pieces(transport: asyncio.BaseTransport) -> None:
+    transport.max_size = READ_BYTES  # type: ignore[attr-defined]
+
 
 class Channel(asyncio.Protocol):
     """Lines of JSON. Sending never waits, so a frozen peer stalls nobody."""
@@ -20,6 +27,7 @@ class Channel(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        read_in_small_pieces(transport)
 
     def data_received(self, data: bytes) -> None:
         searched = len(self._buffer)

@@ -25,7 +25,7 @@ def encode(message: Message) -> bytes:
 
 def decode(line: bytes) -> Message:
     try:
-        message = json.loads(line)
+        message = json.loads(line.decode())
     except (ValueError, RecursionError) as error:
         raise errors.BadRequest(f"the message is not JSON: {error}") from None
     if not isinstance(message, dict):

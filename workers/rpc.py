@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lspfleet import framing, wire
+from lspfleet.channel import read_in_small_pieces
 
 METHOD_NOT_FOUND = -32601
 # Cancelled, content modified, cancelled by the server.
@@ -34,6 +35,9 @@ class Rpc(asyncio.Protocol):
         self._deframer: framing.Deframer | None = framing.Deframer()
         self._new_id = itertools.count(1).__next__
         self._replies: dict[int, asyncio.Future[wire.Message]] = {}
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        read_in_small_pieces(transport)
 
     def data_received(self, data: bytes) -> None:
         try:

@@ -2,7 +2,6 @@
 
 import fnmatch
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterable
@@ -46,7 +45,7 @@ class Launch(Struct, frozen=True):
 
 
 def digest(value: object) -> str:
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).hexdigest()
+    return hashlib.blake2b(ascii(value).encode(), digest_size=12).hexdigest()
 
 
 def language_of(path: str, config: Config) -> str | None:
@@ -123,7 +122,8 @@ def resolve(name: str, project: Project, config: Config, caller: Caller) -> Laun
         settings=_fill(entry.settings, places),
     )
     # Two checkouts of a wrapper script are two programs, but two links to one file are one.
-    program = [os.path.realpath(executable), *server.command[1:]]
+    found = os.stat(executable)
+    program = [found.st_dev, found.st_ino, *server.command[1:]]
     options = [server.env, server.initialization_options, server.settings, server.freshness]
     key = digest([name, program, options, places, [caller.env.get(each) for each in entry.key_env]])
     env = caller.env | server.env
@@ -183,6 +183,8 @@ def _wanted(needed: NodePackage) -> str:
 
 def _fill(value: Any, places: dict[str, str | None]) -> Any:
     """Fill placeholders. An item whose placeholder has no value is left out."""
+    if not _PLACEHOLDER.search(str(value)):
+        return value
 
     def is_known(item: object) -> bool:
         return not isinstance(item, str) or all(places.get(name) for name in _PLACEHOLDER.findall(item))

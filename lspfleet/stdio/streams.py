@@ -7,6 +7,7 @@ import select
 from collections.abc import Callable
 
 from lspfleet import framing, wire
+from lspfleet.channel import READ_BYTES
 
 _FLUSH_SECONDS = 2
 
@@ -30,7 +31,7 @@ class Streams:
     def _read(self) -> None:
         try:
             with contextlib.suppress(BlockingIOError):
-                if not (data := os.read(0, 2**18)):
+                if not (data := os.read(0, READ_BYTES)):
                     self.close()
                 for message in self._deframer.feed(data):
                     self._receive(message)
