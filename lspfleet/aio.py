@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Mappi
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lspfleet.client import navigating
-from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls, PathName
-from lspfleet.client.link import Exchange, Link, Steps, describe_runner
+from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
+from lspfleet.client.link import Exchange, Link, PathName, Steps, describe_runner
 from lspfleet.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 
 P = ParamSpec("P")

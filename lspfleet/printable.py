@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Iterable
 
 # Control characters, line and paragraph separators, bidirectional overrides and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _CLOSING_TAG = re.compile(r"<(?=\s*/)")
 
 
 def one_line(text: str, limit: int | None = None) -> str:
     """The text with all that could forge a line or drive a terminal written as an escape."""
     cut = limit is not None and len(text) > limit
-    escaped = _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text[:limit])
+    if not (escaped := text[:limit]).isprintable():
+        escaped = re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), escaped)
     return escaped[:limit] + "..." if cut or escaped[:limit] != escaped else escaped
 
 

@@ -10,15 +10,13 @@ import signal
 import sys
 import time
 import zlib
-from dataclasses import replace
 
 from lspfleet import system, wire
 from lspfleet.agents.ancestry import agent_process
 from lspfleet.agents.hosts import HOSTS, Moment
 from lspfleet.agents.payload import Payload
-from lspfleet.client.calls import ConversationCalls, FleetCalls
+from lspfleet.client import wording
 from lspfleet.client.link import Link, describe_runner, run
-from lspfleet.client.reports import FileReport, Report
 from lspfleet.errors import ConversationBusy, Fenced
 from lspfleet.printable import one_line, untagged
 
@@ -87,24 +85,28 @@ def _owner_pid(host: str) -> int:
 
 
 class _Event:
+    """It speaks the socket's protocol itself, since the library's typed results are slow to import."""
+
     def __init__(self, host: str, payload: Payload, deadline: float) -> None:
         self._host, self._payload, self._deadline = host, payload, deadline
-        self._fleet = FleetCalls(
-            Link(describe_runner(host, _owner_pid(host), detached=False), keep_warm=None)
-        )
+        self._link = Link(describe_runner(host, _owner_pid(host), detached=False), keep_warm=None)
+        self._subject = {"conversation": payload.conversation}
+
+    def _call(self, op: str, **fields: object) -> wire.Message:
+        answer: wire.Message = run(self._link.call({"op": op, **fields}))
+        return answer
 
     def handle(self) -> str:
         """The text for the model."""
-        payload, fleet = self._payload, self._fleet
+        payload, link = self._payload, self._link
         if payload.moment is Moment.END:
             for conversation in [payload.conversation, *self._subagents()]:
-                run(fleet.dispose(conversation))
+                run(link.tear_down({"op": "dispose", "conversation": conversation}))
         elif payload.moment in (Moment.STOP, Moment.SUBAGENT_STOP) and payload.subagent:
             # It has no later event, so results that are still to come go to its parent.
-            settle = {"op": "settle", "conversation": payload.conversation, "heir": payload.session}
-            run(fleet.link.tear_down(settle))
+            run(link.tear_down({"op": "settle", **self._subject, "heir": payload.session}))
         elif payload.moment is Moment.STOP:
-            run(fleet.settle(payload.conversation))
+            run(link.tear_down({"op": "settle", **self._subject}))
         elif payload.moment is not Moment.SUBAGENT_STOP:
             try:
                 return self._during_turn()
@@ -113,66 +115,63 @@ class _Event:
         return ""
 
     def _subagents(self) -> list[str]:
-        family = run(self._fleet.link.call_if_running({"op": "owned"})) or []
+        family = run(self._link.call_if_running({"op": "owned"})) or []
         return [each for each in family if each.startswith(f"{self._payload.conversation}:")]
 
     def _during_turn(self) -> str:
-        payload, chat = self._payload, self._claim()
-        run(chat.begin_turn())
+        payload, handle = self._payload, self._claim()
+        self._call("begin_turn", handle=handle)
         if payload.moment is Moment.AFTER_TOOL and payload.edited:
-            return self._describe(self._report(chat, payload.edited, share=1))
+            return self._describe(self._report(handle, payload.edited, share=1))
         if payload.edited:
-            run(chat.before_edit(*payload.edited, may_overlap=True))
+            self._call("before_edit", handle=handle, paths=payload.edited, may_overlap=True)
         text = ""
         # The report of this very edit will bring what is owed, and asking now could use up its baseline.
         if payload.moment in HOSTS[self._host].speaks_at and not payload.edited:
-            late = self._report(chat, [], share=_CATCH_UP_SHARE)
-            text = self._describe(replace(late, files=[f for f in late.files if f.status != "pending"]))
-        for path in payload.read:
-            run(chat.warm(path))
+            late = self._report(handle, [], share=_CATCH_UP_SHARE)
+            text = self._describe(late | {"files": [f for f in late["files"] if f["status"] != "pending"]})
+        if payload.read:
+            self._call("warm", handle=handle, paths=payload.read)
         return text and f"On an earlier edit, whose result came late:\n{text}"
 
-    def _claim(self) -> ConversationCalls:
+    def _claim(self) -> wire.Message:
         """A resumed conversation may still belong to its last process, even in an interrupted turn."""
-        conversation = self._payload.conversation
         try:
-            return run(self._fleet.claim(conversation, take_over=True))
+            return self._call("claim", **self._subject, take_over=True)
         except ConversationBusy:
-            owner = run(self._fleet.owner(conversation))
-            if owner and owner.name == self._host:
-                run(self._fleet.release(conversation, force=True))
-            return run(self._fleet.claim(conversation, take_over=True))
+            if (owner := self._call("owner", **self._subject)) and owner["name"] == self._host:
+                self._call("release", **self._subject, force=True)
+            return self._call("claim", **self._subject, take_over=True)
 
-    def _report(self, chat: ConversationCalls, paths: list[str], share: float) -> Report:
+    def _report(self, handle: wire.Message, paths: list[str], share: float) -> wire.Message:
         seconds = max(self._deadline - time.monotonic(), 0) * share
-        wait, timeout = round(seconds * _WAIT_SHARE, 1), round(seconds * _TIMEOUT_SHARE, 1)
-        return run(
-            chat.after_edit(
-                *paths,
-                wait=wait,
-                timeout=timeout,
-                originals=self._payload.originals,
-                owed=True,
-                may_overlap=True,
-            )
+        return self._call(
+            "after_edit",
+            handle=handle,
+            paths=paths,
+            wait=round(seconds * _WAIT_SHARE, 1),
+            timeout=round(seconds * _TIMEOUT_SHARE, 1),
+            originals=self._payload.originals,
+            owed=True,
+            may_overlap=True,
         )
 
-    def _describe(self, report: Report) -> str:
-        files = [news for file in report.files if (news := self._as_news(file))]
-        if len(files) < len(report.files) or not files:  # what is left out explains the incomplete search
-            report = replace(report, elsewhere_complete=report.elsewhere_complete or None)
-        return replace(report, files=files).text(relative_to=self._payload.cwd)
+    def _describe(self, report: wire.Message) -> str:
+        files = [news for file in report["files"] if (news := self._as_news(file))]
+        if len(files) < len(report["files"]) or not files:  # what is left out explains the incomplete search
+            report = report | {"elsewhere_complete": None}
+        return wording.report(report | {"files": files}, wording.TEXT_LIMIT, self._payload.cwd, is_edit=True)
 
-    def _as_news(self, file: FileReport) -> FileReport | None:
-        if file.status == "pending":
-            return replace(file, reason=f"{file.server} needs more time. The result will follow")
-        if not file.server_missing:
+    def _as_news(self, file: wire.Message) -> wire.Message | None:
+        if file["status"] == "pending":
+            return file | {"reason": f"{file['server']} needs more time. The result will follow"}
+        if not file.get("server_missing"):
             return file
         # Kept beside the baselines, so that it expires with them once the conversation has gone quiet.
-        folder = self._fleet.link.home.baselines
-        told = f"{folder}/told-{zlib.crc32(wire.encode({self._payload.conversation: file.reason})):08x}"
+        folder = self._link.home.baselines
+        told = f"{folder}/told-{zlib.crc32(wire.encode({self._payload.conversation: file['reason']})):08x}"
         was_told = os.path.exists(told)
         os.makedirs(folder, exist_ok=True)
         with open(told, "wb"):
             pass
-        return None if was_told else replace(file, reason=f"{file.reason}. You will not be told again")
+        return None if was_told else file | {"reason": f"{file['reason']}. You will not be told again"}

@@ -4,6 +4,7 @@ import os
 from typing import Any, TypeVar
 
 from lspfleet.agents.hosts import Host, Moment
+from lspfleet.client.link import absolute
 
 T = TypeVar("T")
 
@@ -27,7 +28,9 @@ class Payload:
         tool = (
             _field(given, "tool_name", str) if self.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL) else ""
         )
-        paths = [os.path.join(self.cwd, name) for name in _named_files(_field(given, "tool_input", dict))]
+        paths = absolute(
+            os.path.join(self.cwd, name) for name in _named_files(_field(given, "tool_input", dict))
+        )
         self.edited = paths if tool in host.edit_tools else []
         self.read = paths if tool in host.read_tools else []
 

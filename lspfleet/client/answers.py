@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
 from lspfleet import wire
-from lspfleet.client.reports import TEXT_LIMIT, Report
+from lspfleet.client.reports import Report
+from lspfleet.client.wording import TEXT_LIMIT
 from lspfleet.printable import counted, fit, many_lines, one_line, shown_path, untagged
 
 INCOMPLETE = "The server had not finished indexing, so this may be incomplete."

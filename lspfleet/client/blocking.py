@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lspfleet.client import navigating
-from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls, PathName
-from lspfleet.client.link import Link, Steps, describe_runner, run
+from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
+from lspfleet.client.link import Link, PathName, Steps, describe_runner, run
 from lspfleet.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 
 P = ParamSpec("P")

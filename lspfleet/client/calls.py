@@ -7,13 +7,10 @@ from enum import StrEnum
 from typing import Any
 
 from lspfleet import wire
-from lspfleet.client.link import Link, Steps
+from lspfleet.client.link import Link, PathName, Steps, absolute
 from lspfleet.client.reports import Report, parse_report
-from lspfleet.errors import BadRequest
 from lspfleet.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.wire import DEFAULT_WAIT as WAIT
-
-PathName = str | os.PathLike[str]
 
 
 class ReleaseOutcome(StrEnum):
@@ -36,17 +33,6 @@ class Edit:
     """The value of `with chat.edit(...)`. It has its report once the block has ended without an exception."""
 
     report: Report
-
-
-def absolute(paths: Iterable[PathName]) -> list[str]:
-    try:
-        names = [os.fsdecode(path) for path in paths]
-        # Dropping ".." by its spelling would be wrong after a symlink.
-        return [(os.path.realpath if ".." in name.split("/") else os.path.abspath)(name) for name in names]
-    except TypeError as error:
-        raise BadRequest(f"bad path: {error}") from None
-    except FileNotFoundError:
-        raise BadRequest("a path is relative, and the current folder has been deleted") from None
 
 
 class FleetCalls:

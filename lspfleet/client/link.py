@@ -8,7 +8,7 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +17,7 @@ from lspfleet.errors import BadRequest, CoordinatorError
 from lspfleet.home import Home
 
 T = TypeVar("T")
+PathName = str | os.PathLike[str]
 
 # What the coordinator may take beyond a request's own limits. It covers the slowest cleanup.
 _PATIENCE_SECONDS = 20.0
@@ -34,6 +35,17 @@ class Exchange(NamedTuple):
 
 # A step is an exchange, or a function that blocks.
 Steps = Generator[Exchange | Callable[[], Any], Any, T]
+
+
+def absolute(paths: Iterable[PathName]) -> list[str]:
+    try:
+        names = [os.fsdecode(path) for path in paths]
+        # Dropping ".." by its spelling would be wrong after a symlink.
+        return [(os.path.realpath if ".." in name.split("/") else os.path.abspath)(name) for name in names]
+    except TypeError as error:
+        raise BadRequest(f"bad path: {error}") from None
+    except FileNotFoundError:
+        raise BadRequest("a path is relative, and the current folder has been deleted") from None
 
 
 def describe_runner(name: str | None, pid: int | None, detached: bool) -> wire.Message:

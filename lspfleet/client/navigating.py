@@ -6,8 +6,8 @@ from typing import Any, Protocol, TypeVar
 
 from lspfleet.client import applying
 from lspfleet.client.answers import Change, Hover, Listing, Location, Symbol, parse, parse_listing
-from lspfleet.client.calls import ConversationCalls, PathName
-from lspfleet.client.link import Steps
+from lspfleet.client.calls import ConversationCalls
+from lspfleet.client.link import PathName, Steps
 from lspfleet.client.reports import Report
 from lspfleet.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.wire import DEFAULT_WAIT as WAIT

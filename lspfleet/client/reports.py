@@ -1,25 +1,15 @@
-"""Diagnostics as a caller gets them, and as a model reads them."""
+"""Diagnostics as a caller gets them."""
 
 import os
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from lspfleet import wire
-from lspfleet.printable import counted, fit, one_line, shown_path, untagged
+from lspfleet.client import wording
+from lspfleet.client.wording import TEXT_LIMIT
 
 Severity = Literal["error", "warning", "info", "hint"]
 Status = Literal["checked", "unconfirmed", "pending", "unavailable", "skipped"]
-
-TEXT_LIMIT = 4000
-_LONGEST_MESSAGE = 500
-_RANKS = {"error": 0, "warning": 1, "info": 2}
-_VERDICTS = {
-    "unconfirmed": "not confirmed, so the result may be stale",
-    "pending": "not checked yet",
-    "unavailable": "not checked",
-}
 
 
 @dataclass(frozen=True)
@@ -82,80 +72,9 @@ class Report:
 
         Paths are relative to the current folder if it holds the files, and else to their project.
         """
-        base = self._base() if relative_to is None else os.fspath(relative_to)
-        new = [each for file in self.files if file.new_only for each in file.diagnostics] + self.elsewhere
-        others = [each for file in self.files if not file.new_only for each in file.diagnostics]
-        # Hints are for an editor's margin.
-        listed = sorted(
-            (each for each in new + others if each.severity in _RANKS), key=lambda d: _RANKS[d.severity]
-        )
-        heading = self._heading([each for each in new if each.severity in _RANKS])
-        notes = list(self._caveats(base))
-        share = limit and (limit // 3 if listed else limit)
-        caveats = fit(
-            notes, share, lambda count: f"... and {counted(count, 'caveat')} omitted", total=len(notes)
-        )
-        room = limit and max(limit - sum(len(line) + 1 for line in heading + caveats), 0)
-        lines = (_describe(each, base) for each in listed)
-        body = fit(
-            lines, room, lambda count: f"... and {count} more: {_tally(listed[-count:])}", total=len(listed)
-        )
-        return "\n".join(heading + body + caveats)[:limit]
-
-    def _base(self) -> str:
-        inside = all(not os.path.isabs(shown_path(file.path, ".")) for file in self.files)
-        roots = [file.root for file in self.files if file.root]
-        return "." if not roots or (inside and os.getcwd() != "/") else os.path.commonpath(roots)
-
-    def _heading(self, new: list[Diagnostic]) -> list[str]:
-        there = f" ({len(self.elsewhere)} in other files)" if self.elsewhere else ""
-        return [f"This edit introduced {_tally(new)}{there}:"] if new else []
-
-    def _caveats(self, base: str) -> Iterator[str]:
-        troubled: dict[str, list[str]] = {}
-        for file in self.files:
-            if file.status in _VERDICTS:
-                troubled.setdefault(f"{_VERDICTS[file.status]} ({file.status}): {file.reason}", []).append(
-                    file.path
-                )
-            if (
-                self.is_edit
-                and not file.new_only
-                and any(each.severity in _RANKS for each in file.diagnostics)
-            ):
-                note = "its state before the edit is unknown, so problems listed for it may be old"
-                troubled.setdefault(note, []).append(file.path)
-        for note, paths in troubled.items():
-            more = f" and {counted(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
-            yield _safe(shown_path(paths[0], base), 200) + f"{more}: {_safe(_flowing(note), 1000)}"
-        if self.elsewhere_complete is False and {file.status for file in self.files} <= {
-            "checked",
-            "skipped",
-        }:
-            yield "Not every file that depends on this edit was checked, so there may be errors elsewhere."
-
-
-def _describe(each: Diagnostic, base: str) -> str:
-    code = f" [{_safe(each.code, 60)}]" if each.code else ""
-    message = _safe(_flowing(each.message[: 4 * _LONGEST_MESSAGE]), _LONGEST_MESSAGE)
-    place = f"{_safe(shown_path(each.path, base), 300)}:{each.line}:{each.column}"
-    return f"{place}: {each.severity}: {message}{code}"
-
-
-def _flowing(text: str) -> str:
-    return re.sub(r"\r?\n\s*", " ", text.strip())
-
-
-def _safe(text: str, limit: int) -> str:
-    return untagged(one_line(text, limit))
-
-
-def _tally(diagnostics: list[Diagnostic]) -> str:
-    severities = [each.severity for each in diagnostics]
-    nouns = {"error": "error", "warning": "warning", "info": "note"}
-    return " and ".join(
-        counted(severities.count(key), noun) for key, noun in nouns.items() if key in severities
-    )
+        files = [vars(file) | {"diagnostics": list(map(vars, file.diagnostics))} for file in self.files]
+        plain = vars(self) | {"files": files, "elsewhere": list(map(vars, self.elsewhere))}
+        return wording.report(plain, limit, relative_to, is_edit=self.is_edit)
 
 
 def parse_report(message: wire.Message, *, is_edit: bool = False) -> Report:
