@@ -14,8 +14,6 @@ from lspfleet.errors import CleanupFailed, FleetError, OwnedElsewhere, Ownership
 # When cleanups join, the purpose that comes later here wins.
 Purpose = Literal["settle", "lapse", "release", "dispose"]
 _REMEMBERED_CONVERSATIONS = 10_000
-# A request this soon after the last need not be recorded as activity until it ends.
-_FRESH_SECONDS = 0.1
 
 
 class Runner(Struct, frozen=True):
@@ -45,7 +43,6 @@ class Conversation(NamedTuple):
     purpose: Purpose | None
     cause: str | None
     lapsed_from: str | None
-    active_at: float
 
     def is_held(self, runner: Runner) -> bool:
         return runner.id in (self.runner_id, self.lapsed_from)
@@ -67,8 +64,7 @@ class Ownership:
 
     def get(self, conversation: str) -> Conversation | None:
         row = self._ledger.execute(
-            "SELECT id, epoch, runner_id, state, purpose, cause, lapsed_from, active_at"
-            " FROM conversations WHERE id = ?",
+            "SELECT id, epoch, runner_id, state, purpose, cause, lapsed_from FROM conversations WHERE id = ?",
             (conversation,),
         ).fetchone()
         return Conversation._make(row) if row else None
@@ -146,16 +142,17 @@ class Ownership:
             )
         if begin_turn:
             self._ledger.execute("UPDATE conversations SET state = 'turn' WHERE id = ?", (found.id,))
-        if begin_turn or not self._is_fresh(found):
-            self.touch(found.id)
+        self.touch(found.id)
 
-    def is_in_use(self, found: Conversation, handle: Handle, runner: Runner) -> bool:
-        """Whether `admit` would let a request through and write nothing."""
-        is_held = (found.runner_id, found.epoch, self._ledger.id) == (runner.id, handle.epoch, handle.ledger)
-        return is_held and found.state in ("idle", "turn") and self._is_fresh(found)
-
-    def _is_fresh(self, found: Conversation) -> bool:
-        return self._ledger.now() - found.active_at < _FRESH_SECONDS
+    def is_in_use(self, handle: Handle, runner: Runner, ttl_seconds: float) -> bool:
+        """Whether `admit` would only move the claim's clock, and by too little to matter. It just reads."""
+        query = (
+            "SELECT 1 FROM conversations WHERE id = ? AND epoch = ? AND runner_id = ?"
+            " AND state IN ('idle', 'turn') AND active_at > ?"
+        )
+        recently = self._ledger.now() - ttl_seconds / 100
+        found = self._ledger.value(query, handle.conversation, handle.epoch, runner.id, recently)
+        return bool(found) and handle.ledger == self._ledger.id
 
     def touch(self, conversation: str) -> None:
         query = "UPDATE conversations SET active_at = ? WHERE id = ?"

@@ -32,8 +32,8 @@ class Requests:
 
         async def run(hello: Hello, work: Work) -> Any:
             name = work.handle.conversation
-            found = self._scheduler.ownership.get(name)
-            if not (found and self._scheduler.ownership.is_in_use(found, work.handle, hello.runner)):
+            if not self._scheduler.is_in_use(work.handle, hello.runner):
+                found = self._scheduler.ownership.get(name)
                 if found and found.purpose == "lapse":
                     await self._core.until_clean(name)
                 self._scheduler.admit(work.handle, hello.runner)

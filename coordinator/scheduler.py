@@ -122,13 +122,17 @@ class Scheduler:
         with self.ledger.transaction():
             self.ownership.admit(handle, runner, begin_turn=begin_turn)
 
+    def is_in_use(self, handle: Handle, runner: Runner) -> bool:
+        return self.ownership.is_in_use(handle, runner, self.settings.owner_ttl_minutes * 60)
+
     def end_turn(self, conversation: str) -> None:
         with self.ledger.transaction():
             self.ownership.end_turn(conversation)
 
     def request(self, ticket: int, handle: Handle, runner: Runner, launch: Launch, operation: str) -> None:
         with self.ledger.transaction():
-            self.ownership.admit(handle, runner)
+            if not self.is_in_use(handle, runner):
+                self.ownership.admit(handle, runner)
             server_id = self.leases.lease_own_server(ticket, handle.conversation, launch.key, operation)
         if server_id:
             self._effects.granted(ticket, server_id)

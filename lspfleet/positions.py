@@ -1,13 +1,12 @@
 """Between LSP's names for places (URIs, 0-based UTF-16) and ours (paths, 1-based characters)."""
 
 import functools
+import io
 import itertools
-import re
 from urllib.parse import quote, unquote, urlsplit
 
 from lspfleet import wire
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _ENCODINGS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
 
@@ -33,7 +32,7 @@ class Lines:
 
     @functools.cached_property
     def with_ends(self) -> list[str]:
-        return _LINE.findall(self.text)
+        return io.StringIO(self.text, newline="").readlines()
 
     def __len__(self) -> int:
         return len(self.with_ends)

@@ -13,9 +13,11 @@ import msgspec
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from msgspec.structs import replace
 
 from lspfleet.config import memory
 from lspfleet.config.settings import parse
+from lspfleet.coordinator import policy
 from lspfleet.coordinator.ledger import Ledger
 from lspfleet.coordinator.ownership import Runner
 from lspfleet.coordinator.scheduler import Ending, Scheduler
@@ -315,6 +317,12 @@ class Fleet(RuleBasedStateMachine):
             (each.conversation, each.server_id) for each in self.world.requests.values() if each.server_id
         }
         assert len(used) == len(dict(used))
+
+    @invariant()
+    def the_policy_has_nothing_left_to_do(self):
+        """Apart from idle expiry, which is left to the sweep."""
+        ledger, limits = self.world.ledger, replace(self.scheduler.settings, idle_ttl_minutes=0)
+        assert policy.decide(ledger.snapshot(), limits, ledger.now()) == []
 
     def teardown(self):
         if hasattr(self, "world"):

@@ -56,7 +56,7 @@ class Barrier:
         self.surroundings.follow(self.scan.package_folders)
 
     async def cross(self) -> None:
-        if not self.scan.is_quiet():
+        if not self.scan.glance():
             await asyncio.to_thread(self.scan.look)
         changes = [self.scan.changes.popleft() for _ in range(len(self.scan.changes))]
         self._outdated = (

@@ -3,6 +3,8 @@
 import bisect
 import collections
 import difflib
+import itertools
+import operator
 import re
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
@@ -84,12 +86,20 @@ def _stripped(text: str) -> list[str]:
 
 def _places(old: list[str], new: list[str]) -> tuple[list[Hashable], list[Hashable]]:
     """A name for the place of each line. Lines that were kept share theirs, and so do those of one hunk."""
+    head = _common_start(old, new)
+    tail = _common_start(old[head:][::-1], new[head:][::-1])
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     old_places: list[Hashable] = []
     new_places: list[Hashable] = []
     for i, j in [*_kept(old, new), (len(old), len(new))]:
         old_places += [("before", j)] * (i - len(old_places)) + [j]
         new_places += [("before", j)] * (j - len(new_places)) + [j]
-    return old_places[:-1], new_places[:-1]
+    first, last = range(-head, 0), range(len(new), len(new) + tail)
+    return [*first, *old_places[:-1], *last], [*first, *new_places[:-1], *last]
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, old, new)))
 
 
 def _kept(old: list[str], new: list[str]) -> list[tuple[int, int]]:

@@ -13,6 +13,9 @@ from lspfleet.workers.dependents import Dependents, Edit, Suspects
 from lspfleet.workers.journal import Answer
 from lspfleet.workers.search import Search
 
+# A thread that reads source would compete with the loop, which has yet to put the server to work.
+_HEAD_START_SECONDS = 0.001
+
 
 class EditReport:
     """Filled in step by step, so that whatever is finished at the deadline can be reported."""
@@ -72,6 +75,7 @@ class EditReport:
         self.complete = suspects.complete and judged_all and not self._comparison.may_have_missed
 
     async def _find_suspects(self, deadline: float) -> Suspects:
+        await asyncio.sleep(_HEAD_START_SECONDS)
         languages = {path: language for path in self._paths if (language := self._reaching_language(path))}
         # With no baseline, there is no telling what an edit changed.
         paths, complete = [], languages.keys() <= self._comparison.edits.keys()

@@ -3,15 +3,15 @@
 import contextlib
 import errno
 import os
-import select
 
-from inotify_simple import INotify, flags
+from inotify_simple import Event, INotify, flags
 
 from lspfleet.config.folders import DECIDING_FILES, IgnoreRules
 from lspfleet.workers.outskirts import Outskirts
 from lspfleet.workers.scan import Scan
 
 _EVENTS = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO
+_FEW = 16
 _GONE = flags.DELETE_SELF | flags.MOVE_SELF
 
 
@@ -20,24 +20,43 @@ class InotifyScan(Scan):
         """Raises OSError if the user has no inotify instance left."""
         super().__init__(root, outskirts)
         self._inotify = INotify(nonblocking=True)
+        # Read, and not yet followed.
+        self._events: list[Event] = []
         self._paths: dict[int, str] = {}
         self._watches: dict[str, int] = {}
         # The user has no watches left, so only a full scan can be trusted.
         self._exhausted = False
 
-    def is_quiet(self) -> bool:
-        if self._exhausted or self._links or self.wanted or self._unwatched_neighbours():
+    def glance(self) -> bool:
+        # If the lock is taken, another thread has read events and is still at work on them.
+        if self._exhausted or self.wanted or not self._lock.acquire(blocking=False):
             return False
-        if select.select([self._inotify], [], [], 0)[0]:
-            return False
-        return not self._lock.locked()  # else another thread has read events and is still at work on them
+        try:
+            self._events += self._inotify.read(timeout=0)
+            if len(self._events) + len(self._links) > _FEW or self._unwatched_neighbours():
+                return False
+            if not all(map(self._is_about_one_file, self._events)):
+                return False
+            self._follow_events()
+            self._publish()
+            return True
+        finally:
+            self._lock.release()
+
+    def _is_about_one_file(self, event: Event) -> bool:
+        is_plain = event.name and event.name not in DECIDING_FILES and not event.mask & flags.ISDIR
+        return bool(is_plain) and self._outskirts.is_own(self._paths.get(event.wd, ""))
 
     def _unwatched_neighbours(self) -> list[str]:
         """No parent's watch tells when one of these is made, or made again."""
-        return [each for each in self._neighbours.copy() if each not in self._watches and os.path.isdir(each)]
+        return [each for each in self._neighbours if each not in self._watches and os.path.isdir(each)]
 
     def _look(self) -> None:
-        events = [] if self._exhausted else self._inotify.read(timeout=0)
+        self._events += [] if self._exhausted else self._inotify.read(timeout=0)
+        self._follow_events()
+
+    def _follow_events(self) -> None:
+        events, self._events = self._events, []
         if self._exhausted or any(event.mask & flags.Q_OVERFLOW for event in events):
             super()._look()
             return

@@ -101,7 +101,7 @@ def _lines(text: str, outline: Outline) -> list[_Line]:
 
 
 def _unsealed(lines: list[_Line], outline: Outline) -> list[_Line]:
-    sealed, leaks = re.compile(outline.sealed), re.compile(outline.leaks, re.MULTILINE)
+    sealed = re.compile(outline.sealed)
     kept: list[_Line] = []
     index = 0
     while index < len(lines):
@@ -111,12 +111,22 @@ def _unsealed(lines: list[_Line], outline: Outline) -> list[_Line]:
             while end < len(lines) and lines[end].indent > header.indent:
                 end += 1
             body, function = lines[index + 1 : end], lines[_start_of_header(lines, index) : end]
-            if not body or sum(line.opens for line in body) != 0 or leaks.search(_join(function)):
+            if (
+                not body
+                or sum(line.opens for line in body) != 0
+                or _has_match(outline.leaks, _join(function))
+            ):
                 end = index + 1
             else:
                 kept.append(header._replace(text=" " * header.indent + " _"))  # an empty body differs
         index = end
     return kept
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_match(pattern: str, function: str) -> bool:
+    """Most of an outline's time would go here, and an edit leaves most functions as they were."""
+    return re.search(pattern, function, re.MULTILINE) is not None
 
 
 def _start_of_header(lines: list[_Line], index: int) -> int:

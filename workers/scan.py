@@ -78,8 +78,8 @@ class Scan:
                     self._compare(folder, name)
             self._started = True
 
-    def is_quiet(self) -> bool:
-        """Whether it is known, without a look, that nothing has changed."""
+    def glance(self) -> bool:
+        """Do what `look` does, if that is sure to be quick enough for the loop. Returns whether it did."""
         return False
 
     def covers(self, path: str) -> bool:
@@ -93,8 +93,11 @@ class Scan:
             while self.wanted:
                 self._adopt(self.wanted.popleft())
             self._look()
-            found, self._found = self._found, []
-            self.changes += self._outskirts.worth_telling(found, self._files) if found else ()
+            self._publish()
+
+    def _publish(self) -> None:
+        found, self._found = self._found, []
+        self.changes += self._outskirts.worth_telling(found, self._files) if found else ()
 
     def _look(self) -> None:
         self._visit(self._root, self._folders[self._root].inherited)

@@ -19,8 +19,8 @@ class Session:
         self.capabilities: wire.Message = {}
         # The tokens of the work that the server has begun and not ended.
         self.progress: set[str | int] = set()
-        # None unless the server reports its status.
-        self.quiescent: bool | None = None
+        # By the server's last status, if it sends any.
+        self.quiescent = False
         self._logged_indexed = False
         self._registrations: dict[str, wire.Message] = {}
         self._listeners: dict[str, list[Callable[[Any], None]]] = {}
@@ -52,7 +52,7 @@ class Session:
         """Whether the server has read all of its project, as far as it gives any sign."""
         if self.launch.server.indexed_log:
             return self._logged_indexed
-        return not self.progress if self.quiescent is None else self.quiescent
+        return self.quiescent if self.launch.server.indexed == "when-quiescent" else not self.progress
 
     def _receive(self, message: wire.Message) -> None:
         method, params = message["method"], message.get("params") or {}

@@ -63,8 +63,9 @@ def _stop(home: Home, *, restart: bool) -> None:
                 time.sleep(0.005)
             processes.send([coordinator], signal.SIGKILL)
             processes.kill_until_gone(lambda: [*filter(processes.is_alive, [coordinator])], _STOP_SECONDS)
-    # If the lock is taken, a runner has started a new coordinator, which ends survivors itself.
-    with contextlib.suppress(Timeout), FileLock(home.lock, timeout=0, fallback_to_soft=False):
+    # A killed coordinator keeps the lock until its last thread has gone.
+    # If it is taken after that, a runner has started a new coordinator, which ends survivors itself.
+    with contextlib.suppress(Timeout), FileLock(home.lock, timeout=1, fallback_to_soft=False):
         if survivors := processes.end_survivors(home.fleet_id, _STOP_SECONDS):
             raise CoordinatorError(
                 f"process {', '.join(str(each.pid) for each in survivors)} does not die of SIGKILL"

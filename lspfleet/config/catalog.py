@@ -110,8 +110,8 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     # False for a linter, whose findings in one file never depend on another.
     cross_file: bool = True
     # When project-wide answers are complete: at once, when it reports no work in progress, the same but only
-    # once it has analysed a file, or never for sure.
-    indexed: Literal["at-once", "when-idle", "after-analysis", "unknown"] = "when-idle"
+    # once it has analysed a file, when its status says so, or never for sure.
+    indexed: Literal["at-once", "when-idle", "after-analysis", "when-quiescent", "unknown"] = "when-idle"
     # The log message that ends its indexing, if that is its only sign.
     indexed_log: str = ""
     node_package: NodePackage | None = None

@@ -39,8 +39,9 @@ def _matches(path: str, pattern: str) -> bool:
 
 def marker_text(path: str) -> str:
     try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read(_MARKER_BYTES)
+        with open(path, "rb", buffering=0) as file:
+            size = min(os.fstat(file.fileno()).st_size, _MARKER_BYTES)
+            return file.read(size).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     except OSError:
         return ""
 
