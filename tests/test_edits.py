@@ -193,3 +193,14 @@ def test_one_new_error_leads_among_thousands_of_old_ones(box):
     *listed, omitted = (text := chat.check(file).text()).split("\n")
     assert len(text) <= 4000
     assert omitted == f"... and {5003 - len(listed)} more: {5002 - len(listed)} errors and 1 warning"
+
+
+@pytest.mark.parametrize(("other", "analyses"), [("def f() -> int:\n    return 2\n", 1), ("f = 2\n", 2)])
+def test_an_earlier_answer_holds_until_something_that_its_file_can_see_changes(box, other, analyses):
+    box.configure(languages={"python": {"servers": ["mock"]}})
+    chat, file = box.chat(), box.file("a", "ERROR old\n", "a.py")
+    chat.check(file, library := box.file("a", "def f() -> int:\n    return 1\n", "b.py"))
+    write(library, other)
+    asked = pulls(box)
+    assert messages(edit(chat, {file: "ERROR old\nERROR new\n"}, elsewhere=False)) == ["new"]
+    assert pulls(box) == asked + analyses

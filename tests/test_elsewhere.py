@@ -131,3 +131,25 @@ HARMLESS = {
 def test_a_harmless_edit_beside_an_old_error_is_clean(box, server, files, change):
     report = report_on(box, server, files, change)
     assert report.clean, report.text()
+
+
+@pytest.mark.parametrize(
+    ("header", "is_sealed"),
+    [
+        ("export function f(a: string): number {", True),
+        ("export function f(): { a: number; b: string } | null {", True),
+        ("export default function (): { a: number } {", True),
+        ("export const f: () => number = () => {", True),
+        ("export const f: Handler<A, B> = async (a, b) => {", True),
+        ("export function f(a: { b: number }) {", False),
+        ("export function f(): { a: number } & {", False),
+        ("export const f = (a: number) => {", False),
+        ("export const a: number = 1, f = () => {", False),
+    ],
+)
+def test_only_a_body_that_cannot_change_a_type_spares_the_search(box, header, is_sealed):
+    box.configure(languages={"typescript": {"servers": ["mock"]}})
+    root = box.project("a", {"lib.ts": f"{header}\n  one\n}}\n", "main.ts": 'export * from "./lib";\n'})
+    with box.chat().edit(root / "lib.ts"):
+        write(root / "lib.ts", f"{header}\n  two\n}}\n")
+    assert len(box.records("textDocument/didOpen")) == (1 if is_sealed else 2)

@@ -57,13 +57,22 @@ class Comparison:
                 new[path] = now.diagnostics
             elif not self._overlay:
                 new[path] = []
-            elif journal.current(path) == now and (known := journal.before(origin, self._digests)):
+            elif journal.current(path) == now and (
+                known := journal.before(origin, self._digests, self._shows)
+            ):
                 new[path] = delta.introduced(known, now)
             elif self._analyst.strategy.sees_overlay(path, self._overlay):
                 unexplained[path] = origin
         while unexplained:
             async with self._analyst.turn(alone=True):
                 unexplained = await self._ask_both_sides(unexplained, new)
+
+    def _shows(self, path: str, old: bytes, new: bytes) -> bool:
+        documents = self._analyst.documents
+        with contextlib.suppress(Unavailable):
+            if language := documents.language(path):
+                return Edit(documents.decode(path, old), documents.decode(path, new)).is_visible(language)
+        return True
 
     async def _ask_both_sides(self, origins: dict[str, str], new: NewDiagnostics) -> dict[str, str]:
         """Both sides must see the same of others' edits. Returns the files for which they did not."""

@@ -3,7 +3,7 @@
 import collections
 import hashlib
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from lspfleet import wire
@@ -13,6 +13,11 @@ _REMEMBERED_CHANGES = 1000
 _REMEMBERED_FILES = 2000
 # The answers for now and for before the edit, and one to spare.
 _ANSWERS_PER_FILE = 3
+_REMEMBERED_CONTENTS = 32
+_LARGEST_REMEMBERED_CONTENT = 2**18
+
+# Given a path and two contents for it: whether other files can tell them apart.
+Shows = Callable[[str, bytes, bytes], bool]
 
 
 class Answer(NamedTuple):
@@ -36,6 +41,7 @@ class Journal:
             maxlen=_REMEMBERED_CHANGES
         )
         self._digests: dict[str, bytes] = {}
+        self._contents: dict[bytes, bytes] = {}
         self._answers: dict[str, dict[int, Answer]] = {}
 
     def saw(self, path: str, content: bytes) -> None:
@@ -44,6 +50,10 @@ class Journal:
         if self._digests.get(path, new) != new:
             self.changed(path)
         self._digests[path] = new
+        if len(content) <= _LARGEST_REMEMBERED_CONTENT:
+            self._contents[new] = self._contents.pop(new, content)
+            if len(self._contents) > _REMEMBERED_CONTENTS:
+                del self._contents[next(iter(self._contents))]
 
     def changed(self, path: str, *, created: bool = False) -> None:
         self._changes.append((path, self._digests.pop(path, ABSENT if created else None)))
@@ -63,17 +73,26 @@ class Journal:
     def current(self, path: str) -> Answer | None:
         return self._answers.get(path, {}).get(self.generation)
 
-    def before(self, path: str, baselines: Mapping[str, bytes]) -> Answer | None:
-        """An answer from when the disk was as it is now, except that the edited files had these digests."""
+    def before(self, path: str, baselines: Mapping[str, bytes], shows: Shows) -> Answer | None:
+        """An answer from when the disk was as it is now, except that the edited files had these digests.
+
+        Other files may have differed too, in what only they can see.
+        """
+
+        def was_alike(each: str, digest_then: bytes | None) -> bool:
+            wanted = baselines.get(each, self._digests.get(each))
+            if wanted is None or digest_then is None or wanted == digest_then:
+                return wanted is not None and digest_then is not None
+            old, new = self._contents.get(digest_then), self._contents.get(wanted)
+            return each != path and old is not None and new is not None and not shows(each, old, new)
+
         for generation, answer in reversed(self._answers.get(path, {}).items()):
             since = self.generation - generation
             if since <= len(self._changes) and not answer.doubt:
                 # Going backwards, each path ends up with what its first change replaced.
                 then = dict(itertools.islice(reversed(self._changes), since))
                 if all(
-                    (wanted := baselines.get(each, self._digests.get(each))) is not None
-                    and then.get(each, self._digests.get(each)) == wanted
-                    for each in then.keys() | baselines.keys()
+                    was_alike(each, then.get(each, self._digests.get(each))) for each in {*then, *baselines}
                 ):
                     return answer
         return None
