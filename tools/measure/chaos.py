@@ -30,6 +30,8 @@ GONE_SECONDS = 2
 HUNG_SECONDS = 4 * LIMIT_SECONDS + 10
 # What is still there after this long is an orphan.
 ORPHAN_SECONDS = 15
+# The log also quotes what dying servers printed, but with its line ends escaped.
+OUR_TRACEBACK = "Traceback (most recent call last):\n"
 VICTIMS = {
     "runner": 30,
     "server": 22,
@@ -177,7 +179,7 @@ def report(box: Sandbox, chaos: Chaos) -> bool:
         "orphans": len(chaos.orphans),
         "wrong answers": verdicts["wrong answer"],
         "hung calls": len(chaos.hung),
-        "tracebacks in the log": logs.count("Traceback"),
+        "tracebacks in the log": logs.count(OUR_TRACEBACK),
     }
     print(f"kills: {chaos.kills.total()} {dict(chaos.kills.most_common())}")
     print(f"servers started: {len(starts)}, at most {max(start['siblings'] for start in starts) + 1} at once")
@@ -194,8 +196,8 @@ def report(box: Sandbox, chaos: Chaos) -> bool:
     print(f"load average: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
     for name, count in broken.items():
         print(f"{name}: {count}")
-    if "Traceback" in logs:
-        print(logs[logs.index("Traceback") :][:3000])
+    if OUR_TRACEBACK in logs:
+        print(logs[logs.index(OUR_TRACEBACK) :][:3000])
     return not any(broken.values())
 
 
