@@ -1,7 +1,6 @@
 """The cap, eviction, the queue and idle expiry."""
 
 import json
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -126,20 +125,32 @@ def test_the_releasing_request_does_not_wait_for_the_drain(box, background):
 
 def test_a_server_that_is_never_idle_cannot_starve_a_waiter(box, background):
     box.configure(max_servers=1)
-    box.mock(delay=0.05)
-    file, done = box.file("a"), threading.Event()
+    chats, requests = [box.chat("even"), box.chat("odd")], []
 
-    def hammer(chat):
-        while not done.is_set():
-            assert chat.check(file).clean
+    def overlap():
+        """End the last request only once the next has arrived. Returns whether that one was held back."""
+        n = len(requests)
+        requests.append(background(chats[n % 2].check, box.file("a", f"HOLD {n}\n", f"{n}.mock")))
+        until(lambda: holds(n) or is_held_back())
+        was_served = holds(n)
+        box.open_gate(str(n - 1))
+        return not was_served
 
-    hammers = [background(hammer, box.chat(f"hammer{n}")) for n in range(4)]
+    def holds(n):
+        return any(each["gate"] == str(n) for each in box.records("holding"))
+
+    def is_held_back():
+        status = lspfleet.status()
+        return len(status["queue"]) == 2 and status["servers"][0]["state"] == "draining"
+
+    overlap()
+    waiter = background(box.chat("b").check, box.file("b"), wait=60)
     try:
-        until(lambda: sum(server["inflight"] for server in box.servers()) > 2)
-        assert box.chat("b").check(box.file("b"), wait=30).clean
+        until(overlap, every=0.1)
+        assert waiter.result().clean
     finally:
-        done.set()
-    assert [each.result() for each in hammers] == [None] * 4
+        box.open_gate(str(len(requests) - 1))
+    assert all(each.result().clean for each in requests)
 
 
 def test_a_slow_victim_is_charged_to_wait_and_not_to_timeout(box):
