@@ -58,10 +58,10 @@ def test_before_edit_costs_the_server_nothing_and_an_edit_one_analysis(box):
 
 def test_several_files_new_ones_deletions_and_renames_are_one_edit(box):
     moved = "one\ntwo\nERROR old\n"
-    files = {"kept.mock": "ERROR old\n", "old.mock": moved, "gone.mock": "def x\n", "user.mock": "use x\n"}
+    files = {"kept.mock": "WARN aged\n", "old.mock": moved, "gone.mock": "def x\n", "user.mock": "use x\n"}
     root = box.project("a", files)
     changes = {
-        "kept.mock": "ERROR old\nERROR in kept\n",
+        "kept.mock": "WARN aged\nERROR in kept\n",
         "created.mock": "ERROR in created\n",
         "old.mock": None,
         "sub/renamed.mock": moved + "ERROR in renamed\n",

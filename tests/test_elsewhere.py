@@ -87,6 +87,20 @@ NEVER_CLEAN = {
         {"library.py": "from impl import *\n", "impl.py": PYTHON.good, "main.py": PYTHON.calling},
         {"impl.py": None, "impl/__init__.py": "other = 1\n"},
     ),
+    "a module behind a star that loses a name as it moves": (
+        "ty",
+        {"library.py": "from impl import *\n", "impl.py": PYTHON.good, "main.py": PYTHON.calling},
+        {"impl.py": None, "core.py": "other = 1\n", "library.py": "from core import *\n"},
+    ),
+    "the same in TypeScript": (
+        "typescript-language-server",
+        {
+            "library.ts": 'export * from "./impl";\n',
+            "impl.ts": TYPESCRIPT.good,
+            "main.ts": TYPESCRIPT.calling,
+        },
+        {"impl.ts": None, "core.ts": "export const other = 1;\n", "library.ts": 'export * from "./core";\n'},
+    ),
     "a caller in UTF-16": (
         "tsc",
         {"library.ts": TYPESCRIPT.good, "main.ts": TYPESCRIPT.calling.encode("utf-16")},
@@ -104,6 +118,15 @@ NEVER_CLEAN = {
 def test_what_cannot_be_judged_is_not_called_clean(box, server, files, change):
     report = report_on(box, server, files, change)
     assert not report.clean and report.text()
+
+
+def test_a_deletion_hides_nothing_when_only_the_importer_was_checked_before(box):
+    files = {"library.py": "from impl import *\n", "impl.py": PYTHON.good, "main.py": PYTHON.calling}
+    root, chat = box.project("project", PYTHON.config | files), box.chat()
+    assert chat.check(root / "library.py", root / "impl.py").clean
+    with chat.edit(root / "impl.py") as edit:
+        (root / "impl.py").unlink()
+    assert "main.py" in broken(edit.report) or not edit.report.elsewhere_complete
 
 
 HARMLESS = {

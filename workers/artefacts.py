@@ -25,29 +25,31 @@ _PASSES_ON_ANY_NAME = re.compile(r"\b(?:import|export) \*(?! as)|^\s*#\s*include
 class Artefacts:
     def __init__(self, edits: Mapping[str, Edit], language_of: Callable[[str], Language | None]) -> None:
         self._created: set[str] = set()
-        # The text of each deleted module, by the words that import it.
-        self._deleted: dict[str, str] = {}
-        # The text of the modules that the server could not see for the baseline.
-        self._unseen: set[str] = set()
-        # The words that the diagnostics which passed for old point at.
-        self._excused: set[str] = set()
+        # The words that import a deleted module.
+        self._deleted: set[str] = set()
+        # By path, the text of each module that the server may not see for the baseline. Only a direct
+        # importer would show whether it does, and none may be asked.
+        self._unseen: dict[str, str] = {}
+        # By path, the words that the diagnostics which passed for old point at.
+        self._excused: dict[str, set[str]] = {}
         for path, edit in edits.items():
             if (language := language_of(path)) and edit.new is None:
-                for word in import_words(path, language):
-                    self._deleted[word] = f"{self._deleted.get(word, '')}\n{edit.old}"
+                self._deleted |= import_words(path, language)
+                self._unseen[path] = edit.old or ""
             elif language and edit.old is None:
                 self._created |= import_words(path, language)
                 for rival in _rivals(path, language):
                     if rival in edits or os.path.isfile(rival):
-                        self._unseen.add(edits[rival].old or "" if rival in edits else marker_text(rival))
+                        self._unseen[rival] = edits[rival].old or "" if rival in edits else marker_text(rival)
 
     @property
     def may_have_hidden_something(self) -> bool:
         """What follows from an unseen module was there on both sides, and so passed for old."""
-        return bool(self._excused) and any(
-            _PASSES_ON_ANY_NAME.search(text) or not self._excused.isdisjoint(WORD.findall(text))
-            for text in self._unseen
-        )
+        for module, text in self._unseen.items():
+            words = {word for path, each in self._excused.items() if path != module for word in each}
+            if words and (_PASSES_ON_ANY_NAME.search(text) or not words.isdisjoint(WORD.findall(text))):
+                return True
+        return False
 
     def removed_from(self, old: Answer) -> Answer:
         lines = Lines(old.text)
@@ -57,17 +59,16 @@ class Artefacts:
         message = diagnostic["message"]
         if not ((self._created or self._deleted) and _ABOUT_IMPORTS.search(message)):
             return False
-        if lost := self._deleted.keys() & _pointed_at(diagnostic, lines):
-            self._unseen.update(self._deleted[word] for word in lost)
+        if not self._deleted.isdisjoint(_pointed_at(diagnostic, lines)):
             return True
         words = WORD.findall(f"{message} {lines.line(diagnostic['line'])}")
         return not (_UNRESOLVED.search(message) or self._created.isdisjoint(words))
 
-    def called_old(self, now: Answer, but: list[wire.Message]) -> None:
+    def called_old(self, origin: str, now: Answer, but: list[wire.Message]) -> None:
         lines, new = Lines(now.text), set(map(id, but))
         for each in now.diagnostics if self._created or self._deleted else ():
             if delta.matters(each) and id(each) not in new:
-                self._excused.update(_pointed_at(each, lines))
+                self._excused.setdefault(origin, set()).update(_pointed_at(each, lines))
 
 
 def _pointed_at(diagnostic: wire.Message, lines: Lines) -> list[str]:

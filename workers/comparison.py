@@ -86,7 +86,7 @@ class Comparison:
                 disturbed[path] = origins[path]
             elif isinstance(now := after[path], Answer):
                 new[path] = delta.introduced(self._artefacts.removed_from(old), now)
-                self._artefacts.called_old(now, but=new[path])
+                self._artefacts.called_old(origins[path], now, but=new[path])
             return old
 
         await analyst.fill(after, origins, partial(analyst.current, briefly=True))
