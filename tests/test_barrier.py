@@ -1,5 +1,6 @@
 """Whatever changed on disk before a request reaches the server before it."""
 
+import json
 import os
 import random
 import shutil
@@ -139,3 +140,20 @@ def test_an_ignored_folder_is_followed_once_the_project_imports_from_it(box, wat
     shutil.rmtree(root / "gen")
     write(root / "gen/deep/again.mock", "def x\n")
     assert chat.check(user).clean
+
+
+def test_a_file_is_never_open_when_the_server_hears_of_its_creation(box):
+    root, chat = box.project("a", {"a.mock": "HOLD go\n", "gone.mock": "def x\n"}), box.chat()
+    kept, gone = root / "a.mock", root / "gone.mock"
+    chat.check(write(root / "other.mock", "fine\n"))
+    chat.before_edit(kept, gone)
+    write(kept, "use x\n")
+    gone.unlink()
+    # A comparison that runs out of time leaves the deleted file's old text open.
+    until(lambda: chat.after_edit(kept, gone, timeout=0.2) and box.records("holding"))
+    box.open_gate("go")
+    write(gone, "def x\n")
+    assert chat.check(kept).clean
+    lines = (box.records_folder / "records.jsonl").read_text().splitlines()
+    heard = [json.loads(line)["event"].partition("/did")[2] for line in lines if "gone.mock" in line]
+    assert heard[-2:] == ["Close", "ChangeWatchedFiles"]

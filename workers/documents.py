@@ -174,6 +174,11 @@ class Documents:
             self._session.wake()
 
     def announce(self, changes: list[tuple[str, Kind]]) -> None:
+        # tsserver ignores the creation of a file that is open, and then never resolves an import of it.
+        for path in [path for path, kind in changes if kind is Kind.CREATED and path in self._open]:
+            if path in self._overlay:
+                self.present({})
+            self.close(path)
         self.revision += 1
         events = [{"uri": to_uri(path), "type": kind.value} for path, kind in changes]
         self.tell_of_disk("workspace/didChangeWatchedFiles", {"changes": events})
