@@ -2,6 +2,8 @@
 
 import pytest
 
+from lspfleet.workers.delta import introduced
+from lspfleet.workers.journal import Answer
 from support.sandbox import messages, until, write
 
 pytest_plugins = ["support.phases"]
@@ -43,6 +45,14 @@ def test_only_what_is_new_is_reported(box, warm, before, after, new_lines):
     report = edit(chat, {file: after})
     assert [each.line for each in report.diagnostics] == new_lines
     assert report.files[0].new_only and report.clean == (not new_lines)
+
+
+@pytest.mark.parametrize(("message", "is_new"), [("b | a, as b", False), ("a | c, as a", True)])
+def test_a_union_in_another_order_is_the_same_error(message, is_new):
+    def answer(message):
+        return Answer([{"line": 1, "column": 1, "severity": "error", "code": "1", "message": message}], "x\n")
+
+    assert bool(introduced(answer("a | b, as a"), answer(message))) == is_new
 
 
 def test_before_edit_costs_the_server_nothing_and_an_edit_one_analysis(box):

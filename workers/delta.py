@@ -28,8 +28,9 @@ class _Placed(NamedTuple):
 
 
 def _words(message: str) -> Hashable:
-    # TypeScript lists a union's members in the order in which it happened to meet them.
-    return tuple(sorted(re.findall(r"\w+", message))) if " | " in message else message
+    # TypeScript lists a union's members in the order in which it happened to meet them, and then
+    # names the first again as its example.
+    return frozenset(re.findall(r"\w+", message)) if " | " in message else message
 
 
 # What an old and a new diagnostic must share to be the same one, surest first.
