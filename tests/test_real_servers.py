@@ -181,7 +181,7 @@ TYPED = ["ty", "pyright", "typescript-language-server", "tsc"]
 @pytest.mark.parametrize("place", ["outside the root", "in an ignored folder"])
 def test_an_import_from_beyond_the_projects_own_files_follows_the_disk(box, server, place):
     sample, root = SAMPLES[server], real_project(box, server, "repo/app")
-    folder = "../shared" if place == "outside the root" else "generated"
+    folder = "../common" if place == "outside the root" else "generated"
     library = (root / sample.library).replace(write(root / folder / sample.library, "")).resolve()
     write(root / ".gitignore", "generated/\n")
     if library.suffix == ".py":
@@ -201,7 +201,7 @@ def test_an_import_from_beyond_the_projects_own_files_follows_the_disk(box, serv
     assert errors(chat.check(root / sample.caller))
     write(library, sample.good)
     assert not errors(chat.check(root / sample.caller))
-    assert len(box.events("spawned")) == 1 or (server, folder) == ("pyright", "../shared")
+    assert len(box.events("spawned")) == 1 or (server, folder) == ("pyright", "../common")
 
 
 def test_a_config_that_pyrights_own_extends_is_followed(box):
