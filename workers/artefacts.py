@@ -30,7 +30,7 @@ class Artefacts:
         # By path, the text of each module that the server may not see for the baseline. Only a direct
         # importer would show whether it does, and none may be asked.
         self._unseen: dict[str, str] = {}
-        # By path, the words that the diagnostics which passed for old point at.
+        # By word, the files in which a diagnostic that passed for old points at it.
         self._excused: dict[str, set[str]] = {}
         for path, edit in edits.items():
             if (language := language_of(path)) and edit.new is None:
@@ -46,8 +46,8 @@ class Artefacts:
     def may_have_hidden_something(self) -> bool:
         """What follows from an unseen module was there on both sides, and so passed for old."""
         for module, text in self._unseen.items():
-            words = {word for path, each in self._excused.items() if path != module for word in each}
-            if words and (_PASSES_ON_ANY_NAME.search(text) or not words.isdisjoint(WORD.findall(text))):
+            words = self._excused if _PASSES_ON_ANY_NAME.search(text) else WORD.findall(text)
+            if any(path != module for word in words for path in self._excused.get(word, ())):
                 return True
         return False
 
@@ -68,7 +68,8 @@ class Artefacts:
         lines, new = Lines(now.text), set(map(id, but))
         for each in now.diagnostics if self._created or self._deleted else ():
             if delta.matters(each) and id(each) not in new:
-                self._excused.setdefault(origin, set()).update(_pointed_at(each, lines))
+                for word in _pointed_at(each, lines):
+                    self._excused.setdefault(word, set()).add(origin)
 
 
 def _pointed_at(diagnostic: wire.Message, lines: Lines) -> list[str]:
