@@ -142,6 +142,23 @@ def test_a_code_action_adds_a_missing_import(box, server):
     assert chat.apply(action).clean and chat.check(file).clean
 
 
+@pytest.mark.parametrize(
+    "head", ["", "\ufeff", 'export const s = "😀\u2028"; '], ids=["plain", "BOM", "U+2028"]
+)
+def test_typescript_offers_one_fix_and_all_of_its_kind_right_after_a_change(box, head):
+    root, chat = real_project(box, "typescript-language-server"), box.chat()
+    library = write(
+        root / "library.ts", f"{head}function one() {{}}\nfunction two() {{}}\nexport const n = 1;\n"
+    )
+    file = write(root / "main.ts", "export {};\n")
+    assert chat.check(file).clean
+    write(file, f'{head}import {{ one }} from "./library";\nimport {{ two }} from "./library";\n')
+    one, both = chat.code_actions(file, 1)
+    assert "export function one" in one.diff and "export function two" not in one.diff
+    assert chat.apply(both).clean and chat.check(file).clean
+    assert library.read_text().startswith(f"{head}export function one")
+
+
 def test_the_commands(box):
     sample, root = SAMPLES["ty"], real_project(box, "ty")
 

@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 
+from support.editor import Editor
 from support.projects import EVERYDAY, SAMPLES, real_project
 from support.sandbox import until, write
 
@@ -155,6 +156,30 @@ def test_typescript_runs_one_tsserver_with_a_bounded_heap_and_typing_acquisition
     [tsserver] = tsservers(box)
     assert "--max-old-space-size=1024" in tsserver.cmdline()
     assert "--disableAutomaticTypingAcquisition" not in tsserver.cmdline()
+
+
+def test_tsserver_checks_nothing_in_the_background(box):
+    root = real_project(box, "typescript-language-server")
+    options = {"tsserver": {"logVerbosity": "verbose", "logDirectory": str(box.folder / "logs")}}
+    box.configure(servers={"typescript-language-server": {"initialization_options": options}})
+    assert box.chat().check(root / "main.ts").clean
+    [log] = box.folder.glob("logs/*/tsserver.log")
+    until(lambda: '"event":"requestCompleted"' in log.read_text())  # the wrapper has asked for a check
+    assert '"event":"syntaxDiag"' not in log.read_text()
+
+
+def test_an_outside_client_still_gets_tsservers_background_checks(box):
+    root = real_project(box, "typescript-language-server")
+    editor = Editor(box, "typescript-language-server")
+    editor.initialize(root, capabilities={"textDocument": {"publishDiagnostics": {}}})
+    editor.open(root / "library.ts", SAMPLES["tsc"].fault)
+    until(lambda: any(each["diagnostics"] for each in editor.of_kind("textDocument/publishDiagnostics")), 120)
+
+
+def test_tsserver_keeps_the_runners_node_options(box, monkeypatch):
+    monkeypatch.setenv("NODE_OPTIONS", "--no-deprecation")
+    assert box.chat().check(real_project(box, "typescript-language-server") / "main.ts").clean
+    assert "--no-deprecation" in tsservers(box)[0].environ()["NODE_OPTIONS"].split()
 
 
 def test_a_dead_tsserver_behind_a_live_wrapper_is_never_clean(box):

@@ -1,19 +1,17 @@
 """The ways in which a server can prove which content its diagnostics are for. The catalog picks one."""
 
-import asyncio
 import collections
 import contextlib
-import functools
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lspfleet import wire
 from lspfleet.errors import Unavailable
-from lspfleet.positions import Lines, to_path, to_uri
+from lspfleet.positions import to_path, to_uri
 from lspfleet.workers.cargo import Cargo
 from lspfleet.workers.documents import Document, Documents, Overlay
 from lspfleet.workers.session import Session
+from lspfleet.workers.tsserver import Tsserver, without_background_checks
 
 
 class Findings(NamedTuple):
@@ -31,8 +29,17 @@ class Strategy:
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         self._session, self._documents, self._crash = session, documents, crash
 
+    @staticmethod
+    def environment(env: dict[str, str]) -> dict[str, str]:
+        """What the server is to run in, given what it would run in for any other client."""
+        return env
+
     async def ask(self, document: Document) -> Findings | None:
         raise NotImplementedError
+
+    async def quick_fixes(self, document: Document, diagnostics: list[Any]) -> list[Any] | None:
+        """Code actions for items that `ask` gave, or None if the server offers them in the usual way."""
+        return None
 
     async def catch_up(self) -> None:
         """Return when the server has taken in all that it was told of the disk. Most do so at once."""
@@ -115,65 +122,21 @@ class Auto(Push, Pull):
         return self._session.options("textDocument/diagnostic", "diagnosticProvider") is not None
 
 
-class Tsserver(Strategy):
+class BehindWrapper(Strategy):
     """typescript-language-server publishes stale results, so we ask the tsserver behind it."""
+
+    environment = staticmethod(without_background_checks)
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
-        session.listen("window/logMessage", self._hear)
-
-    def _hear(self, params: wire.Message) -> None:
-        # The wrapper outlives its tsserver, and then answers everything with nothing.
-        if "[tsserver] Exited" in (message := str(params.get("message"))[:300]):
-            self._crash(f"lost its tsserver: {message}")
+        self._tsserver = Tsserver(session, crash)
 
     async def ask(self, document: Document) -> Findings | None:
-        bodies = await asyncio.gather(
-            self._request("syntacticDiagnosticsSync", document),
-            self._request("semanticDiagnosticsSync", document),
-        )
-        if None in bodies:
-            return None
-        return Findings([_from_tsserver(item, document.text) for body in bodies for item in body])
+        return Findings(await self._tsserver.diagnostics(document))
 
-    async def _request(self, command: str, document: Document) -> Any:
-        params = {"command": "typescript.tsserverRequest", "arguments": [command, {"file": document.uri}]}
-        match await self._session.rpc.request("workspace/executeCommand", params):
-            case {"success": True, "body": list(body)}:
-                return body
-            case {"type": "cancelled"}:
-                await asyncio.sleep(0.01)  # if tsserver died, the next attempt says so
-                return None
-            case {"type": "noServer"}:
-                self._crash("lost its tsserver")
-                return await asyncio.Future()  # the caller is retried on a new server
-            case other:
-                raise Unavailable(f"tsserver gave no diagnostics: {str(other)[:200]}")
-
-
-@functools.lru_cache(maxsize=1)
-def _tsserver_lines(text: str) -> list[tuple[int, int]]:
-    """Where each line begins by LSP's count. tsserver also ends one at U+2028 and U+2029."""
-    starts = []
-    for number, line in enumerate(Lines(text).with_ends if re.search("[\u2028\u2029]", text) else ()):
-        ends = [found.end() for found in re.finditer("[\u2028\u2029]", line)]
-        starts += [(number, len(line[:end].encode("utf-16-le", "replace")) // 2) for end in [0, *ends]]
-    return starts and [*starts, (starts[-1][0] + 1, 0)]
-
-
-def _from_tsserver(item: wire.Message, text: str) -> wire.Message:
-    def position(place: wire.Message) -> wire.Message:
-        starts = _tsserver_lines(text)
-        line, character = starts[place["line"] - 1] if starts else (place["line"] - 1, 0)
-        return {"line": line, "character": character + place["offset"] - 1}
-
-    return {
-        "range": {"start": position(item["start"]), "end": position(item["end"])},
-        "severity": {"error": 1, "warning": 2, "message": 3}.get(item["category"], 4),
-        "message": item["text"],
-        "code": item.get("code"),
-        "source": item.get("source", "typescript"),
-    }
+    async def quick_fixes(self, document: Document, diagnostics: list[Any]) -> list[Any] | None:
+        # Soon after a change the wrapper ignores the diagnostics that it is given, in favour of its own.
+        return await self._tsserver.fixes(document, diagnostics)
 
 
 class Recheck(Pull):
@@ -271,7 +234,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "auto": Auto,
     "pull": Pull,
     "push": Push,
-    "tsserver": Tsserver,
+    "tsserver": BehindWrapper,
     "recheck": Recheck,
     "cargo": CargoCheck,
 }

@@ -21,6 +21,7 @@ from lspfleet.channel import Channel
 from lspfleet.config.routing import Launch
 from lspfleet.errors import FleetError, Unavailable
 from lspfleet.workers.barrier import Outdated
+from lspfleet.workers.freshness import STRATEGIES
 from lspfleet.workers.managed import Managed
 from lspfleet.workers.passthrough import Passthrough
 from lspfleet.workers.rpc import ResponseError
@@ -47,7 +48,10 @@ class Worker:
 
     def __init__(self, assignment: dict[str, Any]) -> None:
         self._assignment = assignment
-        self._launch = msgspec.convert(assignment["launch"], Launch)
+        self._launch = launch = msgspec.convert(assignment["launch"], Launch)
+        if not launch.client_folder:
+            env = STRATEGIES[launch.server.freshness].environment(launch.env)
+            self._launch = msgspec.structs.replace(launch, env=env)
         self._channel = Channel(self._receive, limit=2**31)
         self._stopping = asyncio.Event()
         self._calls: dict[int, asyncio.Task[None]] = {}

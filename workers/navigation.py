@@ -231,8 +231,11 @@ class Navigation:
         ]
         if here and self._given.column is None and not self._given.symbol:
             start, end = here[0]["range"]["start"], here[-1]["range"]["end"]
-        params = self._file | {"range": {"start": start, "end": end}, "context": {"diagnostics": here}}
-        offered = [each for each in _as_list(await self._ask(method, params)) if not each.get("disabled")]
+        fixes = await self._analyst.strategy.quick_fixes(self._document, here)
+        context = {"diagnostics": here} if fixes is None else {"diagnostics": [], "only": ["refactor"]}
+        params = self._file | {"range": {"start": start, "end": end}, "context": context}
+        offered = (fixes or []) + _as_list(await self._ask(method, params))
+        offered = [each for each in offered if not each.get("disabled")]
         changes = []
         for action in offered[:_MOST_ACTIONS]:
             # What the server could only do by running a command of its own is left out.

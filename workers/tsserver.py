@@ -1,0 +1,124 @@
+"""The tsserver behind typescript-language-server, asked in its own protocol."""
+
+import asyncio
+import functools
+import os
+import re
+import urllib.parse
+from collections.abc import Callable
+from typing import Any
+
+from lspfleet import sources, wire
+from lspfleet.errors import Unavailable
+from lspfleet.positions import Lines, to_uri
+from lspfleet.workers.documents import Document
+from lspfleet.workers.session import Session
+
+_SEVERITIES = {"error": 1, "warning": 2, "message": 3}
+_EXTRA_LINE_END = re.compile("[\u2028\u2029]")
+_ADD_FLAG = 'if (process.argv[1]?.endsWith("/tsserver.js")) process.argv.push("--suppressDiagnosticEvents")'
+
+
+def without_background_checks(env: dict[str, str]) -> dict[str, str]:
+    """The wrapper's environment, changed so that tsserver checks only what we ask about.
+
+    Whenever a file opens, changes or closes, the wrapper cancels its check of all open files and starts
+    another. A cancelled check costs tsserver all the types that it has worked out. The wrapper has no option
+    against this, and none that passes a flag on, so Node adds the flag as it starts tsserver.
+    """
+    option = f"--import=data:text/javascript,{urllib.parse.quote(_ADD_FLAG)}"
+    return env | {"NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {option}"}
+
+
+class Tsserver:
+    """What it returns is in LSP's form."""
+
+    def __init__(self, session: Session, crash: Callable[[str], None]) -> None:
+        self._session, self._crash = session, crash
+        session.listen("window/logMessage", self._hear)
+
+    def _hear(self, params: wire.Message) -> None:
+        # The wrapper outlives its tsserver, and then answers everything with nothing.
+        if "[tsserver] Exited" in (message := str(params.get("message"))[:300]):
+            self._crash(f"lost its tsserver: {message}")
+
+    async def diagnostics(self, document: Document) -> list[wire.Message]:
+        text, file = document.text, {"file": document.uri}
+        bodies = await asyncio.gather(
+            self._request("syntacticDiagnosticsSync", file), self._request("semanticDiagnosticsSync", file)
+        )
+        return [
+            {
+                "range": _range(item, text),
+                "severity": _SEVERITIES.get(item["category"], 4),
+                "message": item["text"],
+                "code": item.get("code"),
+                "source": item.get("source", "typescript"),
+                "data": {"start": item["start"], "end": item["end"]},
+            }
+            for body in bodies
+            for item in body
+        ]
+
+    async def fixes(self, document: Document, diagnostics: list[wire.Message]) -> list[wire.Message]:
+        """Code actions for these diagnostics, and then those that fix all of their kind in the file."""
+        actions, repeated = [], {}
+        for each in diagnostics:
+            start, end = each["data"]["start"], each["data"]["end"]
+            span = {"startLine": start["line"], "startOffset": start["offset"]}
+            span |= {"endLine": end["line"], "endOffset": end["offset"]}
+            arguments = {"file": document.uri, "errorCodes": [each["code"]], **span}
+            for fix in await self._request("getCodeFixes", arguments):
+                if (action := _action(fix["description"], fix["changes"])) not in actions:
+                    actions.append(action)
+                if "fixId" in fix:
+                    repeated[fix["fixId"]] = fix["fixAllDescription"]
+        scope = {"type": "file", "args": {"file": document.path}}
+        for kind, title in repeated.items():
+            combined = await self._request("getCombinedCodeFix", {"scope": scope, "fixId": kind})
+            actions.append(_action(title, combined["changes"]))
+        return actions
+
+    async def _request(self, command: str, arguments: wire.Message) -> Any:
+        params = {"command": "typescript.tsserverRequest", "arguments": [command, arguments]}
+        while True:
+            match await self._session.rpc.request("workspace/executeCommand", params):
+                case {"success": True, "body": list() | dict() as body}:
+                    return body
+                case {"type": "cancelled"}:
+                    await asyncio.sleep(0.01)  # if tsserver died, the next attempt says so
+                case {"type": "noServer"}:
+                    self._crash("lost its tsserver")
+                    await asyncio.Future()  # the caller is retried on a new server
+                case other:
+                    raise Unavailable(f"tsserver did not answer {command}: {str(other)[:200]}")
+
+
+def _action(title: str, changes: list[wire.Message]) -> wire.Message:
+    edits = {}
+    for change in changes:
+        path = change["fileName"]
+        text = sources.decode(sources.read_bytes(path), python=False) if os.path.lexists(path) else ""
+        edits[to_uri(path)] = [
+            {"range": _range(each, text), "newText": each["newText"]} for each in change["textChanges"]
+        ]
+    return {"title": title, "kind": "quickfix", "edit": {"changes": edits} if edits else None}
+
+
+def _range(span: wire.Message, text: str) -> wire.Message:
+    def position(place: wire.Message) -> wire.Message:
+        starts = _line_starts(text)
+        line, character = starts[place["line"] - 1] if starts else (place["line"] - 1, 0)
+        return {"line": line, "character": character + place["offset"] - 1}
+
+    return {"start": position(span["start"]), "end": position(span["end"])}
+
+
+@functools.lru_cache(maxsize=1)
+def _line_starts(text: str) -> list[tuple[int, int]]:
+    """Where each line begins by LSP's count. tsserver also ends one at U+2028 and U+2029."""
+    starts = []
+    for number, line in enumerate(Lines(text).with_ends if _EXTRA_LINE_END.search(text) else ()):
+        ends = [found.end() for found in _EXTRA_LINE_END.finditer(line)]
+        starts += [(number, len(line[:end].encode("utf-16-le", "replace")) // 2) for end in [0, *ends]]
+    return starts and [*starts, (starts[-1][0] + 1, 0)]
