@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 
+from lspfleet.workers.documents import MOST_OPEN
 from support.editor import Editor
 from support.projects import EVERYDAY, SAMPLES, real_project
 from support.sandbox import until, write
@@ -57,6 +58,16 @@ def test_a_changed_signature_names_the_caller_that_was_never_opened(box, server)
     call = sample.calling.count("\n")
     assert {(each.path, each.line) for each in edit.report.elsewhere} == {(str(root / sample.caller), call)}
     assert edit.report.elsewhere_complete and not edit.report.clean
+
+
+@pytest.mark.parametrize("server", ["ty", "pyright", "typescript-language-server", "tsc"])
+def test_an_edit_of_more_files_than_stay_open_names_the_caller(box, server):
+    sample, root = SAMPLES[server], real_project(box, server)
+    others = [write(root / f"z{number}_{sample.library}", sample.good) for number in range(MOST_OPEN)]
+    write(root / sample.caller, sample.calling + sample.fault)
+    with box.chat().edit(root / sample.library, *others) as edit:
+        write(root / sample.library, sample.changed)
+    assert [(each.path, each.line) for each in edit.report.elsewhere] == [(str(root / sample.caller), 3)]
 
 
 @everyday

@@ -125,7 +125,10 @@ class Documents:
             with contextlib.suppress(Unavailable):
                 self.refresh(path)
         for path, text in overlay.items():
-            self._show(path, text, None)
+            was_open = path in self._open
+            document = self._show(path, text, None)
+            if not was_open:  # pyright looks at a file's importers again after a change, not after an opening
+                self.resend(document)
 
     def _show(self, path: str, text: str, data: bytes | None) -> Document:
         if document := self._open.pop(path, None):
