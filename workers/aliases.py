@@ -41,6 +41,8 @@ class Aliases:
         name, bare = module_name(path, self._language), self._bare(path)
         found = {alias for end, alias in self._paths.get(name, ()) if bare.endswith(end)}
         found |= self._links.get(path, set())
+        if is_entry(path, self._language):
+            found |= self._links.get(os.path.dirname(path), set())
         for end, alias in self._wildcards:
             if captured := re.search(end, bare):
                 found.add(self._name(alias.replace("*", captured[1])))

@@ -69,6 +69,8 @@ class Barrier:
         self._apply(changes)
 
     def _needs_restart(self, changes: list[Change]) -> str | None:
+        if link := min(self.scan.relinked, default=None):  # servers remember where a link led
+            return f"the link {link} changed"
         for path in (change.path for change in changes if not change.is_folder):
             name, entry = os.path.basename(path), self._entry
             is_config = any(fnmatch.fnmatchcase(name, pattern) for pattern in entry.restart_on)

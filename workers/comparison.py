@@ -7,7 +7,7 @@ from functools import partial
 
 from lspfleet import baselines, sources, wire
 from lspfleet.errors import Unavailable
-from lspfleet.workers import delta
+from lspfleet.workers import delta, links
 from lspfleet.workers.analyst import Analyst, Outcomes
 from lspfleet.workers.artefacts import Artefacts
 from lspfleet.workers.dependents import Edit
@@ -32,10 +32,11 @@ class Comparison:
         changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
         # A server cannot be shown that a file is absent. An empty one comes closest.
         self._overlay = {path: edit.old or "" for path, edit in changed.items()}
-        for link in filter(analyst.documents.language, analyst.barrier.scan.links()):
-            if (target := os.path.realpath(link)) in changed:
-                self._overlay[link] = self._overlay[target]
-        self._artefacts = Artefacts(changed, analyst.documents.language)
+        scan, language = analyst.barrier.scan, analyst.documents.language
+        targets = links.targets(filter(language, scan.links())) | scan.folder_links
+        for path in changed:
+            self._overlay |= dict.fromkeys(links.other_paths(path, targets), self._overlay[path])
+        self._artefacts = Artefacts(changed, language)
 
     @property
     def may_have_missed(self) -> bool:

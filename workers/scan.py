@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass, field
 
 from lspfleet.config.folders import IgnoreRules, may_be_source
+from lspfleet.workers import links
 from lspfleet.workers.changes import Change, Kind
 from lspfleet.workers.outskirts import Outskirts, is_small
 
@@ -57,6 +58,10 @@ class Scan:
         self.package_folders: frozenset[str] = frozenset()
         # Folders outside the root, which the next `look` begins to follow.
         self.wanted: collections.deque[str] = collections.deque()
+        # The project's links to folders as they were at the start, with their targets.
+        self.folder_links: dict[str, str] = {}
+        # Those that have since been made, removed or redirected.
+        self.relinked: set[str] = set()
         self._root, self._outskirts = root, outskirts
         self._neighbours: set[str] = set()
         self._found: list[Change] = []
@@ -69,6 +74,10 @@ class Scan:
     def start(self) -> None:
         with self._lock:
             self._visit(self._root, IgnoreRules.above(self._root))
+            self.folder_links = self._find_folder_links()
+            for target in self.folder_links.values():
+                if not f"{target}/".startswith(f"{self._root}/"):
+                    self._adopt(target)
             # Otherwise a config that was just written would count as changed, and restart the server.
             if racy := [
                 (path, name) for path, f in self._folders.items() for name, s in f.stamps.items() if not s
@@ -96,8 +105,24 @@ class Scan:
             self._publish()
 
     def _publish(self) -> None:
+        self.relinked = {link for link, _ in self._find_folder_links().items() ^ self.folder_links.items()}
         found, self._found = self._found, []
+        found += [
+            change._replace(path=path)
+            for change in found
+            for path in links.other_paths(change.path, self.folder_links)
+        ]
         self.changes += self._outskirts.worth_telling(found, self._files) if found else ()
+
+    def _find_folder_links(self) -> dict[str, str]:
+        return links.targets(
+            link
+            for link in self._links
+            if os.path.isdir(link)
+            and os.path.islink(link)
+            and self.covers(link)
+            and self._folders[os.path.dirname(link)].rules.admits_folder(link)
+        )
 
     def _look(self) -> None:
         self._visit(self._root, self._folders[self._root].inherited)
