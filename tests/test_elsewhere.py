@@ -25,6 +25,10 @@ def report_on(box, server, files, change):
     return edit.report
 
 
+def calling(module):
+    return TYPESCRIPT.calling.replace("./library", module)
+
+
 def broken(report):
     return {each.path.rpartition("/")[2] for each in report.diagnostics + report.elsewhere}
 
@@ -48,9 +52,58 @@ FOUND = {
         {
             "tsconfig.json": '{"compilerOptions": {"paths": {"@/*": ["./parts/*/public.ts"]}}}',
             "parts/library/public.ts": TYPESCRIPT.good,
-            "main.ts": TYPESCRIPT.calling.replace("./", "@/"),
+            "main.ts": calling("@/library"),
         },
         {"parts/library/public.ts": TYPESCRIPT.changed},
+    ),
+    "a folder with a dot in its name": (
+        "tsc",
+        {"library.v2/index.ts": TYPESCRIPT.good, "main.ts": calling("./library.v2")},
+        {"library.v2/index.ts": TYPESCRIPT.changed},
+    ),
+    "a folder whose manifest names another entry": (
+        "tsc",
+        {
+            "kit/package.json": '{"name": "kit", "types": "source/public.ts"}',
+            "package.json": '{"workspaces": ["kit"]}',
+            "kit/index.ts": "export {};\n",
+            "kit/source/public.ts": TYPESCRIPT.good,
+            "main.ts": calling("./kit"),
+        },
+        {"kit/source/public.ts": TYPESCRIPT.changed},
+    ),
+    "a relative import through rootDirs": (
+        "tsc",
+        {
+            "tsconfig.json": '{"compilerOptions": {"rootDirs": [".", "made"]}}',
+            "library.ts": "export {};\n",
+            "made/library.words.ts": TYPESCRIPT.good,
+            "main.ts": calling("./library.words"),
+        },
+        {"made/library.words.ts": TYPESCRIPT.changed},
+    ),
+    "a module with a platform's suffix": (
+        "tsc",
+        {
+            "tsconfig.json": '{"compilerOptions": {"moduleSuffixes": [".ios", ""]}}',
+            "library.ts": TYPESCRIPT.good,
+            "library.ios.ts": TYPESCRIPT.good,
+            "main.ts": TYPESCRIPT.calling,
+        },
+        {"library.ios.ts": TYPESCRIPT.changed},
+    ),
+    "the source of a referenced project's output": (
+        "typescript-language-server",
+        {
+            "package.json": "{}",
+            "tsconfig.json": '{"files": ["main.ts"], "references": [{"path": "kit"}]}',
+            "kit/tsconfig.json": '{"compilerOptions": {"composite": true, "rootDir": "in", "outDir": "out"}}',
+            "kit/in/library.ts": TYPESCRIPT.good,
+            "kit/out/library.js": "export function greet(name) {}\n",
+            "kit/out/library.d.ts": "export declare function greet(name: string): string;\n",
+            "main.ts": calling("./kit/out/library.js"),
+        },
+        {"kit/in/library.ts": TYPESCRIPT.changed},
     ),
     "the last import of a package with globals": (
         "tsc",
@@ -74,6 +127,30 @@ def test_a_caller_that_imports_through_a_link_is_found(box):
     box.project("project", {}).joinpath("library.py").symlink_to("real.py")
     files = {"real.py": PYTHON.good, "main.py": PYTHON.calling}
     assert broken(report_on(box, "ty", files, {"real.py": PYTHON.changed})) == {"main.py"}
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "module"), [("library.ts", "kit/real.ts", "./library"), ("link", "kit", "./link/real")]
+)
+def test_a_relative_import_is_followed_through_a_link(box, link, target, module):
+    box.project("project", {}).joinpath(link).symlink_to(target)
+    files = {"kit/real.ts": TYPESCRIPT.good, "main.ts": calling(module)}
+    assert broken(report_on(box, "tsc", files, {"kit/real.ts": TYPESCRIPT.changed})) == {"main.ts"}
+
+
+@pytest.mark.parametrize(
+    ("file", "module"), [("library.ts", "./library.js"), ("library/index.ts", "./library")]
+)
+def test_the_users_of_another_module_with_the_same_name_are_not_asked(box, file, module):
+    box.configure(languages={"typescript": {"servers": ["mock"]}})
+    files = {file: TYPESCRIPT.good, "main.ts": calling(module)}
+    root = box.project(
+        "a", {"package.json": "{}"} | {f"{side}/{n}": files[n] for side in "xy" for n in files}
+    )
+    with box.chat().edit(root / "x" / file) as edit:
+        write(root / "x" / file, TYPESCRIPT.changed)
+    assert edit.report.elsewhere_complete
+    assert len(box.records("textDocument/didOpen")) == len(files)
 
 
 NEVER_CLEAN = {

@@ -49,7 +49,7 @@ class _OutOfTime(Exception):
 class Dependents:
     def __init__(self, scan: Scan) -> None:
         self._scan = scan
-        # By path, the names of the modules that it may import.
+        # By path, the modules that it may import.
         self._imported: dict[str, tuple[str, ...]] = {}
         self._changed: set[str] = set()
         self._lock = threading.Lock()
@@ -88,7 +88,8 @@ class Dependents:
             importers = self._importers(files, lambda _, text: set(WORD.findall(text)), deadline)
             return _follow_words(list(edits), importers, language, found)
         manifests = filter(MANIFEST.search, self._scan.files((".json",))) if not language.python else ()
-        aliases = Aliases({path: _read(path, deadline) for path in manifests}, self._scan.links(), language)
+        texts = {path: _read(path, deadline) for path in manifests}
+        aliases = Aliases(files, texts, self._scan.links(), language)
         spread = Spread(language, outline, aliases)
         dropped: set[str] = set()
         for path, edit in edits.items():
@@ -97,7 +98,7 @@ class Dependents:
             dropped |= old - new
         if spread.waiting or dropped:
             importers = self._importers(
-                files, lambda path, text: spread.imports(path).modules(text), deadline
+                files, lambda path, text: spread.imports(path).modules(text), deadline, aliases.meant_by
             )
             for path in spread.suspects(importers, lambda path: _read(path, deadline)):
                 found[path] = None
@@ -106,14 +107,18 @@ class Dependents:
         return not spread.is_global and language.reach == "importers"
 
     def _importers(
-        self, files: list[str], read: Callable[[str, str], set[str]], deadline: float
+        self,
+        files: list[str],
+        read: Callable[[str, str], set[str]],
+        deadline: float,
+        meant_by: Callable[[str], str] = str,
     ) -> dict[str, list[str]]:
         importers = collections.defaultdict(list)
         for path in files:
             if path not in self._imported:
                 self._imported[path] = tuple(map(sys.intern, read(path, _read(path, deadline))))
             for module in self._imported[path]:
-                importers[module].append(path)
+                importers[meant_by(module)].append(path)
         return importers
 
 

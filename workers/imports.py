@@ -1,4 +1,8 @@
-"""Reading imports. A module goes by its last name alone, so one name may stand for several files."""
+"""Reading imports.
+
+A module goes by its last name alone, so one name may stand for several files. The exception is one that an
+import names by a relative path, which goes by that path, made absolute.
+"""
 
 import itertools
 import os
@@ -62,9 +66,11 @@ class Imports:
         """Those of its modules that are installed, and may declare names for every file of the project."""
         return set()
 
-    def _module(self, relative_path: str) -> str:
-        path = os.path.normpath(os.path.join(os.path.dirname(self._path), relative_path))
-        return module_name(path, self._language)
+    def _beside(self, relative_path: str) -> str:
+        return os.path.normpath(os.path.join(os.path.dirname(self._path), relative_path))
+
+    def _module(self, source: str) -> str:
+        return module_name(self._beside(source), self._language)
 
 
 class PythonImports(Imports):
@@ -137,6 +143,9 @@ class EcmaScriptImports(Imports):
     def packages(self, text: str) -> set[str]:
         sources = self._SOURCE.findall(text)
         return {self._module(each) for each in sources if not each.startswith((".", "@/", "~", "#", "node:"))}
+
+    def _module(self, source: str) -> str:
+        return self._beside(source) if source.partition("/")[0] in (".", "..") else super()._module(source)
 
     def _imported(self, found: re.Match[str]) -> Iterator[Binding]:
         module = None if found["source"] is None else self._module(found["source"])

@@ -1,11 +1,11 @@
 """Following a change of meaning through a project: from each module to those that import it."""
 
 import collections
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from lspfleet.config.catalog import Language, Outline
 from lspfleet.workers.aliases import Aliases
-from lspfleet.workers.imports import DIALECTS, Imports, Name, module_name
+from lspfleet.workers.imports import DIALECTS, Imports, Name
 from lspfleet.workers.taint import EVERYTHING, Effect, Scope
 
 # These keep the work linear. A longer name counts as its start. Past the others, a whole module is tainted.
@@ -41,10 +41,13 @@ class Spread:
             for path in (path for path in ring if visits[path] <= _MOST_VISITS):
                 scope = scopes[path] = scopes.get(path) or self._scope(path, read(path))
                 is_last = visits[path] == _MOST_VISITS
-                effect = scope.wholly_tainted() if is_last else scope.importing(self._tainted)
+                effect = scope.wholly_tainted() if is_last else scope.importing(self._tainted_in)
                 self._pass_on(path, effect)
                 if effect.suspect:
                     yield path
+
+    def _tainted_in(self, module: str) -> Collection[Name]:
+        return self._tainted.get(self._aliases.meant_by(module), ())
 
     def _scope(self, path: str, text: str) -> Scope:
         return Scope(text, self._outline, self.imports(path))
@@ -52,7 +55,7 @@ class Spread:
     def _pass_on(self, path: str, effect: Effect) -> None:
         self.is_global |= effect.is_global
         names = {name[:_LONGEST_NAME] for name in effect.exports}
-        for module in (module_name(path, self._language), *self._aliases.of(path)) if names else ():
+        for module in sorted(self._aliases.of(path)) if names else ():
             known = self._tainted.get(module, set())
             if EVERYTHING not in known and not names <= known:
                 known |= names

@@ -6,7 +6,7 @@ A name is tainted if its meaning may have changed. So is any name whose declarat
 import collections
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from lspfleet.config.catalog import Outline
@@ -70,17 +70,17 @@ class Scope:
         is_global = old._is_script or self._is_script or old._ambient != self._ambient
         return effect._replace(is_global=is_global or effect.is_global)
 
-    def importing(self, tainted: Mapping[str, Collection[Name]]) -> Effect:
-        """The effect of these names, by module, being tainted."""
+    def importing(self, tainted: Callable[[str], Collection[Name]]) -> Effect:
+        """The effect of what is tainted in each module."""
         taints, suspect = [], False
         for binding in self._bindings:
-            for name in tainted.get(binding.module or "", ()):
+            for name in tainted(binding.module or ""):
                 if _overlap(name, binding.name):
                     taints.append(_through(binding, name))
                     # The import itself fails if its name is gone, or if a star brings one that clashes.
                     suspect |= len(name) <= len(binding.name) or not binding.alias
         loaders = []
-        if inner := {module for module in self._inner_imports if module in tainted}:
+        if inner := set(filter(tainted, self._inner_imports)):
             loaders = [p for p in self._parts if isinstance(p, str) and inner & self._imports.modules(p)]
         effect = self._follow(taints, loaders)
         return effect._replace(suspect=suspect or bool(inner) or effect.suspect)
