@@ -2,6 +2,7 @@
 
 import pytest
 
+from lspfleet.workers.analyst import WINDOW
 from lspfleet.workers.delta import introduced
 from lspfleet.workers.journal import Answer
 from support.sandbox import messages, until, write
@@ -130,6 +131,21 @@ def test_nobody_else_sees_the_text_that_is_shown_for_a_baseline(box, background)
     box.open_gate("go")
     assert messages(reader.check(user)) == ["x is not defined"]
     assert messages(editing.result()) == ["new"]
+
+
+def test_an_edit_counts_although_another_request_opens_its_file_before_the_barrier_sees_it(box, background):
+    library, user = box.file("a", "def x\n", "library.mock"), box.file("a", "use x\n")
+    slow = [box.file("a", "HOLD go\n", f"b{number}.mock") for number in range(WINDOW)]
+    editor, reader = box.chat("editor"), box.chat("reader")
+    assert editor.check(user).clean
+    reading = background(reader.check, *slow, library)
+    until(lambda: len(box.records("holding")) == WINDOW)  # past the barrier, and not yet at the library
+    with editor.edit(library) as made:
+        write(library, "")
+        box.open_gate("go")
+        assert reading.result().clean
+        assert box.records("textDocument/didChange")  # pyright needs one to look at the importers again
+    assert messages(made.report.elsewhere) == ["x is not defined"]
 
 
 def test_a_baseline_whose_asker_gave_up_is_not_left_in_the_server(box):

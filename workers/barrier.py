@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import fnmatch
 import os
+import time
 from collections.abc import Callable
 
 from lspfleet import system, wire
 from lspfleet.errors import Unavailable
-from lspfleet.workers.changes import Change, Kind
+from lspfleet.workers.changes import CLOCK_TICK_NANOSECONDS, Change, Kind
 from lspfleet.workers.documents import Documents
 from lspfleet.workers.journal import Journal
 from lspfleet.workers.outskirts import Outskirts
@@ -56,6 +57,7 @@ class Barrier:
         self.surroundings.follow(self.scan.package_folders)
 
     async def cross(self) -> None:
+        began = time.time_ns()
         if not self.scan.glance():
             await asyncio.to_thread(self.scan.look)
         changes = [self.scan.changes.popleft() for _ in range(len(self.scan.changes))]
@@ -67,6 +69,7 @@ class Barrier:
         if self._outdated:
             raise Outdated(self._outdated)
         self._apply(changes)
+        self._documents.told_until = began - CLOCK_TICK_NANOSECONDS
 
     def _needs_restart(self, changes: list[Change]) -> str | None:
         if link := min(self.scan.relinked, default=None):  # servers remember where a link led

@@ -1,7 +1,11 @@
 """One change on disk."""
 
+import os
 from enum import IntEnum
 from typing import NamedTuple
+
+# A file's times may lag behind the clock by this much.
+CLOCK_TICK_NANOSECONDS = 20_000_000
 
 
 class Kind(IntEnum):
@@ -16,3 +20,10 @@ class Change(NamedTuple):
     path: str
     kind: Kind
     is_folder: bool = False
+
+
+def changed_at(path: str) -> int:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return 0

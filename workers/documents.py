@@ -12,7 +12,7 @@ from lspfleet import sources, wire
 from lspfleet.config.catalog import Language
 from lspfleet.errors import Unavailable
 from lspfleet.positions import to_uri
-from lspfleet.workers.changes import Kind
+from lspfleet.workers.changes import Kind, changed_at
 from lspfleet.workers.journal import Journal
 from lspfleet.workers.session import Session
 
@@ -42,6 +42,8 @@ class Documents:
     def __init__(self, session: Session, journal: Journal) -> None:
         # Rises whenever the server is told of a change that may alter an answer.
         self.revision = 0
+        # The server has been told of all that was written before this time.
+        self.told_until = 0
         # Sends didSave and didChangeWatchedFiles. A strategy may put itself in between.
         self.tell_of_disk: Callable[[str, wire.Message], None] = session.rpc.notify
         self._session, self._journal = session, journal
@@ -103,13 +105,17 @@ class Documents:
             if document and document.data == data:
                 self._open[path] = self._open.pop(path)
                 return document
+            # Once it is open, the barrier will find no difference to tell of.
+            is_news = not (document or changed_at(path) < self.told_until or self._journal.holds(path, data))
+            if is_news:
+                self._journal.changed(path)
             self._journal.saw(path, data)
             text = self.decode(path, data)
         except Unavailable:
             self.close(path)
             raise
         was_on_disk = document is not None and document.data is not None
-        document = self._show(path, text, data)
+        document = self._show(path, text, data, is_news=is_news)
         if was_on_disk:
             document.event_owed = True
             self.save(document)
@@ -125,12 +131,10 @@ class Documents:
             with contextlib.suppress(Unavailable):
                 self.refresh(path)
         for path, text in overlay.items():
-            was_open = path in self._open
-            document = self._show(path, text, None)
-            if not was_open:  # pyright looks at a file's importers again after a change, not after an opening
-                self.resend(document)
+            self._show(path, text, None, is_news=True)
 
-    def _show(self, path: str, text: str, data: bytes | None) -> Document:
+    def _show(self, path: str, text: str, data: bytes | None, *, is_news: bool) -> Document:
+        """The text `is_news` if the server may have read another while the file was closed."""
         if document := self._open.pop(path, None):
             self._open[path] = document
             document.data = data
@@ -148,6 +152,9 @@ class Documents:
         language_id = next(ids, name)
         item = {"uri": document.uri, "languageId": language_id, "version": document.version, "text": text}
         self._session.rpc.notify("textDocument/didOpen", {"textDocument": item})
+        if is_news:  # pyright looks at a file's importers again after a change, but not after an opening
+            self.revision += 1
+            self.resend(document)
         return document
 
     def resend(self, document: Document) -> None:

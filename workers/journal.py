@@ -55,6 +55,9 @@ class Journal:
             if len(self._contents) > _REMEMBERED_CONTENTS:
                 del self._contents[next(iter(self._contents))]
 
+    def holds(self, path: str, content: bytes) -> bool:
+        return self._digests.get(path) == digest(content)
+
     def changed(self, path: str, *, created: bool = False) -> None:
         self._changes.append((path, self._digests.pop(path, ABSENT if created else None)))
         self.generation += 1

@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 
 from lspfleet.config.folders import IgnoreRules, may_be_source
 from lspfleet.workers import links
-from lspfleet.workers.changes import Change, Kind
+from lspfleet.workers.changes import CLOCK_TICK_NANOSECONDS, Change, Kind, changed_at
 from lspfleet.workers.outskirts import Outskirts, is_small
 
-# A file written this recently may be written again with no change to its stamp, so it counts as changed.
-_CLOCK_TICK_NANOSECONDS = 20_000_000
+# A file written within the last tick may be written again with no change to its stamp. It counts as changed.
 _RACY = 0
 _MOST_NEIGHBOURS = 200
 # The server is spawned just before the scan is made.
@@ -37,16 +36,9 @@ def stamp(path: str) -> int | None:
         return None
     if not stat.S_ISREG(found.st_mode):
         return None
-    if 0 <= time.time_ns() - found.st_ctime_ns < _CLOCK_TICK_NANOSECONDS:
+    if 0 <= time.time_ns() - found.st_ctime_ns < CLOCK_TICK_NANOSECONDS:
         return _RACY
     return hash((found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
-
-
-def _changed_at(path: str) -> int:
-    try:
-        return os.stat(path).st_ctime_ns
-    except OSError:
-        return 0
 
 
 class Scan:
@@ -82,7 +74,7 @@ class Scan:
             if racy := [
                 (path, name) for path, f in self._folders.items() for name, s in f.stamps.items() if not s
             ]:
-                time.sleep(_CLOCK_TICK_NANOSECONDS / 1e9)
+                time.sleep(CLOCK_TICK_NANOSECONDS / 1e9)
                 for folder, name in racy:
                     self._compare(folder, name)
             self._started = True
@@ -136,7 +128,7 @@ class Scan:
         known = len(self._found)
         self._visit(neighbour, IgnoreRules())
         # The server may have read them before it asked, so what was written since its start is news.
-        self._found[known:] = [each for each in self._found[known:] if _changed_at(each.path) >= self._began]
+        self._found[known:] = [each for each in self._found[known:] if changed_at(each.path) >= self._began]
 
     def files(self, extensions: tuple[str, ...]) -> list[str]:
         """The project's own."""
