@@ -133,15 +133,21 @@ def test_nobody_else_sees_the_text_that_is_shown_for_a_baseline(box, background)
     assert messages(editing.result()) == ["new"]
 
 
-def test_an_edit_counts_although_another_request_opens_its_file_before_the_barrier_sees_it(box, background):
-    library, user = box.file("a", "def x\n", "library.mock"), box.file("a", "use x\n")
+@pytest.mark.parametrize("how", ["written", "moved in with its folder"])
+def test_an_edit_counts_although_another_request_opens_its_file_first(box, background, how):
+    staged = write(box.folder / "staged/library.mock", "")
+    library, user = box.file("a", "def x\n", "kit/library.mock"), box.file("a", "use x\n")
     slow = [box.file("a", "HOLD go\n", f"b{number}.mock") for number in range(WINDOW)]
     editor, reader = box.chat("editor"), box.chat("reader")
     assert editor.check(user).clean
     reading = background(reader.check, *slow, library)
     until(lambda: len(box.records("holding")) == WINDOW)  # past the barrier, and not yet at the library
     with editor.edit(library) as made:
-        write(library, "")
+        if how == "written":
+            write(library, "")
+        else:
+            library.parent.rename(box.folder / "gone")
+            staged.parent.rename(library.parent)
         box.open_gate("go")
         assert reading.result().clean
         assert box.records("textDocument/didChange")  # pyright needs one to look at the importers again

@@ -1,5 +1,7 @@
 """Edits that could fool the search for broken files, against real servers."""
 
+import json
+
 import pytest
 
 from support.projects import PYTHON, SAMPLES, TYPESCRIPT, use_server
@@ -13,6 +15,13 @@ class C:
             self.b,
         ) = 1, 2
 """
+ENSURE = "export function ensure(x: unknown): asserts x {}\n"
+NARROWED = {
+    "check.ts": ENSURE,
+    "env.ts": 'import { ensure } from "./check";\ndeclare const raw: string | null;\n'
+    "ensure(raw);\nexport const url = raw;\n",
+    "main.ts": 'import { url } from "./env";\nexport const n = url.length;\n',
+}
 OLD_FAULT = {"main.py": PYTHON.calling + PYTHON.fault}
 
 
@@ -27,6 +36,20 @@ def report_on(box, server, files, change):
 
 def calling(module):
     return TYPESCRIPT.calling.replace("./library", module)
+
+
+def signature(library, caller, other_files=None, server="tsc"):
+    """A case in which the library's function gains a parameter."""
+    files = {library: TYPESCRIPT.good, "main.ts": caller} | (other_files or {})
+    return server, files, {library: TYPESCRIPT.changed}
+
+
+def replacing(old, new, path, files):
+    return "tsc", files, {path: files[path].replace(old, new)}
+
+
+def tsconfig(**options):
+    return {"tsconfig.json": json.dumps({"compilerOptions": {"strict": True, **options}})}
 
 
 def broken(report):
@@ -47,63 +70,145 @@ FOUND = {
         },
         {"lib.py": "import sys\nif sys.version_info < (3,):\n    pass\n    import os\n"},
     ),
-    "an alias with a wildcard inside": (
-        "tsc",
-        {
-            "tsconfig.json": '{"compilerOptions": {"paths": {"@/*": ["./parts/*/public.ts"]}}}',
-            "parts/library/public.ts": TYPESCRIPT.good,
-            "main.ts": calling("@/library"),
-        },
-        {"parts/library/public.ts": TYPESCRIPT.changed},
+    "an alias with a wildcard inside": signature(
+        "parts/library/public.ts", calling("@/library"), tsconfig(paths={"@/*": ["./parts/*/public.ts"]})
     ),
-    "a folder with a dot in its name": (
-        "tsc",
-        {"library.v2/index.ts": TYPESCRIPT.good, "main.ts": calling("./library.v2")},
-        {"library.v2/index.ts": TYPESCRIPT.changed},
+    "the same in package.json": signature(
+        "parts/cart/public.ts",
+        calling("#parts/cart"),
+        tsconfig(module="nodenext") | {"package.json": '{"imports": {"#parts/*": "./parts/*/public.ts"}}'},
     ),
-    "a folder whose manifest names another entry": (
-        "tsc",
+    "an alias for the root's entry": signature(
+        "index.ts", calling("@/index"), tsconfig(paths={"@/*": ["./*"]})
+    ),
+    "a folder with a dot in its name": signature("library.v2/index.ts", calling("./library.v2")),
+    "a folder with the name of an entry": signature("pages/index/index.ts", calling("./pages/index")),
+    "a folder whose manifest names another entry": signature(
+        "kit/source/public.ts",
+        calling("./kit"),
         {
-            "kit/package.json": '{"name": "kit", "types": "source/public.ts"}',
             "package.json": '{"workspaces": ["kit"]}',
+            "kit/package.json": '{"name": "tools", "types": "source/public.ts"}',
             "kit/index.ts": "export {};\n",
-            "kit/source/public.ts": TYPESCRIPT.good,
-            "main.ts": calling("./kit"),
         },
-        {"kit/source/public.ts": TYPESCRIPT.changed},
     ),
-    "a relative import through rootDirs": (
-        "tsc",
-        {
-            "tsconfig.json": '{"compilerOptions": {"rootDirs": [".", "made"]}}',
-            "library.ts": "export {};\n",
-            "made/library.words.ts": TYPESCRIPT.good,
-            "main.ts": calling("./library.words"),
-        },
-        {"made/library.words.ts": TYPESCRIPT.changed},
+    "a relative import through rootDirs": signature(
+        "made/library.words.ts",
+        calling("./library.words"),
+        tsconfig(rootDirs=[".", "made"]) | {"library.ts": "export {};\n"},
     ),
-    "a module with a platform's suffix": (
-        "tsc",
-        {
-            "tsconfig.json": '{"compilerOptions": {"moduleSuffixes": [".ios", ""]}}',
-            "library.ts": TYPESCRIPT.good,
-            "library.ios.ts": TYPESCRIPT.good,
-            "main.ts": TYPESCRIPT.calling,
-        },
-        {"library.ios.ts": TYPESCRIPT.changed},
+    "a module with a platform's suffix": signature(
+        "library.ios.ts",
+        TYPESCRIPT.calling,
+        tsconfig(moduleSuffixes=[".ios", ""]) | {"library.ts": TYPESCRIPT.good},
     ),
-    "the source of a referenced project's output": (
-        "typescript-language-server",
+    "the source of a referenced project's output": signature(
+        "kit/in/index.ts",
+        calling("./kit/out"),
         {
             "package.json": "{}",
             "tsconfig.json": '{"files": ["main.ts"], "references": [{"path": "kit"}]}',
             "kit/tsconfig.json": '{"compilerOptions": {"composite": true, "rootDir": "in", "outDir": "out"}}',
-            "kit/in/library.ts": TYPESCRIPT.good,
-            "kit/out/library.js": "export function greet(name) {}\n",
-            "kit/out/library.d.ts": "export declare function greet(name: string): string;\n",
-            "main.ts": calling("./kit/out/library.js"),
+            "kit/out/index.js": "export function greet(name) {}\n",
+            "kit/out/index.d.ts": "export declare function greet(name: string): string;\n",
         },
-        {"kit/in/library.ts": TYPESCRIPT.changed},
+        "typescript-language-server",
+    ),
+    "generated code in between": signature(
+        "library.ts",
+        calling("./made/api"),
+        {
+            ".gitignore": "made/\n",
+            "api.ts": "export {};\n",
+            "made/api.ts": 'export * from "./inner";\n',
+            "made/inner.ts": 'export * from "../library";\n',
+        },
+    ),
+    "the same in Python": (
+        "ty",
+        {
+            ".gitignore": "made/\n",
+            "library.py": PYTHON.good,
+            "made/api.py": "from library import greet\n",
+            "main.py": PYTHON.calling.replace("library", "made.api"),
+        },
+        {"library.py": PYTHON.changed},
+    ),
+    "a dynamic import after its keyword in a string": signature(
+        "library.ts", "export const route = ['import', import('./library').then((m) => m.greet('a'))];\n"
+    ),
+    "a dynamic import with comments": signature(
+        "library.ts",
+        "import(\n  /* a */ /* b */\n  // c\n  './library'\n).then((m) => m.greet('a'));\nexport {};\n",
+    ),
+    "a function between a regular expression and a comment": replacing(
+        TYPESCRIPT.good,
+        TYPESCRIPT.changed,
+        "library.ts",
+        {
+            "library.ts": f"export const f = (s: string) => /\\/*$/.test(s);\n{TYPESCRIPT.good}/** End. */\n",
+            "main.ts": TYPESCRIPT.calling,
+        },
+    ),
+    "a call that asserted a type": replacing("ensure(raw);\n", "", "env.ts", NARROWED),
+    "a function that asserted a type": replacing("asserts x", "void", "check.ts", NARROWED),
+    "a call that adds to an array": replacing(
+        "(1)",
+        "('a')",
+        "lib.ts",
+        {
+            "lib.ts": "const all = [];\nall.push(1);\nexport const list = all;\n",
+            "main.ts": 'import { list } from "./lib";\nexport const numbers: number[] = list;\n',
+        },
+    ),
+    "a module that is also a global namespace": replacing(
+        "string",
+        "number",
+        "lib.d.ts",
+        {
+            "lib.d.ts": "export as namespace Lib;\nexport type Name = string;\n",
+            "main.ts": 'export const name: Lib.Name = "a";\n',
+        },
+    ),
+    "a script with an import in a comment": replacing(
+        "string",
+        "number",
+        "all.ts",
+        {
+            "all.ts": "/*\nimport { a } from 'b';\n*/\ntype Name = string;\n",
+            "main.ts": 'export const n: Name = "a";\n',
+        },
+    ),
+    "a default export that hides unmarked declarations": replacing(
+        "// end",
+        "export default A;",
+        "lib.d.ts",
+        {
+            "lib.d.ts": "export interface A {}\ninterface B {}\n// end\n",
+            "main.ts": 'import type { B } from "./lib";\nexport let b: B;\n',
+        },
+    ),
+    "the runtime that JSX imports": replacing(
+        "string",
+        "number",
+        "ui/jsx-runtime.ts",
+        tsconfig(jsx="react-jsx", jsxImportSource="@/ui", paths={"@/*": ["./*"]})
+        | {
+            "ui/jsx-runtime.ts": "export namespace JSX {\n"
+            "  export type IntrinsicElements = { b: { a: string } };\n}\n",
+            "main.tsx": 'export const element = <b a="x" />;\n',
+        },
+    ),
+    "the last import of a file with globals": replacing(
+        'import { a } from "./plugin";\n',
+        "",
+        "setup.ts",
+        {
+            "tsconfig.json": '{"files": ["main.ts"]}',
+            "plugin.ts": "export const a = 1;\ndeclare global { const FLAG: 1 }\n",
+            "setup.ts": 'import { a } from "./plugin";\nexport const b = 1;\n',
+            "main.ts": 'import { b } from "./setup";\nexport const c = FLAG + b;\n',
+        },
     ),
     "the last import of a package with globals": (
         "tsc",
@@ -120,7 +225,7 @@ FOUND = {
 @pytest.mark.parametrize(("server", "files", "change"), FOUND.values(), ids=FOUND)
 def test_the_broken_file_is_found(box, server, files, change):
     report = report_on(box, server, files, change)
-    assert report.elsewhere_complete and broken(report) & {"main.py", "main.ts"}, report
+    assert report.elsewhere_complete and broken(report) & {"main.py", "main.ts", "main.tsx"}, report
 
 
 def test_a_caller_that_imports_through_a_link_is_found(box):
@@ -129,13 +234,30 @@ def test_a_caller_that_imports_through_a_link_is_found(box):
     assert broken(report_on(box, "ty", files, {"real.py": PYTHON.changed})) == {"main.py"}
 
 
-@pytest.mark.parametrize(
-    ("link", "target", "module"), [("library.ts", "kit/real.ts", "./library"), ("link", "kit", "./link/real")]
-)
-def test_a_relative_import_is_followed_through_a_link(box, link, target, module):
+THROUGH_A_LINK = {
+    "to the file": ("library.ts", "kit/real.ts", signature("kit/real.ts", TYPESCRIPT.calling)),
+    "to its folder": ("link", "kit", signature("kit/real.ts", calling("./link/real"))),
+    "and an alias": (
+        "link",
+        "kit",
+        signature("kit/index.ts", calling("@kit"), tsconfig(paths={"@kit": ["./link/index.ts"]})),
+    ),
+    "and out of it again": (
+        "link",
+        "deep/kit",
+        signature(
+            "library.ts",
+            calling("./link/api"),
+            {"deep/kit/api.ts": 'export * from "../library";\n', "deep/library.ts": TYPESCRIPT.good},
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize(("link", "target", "case"), THROUGH_A_LINK.values(), ids=THROUGH_A_LINK)
+def test_a_relative_import_is_followed_through_a_link(box, link, target, case):
     box.project("project", {}).joinpath(link).symlink_to(target)
-    files = {"kit/real.ts": TYPESCRIPT.good, "main.ts": calling(module)}
-    assert broken(report_on(box, "tsc", files, {"kit/real.ts": TYPESCRIPT.changed})) == {"main.ts"}
+    assert broken(report_on(box, *case)) == {"main.ts"}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from lspfleet import system, wire
 from lspfleet.errors import Unavailable
-from lspfleet.workers.changes import CLOCK_TICK_NANOSECONDS, Change, Kind
+from lspfleet.workers.changes import CLOCK_TICK_NANOSECONDS, Change, Kind, changed_at
 from lspfleet.workers.documents import Documents
 from lspfleet.workers.journal import Journal
 from lspfleet.workers.outskirts import Outskirts
@@ -41,6 +41,9 @@ class Barrier:
         self._documents, self._journal = documents, journal
         self._outdated: str | None = None
         self._asked_for: set[str] = set()
+        # The server has been told of all that was written before this time, in nanoseconds of the wall clock.
+        self._told_until = 0
+        documents.may_be_untold = self._may_be_untold
         session.listen("client/registerCapability", self._hear_watchers)
 
     def _hear_watchers(self, params: wire.Message) -> None:
@@ -69,7 +72,11 @@ class Barrier:
         if self._outdated:
             raise Outdated(self._outdated)
         self._apply(changes)
-        self._documents.told_until = began - CLOCK_TICK_NANOSECONDS
+        self._told_until = began - CLOCK_TICK_NANOSECONDS
+
+    def _may_be_untold(self, path: str) -> bool:
+        # The time covers a look whose changes are still on their way, and the scan a folder that was moved.
+        return changed_at(path) >= self._told_until or self.scan.has_missed(path)
 
     def _needs_restart(self, changes: list[Change]) -> str | None:
         if link := min(self.scan.relinked, default=None):  # servers remember where a link led

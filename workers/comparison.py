@@ -32,11 +32,10 @@ class Comparison:
         changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
         # A server cannot be shown that a file is absent. An empty one comes closest.
         self._overlay = {path: edit.old or "" for path, edit in changed.items()}
-        scan, language = analyst.barrier.scan, analyst.documents.language
-        targets = links.targets(filter(language, scan.links())) | scan.folder_links
+        targets = analyst.barrier.scan.links(tuple(analyst.documents.languages))
         for path in changed:
             self._overlay |= dict.fromkeys(links.other_paths(path, targets), self._overlay[path])
-        self._artefacts = Artefacts(changed, language)
+        self._artefacts = Artefacts(changed, analyst.documents.language)
 
     @property
     def may_have_missed(self) -> bool:

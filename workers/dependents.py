@@ -5,16 +5,18 @@ Every step errs toward suspicion: the server has the last word on each suspect.
 
 import collections
 import os
-import sys
+import re
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from lspfleet import sources
 from lspfleet.config.catalog import Language
 from lspfleet.workers.aliases import MANIFEST, Aliases
-from lspfleet.workers.imports import WORD, import_words, is_entry
+from lspfleet.workers.importers import ImportIndex, add_ignored
+from lspfleet.workers.imports import WORD, import_words, is_entry, module_name
 from lspfleet.workers.outline import statements
 from lspfleet.workers.scan import Scan
 from lspfleet.workers.spread import Spread
@@ -49,13 +51,12 @@ class _OutOfTime(Exception):
 class Dependents:
     def __init__(self, scan: Scan) -> None:
         self._scan = scan
-        # By path, the modules that it may import.
-        self._imported: dict[str, tuple[str, ...]] = {}
+        self._index = ImportIndex()
         self._changed: set[str] = set()
         self._lock = threading.Lock()
 
     def forget(self, path: str) -> None:
-        if self._imported or self._lock.locked():
+        if self._index or self._lock.locked():
             self._changed.add(path)
 
     def find(self, edits: Mapping[str, Edit], language: Language, deadline: float) -> Suspects:
@@ -64,7 +65,7 @@ class Dependents:
         complete = True
         with self._lock:
             while self._changed:
-                self._imported.pop(self._changed.pop(), None)
+                self._index.forget(self._changed.pop())
             files = sorted(self._scan.files(tuple(language.extensions)))
             try:
                 if not self._narrow(edits, files, language, deadline, found):
@@ -83,43 +84,37 @@ class Dependents:
         found: dict[str, None],
     ) -> bool:
         """Add the likely files to `found`. Returns whether no other can be broken."""
-        outline = language.outline
+        outline, extensions, read = language.outline, tuple(language.extensions), partial(_read, deadline)
         if not (outline and outline.imports):
-            importers = self._importers(files, lambda _, text: set(WORD.findall(text)), deadline)
+            importers = self._index.importers(files, lambda path: set(WORD.findall(read(path))))
             return _follow_words(list(edits), importers, language, found)
         manifests = filter(MANIFEST.search, self._scan.files((".json",))) if not language.python else ()
-        texts = {path: _read(path, deadline) for path in manifests}
-        aliases = Aliases(files, texts, self._scan.links(), language)
+        ignored = self._scan.ignored_files(extensions)
+        texts = {path: read(path) for path in manifests}
+        aliases = Aliases(files + ignored, texts, self._scan.links(extensions), language)
         spread = Spread(language, outline, aliases)
         dropped: set[str] = set()
+        dropped_packages: set[str] = set()
         for path, edit in edits.items():
             spread.begin(path, edit.old, edit.new)
-            old, new = (spread.imports(path).packages(text or "") for text in edit)
-            dropped |= old - new
-        if spread.waiting or dropped:
-            importers = self._importers(
-                files, lambda path, text: spread.imports(path).modules(text), deadline, aliases.meant_by
-            )
-            for path in spread.suspects(importers, lambda path: _read(path, deadline)):
-                found[path] = None
-            # A package's global declarations go with the last import of it.
-            spread.is_global |= not dropped <= importers.keys()
-        return not spread.is_global and language.reach == "importers"
+            imports, old, new = spread.imports(path), edit.old or "", edit.new or ""
+            dropped |= imports.modules(old) - imports.modules(new)
+            dropped_packages |= imports.packages(old) - imports.packages(new)
+        # Global declarations may go with an import of their file, and do with the last of their package.
+        names = {module_name(module, language) for module in dropped}
+        gone = (path for path in files if module_name(path, language) in names) if names else ()
+        spread.is_global |= any(re.search(outline.ambient, read(path), re.MULTILINE) for path in gone)
+        if spread.waiting or dropped_packages:
 
-    def _importers(
-        self,
-        files: list[str],
-        read: Callable[[str, str], set[str]],
-        deadline: float,
-        meant_by: Callable[[str], str] = str,
-    ) -> dict[str, list[str]]:
-        importers = collections.defaultdict(list)
-        for path in files:
-            if path not in self._imported:
-                self._imported[path] = tuple(map(sys.intern, read(path, _read(path, deadline))))
-            for module in self._imported[path]:
-                importers[meant_by(module)].append(path)
-        return importers
+            def modules(path: str) -> set[str]:
+                return spread.imports(path).modules(read(path))
+
+            importers = self._index.importers(files, modules, aliases)
+            add_ignored(importers, ignored, files, modules, aliases, language)
+            for path in spread.suspects(importers, read):
+                found[path] = None
+            spread.is_global |= not dropped_packages <= importers.keys()
+        return not spread.is_global and language.reach == "importers"
 
 
 def _follow_words(
@@ -136,7 +131,7 @@ def _follow_words(
     return language.reach == "importers" and not any(is_entry(path, language) for path in (*edited, *found))
 
 
-def _read(path: str, deadline: float) -> str:
+def _read(deadline: float, path: str) -> str:
     if time.monotonic() > deadline:
         raise _OutOfTime
     # A file that the server cannot be shown must still become a suspect, so that the report admits the gap.

@@ -12,7 +12,7 @@ from lspfleet import sources, wire
 from lspfleet.config.catalog import Language
 from lspfleet.errors import Unavailable
 from lspfleet.positions import to_uri
-from lspfleet.workers.changes import Kind, changed_at
+from lspfleet.workers.changes import Kind
 from lspfleet.workers.journal import Journal
 from lspfleet.workers.session import Session
 
@@ -42,8 +42,8 @@ class Documents:
     def __init__(self, session: Session, journal: Journal) -> None:
         # Rises whenever the server is told of a change that may alter an answer.
         self.revision = 0
-        # The server has been told of all that was written before this time.
-        self.told_until = 0
+        # Whether a file may have changed since the server was last told of the disk. The barrier knows.
+        self.may_be_untold: Callable[[str], bool] = lambda path: False
         # Sends didSave and didChangeWatchedFiles. A strategy may put itself in between.
         self.tell_of_disk: Callable[[str, wire.Message], None] = session.rpc.notify
         self._session, self._journal = session, journal
@@ -106,7 +106,7 @@ class Documents:
                 self._open[path] = self._open.pop(path)
                 return document
             # Once it is open, the barrier will find no difference to tell of.
-            is_news = not (document or changed_at(path) < self.told_until or self._journal.holds(path, data))
+            is_news = not document and self.may_be_untold(path) and not self._journal.holds(path, data)
             if is_news:
                 self._journal.changed(path)
             self._journal.saw(path, data)

@@ -66,6 +66,11 @@ class Imports:
         """Those of its modules that are installed, and may declare names for every file of the project."""
         return set()
 
+    @property
+    def has_unmarked_exports(self) -> bool:
+        """Whether any statement may decide if the others are exported."""
+        return False
+
     def _beside(self, relative_path: str) -> str:
         return os.path.normpath(os.path.join(os.path.dirname(self._path), relative_path))
 
@@ -130,7 +135,10 @@ class EcmaScriptImports(Imports):
         r"""\s*(?:(?:from\s*)?["'](?P<source>[^"']*)["'](?:\s*with\s*\{[^{}]*\})?)?\s*;?"""
     )
     _NAME = re.compile(r"(type\s+(?!as\b))?([\w$]+|\*)(?:\s*\bas\s+([\w$]+))?")
-    _SOURCE = re.compile(r"""\b(?:from|import|require|module)\s*\(?\s*(?:/\*.*?\*/\s*)?["'`]([^"'`\n]*)""")
+    # It looks ahead, so that the word in a string does not swallow an import that follows.
+    _SOURCE = re.compile(
+        r"""\b(?:from|import|require|module)(?=\s*\(?(?:\s+|//.*|/\*[\s\S]*?\*/)*+["'`]([^"'`\n]*))"""
+    )
     _COMMENT = re.compile(r"""("[^"\n]*"|'[^'\n]*')|//.*|/\*[\s\S]*?\*/""")
 
     def bindings(self, statement: str) -> list[Binding] | None:
@@ -138,11 +146,16 @@ class EcmaScriptImports(Imports):
         return list(self._imported(found)) if found else None
 
     def modules(self, text: str) -> set[str]:
-        return set(map(self._module, self._SOURCE.findall(text)))
+        implied = ("jsx-runtime", "jsx-dev-runtime") if self._path.endswith((".tsx", ".jsx")) else ()
+        return {*map(self._module, self._SOURCE.findall(text)), *implied}
 
     def packages(self, text: str) -> set[str]:
         sources = self._SOURCE.findall(text)
         return {self._module(each) for each in sources if not each.startswith((".", "@/", "~", "#", "node:"))}
+
+    @property
+    def has_unmarked_exports(self) -> bool:
+        return os.path.splitext(self._path)[0].endswith(".d")
 
     def _module(self, source: str) -> str:
         return self._beside(source) if source.partition("/")[0] in (".", "..") else super()._module(source)

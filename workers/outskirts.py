@@ -1,6 +1,6 @@
 """Source that a project may import without owning it: generated code in ignored folders, and its neighbours.
 
-Only small folders are followed, only their source files are told of, and none is searched for broken callers.
+Only small folders are followed, and only their source files are told of.
 """
 
 import itertools
@@ -34,9 +34,9 @@ class Outskirts:
         self._is_imported: dict[str, bool] = {}
 
     def is_own(self, path: str) -> bool:
-        return f"{path}/".startswith(self._inside) and not self._ignored_folder(path)
+        return f"{path}/".startswith(self._inside) and not self.ignored_folder(path)
 
-    def _ignored_folder(self, path: str) -> str | None:
+    def ignored_folder(self, path: str) -> str | None:
         if not (self.ignored and path.startswith(self._inside)):
             return None
         return next((each for each in reversed(folder_and_parents(path)) if each in self.ignored), None)
@@ -47,7 +47,7 @@ class Outskirts:
         told = []
         for change in changes:
             is_source = change.is_folder or change.path.endswith(self._extensions)
-            if not (folder := self._ignored_folder(change.path)):
+            if not (folder := self.ignored_folder(change.path)):
                 told += [change] if is_source or self.is_own(change.path) else []
             elif is_source:
                 self._hold(self._held.setdefault(folder, {}), change)

@@ -6,6 +6,7 @@ import os
 import stat
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from lspfleet.config.folders import IgnoreRules, may_be_source
@@ -50,9 +51,7 @@ class Scan:
         self.package_folders: frozenset[str] = frozenset()
         # Folders outside the root, which the next `look` begins to follow.
         self.wanted: collections.deque[str] = collections.deque()
-        # The project's links to folders as they were at the start, with their targets.
-        self.folder_links: dict[str, str] = {}
-        # Those that have since been made, removed or redirected.
+        # The links to folders that have been made, removed or redirected since the start.
         self.relinked: set[str] = set()
         self._root, self._outskirts = root, outskirts
         self._neighbours: set[str] = set()
@@ -60,14 +59,16 @@ class Scan:
         self._began = time.time_ns() - _SERVER_HEAD_START_NANOSECONDS
         self._folders: dict[str, Folder] = {}
         self._links: set[str] = set()
+        # The project's links to folders as they were at the start, with their targets.
+        self._folder_links: dict[str, str] = {}
         self._lock = threading.Lock()
         self._started = False
 
     def start(self) -> None:
         with self._lock:
             self._visit(self._root, IgnoreRules.above(self._root))
-            self.folder_links = self._find_folder_links()
-            for target in self.folder_links.values():
+            self._folder_links = self._find_folder_links()
+            for target in self._folder_links.values():
                 if not f"{target}/".startswith(f"{self._root}/"):
                     self._adopt(target)
             # Otherwise a config that was just written would count as changed, and restart the server.
@@ -86,8 +87,16 @@ class Scan:
     def covers(self, path: str) -> bool:
         return path.rpartition("/")[0] in self._folders and self._outskirts.is_own(path)
 
-    def links(self) -> list[str]:
-        return list(self._links.copy())
+    def has_missed(self, path: str) -> bool:
+        """Whether the file differs from what the last look found."""
+        folder, _, name = path.rpartition("/")
+        known = self._folders.get(folder)
+        return known is not None and known.stamps.get(name) not in (_RACY, stamp(path))
+
+    def links(self, extensions: tuple[str, ...]) -> dict[str, str]:
+        """Those to such files and to folders, with their targets."""
+        to_files = (link for link in self._links.copy() if link.endswith(extensions))
+        return links.targets(to_files) | self._folder_links
 
     def look(self) -> None:
         with self._lock:
@@ -97,12 +106,12 @@ class Scan:
             self._publish()
 
     def _publish(self) -> None:
-        self.relinked = {link for link, _ in self._find_folder_links().items() ^ self.folder_links.items()}
+        self.relinked = {link for link, _ in self._find_folder_links().items() ^ self._folder_links.items()}
         found, self._found = self._found, []
         found += [
             change._replace(path=path)
             for change in found
-            for path in links.other_paths(change.path, self.folder_links)
+            for path in links.other_paths(change.path, self._folder_links)
         ]
         self.changes += self._outskirts.worth_telling(found, self._files) if found else ()
 
@@ -135,11 +144,19 @@ class Scan:
         with self._lock:
             return self._files(extensions)
 
+    def ignored_files(self, extensions: tuple[str, ...]) -> list[str]:
+        """Those in the ignored folders that are followed."""
+        with self._lock:
+            return self._files_where(self._outskirts.ignored_folder, extensions)
+
     def _files(self, extensions: tuple[str, ...]) -> list[str]:
+        return self._files_where(self._outskirts.is_own, extensions)
+
+    def _files_where(self, is_wanted: Callable[[str], object], extensions: tuple[str, ...]) -> list[str]:
         return [
             os.path.join(path, name)
             for path, folder in self._folders.items()
-            if self._outskirts.is_own(path)
+            if is_wanted(path)
             for name in folder.stamps
             if name.endswith(extensions)
         ]

@@ -28,7 +28,8 @@ class Spread:
 
     def begin(self, path: str, old: str | None, new: str | None) -> None:
         effect = self._scope(path, new or "").changed_from(self._scope(path, old or ""))
-        self._pass_on(path, effect._replace(exports={EVERYTHING}) if old is None or new is None else effect)
+        is_whole = old is None or new is None or self.imports(path).has_unmarked_exports
+        self._pass_on(path, effect._replace(exports={EVERYTHING}) if is_whole else effect)
 
     def suspects(self, importers: Mapping[str, list[str]], read: Callable[[str], str]) -> Iterator[str]:
         """The files that use something tainted, nearest first. A file may come more than once."""

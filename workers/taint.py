@@ -37,7 +37,7 @@ class Scope:
     def __init__(self, text: str, outline: Outline, imports: Imports) -> None:
         self._outline, self._imports = outline, imports
         found = statements(text, outline)
-        self._is_script = bool(found and re.search(outline.script, text, re.MULTILINE))
+        self._is_script = bool(found and re.search(outline.script, self._code(text), re.MULTILINE))
         self._ambient = [each.shown for each in found if re.search(outline.ambient, each.shown, re.MULTILINE)]
         # In their order: a binding for each name that is imported, and what each other statement shows.
         self._parts: list[Binding | str] = []
@@ -116,9 +116,14 @@ class Scope:
         flat = flatten(part, self._outline)
         if self._is_wildcard(part) or (names := declared(flat, self._outline)) is None:
             yield _Taint(EVERYTHING, exported=True)
-        else:
+        elif names:
             exported = re.search(self._outline.exports, flat) is not None
             yield from (_Taint((name,), exported) for name in names)
+        elif operands := re.match(self._outline.operands, self._code(part)):
+            yield from (_Taint(name, exported=False) for name in _names_in(operands[0]))
+
+    def _code(self, text: str) -> str:
+        return re.sub(self._outline.opaque, "", text)
 
     def _is_wildcard(self, shown: str) -> bool:
         return re.search(self._outline.wildcard, shown, re.MULTILINE) is not None

@@ -41,6 +41,8 @@ class Outline(Struct, frozen=True, forbid_unknown_fields=True):
     # A sign that other files can use its names.
     exports: str = ""
 
+    # The start of a plain statement, as far as it may change the types of the names in it.
+    operands: str = "(?!)"
     # In a statement, a sign that it may declare any name.
     wildcard: str = "(?!)"
     # In a statement, and in a file, a sign that others see what it declares without importing it.

@@ -1,0 +1,58 @@
+"""Which files import each module."""
+
+import collections
+import sys
+from collections.abc import Callable, Iterable
+
+from lspfleet.config.catalog import Language
+from lspfleet.workers.aliases import Aliases
+from lspfleet.workers.imports import module_name
+
+# Gives the modules that the file at a path may import.
+Reader = Callable[[str], set[str]]
+Importers = collections.defaultdict[str, list[str]]
+
+
+class ImportIndex:
+    """Reads a file only once, until it is told to forget it."""
+
+    def __init__(self) -> None:
+        self._imported: dict[str, tuple[str, ...]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._imported)
+
+    def forget(self, path: str) -> None:
+        self._imported.pop(path, None)
+
+    def importers(self, files: Iterable[str], read: Reader, aliases: Aliases | None = None) -> Importers:
+        importers: Importers = collections.defaultdict(list)
+        for path in files:
+            if path not in self._imported:
+                self._imported[path] = tuple(map(sys.intern, read(path)))
+            for module in self._imported[path]:
+                importers[aliases.meant_by(module) if aliases else module].append(path)
+        return importers
+
+
+def add_ignored(
+    importers: Importers,
+    ignored: list[str],
+    own: list[str],
+    read: Reader,
+    aliases: Aliases,
+    language: Language,
+) -> None:
+    """Add the ignored files that the project imports, since generated code may pass a change on.
+
+    Build output is left out: it has the names of the project's own files.
+    """
+    taken = {module_name(path, language) for path in own} if ignored else set()
+    unread = collections.defaultdict(list)
+    for path in ignored:
+        for name in {aliases.full_name(path), module_name(path, language)} - taken:
+            unread[name].append(path)
+    while reached := sorted(unread.keys() & importers.keys()):
+        for path in dict.fromkeys(path for name in reached for path in unread.pop(name)):
+            for module in read(path):
+                importers[aliases.meant_by(module)].append(path)
