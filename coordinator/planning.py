@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lspfleet import sources, wire
 from lspfleet.baselines import Baselines
 from lspfleet.config import routing
+from lspfleet.config.project import Project
 from lspfleet.config.routing import Caller, Launch
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.messages import AfterEdit
@@ -35,7 +36,8 @@ class EditPlan(NamedTuple):
     baselines: dict[str, str]
     late: set[str]
     overdue: list[str]
-    changes_config: bool
+    # The edit may break what no search covers: by changing a config, or through a link out of a project.
+    reaches_further: bool
 
 
 def outcome(status: str, reason: str, server: str | None = None) -> wire.Message:
@@ -97,7 +99,19 @@ def plan_edit(work: AfterEdit, store: Baselines, config: Config, caller: Caller)
     usable = {
         path: file for path, file in saved.items() if routing.language_of(path, config) not in reconfigured
     }
-    return EditPlan(planned, usable, set(late), list(filter(store.is_overdue, late)), bool(reconfigured))
+    reaches_further = bool(reconfigured) or _leaves_a_project(planned, config)
+    return EditPlan(planned, usable, set(late), list(filter(store.is_overdue, late)), reaches_further)
+
+
+def _leaves_a_project(planned: Plan, config: Config) -> bool:
+    """Whether a file was named through a link in a project that its server does not cover."""
+    roots = {path: group.launches[0].root for group in planned.groups for path in group.paths}
+    for named, path in planned.real_paths.items():
+        if named != path and path in roots and (language := routing.language_of(path, config)):
+            project = Project(os.path.dirname(named), config.settings.languages[language])
+            if not f"{os.path.realpath(project.root)}/".startswith(os.path.join(roots[path], "")):
+                return True
+    return False
 
 
 def _route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch] | Unavailable:

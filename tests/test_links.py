@@ -42,6 +42,23 @@ def test_an_edit_names_the_caller_but_not_its_old_error(box, server):
     assert {(each.path, each.line) for each in edit.report.elsewhere} == {(str(caller), call)}
 
 
+@pytest.mark.parametrize(("folder", "is_searched"), [("project/kit", True), ("outside", False)])
+def test_an_edit_through_a_link_that_leaves_the_project_is_not_called_clean(box, folder, is_searched):
+    library, caller = linked_project(box, "ty", folder)
+    with box.chat().edit(caller.with_name("link") / library.name) as edit:
+        write(library, SAMPLES["ty"].changed)
+    assert edit.report.elsewhere_complete == is_searched and not edit.report.clean
+
+
+@pytest.mark.parametrize("target", ["project", "project/kit"])
+def test_an_edit_through_a_link_into_the_project_is_searched(box, target):
+    library, caller = linked_project(box, "ty", "project/kit")
+    (shortcut := box.folder / "shortcut").symlink_to(target)
+    with box.chat().edit(shortcut / library.relative_to(box.folder / target)) as edit:
+        write(library, SAMPLES["ty"].changed)
+    assert edit.report.elsewhere_complete and {each.path for each in edit.report.elsewhere} == {str(caller)}
+
+
 @pytest.mark.parametrize(("server", "entry"), [("ty", "__init__.py"), ("tsc", "index.ts")])
 def test_an_entry_file_is_imported_under_the_links_name(box, server, entry):
     sample, chat = SAMPLES[server], box.chat()
