@@ -252,5 +252,6 @@ def test_a_config_that_pyrights_own_extends_is_followed(box):
 @pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
 def test_a_line_separator_in_a_string_ends_no_line(box, server):
     text = 'export const s = "\u2028", n: number = "";\nexport const m: number = "";\n'
-    found = errors(box.chat().check(write(real_project(box, server) / "odd.ts", text)))
-    assert [(each.line, each.column) for each in found] == [(1, 23), (2, 14)]
+    chat, file = box.chat(), write(real_project(box, server) / "odd.ts", text)
+    assert [(each.line, each.column) for each in errors(chat.check(file))] == [(1, 23), (2, 14)]
+    assert chat.check(write(file, text.replace("number", "string"))).clean

@@ -44,6 +44,8 @@ class Documents:
         self.revision = 0
         # Whether a file may have changed since the server was last told of the disk. The barrier knows.
         self.may_be_untold: Callable[[str], bool] = lambda path: False
+        # How a change says that it replaces all of the text. In LSP it names no range.
+        self.whole_text: wire.Message = {}
         # Sends didSave and didChangeWatchedFiles. A strategy may put itself in between.
         self.tell_of_disk: Callable[[str, wire.Message], None] = session.rpc.notify
         self._session, self._journal = session, journal
@@ -162,7 +164,7 @@ class Documents:
         document.version, document.revision = self._new_version(), self.revision
         change = {
             "textDocument": {"uri": document.uri, "version": document.version},
-            "contentChanges": [{"text": document.text}],
+            "contentChanges": [{"text": document.text} | self.whole_text],
         }
         self._session.rpc.notify(
             "textDocument/didChange", change | self._session.launch.server.change_options

@@ -11,7 +11,7 @@ from lspfleet.positions import to_path, to_uri
 from lspfleet.workers.cargo import Cargo
 from lspfleet.workers.documents import Document, Documents, Overlay
 from lspfleet.workers.session import Session
-from lspfleet.workers.tsserver import Tsserver, without_background_checks
+from lspfleet.workers.tsserver import WHOLE_TEXT, Tsserver, without_background_checks
 
 
 class Findings(NamedTuple):
@@ -130,6 +130,7 @@ class BehindWrapper(Strategy):
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
         self._tsserver = Tsserver(session, crash)
+        documents.whole_text = WHOLE_TEXT
 
     async def ask(self, document: Document) -> Findings | None:
         return Findings(await self._tsserver.diagnostics(document))

@@ -14,6 +14,9 @@ from lspfleet.positions import Lines, to_uri
 from lspfleet.workers.documents import Document
 from lspfleet.workers.session import Session
 
+# Without a range the wrapper counts the old text's lines. tsserver may count more, and would keep the rest.
+WHOLE_TEXT = {"range": {"start": {"line": 0, "character": 0}, "end": {"line": 2**30, "character": 0}}}
+
 _SEVERITIES = {"error": 1, "warning": 2, "message": 3}
 _EXTRA_LINE_END = re.compile("[\u2028\u2029]")
 _ADD_FLAG = 'if (process.argv[1]?.endsWith("/tsserver.js")) process.argv.push("--suppressDiagnosticEvents")'
