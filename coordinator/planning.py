@@ -36,8 +36,8 @@ class EditPlan(NamedTuple):
     baselines: dict[str, str]
     late: set[str]
     overdue: list[str]
-    # The edit may break what no search covers: by changing a config, or through a link out of a project.
-    reaches_further: bool
+    changes_config: bool
+    leaves_a_project: bool
 
 
 def outcome(status: str, reason: str, server: str | None = None) -> wire.Message:
@@ -99,8 +99,10 @@ def plan_edit(work: AfterEdit, store: Baselines, config: Config, caller: Caller)
     usable = {
         path: file for path, file in saved.items() if routing.language_of(path, config) not in reconfigured
     }
-    reaches_further = bool(reconfigured) or _leaves_a_project(planned, config)
-    return EditPlan(planned, usable, set(late), list(filter(store.is_overdue, late)), reaches_further)
+    overdue = list(filter(store.is_overdue, late))
+    return EditPlan(
+        planned, usable, set(late), overdue, bool(reconfigured), _leaves_a_project(planned, config)
+    )
 
 
 def _leaves_a_project(planned: Plan, config: Config) -> bool:

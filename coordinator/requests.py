@@ -97,7 +97,8 @@ class Requests:
         if work.elsewhere:
             report["elsewhere"] = [item for answer in answers for item in answer["elsewhere"]]
             complete = len(answers) == len(edit.plan.groups) and all(each["complete"] for each in answers)
-            report["elsewhere_complete"] = complete and not (failed or edit.reaches_further)
+            escapes = edit.leaves_a_project and not all(each["private"] for each in answers)
+            report["elsewhere_complete"] = complete and not (failed or edit.changes_config or escapes)
         return report
 
     async def warm(self, hello: Hello, work: Work) -> None:

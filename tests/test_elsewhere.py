@@ -45,7 +45,7 @@ def signature(library, caller, other_files=None, server="tsc"):
 
 
 def replacing(old, new, path, files):
-    return "tsc", files, {path: files[path].replace(old, new)}
+    return "ty" if path.endswith((".py", ".pyi")) else "tsc", files, {path: files[path].replace(old, new)}
 
 
 def tsconfig(**options):
@@ -69,6 +69,81 @@ FOUND = {
             "main.py": "from lib import os\n",
         },
         {"lib.py": "import sys\nif sys.version_info < (3,):\n    pass\n    import os\n"},
+    ),
+    "a call that adds to a list": replacing(
+        "(1)",
+        "('a')",
+        "lib.py",
+        {"lib.py": "A = []\nA.append(1)\n", "main.py": "from lib import A\nn: int = A[0]\n"},
+    ),
+    "a call that never returned": replacing(
+        "NoReturn:",
+        "None:",
+        "lib.py",
+        {
+            "lib.py": "from typing import NoReturn\ndef die() -> NoReturn:\n    raise SystemExit\n",
+            "env.py": "import os\nfrom lib import die\nURL = os.getenv('U')\nif URL is None:\n    die()\n",
+            "main.py": "from env import URL\nURL.upper()\n",
+        },
+    ),
+    "a package of stubs": replacing(
+        "()",
+        "(a)",
+        "kit-stubs/__init__.pyi",
+        {"kit-stubs/__init__.pyi": "def f(): ...\n", "main.py": "from kit import f\nf()\n"},
+    ),
+    "the project's own builtins": replacing(
+        "()", "(a)", "__builtins__.pyi", {"__builtins__.pyi": "def f(): ...\n", "main.py": "f()\n"}
+    ),
+    "an import after a comment that ends like one": replacing(
+        "()",
+        "(a)",
+        "kit/__init__.py",
+        {
+            "kit/__init__.py": "def f(): ...\n",
+            "kit/a.py": "",
+            "main.py": "# from here\nimport kit.a\nkit.f()\n",
+        },
+    ),
+    "a submodule under another name for its package": replacing(
+        "()",
+        "(a)",
+        "kit/a.py",
+        {"kit/__init__.py": "", "kit/a.py": "def f(): ...\n", "main.py": "import kit as k, kit.a\nk.a.f()\n"},
+    ),
+    "a method that becomes abstract": replacing(
+        "return 1",
+        "raise NotImplementedError(\n            'no'\n        )",
+        "lib.py",
+        {
+            "lib.py": "from typing import Protocol\nclass A(Protocol):\n"
+            "    def f(self) -> int:\n        return 1\n",
+            "main.py": "from lib import A\nclass B(A): ...\nB()\n",
+        },
+    ),
+    "an attribute in a long with": replacing(
+        "self.a",
+        "self.b",
+        "lib.py",
+        {
+            "lib.py": "class C:\n    def f(self) -> None:\n"
+            "        with (\n            open('x') as self.a\n        ):\n            print()\n",
+            "main.py": "from lib import C\nC().a\n",
+        },
+    ),
+    "a list of names that replaces another": replacing(
+        "+=",
+        "=",
+        "lib.py",
+        {
+            "lib.py": "__all__ = ['a']\na = b = 1\n__all__ += ['b']\n",
+            "main.py": "from lib import *\nprint(a)\n",
+        },
+    ),
+    "a caller in a nested project": (
+        "ty",
+        {"library.py": PYTHON.good, "demo/pyproject.toml": "", "demo/main.py": PYTHON.calling},
+        {"library.py": PYTHON.changed},
     ),
     "an alias with a wildcard inside": signature(
         "parts/library/public.ts", calling("@/library"), tsconfig(paths={"@/*": ["./parts/*/public.ts"]})
@@ -129,6 +204,7 @@ FOUND = {
         {
             ".gitignore": "made/\n",
             "library.py": PYTHON.good,
+            "own/api.py": "",
             "made/api.py": "from library import greet\n",
             "main.py": PYTHON.calling.replace("library", "made.api"),
         },
@@ -275,7 +351,26 @@ def test_the_users_of_another_module_with_the_same_name_are_not_asked(box, file,
     assert len(box.records("textDocument/didOpen")) == len(files)
 
 
+def test_dropping_an_import_of_a_file_without_globals_asks_about_no_other(box):
+    box.configure(languages={"typescript": {"servers": ["mock"]}})
+    files = {"x/library.ts": TYPESCRIPT.good, "y/library.ts": 'import "server-only";\n', "package.json": "{}"}
+    root = box.project("a", files | {"x/main.ts": 'import { greet } from "./library";\nexport {};\n'})
+    with box.chat().edit(root / "x/main.ts") as edit:
+        write(root / "x/main.ts", "export {};\n")
+    assert edit.report.clean and len(box.records("textDocument/didOpen")) == 1
+
+
 NEVER_CLEAN = {
+    "a folder that becomes a package": (
+        "ty",
+        {"tests/library.py": PYTHON.good, "tests/main.py": PYTHON.calling},
+        {"tests/__init__.py": ""},
+    ),
+    "a module that hides a package": (
+        "ty",
+        {"main.py": "from email.message import Message\n"},
+        {"email.py": ""},
+    ),
     "a stub that hides its module": (
         "ty",
         {"library.py": PYTHON.good, "main.py": PYTHON.calling},
@@ -299,6 +394,15 @@ NEVER_CLEAN = {
             "main.ts": TYPESCRIPT.calling,
         },
         {"impl.ts": None, "core.ts": "export const other = 1;\n", "library.ts": 'export * from "./core";\n'},
+    ),
+    "a caller in a nested project with a search path of its own": (
+        "ty",
+        {
+            "libs/library.py": PYTHON.good,
+            "api/pyproject.toml": '[tool.ty.environment]\nextra-paths = ["../libs"]\n',
+            "api/main.py": PYTHON.calling,
+        },
+        {"libs/library.py": PYTHON.changed},
     ),
     "a caller in UTF-16": (
         "tsc",

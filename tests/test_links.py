@@ -48,6 +48,9 @@ def test_an_edit_through_a_link_that_leaves_the_project_is_not_called_clean(box,
     with box.chat().edit(caller.with_name("link") / library.name) as edit:
         write(library, SAMPLES["ty"].changed)
     assert edit.report.elsewhere_complete == is_searched and not edit.report.clean
+    with box.chat("other").edit(caller.with_name("link") / library.name) as edit:
+        write(library, SAMPLES["ty"].changed + "# a comment\n")
+    assert edit.report.clean
 
 
 @pytest.mark.parametrize("target", ["project", "project/kit"])

@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from lspfleet.config.catalog import Language
 from lspfleet.config.project import folder_and_parents
@@ -23,7 +23,7 @@ class Aliases:
     """`meant_by` an import is always one of the names `of` each file that it can mean."""
 
     def __init__(
-        self, files: Iterable[str], manifests: Mapping[str, str], links: Mapping[str, str], language: Language
+        self, files: list[str], manifests: Mapping[str, str], links: Mapping[str, str], language: Language
     ) -> None:
         """`manifests` has each one's text by its path, and `links` each one's target."""
         self._files, self._links, self._language = files, links, language
@@ -90,6 +90,18 @@ class Aliases:
                 self.full_name(module) if is_plain else module_name(module, self._language)
             )
         return self._meanings[module]
+
+    def files_of(self, name: str) -> list[str]:
+        """Those that have this for their own name."""
+        namesakes = self._files_by_last_name.get(os.path.basename(name), ())
+        return [path for path in namesakes if name in self._own_names(path)]
+
+    @functools.cached_property
+    def _files_by_last_name(self) -> dict[str, list[str]]:
+        files = collections.defaultdict(list)
+        for path in self._files:
+            files[module_name(path, self._language)].append(path)
+        return files
 
     @functools.cached_property
     def _plain_paths(self) -> set[str]:

@@ -14,12 +14,16 @@ from lspfleet.config.project import marker_text
 from lspfleet.positions import Lines
 from lspfleet.workers import delta
 from lspfleet.workers.dependents import Edit
-from lspfleet.workers.imports import WORD, import_words, is_entry
+from lspfleet.workers.imports import WORD, import_words, is_entry, module_name
 from lspfleet.workers.journal import Answer
 
 _ABOUT_IMPORTS = re.compile(r"\b(?:import|module|namespace|file)", re.IGNORECASE)
 _UNRESOLVED = re.compile(r"\bnot (?:be )?(?:resolve|find|found)|\bcannot (?:resolve|find)", re.IGNORECASE)
 _PASSES_ON_ANY_NAME = re.compile(r"\b(?:import|export) \*(?! as)|^\s*#\s*include\b", re.MULTILINE)
+
+
+def is_unresolved_import(message: str) -> bool:
+    return bool(_ABOUT_IMPORTS.search(message) and _UNRESOLVED.search(message))
 
 
 class Artefacts:
@@ -32,12 +36,19 @@ class Artefacts:
         self._unseen: dict[str, str] = {}
         # By word, the files in which a diagnostic that passed for old points at it.
         self._excused: dict[str, set[str]] = {}
+        # A new Python module hides all below any other of its name, and a new package renames its modules.
+        self._hidden_parents: set[str] = set()
+        self._hidden_names: set[str] = set()
+        self._has_excused_a_hidden_module = False
         for path, edit in edits.items():
             if (language := language_of(path)) and edit.new is None:
                 self._deleted |= import_words(path, language)
                 self._unseen[path] = edit.old or ""
             elif language and edit.old is None:
                 self._created |= import_words(path, language)
+                if language.python:
+                    self._hidden_parents.add(module_name(path, language))
+                    self._hidden_names |= _names_beside(path) if is_entry(path, language) else set()
                 for rival in _rivals(path, language):
                     if rival in edits or os.path.isfile(rival):
                         self._unseen[rival] = edits[rival].old or "" if rival in edits else marker_text(rival)
@@ -49,7 +60,7 @@ class Artefacts:
             words = self._excused if _PASSES_ON_ANY_NAME.search(text) else WORD.findall(text)
             if any(path != module for word in words for path in self._excused.get(word, ())):
                 return True
-        return False
+        return self._has_excused_a_hidden_module
 
     def removed_from(self, old: Answer) -> Answer:
         lines = Lines(old.text)
@@ -68,14 +79,21 @@ class Artefacts:
         lines, new = Lines(now.text), set(map(id, but))
         for each in now.diagnostics if self._created or self._deleted else ():
             if delta.matters(each) and id(each) not in new:
-                for word in _pointed_at(each, lines):
+                for word in (words := _pointed_at(each, lines)):
                     self._excused.setdefault(word, set()).add(origin)
+                if is_unresolved_import(each["message"]):
+                    hidden = self._hidden_names & set(words[:1]) or self._hidden_parents & set(words[:-1])
+                    self._has_excused_a_hidden_module |= bool(hidden)
 
 
 def _pointed_at(diagnostic: wire.Message, lines: Lines) -> list[str]:
     line = lines.line(diagnostic["line"])
     end = diagnostic["end_column"] - 1 if diagnostic["end_line"] == diagnostic["line"] else None
     return WORD.findall(line[diagnostic["column"] - 1 : end]) or WORD.findall(line)
+
+
+def _names_beside(path: str) -> set[str]:
+    return {name.partition(".")[0] for name in os.listdir(os.path.dirname(path))}
 
 
 def _rivals(path: str, language: Language) -> Iterator[str]:

@@ -16,7 +16,7 @@ from lspfleet import sources
 from lspfleet.config.catalog import Language
 from lspfleet.workers.aliases import MANIFEST, Aliases
 from lspfleet.workers.importers import ImportIndex, add_ignored
-from lspfleet.workers.imports import WORD, import_words, is_entry, module_name
+from lspfleet.workers.imports import WORD, import_words, is_entry
 from lspfleet.workers.outline import statements
 from lspfleet.workers.scan import Scan
 from lspfleet.workers.spread import Spread
@@ -93,18 +93,23 @@ class Dependents:
         texts = {path: read(path) for path in manifests}
         aliases = Aliases(files + ignored, texts, self._scan.links(extensions), language)
         spread = Spread(language, outline, aliases)
+        # The modules that may take global declarations with them, if their last import has gone.
         dropped: set[str] = set()
-        dropped_packages: set[str] = set()
         for path, edit in edits.items():
             spread.begin(path, edit.old, edit.new)
+            if language.python and None in edit and is_entry(path, language):
+                # A package's modules have other names than those of a plain folder.
+                folder = os.path.join(os.path.dirname(path), "")
+                for each in (each for each in files if each.startswith(folder)):
+                    spread.replace(each)
             imports, old, new = spread.imports(path), edit.old or "", edit.new or ""
-            dropped |= imports.modules(old) - imports.modules(new)
-            dropped_packages |= imports.packages(old) - imports.packages(new)
-        # Global declarations may go with an import of their file, and do with the last of their package.
-        names = {module_name(module, language) for module in dropped}
-        gone = (path for path in files if module_name(path, language) in names) if names else ()
-        spread.is_global |= any(re.search(outline.ambient, read(path), re.MULTILINE) for path in gone)
-        if spread.waiting or dropped_packages:
+            dropped |= imports.packages(old) - imports.packages(new)
+            for module in map(aliases.meant_by, imports.modules(old) - imports.modules(new)):
+                if any(
+                    re.search(outline.ambient, read(each), re.MULTILINE) for each in aliases.files_of(module)
+                ):
+                    dropped.add(module)
+        if spread.waiting or dropped:
 
             def modules(path: str) -> set[str]:
                 return spread.imports(path).modules(read(path))
@@ -113,7 +118,7 @@ class Dependents:
             add_ignored(importers, ignored, files, modules, aliases, language)
             for path in spread.suspects(importers, read):
                 found[path] = None
-            spread.is_global |= not dropped_packages <= importers.keys()
+            spread.is_global |= not dropped <= importers.keys()
         return not spread.is_global and language.reach == "importers"
 
 

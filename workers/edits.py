@@ -25,6 +25,8 @@ class EditReport:
         # The files whose outcome holds only what is new.
         self.compared: set[str] = set()
         self.complete = False
+        # No other file, in any project, can see the edit.
+        self.is_private = False
         self._analyst, self._dependents, self._paths = analyst, dependents, list(saved)
         self._comparison = Comparison(analyst, saved)
         self._search = Search(analyst, self._comparison, self._paths)
@@ -79,7 +81,9 @@ class EditReport:
         languages = {path: language for path in self._paths if (language := self._reaching_language(path))}
         # With no baseline, there is no telling what an edit changed.
         paths, complete = [], languages.keys() <= self._comparison.edits.keys()
-        for language, edits in await asyncio.to_thread(self._visible_edits, languages):
+        visible = await asyncio.to_thread(self._visible_edits, languages)
+        self.is_private = not visible
+        for language, edits in visible:
             async with self._analyst.turn():
                 pass  # the list of files must be up to date
             found = await asyncio.to_thread(self._dependents.find, edits, language, deadline)

@@ -1,12 +1,13 @@
 """Which files import each module."""
 
 import collections
+import os
 import sys
 from collections.abc import Callable, Iterable
 
 from lspfleet.config.catalog import Language
 from lspfleet.workers.aliases import Aliases
-from lspfleet.workers.imports import module_name
+from lspfleet.workers.imports import as_parent, module_name
 
 # Gives the modules that the file at a path may import.
 Reader = Callable[[str], set[str]]
@@ -45,14 +46,24 @@ def add_ignored(
 ) -> None:
     """Add the ignored files that the project imports, since generated code may pass a change on.
 
-    Build output is left out: it has the names of the project's own files.
+    Build output has the names of the project's own files and folders, so those names do not count.
     """
-    taken = {module_name(path, language) for path in own} if ignored else set()
+    if not ignored:
+        return
+    taken = {module_name(path, language) for path in own}
+    taken_folders = set(map(_folder_name, own))
     unread = collections.defaultdict(list)
     for path in ignored:
-        for name in {aliases.full_name(path), module_name(path, language)} - taken:
+        unread[aliases.full_name(path)].append(path)
+        name, folder = module_name(path, language), _folder_name(path)
+        is_named = folder not in taken_folders and (folder in importers or as_parent(folder) in importers)
+        if is_named or name not in taken:
             unread[name].append(path)
     while reached := sorted(unread.keys() & importers.keys()):
         for path in dict.fromkeys(path for name in reached for path in unread.pop(name)):
             for module in read(path):
                 importers[aliases.meant_by(module)].append(path)
+
+
+def _folder_name(path: str) -> str:
+    return os.path.basename(os.path.dirname(path))

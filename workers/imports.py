@@ -34,7 +34,12 @@ def is_entry(path: str, language: Language) -> bool:
 
 
 def module_name(path: str, language: Language) -> str:
-    return _stem(os.path.dirname(path) if is_entry(path, language) else path)
+    return _stem(os.path.dirname(path) if is_entry(path, language) else path).removesuffix("-stubs")
+
+
+def as_parent(name: str) -> str:
+    """What stands for a module in the imports of those below it. They depend only on its existence."""
+    return f"{name}."
 
 
 def import_words(path: str, language: Language) -> set[str]:
@@ -71,6 +76,10 @@ class Imports:
         """Whether any statement may decide if the others are exported."""
         return False
 
+    @property
+    def is_always_imported(self) -> bool:
+        return False
+
     def _beside(self, relative_path: str) -> str:
         return os.path.normpath(os.path.join(os.path.dirname(self._path), relative_path))
 
@@ -79,8 +88,9 @@ class Imports:
 
 
 class PythonImports(Imports):
+    _GAP = r"(?:[ \t]|\\\r?\n)*"
     _IMPORT = re.compile(
-        r"\b(?:from(?=[\s.])[\s\\]*(?P<dots>[. ]*)(?P<source>[\w.]*?)[\s\\]*\b)?import\b"
+        rf"\b(?:from(?=[\s.]){_GAP}(?P<dots>[. ]*)(?P<source>[\w.]*?){_GAP}\b)?import\b"
         r"(?P<names> *\((?:[^)#]+|#.*)*+\)|(?:[\w.,* \t]+|\\\r?\n)*+)"
     )
     _NAME = re.compile(r"([\w.]+|\*)(?:[\s\\]+as[\s\\]+(\w+))?")
@@ -103,6 +113,10 @@ class PythonImports(Imports):
         called = WORD.findall(" ".join(self._CALL.findall(text)))
         return {each.module for each in bindings if each.module}.union(called)
 
+    @property
+    def is_always_imported(self) -> bool:
+        return os.path.basename(self._path) in ("__builtins__.pyi", "builtins.pyi")
+
     def _imported(self, found: re.Match[str]) -> Iterator[Binding]:
         dots, source = found["dots"], found["source"]
         for name, alias in self._NAME.findall(self._COMMENT.sub("", found["names"])):
@@ -110,8 +124,12 @@ class PythonImports(Imports):
             parts, here = tuple(name.split(".")), () if name == "*" else (alias or name,)
             if dots is None and not alias:
                 yield from (Binding(part, (), parts[:i], True, spelling) for i, part in enumerate(parts, 1))
+                if len(parts) > 1:  # it is also an attribute of its package under any other name
+                    yield Binding(parts[-1], (), (), False, spelling)
             elif name != "*":  # it may be a module
                 yield Binding(parts[-1], (), here, True, spelling)
+            parents = (parts if dots is None else source.split("."))[:-1]
+            yield from (Binding(as_parent(parent), (), here, True, spelling) for parent in parents)
             if dots is not None:
                 module = source.rpartition(".")[2] or self._module("../" * (dots.count(".") - 1))
                 yield Binding(module, () if name == "*" else parts, here, True, spelling)
@@ -123,7 +141,7 @@ class PythonImports(Imports):
 
     def _listed(self, listing: str) -> Iterator[Binding]:
         # To have a list at all changes what a star import takes. And a listed name may be a submodule.
-        yield Binding("__all__", (), (), True, "listed")
+        yield Binding("__all__", (), (), True, "added" if "+=" in listing else "listed")
         for name in re.findall(r"""["'](\w+)["']""", listing):
             yield Binding(name, (), (name,), True, "listed")
 

@@ -67,7 +67,8 @@ class Managed:
             files[path]["new_only"] = True
         for path in report.deleted:
             files[path] |= {"status": "skipped", "reason": "the edit deleted it"}
-        return _reply({"files": files, "elsewhere": report.elsewhere, "complete": report.complete})
+        search = {"elsewhere": report.elsewhere, "complete": report.complete, "private": report.is_private}
+        return _reply({"files": files, **search})
 
     async def _navigate(self, request: wire.Message, limit: Limit) -> Any:
         analyst = self._analyst

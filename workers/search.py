@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import itertools
+import os
 
 from lspfleet import wire
+from lspfleet.config.project import Project
 from lspfleet.errors import Unavailable
 from lspfleet.positions import to_path
 from lspfleet.workers import delta
 from lspfleet.workers.analyst import WINDOW, Analyst
+from lspfleet.workers.artefacts import is_unresolved_import
 from lspfleet.workers.comparison import Comparison, NewDiagnostics
 from lspfleet.workers.journal import Answer
 from lspfleet.workers.rpc import ResponseError
@@ -58,7 +61,7 @@ class Search:
                 answer = Answer([], "", doubt=str(problem))
             self._waiting.pop(path, None)
             self._asked.add(path)
-            self._has_gaps |= bool(answer.doubt)
+            self._has_gaps |= bool(answer.doubt) or self._is_out_of_its_depth(path, answer)
             if not answer.doubt and any(map(delta.matters, answer.diagnostics)):
                 self._faulty[path] = answer
                 if pause.when() is None:
@@ -69,6 +72,13 @@ class Search:
             while batch := list(itertools.islice(self._waiting, _BATCH)):
                 async with self._analyst.turn():
                     await self._analyst.fill({}, batch, ask)
+
+    def _is_out_of_its_depth(self, path: str, answer: Answer) -> bool:
+        """A nested project has a server of its own. Ours will do, unless it cannot resolve the imports."""
+        if not any(is_unresolved_import(each["message"]) for each in answer.diagnostics):
+            return False
+        project = Project(os.path.dirname(path), self._analyst.documents.language(path))
+        return project.root.startswith(os.path.join(self._analyst.session.launch.root, ""))
 
     async def _hear_workspace(self) -> None:
         """Let the server's own list of faulty files, if it has one, correct ours.

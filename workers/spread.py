@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from lspfleet.config.catalog import Language, Outline
 from lspfleet.workers.aliases import Aliases
-from lspfleet.workers.imports import DIALECTS, Imports, Name
+from lspfleet.workers.imports import DIALECTS, Imports, Name, as_parent, module_name
 from lspfleet.workers.taint import EVERYTHING, Effect, Scope
 
 # These keep the work linear. A longer name counts as its start. Past the others, a whole module is tainted.
@@ -28,8 +28,14 @@ class Spread:
 
     def begin(self, path: str, old: str | None, new: str | None) -> None:
         effect = self._scope(path, new or "").changed_from(self._scope(path, old or ""))
-        is_whole = old is None or new is None or self.imports(path).has_unmarked_exports
-        self._pass_on(path, effect._replace(exports={EVERYTHING}) if is_whole else effect)
+        self._pass_on(path, effect)
+        if old is None or new is None or self.imports(path).has_unmarked_exports:
+            self.replace(path)
+
+    def replace(self, path: str) -> None:
+        """An import of this module, or through it, may now mean something else altogether."""
+        self._pass_on(path, Effect(suspect=True, exports={EVERYTHING}, is_global=False))
+        self._taint(as_parent(module_name(path, self._language)), {EVERYTHING})
 
     def suspects(self, importers: Mapping[str, list[str]], read: Callable[[str], str]) -> Iterator[str]:
         """The files that use something tainted, nearest first. A file may come more than once."""
@@ -54,12 +60,15 @@ class Spread:
         return Scope(text, self._outline, self.imports(path))
 
     def _pass_on(self, path: str, effect: Effect) -> None:
-        self.is_global |= effect.is_global
         names = {name[:_LONGEST_NAME] for name in effect.exports}
+        self.is_global |= effect.is_global or (bool(names) and self.imports(path).is_always_imported)
         for module in sorted(self._aliases.of(path)) if names else ():
-            known = self._tainted.get(module, set())
-            if EVERYTHING not in known and not names <= known:
-                known |= names
-                is_whole = EVERYTHING in known or len(known) > _MOST_NAMES
-                self._tainted[module] = {EVERYTHING} if is_whole else known
-                self.waiting[module] = None
+            self._taint(module, names)
+
+    def _taint(self, module: str, names: set[Name]) -> None:
+        known = self._tainted.get(module, set())
+        if EVERYTHING not in known and not names <= known:
+            known |= names
+            is_whole = EVERYTHING in known or len(known) > _MOST_NAMES
+            self._tainted[module] = {EVERYTHING} if is_whole else known
+            self.waiting[module] = None
