@@ -8,15 +8,15 @@ import os
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 from lspfleet import sources
-from lspfleet.config.catalog import Language
+from lspfleet.config.catalog import Language, Outline
 from lspfleet.workers.aliases import MANIFEST, Aliases
 from lspfleet.workers.importers import ImportIndex, add_ignored
-from lspfleet.workers.imports import WORD, import_words, is_entry
+from lspfleet.workers.imports import WORD, Imports, import_words, is_entry
 from lspfleet.workers.outline import statements
 from lspfleet.workers.scan import Scan
 from lspfleet.workers.spread import Spread
@@ -93,22 +93,12 @@ class Dependents:
         texts = {path: read(path) for path in manifests}
         aliases = Aliases(files + ignored, texts, self._scan.links(extensions), language)
         spread = Spread(language, outline, aliases)
-        # The modules that may take global declarations with them, if their last import has gone.
         dropped: set[str] = set()
         for path, edit in edits.items():
             spread.begin(path, edit.old, edit.new)
-            if language.python and None in edit and is_entry(path, language):
-                # A package's modules have other names than those of a plain folder.
-                folder = os.path.join(os.path.dirname(path), "")
-                for each in (each for each in files if each.startswith(folder)):
-                    spread.replace(each)
-            imports, old, new = spread.imports(path), edit.old or "", edit.new or ""
-            dropped |= imports.packages(old) - imports.packages(new)
-            for module in map(aliases.meant_by, imports.modules(old) - imports.modules(new)):
-                if any(
-                    re.search(outline.ambient, read(each), re.MULTILINE) for each in aliases.files_of(module)
-                ):
-                    dropped.add(module)
+            for each in _renamed_by(path, edit, files, language):
+                spread.replace(each)
+            dropped |= _dropped_globals(edit, spread.imports(path), aliases, outline, read)
         if spread.waiting or dropped:
 
             def modules(path: str) -> set[str]:
@@ -120,6 +110,27 @@ class Dependents:
                 found[path] = None
             spread.is_global |= not dropped <= importers.keys()
         return not spread.is_global and language.reach == "importers"
+
+
+def _renamed_by(path: str, edit: Edit, files: list[str], language: Language) -> list[str]:
+    """The modules of a Python package have other names than those of a plain folder."""
+    if not (language.python and None in edit and is_entry(path, language)):
+        return []
+    folder = os.path.join(os.path.dirname(path), "")
+    return [each for each in files if each.startswith(folder)]
+
+
+def _dropped_globals(
+    edit: Edit, imports: Imports, aliases: Aliases, outline: Outline, read: Callable[[str], str]
+) -> set[str]:
+    """The modules that it no longer imports, and whose global declarations go with their last import."""
+
+    def has_globals(module: str) -> bool:
+        return any(re.search(outline.ambient, read(path), re.MULTILINE) for path in aliases.files_of(module))
+
+    old, new = edit.old or "", edit.new or ""
+    modules = map(aliases.meant_by, imports.modules(old) - imports.modules(new))
+    return (imports.packages(old) - imports.packages(new)).union(filter(has_globals, modules))
 
 
 def _follow_words(
