@@ -432,6 +432,17 @@ def test_a_deletion_hides_nothing_when_only_the_importer_was_checked_before(box)
     assert "main.py" in broken(edit.report) or not edit.report.elsewhere_complete
 
 
+@pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
+def test_a_deleted_module_names_the_callers_behind_a_star_and_is_then_gone(box, server):
+    files = {"library.ts": 'export * from "./impl";\n', "impl.ts": TYPESCRIPT.good}
+    report = report_on(box, server, files | {"main.ts": TYPESCRIPT.calling}, {"impl.ts": None})
+    assert broken(report) == {"library.ts", "main.ts"}
+    chat, root = box.chat("later"), box.folder / "project"
+    assert broken(chat.check(root / "main.ts")) == {"main.ts"}
+    write(root / "impl.ts", TYPESCRIPT.good)
+    assert chat.check(root / "main.ts").clean
+
+
 HARMLESS = {
     "a new module with a common name": (
         {"shop/cart.py": "from absent.db import models\n"},

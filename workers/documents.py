@@ -5,7 +5,7 @@ import contextlib
 import fnmatch
 import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from lspfleet import sources, wire
@@ -46,6 +46,8 @@ class Documents:
         self.may_be_untold: Callable[[str], bool] = lambda path: False
         # How a change says that it replaces all of the text. In LSP it names no range.
         self.whole_text: wire.Message = {}
+        # Whether the server resolves an import to a file that is not on disk only after an event for it.
+        self.needs_events_for_overlay = False
         # Sends didSave and didChangeWatchedFiles. A strategy may put itself in between.
         self.tell_of_disk: Callable[[str, wire.Message], None] = session.rpc.notify
         self._session, self._journal = session, journal
@@ -128,12 +130,20 @@ class Documents:
         if overlay == self._overlay:
             return
         ended, self._overlay = self._overlay.keys() - overlay.keys(), overlay
+        begun = [path for path in overlay if path not in self._open]
         self.revision += 1
         for path in ended:
             with contextlib.suppress(Unavailable):
                 self.refresh(path)
+        self._pretend(ended, Kind.DELETED)
+        self._pretend(begun, Kind.CREATED)
         for path, text in overlay.items():
             self._show(path, text, None, is_news=True)
+
+    def _pretend(self, paths: Iterable[str], kind: Kind) -> None:
+        """Tell of the coming or going of those that are only in memory, while they are closed."""
+        if self.needs_events_for_overlay and (absent := [p for p in paths if not os.path.lexists(p)]):
+            self._tell([(path, kind) for path in absent])
 
     def _show(self, path: str, text: str, data: bytes | None, *, is_news: bool) -> Document:
         """The text `is_news` if the server may have read another while the file was closed."""
@@ -191,6 +201,9 @@ class Documents:
             if path in self._overlay:
                 self.present({})
             self.close(path)
+        self._tell(changes)
+
+    def _tell(self, changes: list[tuple[str, Kind]]) -> None:
         self.revision += 1
         events = [{"uri": to_uri(path), "type": kind.value} for path, kind in changes]
         self.tell_of_disk("workspace/didChangeWatchedFiles", {"changes": events})

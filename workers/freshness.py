@@ -130,7 +130,7 @@ class BehindWrapper(Strategy):
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
         self._tsserver = Tsserver(session, crash)
-        documents.whole_text = WHOLE_TEXT
+        documents.whole_text, documents.needs_events_for_overlay = WHOLE_TEXT, True
 
     async def ask(self, document: Document) -> Findings | None:
         return Findings(await self._tsserver.diagnostics(document))
