@@ -7,14 +7,15 @@ from lspfleet import wire
 from lspfleet.baselines import Baselines
 from lspfleet.coordinator import runners
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.messages import ById, Hello, Leave, Work
+from lspfleet.coordinator.messages import BeginTurn, ById, Hello, Leave
 from lspfleet.coordinator.ownership import Handle, Purpose, Runner, cleanup_failed
+from lspfleet.coordinator.siblings import Siblings
 from lspfleet.errors import ConversationBusy, OwnershipLost
 
 
 class Conversations:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, core: Core, siblings: Siblings) -> None:
+        self._core, self._siblings = core, siblings
         self._scheduler = core.scheduler
         self._ownership = core.scheduler.ownership
 
@@ -65,9 +66,10 @@ class Conversations:
         failure = await self._core.until_clean(request.conversation)
         return {"outcome": "failed" if failure else "released", "cause": failure}
 
-    async def begin_turn(self, hello: Hello, request: Work) -> None:
+    async def begin_turn(self, hello: Hello, request: BeginTurn) -> None:
         await self._core.until_clean(request.handle.conversation)
         self._scheduler.admit(request.handle, hello.runner, begin_turn=True)
+        self._siblings.locate(request)
         self._core.runners.add(hello.runner)
 
     async def end_turn(self, hello: Hello, request: ById) -> None:

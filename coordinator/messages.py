@@ -76,6 +76,12 @@ class Work(Paths):
         _check_name("a conversation's id", self.handle.conversation)
 
 
+class BeginTurn(Work):
+    # From a hook: the agent's present folder, and the id of the MCP call that it is about to make.
+    folder: str = ""
+    call: str = ""
+
+
 class Edit(Work):
     # Other edits of these files may be running beside this one, as an agent's parallel tool calls do.
     may_overlap: bool = False
@@ -92,6 +98,13 @@ class AfterEdit(Edit):
 class Navigate(Work, kw_only=True):
     action: str
     arguments: dict[str, Any] = {}
+
+
+class Move(Work):
+    """Its two paths are the old and the new."""
+
+    # The new path is a folder, which need not exist yet.
+    into: bool = False
 
 
 class Attach(Work, kw_only=True):
@@ -119,6 +132,7 @@ class FindSibling(Struct):
     pids: list[int]
     names: list[str]
     prefer: str | None = None
+    call: str | None = None
 
 
 class Nothing(Struct):

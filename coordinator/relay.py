@@ -10,7 +10,7 @@ from lspfleet.coordinator.core import Core, Lease
 from lspfleet.coordinator.messages import Work
 from lspfleet.coordinator.ownership import Runner
 from lspfleet.coordinator.worker import ServerEnded, Worker
-from lspfleet.errors import Pending, Unavailable
+from lspfleet.errors import Multiline, Pending, Unavailable
 
 # The worker keeps to the timeout itself, and returns what it has by then. This is for a frozen worker.
 _WORKER_SLACK_SECONDS = 0.5
@@ -59,7 +59,7 @@ class Relay:
                     continue
                 remaining = [other for other in remaining if other is not launch]
                 if ended.ending.kind != "failure" or not remaining:
-                    raise Unavailable("\n".join(dict.fromkeys(failures))) from None
+                    raise Unavailable(Multiline("\n".join(dict.fromkeys(failures)))) from None
 
     async def ready_worker(self, lease: Lease, launch: Launch) -> Worker:
         if lease.granted.done() and lease.granted.result().is_ready:

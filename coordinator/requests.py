@@ -9,10 +9,10 @@ from lspfleet import wire
 from lspfleet.baselines import OVERDUE_SECONDS, Baselines
 from lspfleet.config import routing
 from lspfleet.config.routing import Caller
-from lspfleet.coordinator import planning
+from lspfleet.coordinator import moves, planning
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.disk import Disk
-from lspfleet.coordinator.messages import AfterEdit, Edit, Hello, Navigate, Paths, Work
+from lspfleet.coordinator.messages import AfterEdit, Edit, Hello, Move, Navigate, Paths, Work
 from lspfleet.coordinator.planning import Group, Plan, outcome
 from lspfleet.coordinator.relay import Relay
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
@@ -121,6 +121,20 @@ class Requests:
         [(launches, [path])] = plan.groups
         request = {"op": "navigate", "action": work.action, "path": path, "arguments": work.arguments}
         return await Relay(self._core, hello.runner, work).ask(launches, work.action, request)
+
+    async def move(self, hello: Hello, work: Move) -> wire.Message:
+        if len(work.paths) != 2:
+            raise BadRequest("a move takes two paths")
+        old, new = work.paths
+        config, relay = self._scheduler.config, Relay(self._core, hello.runner, work)
+        plan = await self._disk.run(
+            work.paths, partial(moves.plan, old, new, config, _caller(hello), into=work.into)
+        )
+        arguments, parts = {"old": plan.old, "new": plan.new, "root": plan.root}, []
+        for launches, paths in self._present_server_first(plan.groups, relay, work):
+            request = {"op": "navigate", "action": "move", "path": paths[0], "arguments": arguments}
+            parts.append(await relay.ask(launches, "move", request))
+        return plan.change(parts)
 
     async def _plan(self, hello: Hello, paths: list[str], *, folders: bool) -> Plan:
         plan = partial(planning.plan, paths, self._scheduler.config, _caller(hello), folders=folders)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from lspfleet.config.routing import Launch
 from lspfleet.coordinator.ledger import Ledger
-from lspfleet.errors import Unavailable
+from lspfleet.errors import Multiline, Unavailable
 from lspfleet.printable import many_lines
 
 _LONGEST_BACKOFF_SECONDS = 60
@@ -51,7 +51,7 @@ class Roster:
                 recovering = recovering or launch
         if recovering:
             return recovering
-        raise Unavailable("\n".join(causes))
+        raise Unavailable(Multiline("\n".join(causes)))
 
     def reserve(self, launch: Launch) -> int:
         server_id: int = self._ledger.value(

@@ -32,12 +32,12 @@ class Service:
         self.core = core
         self._stop = stop
         self._siblings = Siblings(core)
-        conversations, requests = Conversations(core), Requests(core)
+        conversations, requests = Conversations(core, self._siblings), Requests(core)
         self._operations: dict[str, tuple[type, Operation]] = {
             "claim": (messages.ById, conversations.claim),
             "owner": (messages.ById, conversations.owner),
             "release": (messages.ById, conversations.release),
-            "begin_turn": (messages.Work, conversations.begin_turn),
+            "begin_turn": (messages.BeginTurn, conversations.begin_turn),
             "end_turn": (messages.ById, conversations.end_turn),
             "settle": (messages.ById, conversations.settle),
             "dispose": (messages.ById, conversations.dispose),
@@ -48,6 +48,7 @@ class Service:
             "after_edit": (messages.AfterEdit, requests.guarded(requests.after_edit)),
             "warm": (messages.Work, requests.guarded(requests.warm)),
             "navigate": (messages.Navigate, requests.guarded(requests.navigate)),
+            "move": (messages.Move, requests.guarded(requests.move)),
             "stdio": (messages.Attach, requests.guarded(self._attach)),
             "find_sibling": (messages.FindSibling, self._siblings.find),
             "owned": (messages.Nothing, self._siblings.owned),

@@ -22,14 +22,14 @@ from lspfleet.version import VERSION as __version__
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lspfleet import aio
-    from lspfleet.client.answers import Change, Hover, Listing, Location, Locations, Symbol
+    from lspfleet.client.answers import Change, Hover, LeftOut, Listing, Location, Locations, Symbol
     from lspfleet.client.blocking import Conversation, Fleet, connect
     from lspfleet.client.calls import Edit, Owner, ReleaseOutcome
     from lspfleet.client.inspection import status
     from lspfleet.client.reports import Diagnostic, FileReport, Report
 
 _HOMES = {
-    "client.answers": ("Change", "Hover", "Listing", "Location", "Locations", "Symbol"),
+    "client.answers": ("Change", "Hover", "LeftOut", "Listing", "Location", "Locations", "Symbol"),
     "client.blocking": ("Conversation", "Fleet", "connect"),
     "client.calls": ("Edit", "Owner", "ReleaseOutcome"),
     "client.inspection": ("status",),
@@ -50,6 +50,7 @@ __all__ = [
     "Fleet",
     "FleetError",
     "Hover",
+    "LeftOut",
     "Listing",
     "Location",
     "Locations",

@@ -9,8 +9,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lspfleet.client import navigating
 from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
-from lspfleet.client.link import Exchange, Link, PathName, Steps, describe_runner
+from lspfleet.client.link import Exchange, Link, PathName, Steps, Writing, describe_runner
 from lspfleet.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
+from lspfleet.writing import signals
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,9 +23,7 @@ async def _run(steps: Steps[T]) -> T:
             step = next(steps)
             while True:
                 try:
-                    outcome = await (
-                        _exchange(*step) if isinstance(step, Exchange) else asyncio.to_thread(step)
-                    )
+                    outcome = await _perform(step)
                 except Exception as error:  # noqa: BLE001
                     step = steps.throw(error)
                 else:
@@ -32,6 +31,18 @@ async def _run(steps: Steps[T]) -> T:
         except StopIteration as finished:
             value: T = finished.value
             return value
+
+
+async def _perform(step: Exchange | Writing | Callable[[], Any]) -> Any:
+    if not isinstance(step, Writing):
+        return await (_exchange(*step) if isinstance(step, Exchange) else asyncio.to_thread(step))
+    with signals.put_off():
+        writing = asyncio.get_running_loop().run_in_executor(None, step.function)
+        try:
+            return await asyncio.shield(writing)
+        except asyncio.CancelledError:  # the thread goes on, and the caller must not see it half way
+            await asyncio.wait([writing])
+            raise
 
 
 async def _exchange(connection: socket.socket, line: bytes, seconds: float) -> bytes:
@@ -85,6 +96,7 @@ class Conversation:
     callers = _awaited(navigating.callers)
     callees = _awaited(navigating.callees)
     rename = _awaited(navigating.rename)
+    move = _awaited(navigating.move)
     code_actions = _awaited(navigating.code_actions)
     apply = _awaited(navigating.apply_change)
     request = _awaited(navigating.request)

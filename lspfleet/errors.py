@@ -1,8 +1,20 @@
 """The exceptions of lspfleet. They cross the socket by class name."""
 
+from lspfleet.printable import one_line
+
+
+class Multiline(str):
+    """A message whose line breaks are meant."""
+
 
 class FleetError(Exception):
-    """The base of every exception that lspfleet raises."""
+    """The base of every exception that lspfleet raises.
+
+    Messages quote file names and servers, so any that is not `Multiline` is kept to one line.
+    """
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(one_line(each) if type(each) is str else each for each in args))
 
 
 class CoordinatorError(FleetError):

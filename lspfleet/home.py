@@ -41,6 +41,8 @@ class Home:
         self.log = os.path.join(self.logs, "coordinator.log")
         self.notes = os.path.join(self.state, "notes")
         self.baselines = os.path.join(self.state, "baselines")
+        self.journals = os.path.join(self.state, "journals")
+        self.write_locks = os.path.join(self.state, "write-locks")
 
     @property
     def config(self) -> str:

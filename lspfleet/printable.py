@@ -31,6 +31,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "s")
 
 
+def named(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def shown_path(path: str, base: str) -> str:
     """Relative to `base` if it lies there, by either's real name, and else absolute."""
     try:

@@ -40,5 +40,5 @@ def failure(error: errors.FleetError) -> Message:
 def result(reply: Message) -> Any:
     """The value of a reply. An error is raised, as FleetError if its type is newer than this install."""
     if error := reply.get("error"):
-        raise getattr(errors, error["type"], errors.FleetError)(error["message"])
+        raise getattr(errors, error["type"], errors.FleetError)(errors.Multiline(error["message"]))
     return reply.get("result")

@@ -168,7 +168,7 @@ class Analyst:
             raise Unavailable(f"{self.name} could not check the file: {error}") from None
 
     def _convert(self, findings: Findings, path: str, text: str) -> list[wire.Message]:
-        lines = Lines(text)
+        lines = self.session.lines(text)
         try:
             converted = [_diagnostic(item, path, lines) for item in findings.items]
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -28,6 +28,8 @@ def initialize_params(launch: Launch, *, pull: bool, push: bool) -> wire.Message
     }
     for plain in ("definition", "typeDefinition", "implementation", "references", "rename", "callHierarchy"):
         document[plain] = {}
+    # Some servers propose an import only as a completion.
+    document["completion"] = {"completionItem": {"labelDetailsSupport": True}}
     if pull:
         document["diagnostic"] = {"dynamicRegistration": True}
     if push:
@@ -46,6 +48,7 @@ def initialize_params(launch: Launch, *, pull: bool, push: bool) -> wire.Message
                 "configuration": True,
                 "workspaceFolders": True,
                 "symbol": {},
+                "fileOperations": {"willRename": True},
                 "didChangeWatchedFiles": {"dynamicRegistration": True, "relativePatternSupport": True},
                 "workspaceEdit": {
                     "documentChanges": True,

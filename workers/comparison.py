@@ -10,10 +10,9 @@ from lspfleet.errors import Unavailable
 from lspfleet.workers import delta, links
 from lspfleet.workers.analyst import Analyst, Outcomes
 from lspfleet.workers.artefacts import Artefacts
+from lspfleet.workers.departed import Departed
 from lspfleet.workers.dependents import Edit
 from lspfleet.workers.journal import Answer, digest
-
-_SAME_FILE_SIMILARITY = 0.5
 
 # By path.
 NewDiagnostics = dict[str, list[wire.Message]]
@@ -22,7 +21,7 @@ NewDiagnostics = dict[str, list[wire.Message]]
 class Comparison:
     def __init__(self, analyst: Analyst, saved: Mapping[str, str | None]) -> None:
         """`saved` has each edited file's baseline, if there is one."""
-        self.deleted = [path for path in saved if not os.path.lexists(path)]
+        self.deleted = {path for path in saved if not os.path.lexists(path)}
         # The files whose text before and after is known.
         self.edits: dict[str, Edit] = {}
         self._analyst = analyst
@@ -35,6 +34,9 @@ class Comparison:
         targets = analyst.barrier.scan.links(tuple(analyst.documents.languages))
         for path in changed:
             self._overlay |= dict.fromkeys(links.other_paths(path, targets), self._overlay[path])
+        self._departed = Departed(
+            {path: text for path, text in self._overlay.items() if path in self.deleted}
+        )
         self._artefacts = Artefacts(changed, analyst.documents.language)
 
     @property
@@ -98,10 +100,4 @@ class Comparison:
         edit = self.edits.get(path)
         if edit is None or edit.old is not None:
             return path
-        likeness = {
-            gone: delta.similarity(self._overlay[gone], edit.new or "")
-            for gone in self.deleted
-            if gone in self._overlay
-        }
-        best = max(likeness, key=likeness.__getitem__, default=None)
-        return best if best and likeness[best] >= _SAME_FILE_SIMILARITY else None
+        return self._departed.most_like(path, edit.new or "")

@@ -140,9 +140,3 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
         if length == len(ends) - len(run) - 1:
             run.append(pair)
     return run[::-1]
-
-
-def similarity(old: str, new: str) -> float:
-    """The share of their lines that two texts have in common."""
-    first, second = (collections.Counter(filter(None, _stripped(text))) for text in (old, new))
-    return (first & second).total() / max(first.total(), second.total(), 1)

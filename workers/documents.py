@@ -94,10 +94,14 @@ class Documents:
             self._in_use[path] -= 1
             if not self._in_use[path]:
                 del self._in_use[path]
-            spare = [each for each in self._open if each not in self._in_use and each not in self._overlay]
-            surplus = spare[: max(len(self._open) - MOST_OPEN, 0)]
-            for each in [path] if briefly and not was_open and path in spare else surplus:
-                self.close(each)
+            if briefly and not was_open and self._is_spare(path):
+                self.close(path)
+            elif (surplus := len(self._open) - MOST_OPEN - len(self._in_use) - len(self._overlay)) > 0:
+                for each in list(itertools.islice(filter(self._is_spare, self._open), surplus)):
+                    self.close(each)
+
+    def _is_spare(self, path: str) -> bool:
+        return path not in self._in_use and path not in self._overlay
 
     def refresh(self, path: str) -> Document:
         """Raises Unavailable if the file cannot be read."""
@@ -127,7 +131,7 @@ class Documents:
 
     def present(self, overlay: Overlay) -> None:
         """Make the server see the disk with exactly this overlay. Every request begins by saying which."""
-        if overlay == self._overlay:
+        if overlay is self._overlay or overlay == self._overlay:
             return
         ended, self._overlay = self._overlay.keys() - overlay.keys(), overlay
         begun = [path for path in overlay if path not in self._open]

@@ -27,9 +27,9 @@ class EditReport:
         self.complete = False
         # No other file, in any project, can see the edit.
         self.is_private = False
-        self._analyst, self._dependents, self._paths = analyst, dependents, list(saved)
+        self._analyst, self._dependents, self._paths = analyst, dependents, dict.fromkeys(saved)
         self._comparison = Comparison(analyst, saved)
-        self._search = Search(analyst, self._comparison, self._paths)
+        self._search = Search(analyst, self._comparison, list(saved))
         self.deleted = self._comparison.deleted
 
     @property

@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import sys
+import textwrap
 import traceback
 from collections.abc import Coroutine
 from typing import Any
@@ -20,6 +21,7 @@ from lspfleet import wire
 from lspfleet.channel import Channel
 from lspfleet.config.routing import Launch
 from lspfleet.errors import FleetError, Unavailable
+from lspfleet.printable import one_line
 from lspfleet.workers.barrier import Outdated
 from lspfleet.workers.freshness import STRATEGIES
 from lspfleet.workers.managed import Managed
@@ -118,11 +120,13 @@ class Worker:
 
     async def _report_death(self, server: Server) -> None:
         what, violent = await asyncio.shield(server.death)
-        last_words = f". The end of its stderr:\n{tail}" if (tail := server.stderr.tail) else ""
-        self._ended(what + last_words, "crash" if violent or server.initialized else "failure")
+        tail = textwrap.indent(server.stderr.tail, "  ")
+        last_words = f". The end of its stderr:\n{tail}" if tail else ""
+        self._ended(what, "crash" if violent or server.initialized else "failure", last_words)
 
-    def _ended(self, what: str, kind: str) -> None:
-        self._channel.send({"event": "ended", "cause": f"{self._launch.name} {what}", "kind": kind})
+    def _ended(self, what: str, kind: str, last_words: str = "") -> None:
+        cause = f"{self._launch.name} {one_line(what)}{last_words}"
+        self._channel.send({"event": "ended", "cause": cause, "kind": kind})
         self._stopping.set()
 
     async def _watch_root(self, root: Root) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 from lspfleet import wire
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Pending, Unavailable
+from lspfleet.workers import actions
 from lspfleet.workers.analyst import LIMIT, Analyst, Limit, Outcomes
 from lspfleet.workers.capabilities import initialize_params
 from lspfleet.workers.dependents import Dependents
 from lspfleet.workers.edits import EditReport
-from lspfleet.workers.navigation import Navigation
 from lspfleet.workers.server import Server
 from lspfleet.workers.session import Session
 from lspfleet.workers.surroundings import Root
@@ -74,10 +74,9 @@ class Managed:
         analyst = self._analyst
         async with analyst.turn():
             analyst.documents.present({})
-            with analyst.documents.using(request["path"]) as document:
-                return await Navigation(analyst, document, request["arguments"], limit).perform(
-                    request["action"]
-                )
+            return await actions.perform(
+                analyst, request["action"], request["path"], request["arguments"], limit
+            )
 
     def _files(self, paths: Iterable[str], outcomes: Outcomes) -> dict[str, wire.Message]:
         def describe(path: str) -> wire.Message:

@@ -56,7 +56,8 @@ class Scan:
         self._root, self._outskirts = root, outskirts
         self._neighbours: set[str] = set()
         self._found: list[Change] = []
-        self._began = time.time_ns() - _SERVER_HEAD_START_NANOSECONDS
+        # When the server started, in nanoseconds of the wall clock.
+        self.began = time.time_ns() - _SERVER_HEAD_START_NANOSECONDS
         self._folders: dict[str, Folder] = {}
         self._links: set[str] = set()
         # The project's links to folders as they were at the start, with their targets.
@@ -137,7 +138,7 @@ class Scan:
         known = len(self._found)
         self._visit(neighbour, IgnoreRules())
         # The server may have read them before it asked, so what was written since its start is news.
-        self._found[known:] = [each for each in self._found[known:] if changed_at(each.path) >= self._began]
+        self._found[known:] = [each for each in self._found[known:] if changed_at(each.path) >= self.began]
 
     def files(self, extensions: tuple[str, ...]) -> list[str]:
         """The project's own."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from lspfleet import wire
 from lspfleet.config.routing import Launch
+from lspfleet.positions import Lines
 from lspfleet.workers.capabilities import workspace_folders
 from lspfleet.workers.rpc import METHOD_NOT_FOUND, Rpc
 
@@ -46,6 +47,12 @@ class Session:
                 return registration.get("registerOptions") or {}
         offered = self.capabilities.get(provider)
         return offered if isinstance(offered, dict) else {} if offered else None
+
+    def lines(self, text: str) -> Lines:
+        """The text, with positions counted as this server counts them."""
+        server, chosen = self.launch.server, self.capabilities.get("positionEncoding")
+        encoding = chosen if chosen in ("utf-8", "utf-32") else "utf-16"
+        return Lines(text, encoding, "ecmascript" if server.freshness == "tsserver" else server.line_breaks)
 
     @property
     def is_indexed(self) -> bool:

@@ -1,16 +1,13 @@
 """The tsserver behind typescript-language-server, asked in its own protocol."""
 
 import asyncio
-import functools
-import os
-import re
 import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
-from lspfleet import sources, wire
+from lspfleet import wire
 from lspfleet.errors import Unavailable
-from lspfleet.positions import Lines, to_uri
+from lspfleet.positions import to_uri
 from lspfleet.workers.documents import Document
 from lspfleet.workers.session import Session
 
@@ -18,7 +15,6 @@ from lspfleet.workers.session import Session
 WHOLE_TEXT = {"range": {"start": {"line": 0, "character": 0}, "end": {"line": 2**30, "character": 0}}}
 
 _SEVERITIES = {"error": 1, "warning": 2, "message": 3}
-_EXTRA_LINE_END = re.compile("[\u2028\u2029]")
 _ADD_FLAG = 'if (process.argv[1]?.endsWith("/tsserver.js")) process.argv.push("--suppressDiagnosticEvents")'
 
 
@@ -46,13 +42,13 @@ class Tsserver:
             self._crash(f"lost its tsserver: {message}")
 
     async def diagnostics(self, document: Document) -> list[wire.Message]:
-        text, file = document.text, {"file": document.uri}
+        file = {"file": document.uri}
         bodies = await asyncio.gather(
             self._request("syntacticDiagnosticsSync", file), self._request("semanticDiagnosticsSync", file)
         )
         return [
             {
-                "range": _range(item, text),
+                "range": _range(item),
                 "severity": _SEVERITIES.get(item["category"], 4),
                 "message": item["text"],
                 "code": item.get("code"),
@@ -98,30 +94,16 @@ class Tsserver:
 
 
 def _action(title: str, changes: list[wire.Message]) -> wire.Message:
-    edits = {}
-    for change in changes:
-        path = change["fileName"]
-        text = sources.decode(sources.read_bytes(path), python=False) if os.path.lexists(path) else ""
-        edits[to_uri(path)] = [
-            {"range": _range(each, text), "newText": each["newText"]} for each in change["textChanges"]
+    edits = {
+        to_uri(change["fileName"]): [
+            {"range": _range(each), "newText": each["newText"]} for each in change["textChanges"]
         ]
+        for change in changes
+    }
     return {"title": title, "kind": "quickfix", "edit": {"changes": edits} if edits else None}
 
 
-def _range(span: wire.Message, text: str) -> wire.Message:
-    def position(place: wire.Message) -> wire.Message:
-        starts = _line_starts(text)
-        line, character = starts[place["line"] - 1] if starts else (place["line"] - 1, 0)
-        return {"line": line, "character": character + place["offset"] - 1}
-
-    return {"start": position(span["start"]), "end": position(span["end"])}
-
-
-@functools.lru_cache(maxsize=1)
-def _line_starts(text: str) -> list[tuple[int, int]]:
-    """Where each line begins by LSP's count. tsserver also ends one at U+2028 and U+2029."""
-    starts = []
-    for number, line in enumerate(Lines(text).with_ends if _EXTRA_LINE_END.search(text) else ()):
-        ends = [found.end() for found in _EXTRA_LINE_END.finditer(line)]
-        starts += [(number, len(line[:end].encode("utf-16-le", "replace")) // 2) for end in [0, *ends]]
-    return starts and [*starts, (starts[-1][0] + 1, 0)]
+def _range(span: wire.Message) -> wire.Message:
+    return {
+        end: {"line": span[end]["line"] - 1, "character": span[end]["offset"] - 1} for end in ("start", "end")
+    }

@@ -15,6 +15,7 @@ from lspfleet import system, wire
 from lspfleet.agents.ancestry import agent_process
 from lspfleet.agents.hosts import HOSTS, Moment
 from lspfleet.agents.payload import Payload
+from lspfleet.agents.steering import steer
 from lspfleet.client import wording
 from lspfleet.client.link import Link, describe_runner, run
 from lspfleet.errors import ConversationBusy, Fenced
@@ -55,10 +56,12 @@ def main(arguments: list[str]) -> int:
         # Silence after an edit would pass for "clean".
         if payload and payload.moment is Moment.AFTER_TOOL and payload.edited:
             text = f"This edit was not checked: {untagged(cause)}"
-    if payload and text:
-        output = {"hookEventName": payload.event, "additionalContext": text}
+    output: wire.Message = {"additionalContext": text} if text else {}
+    if payload and payload.arguments is not None:
+        output |= steer(payload.arguments, payload.cwd)
+    if payload and output:
         with contextlib.suppress(OSError):
-            os.write(1, wire.encode({"hookSpecificOutput": output}))
+            os.write(1, wire.encode({"hookSpecificOutput": {"hookEventName": payload.event, **output}}))
     return 0
 
 
@@ -108,10 +111,13 @@ class _Event:
         elif payload.moment is Moment.STOP:
             run(link.tear_down({"op": "settle", **self._subject}))
         elif payload.moment is not Moment.SUBAGENT_STOP:
+            if payload.moment in HOSTS[self._host].speaks_at:
+                run(link.recover([payload.cwd, *payload.edited]))
             try:
-                return self._during_turn()
+                text = self._during_turn()
             except Fenced:  # the hook of a stop event ran beside us
-                return self._during_turn()
+                text = self._during_turn()
+            return "\n".join(filter(None, [*map(untagged, link.take_notices()), text]))
         return ""
 
     def _subagents(self) -> list[str]:
@@ -120,7 +126,7 @@ class _Event:
 
     def _during_turn(self) -> str:
         payload, handle = self._payload, self._claim()
-        self._call("begin_turn", handle=handle)
+        self._call("begin_turn", handle=handle, folder=payload.cwd, call=payload.call)
         if payload.moment is Moment.AFTER_TOOL and payload.edited:
             return self._describe(self._report(handle, payload.edited, share=1))
         if payload.edited:

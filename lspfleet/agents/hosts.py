@@ -3,6 +3,10 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+# Our own MCP tools. The second kind writes only when it is given `apply`.
+READING_TOOLS = ("diagnostics", "navigate", "hover", "symbols", "preview")
+WRITING_TOOLS = ("rename", "move", "code_actions")
+
 
 class Moment(Enum):
     PROMPT = auto()
@@ -23,6 +27,13 @@ class Host(NamedTuple):
     speaks_at: tuple[Moment, ...] = (Moment.PROMPT, Moment.AFTER_TOOL)
     # Its unit of time for a hook's `timeout`.
     ticks_per_second: int = 1
+    # Set if the agent can change its folder, which an MCP server is not told: how it names our tools.
+    steered_prefix: str = ""
+
+    @property
+    def steered_tools(self) -> list[str]:
+        """Our MCP tools, where a hook must see each call to say which folder it is meant for."""
+        return [self.steered_prefix + name for name in READING_TOOLS + WRITING_TOOLS if self.steered_prefix]
 
 
 _CODEX_EVENTS = {
@@ -45,6 +56,7 @@ HOSTS = {
         edit_tools=("Write", "Edit", "MultiEdit"),
         read_tools=("Read",),
         speaks_at=(Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.ACTIVITY),
+        steered_prefix="mcp__lspfleet__",
     ),
     "codex": Host(_CODEX_EVENTS, edit_tools=("apply_patch",), read_tools=()),
     "gemini": Host(

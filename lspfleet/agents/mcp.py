@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import psutil
@@ -16,6 +17,7 @@ from pydantic import Field
 from lspfleet import aio, wire
 from lspfleet.agents import ancestry
 from lspfleet.agents.hosts import HOSTS
+from lspfleet.agents.whereabouts import Whereabouts
 from lspfleet.client.link import Link, describe_runner, run
 from lspfleet.errors import BadRequest, Fenced, FleetError, Settled
 from lspfleet.printable import counted, many_lines, untagged
@@ -24,11 +26,14 @@ from lspfleet.version import VERSION
 # Together they stay under the 60 s that hosts give a tool.
 _LIMITS: dict[str, Any] = {"wait": 20, "timeout": 30}
 _TEXT_LIMIT = 8000
+# Where Codex names the conversation of a call, and where Claude Code names the call.
+_CALLER_KEYS = ("threadId", "claudecode/toolUseId")
 _READS = ToolAnnotations(read_only_hint=True)
 
 Path = Annotated[str, Field(description="Absolute, or relative to the working directory")]
 Name = Annotated[str | None, Field(description="A name in that file, such as run or Client.run")]
 Line = Annotated[int | None, Field(description="1-based. Needed only if the name is ambiguous")]
+Partial = Annotated[bool, Field(description="Apply it even if it leaves something out")]
 
 app = MCPServer(
     "lspfleet",
@@ -38,7 +43,10 @@ app = MCPServer(
 )
 
 
-async def _with_slot(context: Context, work: Callable[[aio.Conversation], Awaitable[str]]) -> str:
+Work = Callable[[aio.Conversation, Whereabouts], Awaitable[str]]
+
+
+async def _with_slot(context: Context, work: Work) -> str:
     try:
         try:
             return await _attempt(context, work)
@@ -48,23 +56,28 @@ async def _with_slot(context: Context, work: Callable[[aio.Conversation], Awaita
         raise ToolError(untagged(many_lines(str(error)))) from None
 
 
-async def _attempt(context: Context, work: Callable[[aio.Conversation], Awaitable[str]]) -> str:
-    thread = (context.request_context.meta or {}).get("threadId")
-    slot = await asyncio.to_thread(_find_slot, thread if isinstance(thread, str) else None)
+async def _attempt(context: Context, work: Work) -> str:
+    meta = context.request_context.meta or {}
+    thread, call = (each if isinstance(each := meta.get(key), str) else None for key in _CALLER_KEYS)
+    slot = await asyncio.to_thread(_find_slot, thread, call)
+    stays_put = slot["name"] in HOSTS and not HOSTS[slot["name"]].steered_prefix
+    where = Whereabouts(
+        slot.get("folders") or [os.getcwd()], is_sure=stays_put or slot.get("is_located", False)
+    )
     async with aio.connect(slot["name"], pid=slot["pid"], keep_warm=None, env=slot["env"]) as fleet:
         chat = await fleet.conversation(slot["conversation"])
         try:
-            return await work(chat)
+            return await work(chat, where)
         except Settled:  # the run goes on after its stop event
             await chat.begin_turn()
-            return await work(chat)
+            return await work(chat, where)
 
 
-def _find_slot(preferred: str | None) -> wire.Message:
+def _find_slot(preferred: str | None, call: str | None) -> wire.Message:
     """The runner and conversation of the agent's hooks, or else our own."""
     own: wire.Message = {"name": "lspfleet-mcp", "pid": os.getpid(), "conversation": f"mcp:{os.getpid()}"}
     with contextlib.closing(Link(describe_runner(own["name"], own["pid"], False), keep_warm=None)) as link:
-        wanted = {"pids": list(ancestry.ancestors()), "names": list(HOSTS), "prefer": preferred}
+        wanted = {"pids": list(ancestry.ancestors()), "names": list(HOSTS), "prefer": preferred, "call": call}
         if hooks := run(link.call({"op": "find_sibling", **wanted})):
             run(link.call({"op": "dispose", "conversation": own["conversation"]}))
     return hooks or own | {"env": None}
@@ -74,11 +87,11 @@ def _find_slot(preferred: str | None) -> wire.Message:
 async def diagnostics(paths: Annotated[list[Path], Field(min_length=1)], context: Context) -> str:
     """Type errors and warnings in files or folders as they are on disk now. Says "clean" only with proof."""
 
-    async def work(chat: aio.Conversation) -> str:
-        report = await chat.check(*paths, **_LIMITS)
+    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
+        report = await chat.check(*where.resolve(*paths), **_LIMITS)
         checked = counted(sum(file.status == "checked" for file in report.files), "file")
         verdict = f"{checked} checked: clean." if report.clean else ""
-        text = f"{report.text(_TEXT_LIMIT, relative_to='.')}\n{verdict}".strip()
+        text = f"{report.text(_TEXT_LIMIT, relative_to=where.folder)}\n{verdict}".strip()
         return text or "Nothing was checked: no language server is configured for these files."
 
     return await _with_slot(context, work)
@@ -95,9 +108,9 @@ async def navigate(
 ) -> str:
     """Follow a symbol across the project by meaning, not by text. Lists each place with its source line."""
 
-    async def work(chat: aio.Conversation) -> str:
-        found = await getattr(chat, find)(path, line, column, symbol, **_LIMITS)
-        return str(found.text(_TEXT_LIMIT) or "Nothing found.")
+    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
+        found = await getattr(chat, find)(*where.resolve(path), line, column, symbol, **_LIMITS)
+        return str(found.text(_TEXT_LIMIT, relative_to=where.folder) or "Nothing found.")
 
     return await _with_slot(context, work)
 
@@ -108,22 +121,25 @@ async def hover(
 ) -> str:
     """The type, signature and documentation of a symbol."""
 
-    async def work(chat: aio.Conversation) -> str:
-        found = await chat.hover(path, line, column, symbol, **_LIMITS)
+    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
+        found = await chat.hover(where.resolve(path)[0], line, column, symbol, **_LIMITS)
         return found.describe(_TEXT_LIMIT) or "Nothing found."
 
     return await _with_slot(context, work)
 
 
 @app.tool(annotations=_READS, structured_output=False)
-async def symbols(path: Path, context: Context, query: str | None = None) -> str:
-    """What a file declares. With a query, the matching symbols in that file's whole project."""
+async def symbols(path: Path, context: Context, query: str | None = None, all: bool = False) -> str:
+    """A file's outline; with all, its locals too. With a query, the matching symbols in its whole project."""
 
-    async def work(chat: aio.Conversation) -> str:
+    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
+        [file] = where.resolve(path)
         found = await (
-            chat.workspace_symbols(path, query, **_LIMITS) if query else chat.symbols(path, **_LIMITS)
+            chat.workspace_symbols(file, query, **_LIMITS)
+            if query
+            else chat.symbols(file, outline=not all, **_LIMITS)
         )
-        return found.text(_TEXT_LIMIT) or "Nothing found."
+        return found.text(_TEXT_LIMIT, relative_to=where.folder) or "Nothing found."
 
     return await _with_slot(context, work)
 
@@ -137,12 +153,28 @@ async def rename(
     line: Line = None,
     column: int | None = None,
     apply: bool = False,
+    partial: Partial = False,
 ) -> str:
     """Rename a symbol everywhere. Shows the diff. With apply, writes it and reports what that broke."""
 
-    async def work(chat: aio.Conversation) -> str:
-        change = await chat.rename(path, line, column, symbol, new_name=new_name, apply=apply, **_LIMITS)
-        return change.text(_TEXT_LIMIT)
+    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
+        [file] = where.resolve(path)
+        change = await chat.rename(
+            file, line, column, symbol, new_name=new_name, apply=apply, partial=partial, **_LIMITS
+        )
+        return change.text(_TEXT_LIMIT, relative_to=where.folder)
+
+    return await _with_slot(context, work)
+
+
+@app.tool(structured_output=False)
+async def move(old: Path, new: str, context: Context, apply: bool = False, partial: Partial = False) -> str:
+    """Move a file or folder and rewrite the imports. Shows the diff. With apply, writes it and reports."""
+
+    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
+        source, target = where.resolve(old, new)
+        change = await chat.move(source, target, apply=apply, partial=partial, **_LIMITS)
+        return change.text(_TEXT_LIMIT, relative_to=where.folder)
 
     return await _with_slot(context, work)
 
@@ -157,16 +189,38 @@ async def code_actions(
 ) -> str:
     """The server's fixes and refactorings for a line, such as adding an import, each with its diff."""
 
-    async def work(chat: aio.Conversation) -> str:
-        offered = await chat.code_actions(path, line, None, symbol, **_LIMITS)
+    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
+        offered = await chat.code_actions(where.resolve(path)[0], line, None, symbol, **_LIMITS)
         if apply is None:
-            return offered.text(_TEXT_LIMIT) or "No action is on offer there."
+            return offered.text(_TEXT_LIMIT, relative_to=where.folder) or "No action is on offer there."
         for change in offered:
             if change.title == apply:
-                return change.applied(await chat.apply(change, **_LIMITS)).text(_TEXT_LIMIT)
+                applied = replace(change, notices=offered.notices).applied(
+                    await chat.apply(change, **_LIMITS)
+                )
+                return applied.text(_TEXT_LIMIT, relative_to=where.folder)
         raise BadRequest(f"no action has that title. On offer: {[change.title for change in offered]}")
 
     return await _with_slot(context, work)
+
+
+# Most hosts allow or deny a tool as a whole, so what only reads needs a tool of its own.
+@app.tool(annotations=_READS, structured_output=False)
+async def preview(
+    of: Literal["rename", "move", "code_actions"],
+    path: Path,
+    context: Context,
+    new: Annotated[str, Field(description="The new name, or the new path")] = "",
+    symbol: Name = None,
+    line: Line = None,
+    column: int | None = None,
+) -> str:
+    """The diff that one of those tools would write. It only reads, so it needs no approval."""
+    if of == "move":
+        return await move(path, new, context)
+    if of == "rename":
+        return await rename(path, new, context, symbol, line, column)
+    return await code_actions(path, context, line, symbol)
 
 
 def main() -> None:

@@ -34,6 +34,11 @@ class Payload:
         self.edited = paths if tool in host.edit_tools else []
         self.read = paths if tool in host.read_tools else []
 
+        # The id and the arguments of a call of one of our own MCP tools that is about to be made.
+        is_ours = self.moment is Moment.BEFORE_TOOL and tool in host.steered_tools
+        self.call = _field(given, "tool_use_id", str) if is_ours else ""
+        self.arguments = _field(given, "tool_input", dict) if is_ours else None
+
         response = _field(given, "tool_response", dict)
         original = "" if response.get("type") == "create" else response.get("originalFile")
         self.originals = {self.edited[0]: original} if self.edited and isinstance(original, str) else {}

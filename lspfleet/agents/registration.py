@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lspfleet.agents.hosts import HOSTS, Moment
+from lspfleet.agents.hosts import HOSTS, READING_TOOLS, Moment
 from lspfleet.errors import BadRequest
 
 # Well above the hook's own deadline.
@@ -50,7 +50,8 @@ def entries(
             here / ".claude" if project else folder("CLAUDE_CONFIG_DIR", home / ".claude")
         ) / "settings.json"
         servers = here / ".mcp.json" if project else folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"
-        return [Entry(settings, hooks), Entry(servers, mcp)]
+        allow = partial(_allow, "permissions", "allow", HOSTS[host].steered_prefix, command)
+        return [Entry(settings, _all_of(hooks, allow)), Entry(servers, mcp)]
     if host == "codex":
         place = here / ".codex" if project else folder("CODEX_HOME", home / ".codex")
         return [
@@ -58,7 +59,27 @@ def entries(
             Entry(place / "config.toml", partial(_mcp, "mcp_servers", command)),
         ]
     settings = (here if project else folder("GEMINI_CLI_HOME", home)) / ".gemini" / "settings.json"
-    return [Entry(settings, lambda content: hooks(content) or mcp(content))]
+    return [
+        Entry(settings, _all_of(hooks, mcp, partial(_allow, "tools", "allowed", "mcp_lspfleet_", command)))
+    ]
+
+
+def _all_of(*changes: Callable[[Table], str | None]) -> Callable[[Table], str | None]:
+    return lambda content: " ".join(filter(None, [change(content) for change in changes]))
+
+
+def _allow(table: str, key: str, prefix: str, command: list[str] | None, content: Table) -> None:
+    """Let the tools that only read run without a prompt."""
+    ours = [prefix + name for name in READING_TOOLS]
+    if command:
+        rules = _child(_child(content, table, dict), key, list)
+        rules += [rule for rule in ours if rule not in rules]
+    elif isinstance(content.get(table), dict) and any(rule in content[table].get(key, ()) for rule in ours):
+        content[table][key] = [rule for rule in _child(content[table], key, list) if rule not in ours]
+        if not content[table][key]:
+            del content[table][key]
+        if not content[table]:
+            del content[table]
 
 
 def _child(parent: Table, name: str, form: type[Any]) -> Any:
@@ -71,7 +92,7 @@ def _hooks(host: str, command: list[str] | None, content: Table) -> str | None:
     if not command and "hooks" not in content:
         return None
     hooks, described = _child(content, "hooks", dict), HOSTS[host]
-    wrapped = set()
+    wrapped, watched = set(), "|".join([*described.edit_tools, *described.steered_tools])
     for event, moment in described.events.items():
         if moment is Moment.ACTIVITY or not (command or event in hooks):
             continue
@@ -79,7 +100,7 @@ def _hooks(host: str, command: list[str] | None, content: Table) -> str | None:
         hook = {"type": "command", "command": shlex.join([*(command or ()), "hook", host])}
         if not _revise(groups, hook["command"] if command else None) and command:
             # After a tool there is no matcher: any of them can carry a result that came late.
-            matcher = {"matcher": "|".join(described.edit_tools)} if moment is Moment.BEFORE_TOOL else {}
+            matcher = {"matcher": watched} if moment is Moment.BEFORE_TOOL else {}
             timeout = (
                 {}
                 if moment is Moment.END
@@ -88,11 +109,20 @@ def _hooks(host: str, command: list[str] | None, content: Table) -> str | None:
             groups.append({**matcher, "hooks": [hook | timeout]})
         elif not command and not groups:
             del hooks[event]
+        for group in groups if command and moment is Moment.BEFORE_TOOL else ():
+            _widen(group, described.edit_tools, watched)
         wrapped |= {event for group in groups for each in _hooks_of(group) if _is_wrapped(each)}
     if not hooks:
         del content["hooks"]
     kept = ", ".join(sorted(wrapped))
     return f"Your own commands around lspfleet were left as they are: {kept}." if kept else None
+
+
+def _widen(group: Any, edit_tools: tuple[str, ...], watched: str) -> None:
+    """Earlier versions matched the edit tools alone. A matcher or a group that the user has changed stays."""
+    hooks = _hooks_of(group)
+    if hooks and all(map(_is_ours, hooks)) and group.get("matcher") == "|".join(edit_tools):
+        group["matcher"] = watched
 
 
 def _revise(groups: list[Any], command: str | None) -> bool:

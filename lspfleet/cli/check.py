@@ -28,13 +28,21 @@ def conversation_for(fleet: Fleet, key: str, named: str | None) -> Conversation:
     return fleet.conversation(f"cli:{key}" if named is None else named)
 
 
+def groups(fleet: Fleet, *paths: str) -> tuple[dict[str, list[str]], Report]:
+    """Each command begins with this, so here it tells of a change that was cut short."""
+    found, report = fleet.groups(*paths)
+    for notice in report.notices:
+        complain(notice)
+    return found, dataclasses.replace(report, notices=[])
+
+
 def run(arguments: Namespace) -> int:
     began, home = time.time(), Home()
     with command_line_runner() as fleet:
-        groups, report = fleet.groups(*arguments.paths)
+        by_server, report = groups(fleet, *arguments.paths)
         files = list(report.files)
-        with _progress(sum(map(len, groups.values()))) as advance:
-            for key, paths in groups.items():
+        with _progress(sum(map(len, by_server.values()))) as advance:
+            for key, paths in by_server.items():
                 for batch in _check(conversation_for(fleet, key, arguments.conversation), paths, arguments):
                     if home.was_stopped_since(began):
                         raise CoordinatorError("the fleet was stopped")

@@ -78,11 +78,20 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument("place", metavar="FILE[:LINE[:COL]]")
         each.add_argument("--symbol", metavar="NAME", help="in place of a column, or of a line and column")
     placed["rename"].add_argument("new_name", metavar="NEW_NAME")
-    placed["rename"].add_argument("--apply", action="store_true", help="write the change")
+    move = request(
+        "move", "navigate.move", "move a file or folder with its imports, as a diff unless applied"
+    )
+    move.add_argument("old", metavar="OLD")
+    move.add_argument("new", metavar="NEW")
+    for each in (placed["rename"], move):
+        each.add_argument("--apply", action="store_true", help="write the change")
+        each.add_argument("--partial", action="store_true", help="even if it leaves something out")
     placed["code-actions"].add_argument("--apply", type=_positive, metavar="N", help="write the Nth action")
     placed["request"].add_argument("method", metavar="METHOD")
     placed["request"].add_argument("params", nargs="?", default="{}", metavar="PARAMS_JSON")
-    request("symbols", "navigate.run", "what a file declares").add_argument("place", metavar="FILE")
+    symbols = request("symbols", "navigate.run", "what a file declares")
+    symbols.add_argument("place", metavar="FILE")
+    symbols.add_argument("--all", action="store_true", help="locals and parameters too")
     search = request("workspace-symbols", "navigate.run", "search the symbols of a file's project")
     search.add_argument("place", metavar="FILE")
     search.add_argument("query", metavar="QUERY")

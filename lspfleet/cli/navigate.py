@@ -16,14 +16,25 @@ from lspfleet.errors import BadRequest, Unavailable
 def run(arguments: Namespace) -> int:
     path, line, column = _parse_place(arguments.place)
     with check.command_line_runner() as fleet:
-        groups, refused = fleet.groups(path)
+        groups, refused = check.groups(fleet, path)
         if os.path.isdir(path) or not groups:
             reason = (
                 refused.files[0].reason if refused.files else "it is a folder, and this command takes a file"
             )
             raise Unavailable(f"{path}: {reason}")
         chat = check.conversation_for(fleet, next(iter(groups)), arguments.conversation)
-        result = _ask(chat, path, line, column, arguments)
+        return _show(_ask(chat, path, line, column, arguments), arguments)
+
+
+def move(arguments: Namespace) -> int:
+    with check.command_line_runner() as fleet:
+        key = next(iter(check.groups(fleet, arguments.old)[0]), "move")
+        chat = check.conversation_for(fleet, key, arguments.conversation)
+        options = {name: getattr(arguments, name) for name in ("apply", "partial", "wait", "timeout")}
+        return _show(chat.move(arguments.old, arguments.new, **options), arguments)
+
+
+def _show(result: Any, arguments: Namespace) -> int:
     raw = arguments.command == "request"
     print(
         json.dumps(result, indent=2)
@@ -45,12 +56,14 @@ def _parse_place(place: str) -> tuple[str, int | None, int | None]:
 def _ask(chat: Conversation, path: str, line: int | None, column: int | None, arguments: Namespace) -> Any:
     limits = {"wait": arguments.wait, "timeout": arguments.timeout}
     if arguments.command == "symbols":
-        return chat.symbols(path, **limits)
+        return chat.symbols(path, outline=not (arguments.all or arguments.json), **limits)
     if arguments.command == "workspace-symbols":
         return chat.workspace_symbols(path, arguments.query, **limits)
     given = {"line": line, "column": column, "symbol": arguments.symbol, **limits}
     if arguments.command == "rename":
-        return chat.rename(path, new_name=arguments.new_name, apply=arguments.apply, **given)
+        return chat.rename(
+            path, new_name=arguments.new_name, apply=arguments.apply, partial=arguments.partial, **given
+        )
     if arguments.command == "request":
         return chat.request(path, arguments.method, _parse_params(arguments.params), **given)
     result = getattr(chat, arguments.command.replace("-", "_"))(path, **given)
@@ -73,12 +86,13 @@ def _parse_params(text: str) -> dict[str, Any]:
 
 
 def _as_json(result: Any) -> object:
+    if not isinstance(result, Listing | Change):
+        return dataclasses.asdict(result)
+    coverage = {"complete": result.complete, "left_out": list(map(_as_json, result.left_out))}
     if isinstance(result, Listing):
-        return {"items": list(map(_as_json, result)), "complete": result.complete, "omitted": result.omitted}
-    if isinstance(result, Change):
-        fields = {name: getattr(result, name) for name in ("title", "kind", "diff", "paths", "complete")}
-        return fields | {"report": result.report and check.as_json(result.report)}
-    return dataclasses.asdict(result)
+        return {"items": list(map(_as_json, result)), "omitted": result.omitted} | coverage
+    fields = {name: getattr(result, name) for name in ("title", "kind", "diff", "paths", "moves")}
+    return fields | coverage | {"report": result.report and check.as_json(result.report)}
 
 
 def _as_text(result: Listing[Any] | Hover | Change) -> str:

@@ -23,6 +23,8 @@ from lspfleet.config.settings import ConfigFile
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.home import Home
 from lspfleet.printable import many_lines, one_line
+from lspfleet.writing import signals, transaction
+from lspfleet.writing.steps import Write, folders_for
 
 _FIRST_CONFIG = """\
 # A model often thinks for over a minute between edits, and a cold start costs seconds.
@@ -31,6 +33,8 @@ idle_ttl_minutes = 10
 _NEXT_STEPS = {"codex": "Codex runs a hook only once you have trusted it: start Codex and run /hooks."}
 _OUR_TABLE = re.compile(r"(?:^\n)?^\[mcp_servers\.lspfleet\]\n(?:\w.*\n?)*", re.MULTILINE)
 _BOM = "\ufeff"
+# Its files lie anywhere, so the next call in any project clears up after a setup that was killed.
+_JOURNAL_ROOT = "/"
 
 
 class _Rewrite(NamedTuple):
@@ -43,6 +47,9 @@ def run(arguments: Namespace) -> int:
     command = None if arguments.remove else _own_command(portable=arguments.project)
     extensions = _served_languages() if arguments.host == "opencode" else {}
     notes: list[str] = []
+    if os.path.isdir(Home().journals) and not arguments.dry_run:
+        with signals.put_off():
+            notes += transaction.recover(Home(), [_JOURNAL_ROOT])
     # Every file is read and understood before the first is written.
     rewrites = [
         _plan(entry, notes)
@@ -60,12 +67,11 @@ def run(arguments: Namespace) -> int:
 
     rewrites = [each for each in rewrites if each.old != each.new]
     for path, old, new in rewrites:
-        diff = difflib.unified_diff(
-            old.splitlines(), new.splitlines(), str(path), str(path), n=1, lineterm=""
-        )
+        name = one_line(str(path))
+        diff = difflib.unified_diff(old.splitlines(), new.splitlines(), name, name, n=1, lineterm="")
         print(many_lines("\n".join(diff)), end="\n\n")
-        if not arguments.dry_run:
-            _write(path, new)
+    if rewrites and not arguments.dry_run:
+        _write(rewrites, f"lspfleet setup {arguments.host}")
     done = (
         "Nothing was written." if arguments.dry_run else "Done. It takes effect when the agent next starts."
     )
@@ -142,19 +148,18 @@ def _parse_json(text: str) -> dict[str, Any]:
     return content
 
 
-def _write(path: Path, text: str) -> None:
-    """Through any symlink, since dotfiles are often linked, and whole or not at all."""
-    path = path.resolve()
-    draft = path.with_name(f"{path.name}.lspfleet-{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
-        if path.exists():
-            shutil.copymode(path, draft)
+def _write(rewrites: list[_Rewrite], title: str) -> None:
+    """Through any symlink, since dotfiles are often linked."""
+    writes = [
         # Half a surrogate pair goes back as the JSON escape that it came from.
-        draft.write_bytes(text.encode(errors="backslashreplace"))
-        draft.replace(path)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-        raise Unavailable(f"{path} cannot be written: {error.strerror}") from None
+        Write(
+            os.path.realpath(path),
+            old.encode() if path.exists() else None,
+            new.encode(errors="backslashreplace"),
+        )
+        for path, old, new in rewrites
+    ]
+    with signals.put_off():
+        transaction.commit(
+            Home(), _JOURNAL_ROOT, title, [*folders_for([each.path for each in writes]), *writes]
+        )

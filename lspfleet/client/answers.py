@@ -8,9 +8,31 @@ from typing import Any, TypeVar, overload
 from lspfleet import wire
 from lspfleet.client.reports import Report
 from lspfleet.client.wording import TEXT_LIMIT
-from lspfleet.printable import counted, fit, many_lines, one_line, shown_path, untagged
+from lspfleet.printable import counted, fit, many_lines, named, one_line, shown_path, untagged
 
 INCOMPLETE = "The server had not finished indexing, so this may be incomplete."
+_MOST_REASONS = 8
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A file that an answer should cover, and does not."""
+
+    path: str
+    line: int | None
+    reason: str
+
+
+def caveats(complete: bool, left_out: list[LeftOut], notices: list[str], base: str) -> list[str]:
+    """What a model must know before it reads an answer."""
+    by_reason: dict[str, list[str]] = {}
+    for each in left_out:
+        name = one_line(shown_path(each.path, base), 200) + (f":{each.line}" if each.line else "")
+        by_reason.setdefault(each.reason, []).append(name)
+    lines = [f"Left out: {named(names, 10)}: {one_line(reason, 400)}." for reason, names in by_reason.items()]
+    if rest := [name for names in list(by_reason.values())[_MOST_REASONS:] for name in names]:
+        lines[_MOST_REASONS:] = [f"Left out for other reasons: {named(rest, 10)}."]
+    return [untagged(each) for each in notices + (lines or ([] if complete else [INCOMPLETE]))]
 
 
 @dataclass(frozen=True)
@@ -44,14 +66,15 @@ class Symbol(Location):
 class Hover:
     text: str
     complete: bool
+    notices: list[str] = field(default_factory=list)
 
     def describe(self, limit: int | None = TEXT_LIMIT) -> str:
-        return _bounded(self.text, limit, complete=self.complete)
+        return _bounded(caveats(self.complete, [], self.notices, "."), self.text, limit)
 
 
 @dataclass(frozen=True)
 class Change:
-    """What a rename or a code action would do. Nothing is written until it is applied."""
+    """What a rename, a move or a code action would do. Nothing is written until it is applied."""
 
     title: str
     kind: str
@@ -61,43 +84,56 @@ class Change:
     files: list[wire.Message] = field(repr=False)
     # What applying it broke. None until it is applied.
     report: Report | None = None
+    left_out: list[LeftOut] = field(default_factory=list)
+    # The files and folders that move once `files` are written, each with its new path.
+    moves: list[tuple[str, str]] = field(default_factory=list)
+    # The new path of each source file among them.
+    moved_sources: dict[str, str] = field(default_factory=dict, repr=False)
+    notices: list[str] = field(default_factory=list)
 
     @property
     def paths(self) -> list[str]:
-        return [file["path"] for file in self.files]
+        """The files that it edits, and both paths of each source file that it moves."""
+        edited = (file["path"] for file in self.files)
+        return list(dict.fromkeys([*edited, *self.moved_sources, *self.moved_sources.values()]))
 
     def describe(self, base: str) -> str:
         """The diff's own headers are relative to the root."""
         headers = {
-            side + os.path.relpath(path, self.root): _header(side, shown_path(path, base))
-            for path in self.paths
-            for side in ("--- a/", "+++ b/")
+            side + one_line(os.path.relpath(path, self.root)): _header(side, one_line(shown_path(path, base)))
+            for path in [*self.paths, *(path for move in self.moves for path in move)]
+            for side in ("--- a/", "+++ b/", "rename from ", "rename to ")
         }
         diff = "\n".join(headers.get(line, line) for line in self.diff.rstrip().split("\n"))
         return f"{one_line(self.title)}\n{many_lines(diff)}"
 
     def text(self, limit: int | None = TEXT_LIMIT, *, relative_to: str | os.PathLike[str] = ".") -> str:
         """For a model: the diff, or what applying it did."""
-        if self.report:
-            outcome = (
-                self.report.text(limit and limit - 200, relative_to=relative_to)
-                or "It introduced no problem."
-            )
-            title = untagged(one_line(self.title, 100))
-            return f"Applied to {counted(len(self.files), 'file')}: {title}\n{outcome}"
-        return _bounded(self.describe(os.fspath(relative_to)), limit, complete=self.complete)
+        notes = caveats(self.complete, self.left_out, self.notices, os.fspath(relative_to))
+        if not self.report:
+            return _bounded(notes, self.describe(os.fspath(relative_to)), limit)
+        count = len({file["path"] for file in self.files}.union(self.moved_sources or dict(self.moves)))
+        notes = _fitted(notes, limit and limit // 2)
+        lines = [f"Applied to {counted(count, 'file')}: {untagged(one_line(self.title, 100))}", *notes]
+        room = limit and max(limit - sum(len(line) + 1 for line in lines), 0)
+        return "\n".join(
+            [*lines, self.report.text(room, relative_to=relative_to) or "It introduced no problem."]
+        )
 
     def applied(self, report: Report) -> "Change":
         return replace(self, report=report)
 
 
 def _header(side: str, path: str) -> str:
-    return side[:4] + path if os.path.isabs(path) else side + path
+    return side.removesuffix("a/").removesuffix("b/") + path if os.path.isabs(path) else side + path
 
 
-def _bounded(text: str, limit: int | None, *, complete: bool) -> str:
-    lines = ([] if complete else [INCOMPLETE]) + untagged(many_lines(text)).split("\n")
-    return "\n".join(fit(lines, limit, lambda count: f"... and {count} more lines", total=len(lines)))
+def _bounded(notes: list[str], text: str, limit: int | None) -> str:
+    return "\n".join(_fitted(notes + untagged(many_lines(text)).split("\n"), limit))
+
+
+def _fitted(lines: list[str], limit: int | None) -> list[str]:
+    return fit(lines, limit, lambda count: f"... and {count} more lines", total=len(lines))
 
 
 Item = TypeVar("Item", Location, Symbol, Change)
@@ -106,10 +142,14 @@ Item = TypeVar("Item", Location, Symbol, Change)
 @dataclass(frozen=True)
 class Listing(Sequence[Item]):
     items: list[Item]
-    # Whether the server had finished indexing.
+    # Whether the server had finished indexing, and nothing was left out.
     complete: bool
     # How many more there were than the limit.
     omitted: int
+    left_out: list[LeftOut] = field(default_factory=list)
+    # How many locals and parameters an outline does not show.
+    hidden: int = 0
+    notices: list[str] = field(default_factory=list)
 
     @overload
     def __getitem__(self, index: int) -> Item: ...
@@ -129,7 +169,10 @@ class Listing(Sequence[Item]):
             for number, each in enumerate(self.items, start=1)
         )
         notes = [f"... and {self.omitted} more, past the limit"] if self.omitted else []
-        notes += [] if self.complete else [INCOMPLETE]
+        notes += [f"... and {counted(self.hidden, 'local name')}, not shown"] if self.hidden else []
+        notes += _fitted(
+            caveats(self.complete, self.left_out, self.notices, os.fspath(relative_to)), limit and limit // 2
+        )
         room = limit and limit - sum(len(note) + 1 for note in notes)
         return "\n".join(fit(lines, room, lambda count: f"... and {count} more", total=len(self)) + notes)
 
@@ -138,9 +181,17 @@ Locations = Listing[Location]
 
 
 def parse_listing(message: wire.Message, form: type[Item]) -> Listing[Item]:
-    return Listing([parse(each, form) for each in message["items"]], message["complete"], message["omitted"])
+    listing: Listing[Item] = parse(
+        message | {"items": [parse(each, form) for each in message["items"]]}, Listing
+    )
+    return listing
 
 
 def parse(message: wire.Message, form: Any) -> Any:
-    """A newer coordinator may send fields that this install does not know."""
-    return form(**{name: message[name] for name in form.__match_args__ if name in message})
+    """A newer coordinator may send fields that this install does not know, and an older one may lack some."""
+    fields = {name: message[name] for name in form.__match_args__ if name in message}
+    if "left_out" in fields:
+        fields["left_out"] = [parse(each, LeftOut) for each in fields["left_out"]]
+    if "moves" in fields:
+        fields["moves"] = list(map(tuple, fields["moves"]))
+    return form(**fields)

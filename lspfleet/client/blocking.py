@@ -46,6 +46,7 @@ class Conversation:
     callers = _blocking(navigating.callers)
     callees = _blocking(navigating.callees)
     rename = _blocking(navigating.rename)
+    move = _blocking(navigating.move)
     code_actions = _blocking(navigating.code_actions)
     apply = _blocking(navigating.apply_change)
     request = _blocking(navigating.request)

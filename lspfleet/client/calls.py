@@ -1,7 +1,8 @@
 """Every call of the library, once. The blocking and asyncio clients only differ in how they wait."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from lspfleet import wire
 from lspfleet.client.link import Link, PathName, Steps, absolute
 from lspfleet.client.reports import Report, parse_report
+from lspfleet.errors import FleetError, Multiline
 from lspfleet.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.wire import DEFAULT_WAIT as WAIT
 
@@ -78,11 +80,12 @@ class FleetCalls:
 
     def groups(self, *paths: PathName) -> Steps[tuple[dict[str, list[str]], Report]]:
         """The files by the key of their server, and a report on those that have none. It starts no server."""
-        answer = yield from self.link.call({"op": "route", "paths": absolute(paths), "timeout": TIMEOUT})
+        yield from self.link.recover(named := absolute(paths))
+        answer = yield from self.link.call({"op": "route", "paths": named, "timeout": TIMEOUT})
         groups: dict[str, list[str]] = {}
         for group in answer["groups"]:
             groups.setdefault(group["key"], []).extend(group["paths"])
-        return groups, parse_report(answer["report"])
+        return groups, parse_report(answer["report"] | {"notices": self.link.take_notices()})
 
     def close(self) -> Steps[None]:
         """Release what was claimed through this Fleet, unless the runner is detached or acts for a pid."""
@@ -107,14 +110,29 @@ class ConversationCalls:
     def work(
         self, op: str, paths: Iterable[PathName], wait: float, timeout: float, **more: object
     ) -> Steps[Any]:
-        request = {
-            "op": op,
-            "handle": self.handle,
-            "paths": absolute(paths),
-            "wait": wait,
-            "timeout": timeout,
-        }
-        return (yield from self._link.call(request | more))
+        yield from self._link.recover(named := absolute(paths))
+        request = {"op": op, "handle": self.handle, "paths": named, "wait": wait, "timeout": timeout}
+        with self.telling_of_recovery():
+            return (yield from self._link.call(request | more))
+
+    def answer(
+        self, op: str, paths: Iterable[PathName], wait: float, timeout: float, **more: object
+    ) -> Steps[wire.Message]:
+        """As `work`, for a result that has room for notices."""
+        result: wire.Message = yield from self.work(op, paths, wait, timeout, **more)
+        return result | {"notices": self._link.take_notices()}
+
+    def recover(self, paths: list[str]) -> Steps[None]:
+        yield from self._link.recover(paths)
+
+    @contextlib.contextmanager
+    def telling_of_recovery(self) -> Iterator[None]:
+        """A call may fail because its files were just put back as they were."""
+        try:
+            yield
+        except FleetError as error:
+            error.args = (Multiline("\n".join([*self._link.take_notices(), str(error)])),)
+            raise
 
     def _tear_down(self, op: str) -> Steps[None]:
         yield from self._link.tear_down({"op": op, "conversation": self.id, "handle": self.handle})
@@ -137,7 +155,7 @@ class ConversationCalls:
 
     def check(self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[Report]:
         """All diagnostics that these files, or the files in these folders, have now."""
-        return parse_report((yield from self.work("check", paths, wait, timeout)))
+        return parse_report((yield from self.answer("check", paths, wait, timeout)))
 
     def before_edit(
         self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT, may_overlap: bool = False
@@ -163,7 +181,9 @@ class ConversationCalls:
         """
         texts = dict(zip(absolute(originals), originals.values(), strict=True)) if originals else {}
         more = {"elsewhere": elsewhere, "originals": texts, "owed": owed, "may_overlap": may_overlap}
-        return parse_report((yield from self.work("after_edit", paths, wait, timeout, **more)), is_edit=True)
+        return parse_report(
+            (yield from self.answer("after_edit", paths, wait, timeout, **more)), is_edit=True
+        )
 
     def warm(self, path: PathName, *, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[None]:
         """Start the file's server without waiting, if the slot is empty and the fleet has room."""

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from lspfleet.errors import CoordinatorError
+from lspfleet.errors import CoordinatorError, Multiline
 from lspfleet.home import Home
 
 COMMAND = [sys.executable, "-P", "-m", "lspfleet.coordinator"]
@@ -57,7 +57,7 @@ def start_coordinator(home: Home, is_running: Callable[[], bool]) -> None:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise CoordinatorError(f"no coordinator can be started in {home.state}: {error}") from error
     if complaint and not is_running():
-        raise CoordinatorError(f"the coordinator cannot start: {complaint}")
+        raise CoordinatorError(Multiline(f"the coordinator cannot start: {complaint}"))
 
 
 def _try_lock(descriptor: int) -> bool:

@@ -33,8 +33,14 @@ class Exchange(NamedTuple):
     seconds: float
 
 
-# A step is an exchange, or a function that blocks.
-Steps = Generator[Exchange | Callable[[], Any], Any, T]
+class Writing(NamedTuple):
+    """A function that writes the user's files. Neither a cancellation nor a signal should cut it short."""
+
+    function: Callable[[], Any]
+
+
+# A step is one of those, or any function that blocks.
+Steps = Generator[Exchange | Writing | Callable[[], Any], Any, T]
 
 
 def absolute(paths: Iterable[PathName]) -> list[str]:
@@ -79,6 +85,19 @@ class Link:
         self._idle: list[socket.socket] = []
         self._pid = os.getpid()
         self._closed = False
+        # What `recover` has done, until the caller has been told.
+        self._notices: list[str] = []
+
+    def recover(self, paths: list[str]) -> Steps[None]:
+        """Finish or undo any change that was cut short where these paths are."""
+        if os.path.isdir(self.home.journals) and os.listdir(self.home.journals):
+            from lspfleet.writing.transaction import recover
+
+            self._notices += yield Writing(partial(recover, self.home, paths))
+
+    def take_notices(self) -> list[str]:
+        notices, self._notices = self._notices, []
+        return notices
 
     def call(self, request: wire.Message) -> Steps[Any]:
         """Make the request, starting a coordinator if there is none."""
@@ -243,7 +262,7 @@ def run(steps: Steps[T]) -> T:
             step = next(steps)
             while True:
                 try:
-                    outcome = _exchange(*step) if isinstance(step, Exchange) else step()
+                    outcome = _perform(step)
                 except Exception as error:  # noqa: BLE001
                     step = steps.throw(error)
                 else:
@@ -251,6 +270,15 @@ def run(steps: Steps[T]) -> T:
         except StopIteration as finished:
             value: T = finished.value
             return value
+
+
+def _perform(step: Exchange | Writing | Callable[[], Any]) -> Any:
+    if isinstance(step, Writing):
+        from lspfleet.writing import signals
+
+        with signals.put_off():
+            return step.function()
+    return _exchange(*step) if isinstance(step, Exchange) else step()
 
 
 def _exchange(connection: socket.socket, line: bytes, seconds: float) -> bytes:

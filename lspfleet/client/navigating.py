@@ -1,14 +1,16 @@
 """The navigation calls. A place is a line and column, or a symbol's name with an optional line."""
 
+import functools
+import os
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from lspfleet.client import applying
-from lspfleet.client.answers import Change, Hover, Listing, Location, Symbol, parse, parse_listing
+from lspfleet.client.answers import Change, Hover, Listing, Location, Symbol, caveats, parse, parse_listing
 from lspfleet.client.calls import ConversationCalls
-from lspfleet.client.link import PathName, Steps
+from lspfleet.client.link import PathName, Steps, Writing
 from lspfleet.client.reports import Report
+from lspfleet.errors import Multiline, Unavailable
 from lspfleet.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.wire import DEFAULT_WAIT as WAIT
 
@@ -21,7 +23,7 @@ LIMIT = 1000
 def _navigate(
     chat: ConversationCalls, action: str, path: PathName, wait: float, timeout: float, **given: object
 ) -> Steps[Any]:
-    return (yield from chat.work("navigate", [path], wait, timeout, action=action, arguments=given))
+    return (yield from chat.answer("navigate", [path], wait, timeout, action=action, arguments=given))
 
 
 def _at_place(action: str, read: Callable[[Any], T], doc: str) -> "AtPlace[T]":
@@ -71,7 +73,7 @@ def _changes(answer: Any) -> Listing[Change]:
 
 
 def _hover(answer: Any) -> Hover:
-    return Hover(answer["text"], answer["complete"])
+    return Hover(answer["text"], answer["complete"], answer["notices"])
 
 
 definition = _at_place("definition", _locations, "Where the symbol is defined.")
@@ -88,12 +90,15 @@ def symbols(
     chat: ConversationCalls,
     path: PathName,
     *,
+    outline: bool = False,
     limit: int = LIMIT,
     wait: float = WAIT,
     timeout: float = TIMEOUT,
 ) -> Steps[Listing[Symbol]]:
-    """What the file declares."""
-    return _symbols((yield from _navigate(chat, "symbols", path, wait, timeout, limit=limit)))
+    """What the file declares. An `outline` only counts what is declared inside functions."""
+    return _symbols(
+        (yield from _navigate(chat, "symbols", path, wait, timeout, limit=limit, outline=outline))
+    )
 
 
 def workspace_symbols(
@@ -120,17 +125,46 @@ def rename(
     *,
     new_name: str,
     apply: bool = False,
+    partial: bool = False,
     wait: float = WAIT,
     timeout: float = TIMEOUT,
 ) -> Steps[Change]:
-    """The change that renames the symbol everywhere. With `apply` it is written too, and has a report."""
+    """The change that renames the symbol everywhere. With `apply` it is written too, and has a report.
+
+    A change that leaves something out is written only with `partial`.
+    """
     place = {"line": line, "column": column, "symbol": symbol}
     change: Change = parse(
         (yield from _navigate(chat, "rename", path, wait, timeout, new_name=new_name, **place)), Change
     )
-    if apply:
-        return change.applied((yield from apply_change(chat, change, wait=wait, timeout=timeout)))
-    return change
+    return (yield from _apply_unseen(chat, change, partial, wait, timeout)) if apply else change
+
+
+def move(
+    chat: ConversationCalls,
+    old: PathName,
+    new: PathName,
+    *,
+    apply: bool = False,
+    partial: bool = False,
+    wait: float = WAIT,
+    timeout: float = TIMEOUT,
+) -> Steps[Change]:
+    """The change that moves a file or a folder, and rewrites the imports. The flags are those of `rename`."""
+    into = os.fspath(new).endswith("/")
+    change: Change = parse((yield from chat.answer("move", [old, new], wait, timeout, into=into)), Change)
+    return (yield from _apply_unseen(chat, change, partial, wait, timeout)) if apply else change
+
+
+def _apply_unseen(
+    chat: ConversationCalls, change: Change, partial: bool, wait: float, timeout: float
+) -> Steps[Change]:
+    """The caller has not read the change, so this is its only warning."""
+    if change.left_out and not partial:
+        lines = caveats(change.complete, change.left_out, change.notices, change.root)
+        refusal = "nothing was written, since the change would be incomplete. Use `partial` to write the rest"
+        raise Unavailable(Multiline("\n".join([refusal, *lines])))
+    return change.applied((yield from apply_change(chat, change, wait=wait, timeout=timeout)))
 
 
 def apply_change(
@@ -142,9 +176,11 @@ def apply_change(
     timeout: float = TIMEOUT,
 ) -> Steps[Report]:
     """Write all of the change, or none of it if a file has changed meanwhile. Returns what it broke."""
-    yield partial(applying.verify, change)
-    yield from chat.before_edit(*change.paths)
-    yield partial(applying.write, change)
+    yield from chat.recover([change.root])
+    with chat.telling_of_recovery():
+        yield functools.partial(applying.verify, change)
+        yield from chat.before_edit(*change.paths)
+        yield Writing(functools.partial(applying.write, change))
     return (yield from chat.after_edit(*change.paths, elsewhere=elsewhere, wait=wait, timeout=timeout))
 
 
@@ -163,4 +199,5 @@ def request(
     """The raw result of a read-only LSP request. `textDocument` and `position` are filled in if missing."""
     place = {"line": line, "column": column, "symbol": symbol}
     given = dict(params or {})
-    return (yield from _navigate(chat, "request", path, wait, timeout, method=method, params=given, **place))
+    arguments = {"method": method, "params": given, **place}
+    return (yield from chat.work("navigate", [path], wait, timeout, action="request", arguments=arguments))

@@ -1,7 +1,7 @@
 """Diagnostics as a caller gets them."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from lspfleet import wire
@@ -51,6 +51,8 @@ class Report:
     # What is wrong with the config.
     warnings: list[str]
     is_edit: bool
+    # Of a change that was cut short, and that this call finished or undid.
+    notices: list[str] = field(default_factory=list)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -92,7 +94,8 @@ def parse_report(message: wire.Message, *, is_edit: bool = False) -> Report:
         for file in message["files"]
     ]
     elsewhere = [_diagnostic(each, each["path"]) for each in message.get("elsewhere", ())]
-    return Report(files, elsewhere, message.get("elsewhere_complete"), message.get("warnings", []), is_edit)
+    warnings, notices = message.get("warnings", []), message.get("notices", [])
+    return Report(files, elsewhere, message.get("elsewhere_complete"), warnings, is_edit, notices)
 
 
 def _diagnostic(message: wire.Message, path: str) -> Diagnostic:

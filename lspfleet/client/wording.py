@@ -28,7 +28,8 @@ def report(
     listed = sorted(new + others, key=lambda each: list(_NOUNS).index(each["severity"]))
 
     there = f" ({len(elsewhere)} in other files)" if elsewhere else ""
-    heading = [f"This edit introduced {_tally(new)}{there}:"] if new else []
+    heading = [_safe(each, 1000) for each in plain.get("notices", ())]
+    heading += [f"This edit introduced {_tally(new)}{there}:"] if new else []
     notes = list(_caveats(files, base, is_edit))
     if plain.get("elsewhere_complete") is False and not any(file["status"] in _VERDICTS for file in files):
         notes.append(

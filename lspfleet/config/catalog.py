@@ -68,6 +68,8 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     # Stems of the files that are imported under their folder's name.
     entry_files: list[str] = []
     outline: Outline | None = None
+    # Extensions of files that can hold code of this language, but that its servers do not read.
+    embedded_in: list[str] = []
     # Files may name their encoding in a coding line, and the project may have a virtual environment.
     python: bool = False
     # Projects in any language have such files. Without a server they are passed over, unless checked by name.
@@ -116,6 +118,12 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     indexed: Literal["at-once", "when-idle", "after-analysis", "when-quiescent", "unknown"] = "when-idle"
     # The log message that ends its indexing, if that is its only sign.
     indexed_log: str = ""
+    # Its search for uses covers every open file, even one that the project's config leaves out.
+    searches_open_files: bool = False
+    # The code of its error for an undefined name, if it proposes the import only as a completion.
+    undefined_name: str = ""
+    # Where its lines end: as in LSP, or only at a line feed.
+    line_breaks: Literal["lsp", "lf"] = "lsp"
     node_package: NodePackage | None = None
     # It runs the project's build scripts or the like, so `project_servers = false` rules it out.
     runs_project_code: bool = False

@@ -73,11 +73,13 @@ def is_dependency(path: str) -> bool:
     return not _NEVER_SOURCE.isdisjoint(path.split("/")) or re.search(r"/lib(64)?/python\d", path) is not None
 
 
-def source_files(folder: str) -> Iterator[str]:
+def source_files(folder: str, *, with_folder_links: bool = False) -> Iterator[str]:
     """Every file below the folder that is neither ignored nor a dependency, in a stable order."""
     inherited = {folder: IgnoreRules.above(folder)}
     for here, folders, files in os.walk(folder):
         rules = inherited.pop(here).entering(here)
+        if with_folder_links:
+            files += [name for name in folders if os.path.islink(os.path.join(here, name))]
         paths = (os.path.join(here, name) for name in sorted(files))
         yield from (path for path in paths if not rules.ignores(path))
         folders[:] = [name for name in sorted(folders) if rules.admits_folder(os.path.join(here, name))]

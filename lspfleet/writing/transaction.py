@@ -1,0 +1,136 @@
+"""Carrying out steps as one, and clearing up after a writer that was killed."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+from lspfleet.checkouts import is_within
+from lspfleet.errors import Unavailable
+from lspfleet.home import Home
+from lspfleet.printable import named, one_line, shown_path
+from lspfleet.writing.journal import Journal, open_roots
+from lspfleet.writing.steps import InTheWay, Move, Step, Write, content
+
+
+def commit(home: Home, root: str, title: str, steps: list[Step], discarded: Iterable[str] = ()) -> None:
+    """Perform all of the steps, or raise Unavailable with none of them left in force."""
+    journal = Journal(home, root)
+    try:
+        with journal.locked():
+            if journal.load():
+                raise Unavailable(f"an earlier change in {root} was cut short just now. Try again")
+            journal.begin(title, steps, list(discarded))
+            try:
+                _forward(journal, resumed=False)
+            except BaseException as error:
+                _undo_at_once(journal, step_began=not isinstance(error, InTheWay))
+                raise
+            _finish(journal)
+    except InTheWay as path:
+        raise Unavailable(
+            f"{path} has changed since the change was worked out. Nothing was written"
+        ) from None
+    except OSError as error:
+        raise Unavailable(f"the change cannot be written: {error}. Nothing was changed") from error
+
+
+def recover(home: Home, paths: Iterable[str]) -> list[str]:
+    """Finish or undo the changes that were cut short near these paths. Returns what to tell the caller."""
+    real, notices = [os.path.realpath(path) for path in paths], []
+    try:
+        for root in list(open_roots(home)):
+            if any(is_within(path, root) or is_within(root, path) for path in real):
+                journal = Journal(home, root)
+                with journal.locked():
+                    notices += [_resume(journal)] if journal.load() else []
+    except OSError as error:
+        raise _half_written(error) from error
+    return notices
+
+
+def _forward(journal: Journal, *, resumed: bool) -> list[str]:
+    """Returns the files that were left as somebody else wrote them. Only a `resumed` change has any."""
+    kept, first = [], journal.cursor
+    for index in range(first, len(journal.steps)):
+        step = journal.steps[index]
+        try:
+            step.perform(may_be_half_done=resumed and index == first)
+        except InTheWay as path:
+            if not (resumed and isinstance(step, Write)):
+                raise
+            kept.append(str(path))
+        journal.move_to(index + 1)
+    return kept
+
+
+def _backward(journal: Journal, *, step_began: bool = True) -> list[str]:
+    """Returns the files that were left as somebody else wrote them."""
+    kept, cursor = [], journal.cursor
+    for index in reversed(range(min(cursor + step_began, len(journal.steps)))):
+        journal.move_to(index)
+        try:
+            journal.steps[index].inverse().perform(may_be_half_done=index == cursor)
+        except InTheWay as path:
+            kept.append(str(path))
+    journal.end()
+    return kept
+
+
+def _undo_at_once(journal: Journal, *, step_began: bool) -> None:
+    try:
+        _backward(journal, step_began=step_began)
+    except OSError as error:
+        raise _half_written(error) from error
+
+
+def _half_written(error: OSError) -> Unavailable:
+    return Unavailable(
+        f"a change is half written, and cannot be undone: {error}. The next call will try again"
+    )
+
+
+def _finish(journal: Journal) -> None:
+    for path in journal.discarded:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+    journal.end()
+
+
+def _resume(journal: Journal) -> str:
+    outcome, kept = "", []
+    if journal.cursor == len(journal.steps) or _others_built_on_it(journal):
+        with contextlib.suppress(InTheWay, OSError):  # then it is undone after all
+            kept = _forward(journal, resumed=True)
+            _finish(journal)
+            outcome = "finished"
+    if not outcome:
+        outcome, kept = "undone", _backward(journal)
+    notice = (
+        f'An earlier change, "{journal.title}", was cut short while it was being written. It is now {outcome}'
+    )
+    if kept:
+        names = named([shown_path(path, journal.root) for path in dict.fromkeys(kept)])
+        notice += f", except in {names}, which somebody has changed since. Check that by hand"
+    return one_line(f"{notice}.")
+
+
+def _others_built_on_it(journal: Journal) -> bool:
+    """Whether more of what was written since rests on the new state of the files than on the old one."""
+    moves = [each for each in journal.steps[: journal.cursor + 1] if isinstance(each, Move)]
+    balance = 0
+    for index, step in enumerate(journal.steps):
+        if isinstance(step, Write) and index != journal.cursor:
+            with contextlib.suppress(InTheWay):
+                found = content(_after(moves, step.path))
+                if index < journal.cursor and found != step.new:
+                    balance += -1 if found == step.old else 1
+                elif index > journal.cursor and found != step.old:
+                    balance += 1 if found == step.new else -1
+    return balance > 0
+
+
+def _after(moves: list[Move], path: str) -> str:
+    for source, target in moves:
+        if is_within(path, source) and not os.path.lexists(source):
+            path = target + path.removeprefix(source)
+    return path

@@ -1,0 +1,88 @@
+"""The actions of a `navigate` request, by name."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from lspfleet import wire
+from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
+from lspfleet.workers.analyst import Analyst, Limit
+from lspfleet.workers.navigation import queries
+from lspfleet.workers.navigation.inquiry import Arguments, Inquiry
+from lspfleet.workers.refactoring.code_actions import code_actions
+from lspfleet.workers.refactoring.move import move
+from lspfleet.workers.refactoring.rename import rename
+from lspfleet.workers.rpc import METHOD_NOT_FOUND, ResponseError
+
+_ATTEMPTS = 3
+
+
+class _Action(NamedTuple):
+    # What the server must offer, if anything.
+    method: str
+    run: Callable[[Inquiry, str], Awaitable[Any]]
+    # Its answer is for writing, so it must be for one state of the files.
+    is_change: bool = False
+
+
+_ACTIONS = {
+    "definition": _Action("textDocument/definition", queries.locations),
+    "type_definition": _Action("textDocument/typeDefinition", queries.locations),
+    "implementation": _Action("textDocument/implementation", queries.implementations),
+    "references": _Action("textDocument/references", queries.references),
+    "hover": _Action("textDocument/hover", queries.hover),
+    "symbols": _Action("textDocument/documentSymbol", queries.symbols),
+    "workspace_symbols": _Action("workspace/symbol", queries.workspace_symbols),
+    "callers": _Action("textDocument/prepareCallHierarchy", queries.callers),
+    "callees": _Action("textDocument/prepareCallHierarchy", queries.callees),
+    "request": _Action("", queries.raw),
+    "rename": _Action("textDocument/rename", rename, is_change=True),
+    "move": _Action("", move, is_change=True),
+    "code_actions": _Action("textDocument/codeAction", code_actions, is_change=True),
+}
+
+
+async def perform(analyst: Analyst, name: str, path: str, arguments: wire.Message, limit: Limit) -> Any:
+    """The caller has a turn."""
+    if not (action := _ACTIONS.get(name)):
+        raise Unsupported(f"the running fleet has no navigation {name!r}. Run `lspfleet restart`")
+    try:
+        given = msgspec.convert(arguments, Arguments)
+    except msgspec.ValidationError as error:
+        raise BadRequest(f"bad argument: {error}") from None
+    for _ in range(_ATTEMPTS):
+        with Inquiry(analyst, path, given, limit) as inquiry:
+            generation = analyst.journal.generation
+            try:
+                result = await _run(action, inquiry)
+            except Unavailable:  # an edit does not fit a file that has changed meanwhile
+                if not (action.is_change and await _sources_changed(analyst, generation)):
+                    raise
+            else:
+                if not (action.is_change and await _sources_changed(analyst, generation)):
+                    return result
+    raise Pending("source files changed while the server was working out the change. Ask again")
+
+
+async def _run(action: _Action, inquiry: Inquiry) -> Any:
+    method = action.method or inquiry.given.method
+    try:
+        if action.method and not inquiry.offers(method):
+            raise ResponseError({"code": METHOD_NOT_FOUND})
+        return await action.run(inquiry, method)
+    except ResponseError as error:
+        if error.code == METHOD_NOT_FOUND:
+            raise Unsupported(f"{inquiry.name} does not support {method or 'the move'}") from None
+        raise Unavailable(f"{inquiry.name} refused {method or 'the move'}: {error}") from None
+    except (AttributeError, IndexError, KeyError, TypeError) as error:
+        raise Unavailable(
+            f"{inquiry.name} gave a malformed answer to {method or 'the move'}: {error!r}"
+        ) from error
+
+
+async def _sources_changed(analyst: Analyst, generation: int) -> bool:
+    await analyst.barrier.cross()
+    await analyst.strategy.catch_up()
+    extensions = tuple(analyst.documents.languages)
+    return any(path.endswith(extensions) for path in analyst.journal.changed_since(generation))

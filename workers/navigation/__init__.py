@@ -1,0 +1,1 @@
+"""Questions about code: definitions, references, symbols and calls."""

@@ -1,0 +1,171 @@
+"""What the steps of one navigation request share: the server, the files it has opened, and its time."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import Annotated, Any, Self
+
+from msgspec import Meta, Struct
+
+from lspfleet import wire
+from lspfleet.checkouts import Borders, Foreign
+from lspfleet.errors import Unavailable
+from lspfleet.positions import to_uri
+from lspfleet.workers.analyst import WINDOW, Analyst, Limit
+from lspfleet.workers.navigation.locations import Declared, Places, Spot
+
+DEFINITION = "textDocument/definition"
+REFERENCES = "textDocument/references"
+_PROVIDERS = {
+    "textDocument/prepareCallHierarchy": "callHierarchyProvider",
+    "workspace/symbol": "workspaceSymbolProvider",
+}
+# The rest of a request's time is for putting its answer together.
+_SHARE_FOR_SEARCHING = 0.7
+
+
+class Arguments(Struct):
+    line: int | None = None
+    column: int | None = None
+    symbol: str | None = None
+    limit: Annotated[int, Meta(gt=0, le=100_000)] = 1000
+    query: str = ""
+    outline: bool = False
+    new_name: str = ""
+    # The real paths of a move, and the folder that holds all that it may change.
+    root: str = ""
+    old: str = ""
+    new: str = ""
+    method: str = ""
+    params: dict[str, Any] | None = None
+
+
+class Inquiry:
+    """The caller has a turn. Leaving the `with` closes the files that were opened on the way."""
+
+    def __init__(self, analyst: Analyst, path: str, given: Arguments, limit: Limit) -> None:
+        self.analyst, self.path, self.given, self.limit = analyst, path, given, limit
+        self.name, self.root, self.entry = (
+            analyst.name,
+            analyst.session.launch.root,
+            analyst.session.launch.server,
+        )
+        self.places, self.borders = Places(analyst), Borders(self.root)
+        self.file = {"textDocument": {"uri": to_uri(path)}}
+        # By path, the line and the reason for each file that the answer should cover and does not.
+        self.left_out: dict[tuple[str, int | None], str] = {}
+        self._opened: set[str] = set()
+        self._closing = contextlib.ExitStack()
+        self._searching_until = limit.deadline
+
+    def __enter__(self) -> Self:
+        self.document = self._closing.enter_context(self.analyst.documents.using(self.path))
+        self._opened.add(self.path)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    def offers(self, method: str) -> bool:
+        provider = _PROVIDERS.get(method, f"{method.partition('/')[2]}Provider")
+        return self.analyst.session.options(method, provider) is not None
+
+    def open(self, paths: Iterable[str]) -> bool:
+        """Keep these open until the request ends. Returns whether that is news for any of them."""
+        known = len(self._opened)
+        for path in paths:
+            if path not in self._opened and self.analyst.documents.language(path):
+                self._opened.add(path)
+                with contextlib.suppress(Unavailable):  # whoever needs its text will say so
+                    self._closing.enter_context(self.analyst.documents.using(path, briefly=True))
+        return len(self._opened) > known
+
+    async def ask(self, method: str, params: wire.Message, *, for_writing: bool = False) -> Any:
+        """The answer, with positions that are sure to be for our own reading of each file."""
+        scan = self.analyst.barrier.scan
+
+        def is_doubtful(path: str) -> bool:
+            is_stale = for_writing and (scan.has_missed(path) or not scan.covers(path))
+            return (is_stale and not self.borders.foreign(path)) or not self.places.is_plain(path)
+
+        answer = await self.analyst.session.rpc.request(method, params)
+        if self.open(filter(is_doubtful, self.places.closed_sources(answer))):
+            return await self.analyst.session.rpc.request(method, params)
+        return answer
+
+    async def ask_at(self, method: str, spot: Spot, **more: object) -> Any:
+        self.open([spot.path])
+        return await self.ask(method, self.places.params(spot) | more, for_writing="newName" in more)
+
+    async def definitions(self, spot: Spot) -> list[Spot]:
+        found = await self.ask_at(DEFINITION, spot) if self.offers(DEFINITION) else None
+        return list(map(self.places.spot, as_list(found)))
+
+    async def declared(self, path: str) -> list[Declared]:
+        if not self.offers(method := "textDocument/documentSymbol"):
+            return []
+        with self.analyst.documents.using(path, briefly=True) as document:
+            symbols = await self.ask(method, {"textDocument": {"uri": document.uri}})
+        return list(self.places.of_symbols(symbols, document.uri))
+
+    async def until_indexed(self, *, everywhere: bool) -> bool:
+        """Give the server half of the time to finish reading its project. Returns whether it has."""
+        if self.entry.indexed == "at-once":
+            return True
+        session = self.analyst.session
+        with contextlib.suppress(TimeoutError, Unavailable):
+            async with asyncio.timeout(self.limit.remaining() / 2):
+                # Only an analysis makes such a server begin to index, or read a changed header again.
+                if self.entry.indexed == "after-analysis":
+                    await self.analyst.current(self.path)
+                await session.until(lambda: session.is_indexed)
+                return not (everywhere and self.entry.indexed == "unknown")
+        return False
+
+    @contextlib.asynccontextmanager
+    async def searching(self, unsearched: Iterable[str]) -> AsyncIterator[None]:
+        """Leave the block in good time. The files that are still in `unsearched` then are left out."""
+        if self._searching_until == self.limit.deadline:
+            self._searching_until -= (1 - _SHARE_FOR_SEARCHING) * self.limit.remaining()
+        try:
+            async with asyncio.timeout_at(self._searching_until):
+                yield
+        except TimeoutError:
+            for path in list(unsearched) or [self.root]:
+                self.leave_out(path, "not searched in time. Ask again, or allow a longer timeout")
+
+    def leave_out(self, path: str, reason: str, line: int | None = None) -> None:
+        self.left_out.setdefault((path, line), reason)
+
+    def is_in_a_nested_worktree(self, path: str) -> bool:
+        return self.borders.foreign(path) is Foreign.WORKTREE
+
+    def coverage(self, *, is_indexed: bool) -> wire.Message:
+        """The fields by which an answer says how much it covers."""
+        left_out = [
+            {"path": path, "line": line, "reason": why} for (path, line), why in self.left_out.items()
+        ]
+        left_out.sort(key=lambda each: (each["path"], each["line"] or 0))
+        return {"complete": is_indexed and not left_out, "left_out": left_out}
+
+
+async def work_off(waiting: dict[str, None], work: Callable[[str], Awaitable[None]]) -> None:
+    """A few at a time. Each file leaves `waiting` when it is done, so a cancellation shows what is not."""
+    paths = iter(list(waiting))
+
+    async def take_turns() -> None:
+        for path in paths:
+            await work(path)
+            del waiting[path]
+            await asyncio.sleep(0)  # the work may have asked nothing
+
+    tasks = [asyncio.create_task(take_turns()) for _ in range(WINDOW)]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def as_list(result: Any) -> list[Any]:
+    return result if isinstance(result, list) else [result] if result else []

@@ -1,0 +1,97 @@
+"""Which of the project's files hold some text. The server has the last word on what it means there."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterable
+
+from lspfleet import sources
+from lspfleet.config.project import folder_and_parents, marker_text
+from lspfleet.errors import Unavailable
+from lspfleet.workers.navigation.inquiry import Inquiry
+
+# A longer file is data, and is only searched this far.
+_MOST_BYTES = 16 * sources.MAX_FILE_BYTES
+_PACKAGE_NAME = re.compile(
+    r"""^\W*name["']?\s*[:=]\s*["']([^"'\n]+)|[{,]\s*"name":\s*"([^"\n]+)""", re.MULTILINE
+)
+
+
+async def sources_with(inquiry: Inquiry, pattern: re.Pattern[str]) -> list[str]:
+    """The real paths of the source files that match. One that cannot be shown to the server is left out."""
+    documents = inquiry.analyst.documents
+
+    def search() -> tuple[list[str], dict[str, str]]:
+        found: list[str] = []
+        unreadable: dict[str, str] = {}
+        for path in own_files(inquiry, tuple(documents.languages)):
+            try:
+                found += [path] if pattern.search(documents.decode(path, sources.read_bytes(path))) else []
+            except Unavailable as problem:
+                unreadable |= {path: str(problem)} if pattern.search(rough_text(path)) else {}
+        return found, unreadable
+
+    found, unreadable = await asyncio.to_thread(search)
+    for path, reason in unreadable.items():
+        inquiry.leave_out(path, reason)
+    return found
+
+
+async def leave_out_embedded_code(inquiry: Inquiry, *patterns: re.Pattern[str]) -> None:
+    """Components and notebooks hold code that the server never reads."""
+    languages = inquiry.analyst.session.launch.languages.values()
+    extensions = tuple(extension for language in languages for extension in language.embedded_in)
+
+    def search() -> list[str]:
+        texts = ((path, rough_text(path)) for path in own_files(inquiry, extensions))
+        return [path for path, text in texts if all(pattern.search(text) for pattern in patterns)]
+
+    for path in await asyncio.to_thread(search) if extensions else ():
+        inquiry.leave_out(path, f"it has the name, and {inquiry.name} does not read this kind of file")
+
+
+def own_files(inquiry: Inquiry, endings: tuple[str, ...]) -> list[str]:
+    """It reads the disk."""
+    real = dict.fromkeys(map(os.path.realpath, inquiry.analyst.barrier.scan.files(endings)))
+    return sorted(
+        path for path in real if path.endswith(endings) and not inquiry.is_in_a_nested_worktree(path)
+    )
+
+
+def rough_text(path: str) -> str:
+    """Good enough to find an ASCII name in any encoding. Without its NULs, UTF-16 spells it as ASCII does."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(_MOST_BYTES).replace(b"\0", b"").decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def one_for_each_folder(paths: Iterable[str]) -> list[str]:
+    """Opening a file makes a server load its project, and the files of a folder mostly share one."""
+    return list({os.path.dirname(path): path for path in paths}.values())
+
+
+class Packages:
+    """The package that each file belongs to: the nearest folder with a manifest."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        languages = inquiry.analyst.session.launch.languages.values()
+        self.manifests = tuple(name for language in languages for name in language.root_markers)
+        self._root = inquiry.root
+        self._folders: dict[str, str] = {}
+
+    def of(self, path: str) -> str:
+        if (folder := os.path.dirname(path)) not in self._folders:
+            marked = (
+                each for each in folder_and_parents(folder) if each == self._root or self._manifests_in(each)
+            )
+            self._folders[folder] = next(marked, self._root)
+        return self._folders[folder]
+
+    def names(self, package: str) -> set[str]:
+        found = (_PACKAGE_NAME.search(marker_text(path)) for path in self._manifests_in(package))
+        return {each[1] or each[2] for each in found if each}
+
+    def _manifests_in(self, folder: str) -> list[str]:
+        return [path for name in self.manifests if os.path.isfile(path := os.path.join(folder, name))]

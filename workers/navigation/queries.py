@@ -1,0 +1,149 @@
+"""The questions that only read."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from lspfleet import wire
+from lspfleet.errors import BadRequest, Unavailable
+from lspfleet.positions import to_uri
+from lspfleet.workers.navigation import mentions, target
+from lspfleet.workers.navigation.inquiry import Inquiry, as_list, work_off
+from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.uses import Uses
+from lspfleet.workers.rpc import ResponseError
+
+_LONGEST_HOVER = 20_000
+# Requests that only read. The rest can change files or the state of a server that others share.
+_READ_ONLY = ("textDocument/", "callHierarchy/", "typeHierarchy/", "workspace/symbol", "workspace/diagnostic")
+_NOT_REQUESTS = ("textDocument/did", "textDocument/will")
+_IMPORT = re.compile(r"\s*(?:import\b|from\s)|\s*(?:type\s+)?[\w$]+(?:\s+as\s+[\w$]+)?,?\s*$")
+
+
+async def locations(inquiry: Inquiry, method: str) -> wire.Message:
+    is_indexed = await inquiry.until_indexed(everywhere=False)
+    found = as_list(await inquiry.ask_at(method, await target.find(inquiry)))
+    return _listing(inquiry, map(inquiry.places.of_location, found), is_indexed=is_indexed)
+
+
+async def references(inquiry: Inquiry, method: str) -> wire.Message:
+    is_indexed, uses = await _search(inquiry)
+    return _listing(inquiry, map(inquiry.places.of_spot, sorted(uses.spots)), is_indexed=is_indexed)
+
+
+async def implementations(inquiry: Inquiry, method: str) -> wire.Message:
+    is_indexed, uses = await _search(inquiry)
+    found = [each for origin in uses.origins for each in as_list(await inquiry.ask_at(method, origin))]
+    return _listing(inquiry, _ordered(map(inquiry.places.of_location, found)), is_indexed=is_indexed)
+
+
+async def _search(inquiry: Inquiry) -> tuple[bool, Uses]:
+    is_indexed, uses = await inquiry.until_indexed(everywhere=True), Uses(inquiry)
+    await uses.search(await target.find(inquiry))
+    return is_indexed, uses
+
+
+async def callers(inquiry: Inquiry, method: str) -> wire.Message:
+    """Each is shown where it calls."""
+    is_indexed, uses = await _search(inquiry)
+    found = []
+    for origin in uses.origins:
+        for caller, call in await _calls(inquiry, method, origin, "incomingCalls", "from"):
+            sites = [inquiry.places.at(call["from"]["uri"], site) for site in call["fromRanges"]]
+            found += [caller | site for site in sites] or [caller]
+    for path in {each.path for each in uses.origins[1:]} - {each["path"] for each in found}:
+        if any(_is_called(inquiry, spot) for spot in uses.spots if spot.path == path):
+            inquiry.leave_out(
+                path, f"it has a call, but {inquiry.name} lists none for it. Ask for references"
+            )
+    return _listing(inquiry, _ordered(found), is_indexed=is_indexed)
+
+
+def _is_called(inquiry: Inquiry, spot: Spot) -> bool:
+    start, name = inquiry.places.word(spot)
+    return inquiry.places.text(spot.path).startswith("(", start.offset + len(name))
+
+
+async def callees(inquiry: Inquiry, method: str) -> wire.Message:
+    """Each is shown where it is defined."""
+    is_indexed = await inquiry.until_indexed(everywhere=False)
+    found = await _calls(inquiry, method, await target.find(inquiry), "outgoingCalls", "to")
+    return _listing(inquiry, _ordered(callee for callee, _ in found), is_indexed=is_indexed)
+
+
+async def _calls(
+    inquiry: Inquiry, method: str, spot: Spot, direction: str, side: str
+) -> list[tuple[wire.Message, wire.Message]]:
+    """The function on the other side of each call, and the call."""
+    return [
+        (next(inquiry.places.of_symbols([call[side]], item["uri"])).place, call)
+        for item in as_list(await inquiry.ask_at(method, spot))
+        for call in as_list(await inquiry.ask(f"callHierarchy/{direction}", {"item": item}))
+    ]
+
+
+async def hover(inquiry: Inquiry, method: str) -> wire.Message:
+    is_indexed = await inquiry.until_indexed(everywhere=False)
+    parts = as_list((await inquiry.ask_at(method, await target.find(inquiry)) or {}).get("contents"))
+    text = "\n\n".join(part if isinstance(part, str) else part["value"] for part in parts).strip()
+    return {"text": text[:_LONGEST_HOVER] + "..." * (len(text) > _LONGEST_HOVER), "complete": is_indexed}
+
+
+async def symbols(inquiry: Inquiry, method: str) -> wire.Message:
+    declared = await inquiry.declared(inquiry.path)
+    shown = [each.place for each in declared if not (inquiry.given.outline and each.is_inner)]
+    return _listing(inquiry, _ordered(shown), is_indexed=True) | {"hidden": len(declared) - len(shown)}
+
+
+async def workspace_symbols(inquiry: Inquiry, method: str) -> wire.Message:
+    """The server's own matches, and then those in the outline of each file that holds the query.
+
+    A server searches only the projects that it has loaded, and some stop at a hundred results.
+    """
+    is_indexed, query = await inquiry.until_indexed(everywhere=True), inquiry.given.query
+    listed = inquiry.places.of_symbols(await inquiry.ask(method, {"query": query}), to_uri(inquiry.path))
+    found = {_identity(each.place): each.place for each in listed}
+    pattern = re.compile(re.escape(query), re.IGNORECASE)
+    further: list[wire.Message] = []
+
+    async def read_outline(path: str) -> None:
+        try:
+            further.extend(each.place for each in await inquiry.declared(path) if not each.is_inner)
+        except (ResponseError, Unavailable) as problem:
+            inquiry.leave_out(path, f"{inquiry.name} cannot answer for it: {problem}")
+
+    unsearched: dict[str, None] = {}
+    async with inquiry.searching(unsearched):
+        unsearched |= dict.fromkeys(await mentions.sources_with(inquiry, pattern))
+        await work_off(unsearched, read_outline)
+    for place in _ordered(further):
+        is_import = place["kind"] == "variable" and _IMPORT.match(place["text"])
+        if pattern.search(place["name"]) and not is_import:
+            found.setdefault(_identity(place), place)
+    return _listing(inquiry, found.values(), is_indexed=is_indexed)
+
+
+def _identity(place: wire.Message) -> tuple[str, int, int]:
+    return os.path.realpath(place["path"]), place["line"], place["column"]
+
+
+async def raw(inquiry: Inquiry, method: str) -> Any:
+    is_resolve = method.endswith("/resolve")
+    if not (method.startswith(_READ_ONLY) or is_resolve) or method.startswith(_NOT_REQUESTS):
+        raise BadRequest(f"{method!r} is not a request that is known only to read")
+    defaults: wire.Message = dict(inquiry.file) if method.startswith("textDocument/") else {}
+    if inquiry.given.line is not None or inquiry.given.symbol:
+        defaults |= inquiry.places.params(await target.find(inquiry, a_line_will_do=True))
+    return await inquiry.ask(method, defaults | (inquiry.given.params or {}))
+
+
+def _listing(inquiry: Inquiry, items: Iterable[wire.Message], *, is_indexed: bool) -> wire.Message:
+    distinct = {tuple(each.values()): each for each in items}.values()
+    ours = [each for each in distinct if not inquiry.is_in_a_nested_worktree(each["path"])]
+    kept = ours[: inquiry.given.limit]
+    return {"items": kept, "omitted": len(ours) - len(kept), **inquiry.coverage(is_indexed=is_indexed)}
+
+
+def _ordered(places: Iterable[wire.Message]) -> list[wire.Message]:
+    return sorted(places, key=lambda place: (place["path"], place["line"], place["column"]))

@@ -1,0 +1,80 @@
+"""The fixes and refactorings that a server offers for a place."""
+
+import contextlib
+import re
+
+from lspfleet import wire
+from lspfleet.errors import Unavailable, Unsupported
+from lspfleet.workers.navigation import mentions, target
+from lspfleet.workers.navigation.inquiry import Inquiry, as_list
+from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.rpc import ResponseError
+
+_MOST_ACTIONS = 30
+
+
+async def code_actions(inquiry: Inquiry, method: str) -> wire.Message:
+    is_indexed = await inquiry.until_indexed(everywhere=False)
+    offered = [each for each in await _offered(inquiry, method) if not each.get("disabled")]
+    changes: list[wire.Message] = []
+    for action in offered[:_MOST_ACTIONS]:
+        # What the server could only do by running a command of its own is left out.
+        with contextlib.suppress(ResponseError, Unsupported):
+            if not action.get("edit") and "data" in action:
+                action = await inquiry.ask("codeAction/resolve", action, for_writing=True) or action
+            draft = Draft(inquiry, action.get("edit"))
+            if not draft.withheld and (change := draft.change(action["title"]))["files"]:
+                changes.append(change | {"kind": action.get("kind") or "", "complete": True, "left_out": []})
+    return {"items": changes, "omitted": len(offered[_MOST_ACTIONS:]), "complete": is_indexed}
+
+
+async def _offered(inquiry: Inquiry, method: str) -> list[wire.Message]:
+    analyst, given = inquiry.analyst, inquiry.given
+    lines, spot = inquiry.places.lines(inquiry.path), await target.find(inquiry, a_line_will_do=True)
+    start = end = lines.position(spot.offset)
+    line, findings = inquiry.places.line_of(spot), await analyst.ask(inquiry.document)
+    here = [
+        each
+        for each in (findings.items if findings else ())
+        if lines.from_lsp(each["range"]["start"])[0] <= line <= lines.from_lsp(each["range"]["end"])[0]
+    ]
+    if here and given.column is None and not given.symbol:
+        start = min((each["range"]["start"] for each in here), key=_order)
+        end = max((each["range"]["end"] for each in here), key=_order)
+    fixes = await analyst.strategy.quick_fixes(inquiry.document, here)
+    context = {"diagnostics": here} if fixes is None else {"diagnostics": [], "only": ["refactor"]}
+    params = inquiry.file | {"range": {"start": start, "end": end}, "context": context}
+    offered = (fixes or []) + as_list(await inquiry.ask(method, params, for_writing=True))
+    if any("import" in each["title"].lower() for each in offered):
+        return offered
+    undefined = [each for each in here if each.get("code") and each["code"] == inquiry.entry.undefined_name]
+    imports = [
+        action for each in undefined for action in await _imports_by_completion(inquiry, each["range"])
+    ]
+    return list({action["title"]: action for action in imports}.values()) + offered
+
+
+def _order(position: wire.Message) -> tuple[int, int]:
+    return position["line"], position["character"]
+
+
+async def _imports_by_completion(inquiry: Inquiry, span: wire.Message) -> list[wire.Message]:
+    """pyright proposes an import only as a completion, and only from the modules that it has read."""
+    end = Spot(inquiry.path, inquiry.places.lines(inquiry.path).offset(span["end"]))
+    name = inquiry.places.word(end)[1]
+    declaration = re.compile(rf"^(?:(?:async +)?def +|class +|type +)?{re.escape(name)}\b", re.MULTILINE)
+    for path in (await mentions.sources_with(inquiry, declaration))[:_MOST_ACTIONS]:
+        inquiry.open([path])
+        with contextlib.suppress(ResponseError, Unavailable):
+            await inquiry.declared(path)
+    found = await inquiry.ask_at("textDocument/completion", end)
+    return [
+        {
+            "title": f"Import {name} from {each.get('labelDetails', {}).get('description', 'its module')}",
+            "kind": "quickfix",
+            "edit": {"changes": {inquiry.document.uri: each["additionalTextEdits"]}},
+        }
+        for each in (found.get("items", ()) if isinstance(found, dict) else as_list(found))
+        if each["label"] == name and each.get("additionalTextEdits")
+    ]

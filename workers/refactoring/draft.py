@@ -1,0 +1,213 @@
+"""The bytes that a server's edits would leave on disk, once they are sure to fit the text that is there."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from lspfleet import sources, wire
+from lspfleet.checkouts import Foreign
+from lspfleet.errors import Unavailable, Unsupported
+from lspfleet.positions import Lines, to_path
+from lspfleet.printable import one_line
+from lspfleet.workers.navigation.inquiry import Inquiry
+from lspfleet.workers.refactoring.splicing import Overlap, Span, hunks, spliced
+
+_BOM = b"\xef\xbb\xbf"
+
+# Whether a span is what this kind of change would do to that text.
+Fits = Callable[[str, Span], bool]
+
+
+@dataclass(eq=False)
+class _File:
+    # Its real path before the change and after it. None where it does not exist.
+    origin: str | None
+    destination: str | None
+    data: bytes = b""
+    old: str = ""
+    encoding: str = "utf-8"
+    spans: list[Span] = field(default_factory=list)
+
+
+class Draft:
+    """However many paths and answers lead to a file, each edit is made once."""
+
+    def __init__(self, inquiry: Inquiry, edit: wire.Message | None = None, fits: Fits | None = None) -> None:
+        self._inquiry, self._fits = inquiry, fits
+        self._files: list[_File] = []
+        # What each path holds after the steps so far.
+        self._at: dict[str, _File | None] = {}
+        self._edited_uris: set[str] = set()
+        # The files that the server would edit although they are not ours to write, and why not.
+        self.withheld: dict[str, Foreign] = {}
+        changes = (edit or {}).get("changes") or {}
+        plain = [{"textDocument": {"uri": uri}, "edits": edits} for uri, edits in changes.items()]
+        for step in (edit or {}).get("documentChanges") or plain:
+            self._take(step)
+
+    @property
+    def spans(self) -> dict[str, list[Span]]:
+        """By the real path that each file has now."""
+        return {file.origin: file.spans for file in self._files if file.origin and file.spans}
+
+    def add(self, path: str, spans: Iterable[Span]) -> None:
+        """Those that it has already are not added again."""
+        if self._may_write(path) and (file := self._file(path)):
+            known = set(file.spans)
+            file.spans += [each for each in spans if each not in known]
+
+    def _may_write(self, path: str) -> bool:
+        # What lies outside the root stays in the change, so that applying it is refused whole.
+        if (foreign := self._inquiry.borders.foreign(path)) and foreign is not Foreign.OUTSIDE:
+            self.withheld[path] = foreign
+        return path not in self.withheld
+
+    def _path(self, uri: str) -> str:
+        path = self._inquiry.places.real_path(uri)
+        if not uri.startswith("file:") or os.path.isdir(path):
+            raise Unsupported(f"the change involves {to_path(uri)}, which is not a file")
+        return path
+
+    def _file(self, path: str) -> _File | None:
+        if path not in self._at:
+            self._at[path] = self._keep(self._read(path)) if os.path.lexists(path) else None
+        return self._at[path]
+
+    def _keep(self, file: _File) -> _File:
+        self._files.append(file)
+        return file
+
+    def _read(self, path: str) -> _File:
+        documents = self._inquiry.analyst.documents
+        try:
+            data = sources.read_bytes(path)
+            text, encoding = (
+                documents.decode(path, data),
+                sources.encoding_of(data, python=documents.is_python(path)),
+            )
+        except Unavailable as problem:
+            raise Unavailable(f"the change involves {path}, but {problem}") from None
+        encoding = encoding if data.startswith(_BOM) else encoding.removesuffix("-sig")
+        if text.encode(encoding, "replace") != data:
+            raise Unavailable(f"{path} would not keep its bytes in the encoding {encoding}. Save it as UTF-8")
+        return _File(path, path, data, text, encoding)
+
+    def _take(self, step: wire.Message) -> None:
+        uris = [step[key] for key in ("uri", "oldUri", "newUri") if key in step] or [
+            step["textDocument"]["uri"]
+        ]
+        paths = list(map(self._path, uris))
+        if not all([self._may_write(each) for each in paths]):  # noqa: C419  (each one is to be noted)
+            return
+        path, file = paths[-1], self._file(paths[-1])
+        overwrite = (step.get("options") or {}).get("overwrite")
+        match step.get("kind"):
+            case "create" if not file:
+                self._at[path] = self._keep(_File(None, path))
+            case "create":
+                if file and overwrite:
+                    file.spans = [Span(0, len(file.old), "")]
+            case "delete":
+                self._remove(path)
+            case "rename":
+                if not (source := self._file(paths[0])):
+                    raise Unavailable(f"the change would move {paths[0]}, which does not exist")
+                if file and not overwrite:
+                    raise Unavailable(f"the change would overwrite {path}")
+                self._remove(path)
+                self._at[paths[0]], self._at[path], source.destination = None, source, path
+            case _:
+                self._at[path] = file = file or self._keep(_File(None, path))
+                self._edit(file, uris[0], step["edits"])
+
+    def _remove(self, path: str) -> None:
+        if file := self._at[path]:
+            self._at[path] = file.destination = None
+
+    def _edit(self, file: _File, uri: str, edits: list[wire.Message]) -> None:
+        """A second list for one URI follows the first. One for another path to the file repeats it."""
+        follows = uri in self._edited_uris or (file.destination != file.origin and bool(file.spans))
+        self._edited_uris.add(uri)
+        lines = self._inquiry.analyst.session.lines(self._new_text(file) if follows else file.old)
+        spans = [self._span(file, lines, each) for each in edits]
+        if follows:
+            file.spans = [Span(0, len(file.old), self._spliced(file, lines.text, spans))]
+        else:
+            known = set(file.spans)
+            file.spans += [each for each in spans if each not in known]
+
+    def _span(self, file: _File, lines: Lines, edit: wire.Message) -> Span:
+        start, end = edit["range"]["start"], edit["range"]["end"]
+        span = Span(lines.offset(start), lines.offset(end), edit["newText"])
+        reached = lines.position(span.start)
+        # Servers have several ways to name the end of the text.
+        appends = span.start == len(lines.text) and (start["line"] - reached["line"], start["character"]) <= (
+            1,
+            0,
+        )
+        if not (reached == start or appends) or (
+            file.origin and self._fits and not self._fits(lines.text, span)
+        ):
+            place = f"{file.origin or file.destination}:{lines.from_lsp(start)[0]}"
+            raise Unavailable(
+                f"an edit by {self._inquiry.name} does not fit the text at {place}. Nothing was written."
+                " If this happens again, run `lspfleet restart`"
+            )
+        return span
+
+    def _new_text(self, file: _File) -> str:
+        return self._spliced(file, file.old, file.spans)
+
+    def _spliced(self, file: _File, text: str, spans: list[Span]) -> str:
+        try:
+            return spliced(text, spans)
+        except Overlap:
+            raise Unavailable(f"the server's edits overlap in {file.origin}. Nothing was written") from None
+
+    def change(self, title: str, *, is_indexed: bool = True, root: str = "") -> wire.Message:
+        """The diff's paths are relative to the `root`, which is the server's unless one is given."""
+        inquiry, root = self._inquiry, root or self._inquiry.root
+        for path, foreign in self.withheld.items():
+            if foreign is not Foreign.WORKTREE:  # that has its own copy of all that changes here
+                inquiry.leave_out(path, f"it is {foreign}, which lspfleet never writes")
+        texts = {file: self._new_text(file) for file in sorted(self._files, key=_order)}
+        changed = {
+            f: new for f, new in texts.items() if f.origin != f.destination or (f.origin and new != f.old)
+        }
+        return {
+            "title": title,
+            "kind": "",
+            "root": root,
+            "diff": "".join(f"{line}\n" for file in changed for line in _diff(file, root)),
+            "files": _writes(changed),
+            **inquiry.coverage(is_indexed=is_indexed),
+        }
+
+
+def _order(file: _File) -> str:
+    return file.origin or file.destination or ""
+
+
+def _writes(changed: Mapping[_File, str]) -> list[wire.Message]:
+    """What each path holds before and after. A renamed file is gone from one, and new at another."""
+    before = {file.origin: hashlib.sha256(file.data).hexdigest() for file in changed if file.origin}
+    after: dict[str, tuple[str | None, str | None]] = dict.fromkeys(before, (None, None))
+    for file, new in changed.items():
+        if path := file.destination:
+            try:
+                content = base64.b64encode(new.encode(file.encoding)).decode()
+            except UnicodeError as error:
+                raise Unavailable(f"{path} cannot hold the new text in its encoding: {error}") from None
+            after[path] = content, file.origin if file.origin != path else None
+    return [
+        {"path": path, "sha256_before": before.get(path), "content": content, "renamed_from": origin}
+        for path, (content, origin) in sorted(after.items())
+    ]
+
+
+def _diff(file: _File, root: str) -> Iterator[str]:
+    for mark, side, path in (("---", "a", file.origin), ("+++", "b", file.destination)):
+        yield f"{mark} {side}/{one_line(os.path.relpath(path, root))}" if path else f"{mark} /dev/null"
+    yield from hunks(file.old, file.spans if file.destination else [Span(0, len(file.old), "")])

@@ -1,0 +1,73 @@
+"""A Python file's syntax tree, with offsets into its text."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from typing import cast
+
+from lspfleet.positions import Lines
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_BEFORE_NAME = re.compile(r"(?:async\s+)?(?:def|class)[\s\\]+")
+_MODULE = re.compile(r"from[\s\\]*(.*?)[\s\\]*(?:(?<=[\s.])import\b)", re.DOTALL)
+
+
+class PythonSource:
+    def __init__(self, text: str) -> None:
+        """Raises SyntaxError, also for syntax that is newer than the Python that lspfleet runs on."""
+        self.text = text
+        self._lines = Lines(text, "utf-8")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.tree = ast.parse(text)
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(str(error)) from None
+
+    def start(self, node: ast.stmt | ast.expr | ast.alias) -> int:
+        return self._lines.offset({"line": node.lineno - 1, "character": node.col_offset})
+
+    def end(self, node: ast.stmt | ast.expr | ast.alias) -> int:
+        assert node.end_lineno is not None
+        return self._lines.offset({"line": node.end_lineno - 1, "character": node.end_col_offset})
+
+    def name_start(self, node: Definition) -> int:
+        return found.end() if (found := _BEFORE_NAME.match(self.text, self.start(node))) else self.start(node)
+
+    def module_span(self, node: ast.ImportFrom) -> tuple[int, int]:
+        """What stands between `from` and `import`."""
+        found = _MODULE.match(self.text, self.start(node))
+        assert found
+        return found.span(1)
+
+    def bindings(self, scope: ast.Module | ast.ClassDef, name: str) -> list[int]:
+        """Where the scope's own statements bind the name."""
+        found = []
+        for node in own_nodes(scope):
+            if isinstance(node, Definition) and node.name == name:
+                found.append(self.name_start(node))
+            elif isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store):
+                found.append(self.start(node))
+            elif isinstance(node, ast.alias) and (node.asname or node.name) == name:
+                found.append(self.end(node) - len(name))
+        return found
+
+    def listed(self, scope: ast.Module | ast.ClassDef, lists: tuple[str, ...], name: str) -> Iterator[int]:
+        """Where the name is a string in a statement that builds one of these lists, such as `__all__`."""
+        for node in own_nodes(scope):
+            is_simple = isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)
+            if is_simple and isinstance(node, ast.stmt) and self.text.startswith(lists, self.start(node)):
+                for each in ast.walk(node):
+                    is_name = isinstance(each, ast.Constant) and each.value == name
+                    if is_name and self.text.endswith(name, 0, end := self.end(cast(ast.expr, each)) - 1):
+                        yield end - len(name)
+
+
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """Those of the scope itself, and not of the functions and classes in it."""
+    waiting = list(ast.iter_child_nodes(scope))
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, _SCOPES):
+            waiting += ast.iter_child_nodes(node)
