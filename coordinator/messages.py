@@ -93,6 +93,8 @@ class AfterEdit(Edit):
     owed: bool = False
     # By path, the text before the edit, for files that before_edit never saw.
     originals: dict[str, str] = {}
+    # The new name of each symbol that the edit renamed.
+    renamed: dict[str, str] = {}
 
 
 class Navigate(Work, kw_only=True):

@@ -7,7 +7,7 @@ from lspfleet import wire
 from lspfleet.checkouts import Borders, is_within, top_of
 from lspfleet.config import routing
 from lspfleet.config.folders import source_files
-from lspfleet.config.project import Project, marker_text
+from lspfleet.config.project import Project, folder_and_parents, marker_text
 from lspfleet.config.routing import Caller
 from lspfleet.config.settings import Config
 from lspfleet.coordinator import planning
@@ -83,6 +83,8 @@ def _checked(old: str, new: str, *, into: bool) -> tuple[str, str]:
         new = os.path.join(new, os.path.basename(old))
     if os.path.lexists(new):
         raise BadRequest(f"{new} exists already")
+    if not os.path.isdir(parent := next(filter(os.path.lexists, folder_and_parents(new)))):
+        raise BadRequest(f"{parent} is not a folder")
     old, new = os.path.realpath(old), os.path.realpath(new)
     if is_within(new, old):
         raise BadRequest(f"{old} cannot be moved into itself")

@@ -79,7 +79,12 @@ class Requests:
 
         def request(paths: list[str]) -> wire.Message:
             baselines = {path: edit.baselines.get(path) for path in paths}
-            return {"op": "after_edit", "baselines": baselines, "elsewhere": work.elsewhere}
+            return {
+                "op": "after_edit",
+                "baselines": baselines,
+                "elsewhere": work.elsewhere,
+                "renamed": work.renamed,
+            }
 
         outcomes, answers = await self._ask_groups(hello, work, edit.plan, request, late=edit.late)
         for path in edit.overdue:

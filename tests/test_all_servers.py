@@ -164,6 +164,32 @@ def test_references_follow_a_change_behind_our_back(box, server):
         assert max(lines) == blank_lines + sample.calling.count("\n")
 
 
+@checkers
+def test_a_rename_counts_lines_as_the_server_does(box, server):
+    sample, root = CHECKERS[server], project(box, server)
+    head = "# 😀\x0c\u2028\n" if sample is PYTHON else "/* 😀\r\u2028 */\n"
+    caller = write(root / sample.caller, head + sample.calling)
+    change = box.chat().rename(root / sample.library, symbol="greet", new_name="hi", apply=True, timeout=120)
+    assert change.complete and caller.read_bytes().decode() == head + sample.calling.replace("greet", "hi")
+
+
+def test_a_rust_module_takes_its_users_along_or_they_are_named(box):
+    root, chat = project(box, "rust-analyzer"), box.chat()
+    elsewhere = chat.move(root / RUST.library, root / "src/deep/library.rs", timeout=120)
+    assert {each.path for each in elsewhere.left_out} == {str(root / RUST.caller)}
+    change = chat.move(root / RUST.library, root / "src/words.rs", apply=True, timeout=120)
+    assert change.complete and (root / RUST.caller).read_text() == RUST.calling.replace("library", "words")
+
+
+def test_gopls_cannot_rewrite_imports_so_what_would_break_is_named(box):
+    root, chat = project(box, "gopls"), box.chat()
+    write(root / "kit/kit.go", "package kit\n\nconst One = 1\n")
+    write(root / "use.go", 'package main\n\nimport "example.invalid/project/kit"\n\nvar _ = kit.One\n')
+    for old, new, user in (("kit", "tools", "use.go:3"), (GO.library, "sub/library.go", "main.go:3")):
+        text = chat.move(root / old, root / new, timeout=120).text(relative_to=root)
+        assert f"Left out: {user}: this would break, since gopls cannot rewrite imports" in text
+
+
 @pytest.mark.parametrize("server", ["pylsp", BASH])
 def test_references_that_cannot_be_proved_complete_say_so(box, server):
     name, text = {

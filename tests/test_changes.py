@@ -55,19 +55,76 @@ def test_nothing_is_written_if_a_file_has_changed_meanwhile(box):
     assert contents(root) == FILES | {"c.mock": "# mine\nuse old\n"}
 
 
-def test_a_write_that_fails_halfway_is_undone(box, monkeypatch):
-    chat, root, change = offer(box, *map(replacing, FILES))
-    replace = os.replace
+@pytest.mark.parametrize(
+    "misfit",
+    [replacing("b.mock", 0, 3), replacing("b.mock", 5, 7), replacing("b.mock", 40, 43)],
+    ids=["another word", "part of the name", "beyond the line"],
+)
+def test_edits_that_do_not_fit_the_text_are_refused(box, misfit):
+    with pytest.raises(lspfleet.Unavailable, match=r"does not fit the text at .*b\.mock:1"):
+        offer(box, replacing("a.mock"), misfit)
+    assert contents(box.folder / "a") == FILES
 
-    def failing(source, target):
-        if str(source).endswith(".new") and target.endswith("c.mock"):
-            raise OSError("No space left on device")
-        replace(source, target)
 
-    monkeypatch.setattr(os, "replace", failing)
-    with pytest.raises(lspfleet.Unavailable, match="No space left"):
-        chat.apply(change)
-    assert contents(root) == FILES
+def test_an_edit_that_the_server_lists_twice_is_refused(box):
+    with pytest.raises(lspfleet.Unavailable, match="does not fit"):
+        offer(box, replacing("a.mock"), replacing("a.mock"))
+
+
+def test_a_file_with_several_paths_is_changed_once(box):
+    root = box.project("a", FILES)
+    (root / "link.mock").symlink_to("b.mock")
+    (root / "folder").symlink_to(".")
+    os.link(root / "b.mock", root / "twin.mock")
+    names = "a.mock", "b.mock", "link.mock", "folder/b.mock", "twin.mock"
+    chat, root, change = offer(box, *(replacing(name, text="n") for name in names))
+    chat.apply(change)
+    assert (root / "twin.mock").read_text() == "use n\n" and (root / "link.mock").samefile(root / "twin.mock")
+
+
+@pytest.mark.parametrize(
+    ("marker", "said"),
+    [
+        ({"sub/.git": "gitdir: /repo/.git/worktrees/sub\n"}, None),
+        ({"sub/.git": "gitdir: ../.git/modules/sub\n"}, "another repository"),
+        ({"sub/pyvenv.cfg": ""}, "dependency folder"),
+        ({"node_modules/sub/package.json": ""}, "dependency folder"),
+        ({"vendor/modules.txt": ""}, "dependency folder"),
+    ],
+)
+def test_other_checkouts_and_dependencies_are_never_written(box, marker, said):
+    name = os.path.join(os.path.dirname(*marker), "theirs.mock")
+    theirs = box.project("a", marker | {name: "use old\n"}) / name
+    chat, root, change = offer(box, replacing("a.mock"), replacing(name))
+    assert change.paths == [str(root / "a.mock")] and change.complete == (said is None)
+    assert [each.path for each in change.left_out if said in each.reason] == [str(theirs)] * bool(said)
+    chat.apply(change)
+    assert theirs.read_text() == "use old\n"
+
+
+def test_an_incomplete_rename_is_written_only_on_request(box):
+    box.project("a", {"node_modules/x.mock": "use old\n"})
+    chat, root, _ = offer(box, replacing("a.mock"), replacing("node_modules/x.mock"))
+    with pytest.raises(
+        lspfleet.Unavailable, match=r"(?s)nothing was written.*Left out: node_modules/x\.mock"
+    ):
+        chat.rename(root / "a.mock", 1, 5, new_name="new", apply=True)
+    assert (root / "a.mock").read_text() == "def old\n"
+    said = box.cli("rename", "a.mock:1:5", "new", "--apply", "--partial", cwd=root).stdout
+    assert "Left out: node_modules/x.mock" in said and (root / "a.mock").read_text() == "def new\n"
+
+
+def test_a_file_name_forges_no_line_in_a_diff_or_an_error(box):
+    name = "x\n+FORGED.mock"
+    box.project("a", {name: "use old\n"})
+    chat, root, change = offer(box, replacing("a.mock"), replacing("x%0A+FORGED.mock"))
+    write(root / name, "changed\n")
+    said = [change.diff, change.text(relative_to=box.folder)]
+    for call in (lambda: chat.apply(change), lambda: chat.move(root / f"no{name}", root / "y")):
+        with pytest.raises(lspfleet.FleetError) as caught:
+            call()
+        said.append(str(caught.value))
+    assert all("x\\n+FORGED" in each and "\n+FORGED" not in each for each in said)
 
 
 @pytest.mark.parametrize("name", ["../outside.mock", "link.mock"])

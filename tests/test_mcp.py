@@ -9,6 +9,7 @@ import mcp
 import pytest
 
 import lspfleet
+from lspfleet.agents.hosts import READING_TOOLS, WRITING_TOOLS
 from support.agent import Agent
 from support.projects import TYPESCRIPT, real_project
 from support.sandbox import LSPFLEET, until, write
@@ -21,8 +22,8 @@ def session(box, root, scenario):
         )
         async with mcp.Client(server) as client:
 
-            async def call(tool, fails=False, **arguments):
-                result = await client.call_tool(tool, arguments)
+            async def call(tool, fails=False, meta=None, **arguments):
+                result = await client.call_tool(tool, arguments, meta=meta)
                 assert result.is_error == fails, result
                 return result.content[0].text
 
@@ -42,9 +43,15 @@ def test_every_tool(box):
             "hover",
             "symbols",
             "rename",
+            "move",
             "code_actions",
+            "preview",
         }
-        assert len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])) < 6000
+        reading = {tool.name for tool in tools if tool.annotations and tool.annotations.read_only_hint}
+        assert (reading, {tool.name for tool in tools} - reading) == (set(READING_TOOLS), set(WRITING_TOOLS))
+        assert len(
+            json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])
+        ) < 1000 * len(tools)
 
         assert await call("diagnostics", paths=["."]) == "2 files checked: clean."
         found = await call("navigate", find="definition", path="main.ts", symbol="greet")
@@ -65,6 +72,13 @@ def test_every_tool(box):
         assert title in await call("code_actions", path="new.ts", line=1)
         assert "no problem" in await call("code_actions", path="new.ts", line=1, apply=title)
         assert await call("diagnostics", paths=["new.ts"]) == "1 file checked: clean."
+
+        assert "+export function hi" in await call(
+            "preview", of="rename", path="library.ts", line=1, new="hi"
+        )
+        assert '"./src/words"' in await call("preview", of="move", path="library.ts", new="src/words.ts")
+        assert "Applied to 3 files" in await call("move", old="library.ts", new="src/words.ts", apply=True)
+        assert await call("diagnostics", paths=["."]) == "3 files checked: clean."
 
     session(box, root, scenario)
     until(lambda: not lspfleet.status()["conversations"])
@@ -88,5 +102,83 @@ def test_hooks_and_tools_share_one_server_although_the_environment_is_stripped(b
         assert "absent" in await call("diagnostics", paths=["a.py"])
         assert agent.edit("a.py", "import special\n") == ""
         assert [each["runner_pid"] for each in lspfleet.status()["conversations"]] == [os.getpid()]
+
+    session(box, root, scenario)
+
+
+def with_a_worktree(box):
+    root = real_project(box, "ty")
+    git = ["git", "-C", root, "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
+    for command in (
+        ["init", "-q"],
+        ["add", "."],
+        ["commit", "-qm", "."],
+        ["worktree", "add", "-q", "trees/one"],
+    ):
+        subprocess.run([*git, *command], check=True)
+    return root, root / "trees/one"
+
+
+def before_call(agent, tool, arguments, call="call-1"):
+    event = {"hook_event_name": "PreToolUse", "tool_name": f"mcp__lspfleet__{tool}", "tool_input": arguments}
+    return agent.reply(event | {"tool_use_id": call})
+
+
+RENAME = {"path": "library.py", "symbol": "greet", "new_name": "hi", "apply": True}
+
+
+def test_a_call_works_in_the_folder_of_the_agent_that_makes_it(box):
+    root, tree = with_a_worktree(box)
+    parent, child = Agent("claude-code", root), Agent("claude-code", tree, agent_id="helper")
+
+    async def scenario(client, call):
+        before_call(child, "rename", RENAME, "by-child")
+        before_call(parent, "symbols", {"path": "library.py"}, "by-parent")
+        assert "Applied" in await call("rename", meta={"claudecode/toolUseId": "by-child"}, **RENAME)
+        listed = await call("symbols", meta={"claudecode/toolUseId": "by-parent"}, path="library.py")
+        assert listed.startswith("library.py:1:5: (function greet)")
+
+    session(box, root, scenario)
+    assert "def hi" in (tree / "library.py").read_text()
+
+
+def test_the_hook_makes_paths_absolute_and_allows_only_what_reads(box):
+    agent = Agent("claude-code", folder := box.project("a", {}))
+    writing = before_call(agent, "rename", RENAME)
+    assert writing == {
+        "hookEventName": "PreToolUse",
+        "updatedInput": RENAME | {"path": str(folder / "library.py")},
+    }
+    assert before_call(agent, "rename", RENAME | {"apply": False})["permissionDecision"] == "allow"
+    for apply in ("a title", "", "false", 1):
+        assert "permissionDecision" not in before_call(agent, "code_actions", {"path": "a", "apply": apply})
+    preview = before_call(agent, "preview", {"of": "rename", "path": "/a", "new": "name"})
+    assert "updatedInput" not in preview
+
+
+def test_a_path_that_fits_several_checkouts_is_refused_if_the_folder_is_unknown(box):
+    root, tree = with_a_worktree(box)
+    write(root / "only_here.py", "")
+
+    async def scenario(client, call):
+        assert "Give an absolute path" in await call("rename", fails=True, **RENAME)
+        assert await call("diagnostics", paths=["only_here.py"]) == "1 file checked: clean."
+        assert f"--- {tree}/main.py" in await call(
+            "rename", **RENAME | {"path": str(tree / "library.py"), "apply": False}
+        )
+        # This host never leaves its folder.
+        Agent("codex", root).event("UserPromptSubmit")
+        assert "Applied" in await call("rename", **RENAME)
+
+    session(box, root, scenario)
+    assert "def greet" in (tree / "library.py").read_text()
+
+
+def test_a_change_of_folder_is_followed_with_the_hooks_of_an_earlier_setup(box):
+    root = box.project("a", {"m.mock": "", "sub/m.mock": "ERROR below\n"})
+
+    async def scenario(client, call):
+        Agent("claude-code", root / "sub").event("PostToolUse", tool_name="Bash")
+        assert await call("diagnostics", paths=["m.mock"]) == "m.mock:1:1: error: below"
 
     session(box, root, scenario)

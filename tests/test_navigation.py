@@ -132,12 +132,12 @@ def test_a_rename_keeps_a_coding_line_or_refuses(box):
     assert file.read_bytes() == saved.replace(b"old", "größe".encode("latin-1"))
 
 
-@pytest.mark.parametrize("server", ["ty", "typescript-language-server"])
+@pytest.mark.parametrize("server", TYPED)
 def test_a_code_action_adds_a_missing_import(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
     chat, file = box.chat(), write(root / sample.caller, sample.calling.split("\n")[2] + "\n")
     assert not chat.check(file).clean
-    action = next(each for each in chat.code_actions(file, 1) if "import" in each.title)
+    action = next(each for each in chat.code_actions(file, 1) if "import" in each.title.lower())
     assert "library" in action.diff
     assert chat.apply(action).clean and chat.check(file).clean
 
@@ -157,6 +157,20 @@ def test_typescript_offers_one_fix_and_all_of_its_kind_right_after_a_change(box,
     assert "export function one" in one.diff and "export function two" not in one.diff
     assert chat.apply(both).clean and chat.check(file).clean
     assert library.read_text().startswith(f"{head}export function one")
+
+
+@pytest.mark.parametrize("server", TYPED)
+def test_an_outline_counts_locals_and_does_not_list_them(box, server):
+    text = {
+        ".py": "class Cart:\n    def add(self, item):\n        def check(): ...\n        count = 1\n",
+        ".ts": "export class Cart {\n  add(item: 1) {\n    function check() {}\n    const count = 1;\n}}\n",
+    }[suffix := SAMPLES[server].library[-3:]]
+    file = write(real_project(box, server) / f"cart{suffix}", text)
+    whole, outline = (box.chat().symbols(file, outline=each) for each in (False, True))
+    assert [each.name for each in outline] == ["Cart", "add"] and outline.hidden == len(whole) - 2 > 0
+    short, long, as_json = (box.cli("symbols", file, *flags).stdout for flags in ([], ["--all"], ["--json"]))
+    assert "check" not in short and f"and {outline.hidden} local name" in short
+    assert "Cart.add.check" in long and len(json.loads(as_json)["items"]) == len(whole)
 
 
 def test_the_commands(box):

@@ -142,3 +142,19 @@ def test_what_the_user_built_around_our_entries_stays(setup):
         assert json.loads(gemini.read_text())["hooks"]["AfterTool"] == [chained]
         assert setup("opencode", *flags).returncode == 0
     assert json.loads(opencode.read_text()) == own
+
+
+def test_an_earlier_registration_is_upgraded_and_only_reading_tools_are_allowed(setup):
+    hook = {"type": "command", "command": f"{LSPFLEET} hook claude-code", "timeout": 30}
+    earlier = {"hooks": {"PreToolUse": [{"matcher": "Write|Edit|MultiEdit", "hooks": [hook]}]}}
+    file = write(
+        setup.user / ".claude/settings.json", json.dumps(earlier | {"permissions": {"allow": ["Bash"]}})
+    )
+    setup("claude-code")
+    settings = json.loads(file.read_text())
+    [group] = settings["hooks"]["PreToolUse"]
+    assert {"Edit", "mcp__lspfleet__rename", "mcp__lspfleet__hover"} <= set(group["matcher"].split("|"))
+    reading = "diagnostics", "navigate", "hover", "symbols", "preview"
+    assert settings["permissions"] == {"allow": ["Bash", *(f"mcp__lspfleet__{each}" for each in reading)]}
+    setup("claude-code", "--remove")
+    assert json.loads(file.read_text()) == {"permissions": {"allow": ["Bash"]}}

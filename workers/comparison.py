@@ -19,12 +19,12 @@ NewDiagnostics = dict[str, list[wire.Message]]
 
 
 class Comparison:
-    def __init__(self, analyst: Analyst, saved: Mapping[str, str | None]) -> None:
+    def __init__(self, analyst: Analyst, saved: Mapping[str, str | None], renamed: Mapping[str, str]) -> None:
         """`saved` has each edited file's baseline, if there is one."""
         self.deleted = {path for path in saved if not os.path.lexists(path)}
         # The files whose text before and after is known.
         self.edits: dict[str, Edit] = {}
-        self._analyst = analyst
+        self._analyst, self._renamed = analyst, renamed
         self._digests: dict[str, bytes] = {}
         for path, file in saved.items():
             self._load(path, file)
@@ -62,7 +62,7 @@ class Comparison:
             elif journal.current(path) == now and (
                 known := journal.before(origin, self._digests, self._shows)
             ):
-                new[path] = delta.introduced(known, now)
+                new[path] = delta.introduced(known, now, self._renamed)
             elif self._analyst.strategy.sees_overlay(path, self._overlay):
                 unexplained[path] = origin
         while unexplained:
@@ -87,7 +87,7 @@ class Comparison:
             if generation != analyst.journal.generation:
                 disturbed[path] = origins[path]
             elif isinstance(now := after[path], Answer):
-                new[path] = delta.introduced(self._artefacts.removed_from(old), now)
+                new[path] = delta.introduced(self._artefacts.removed_from(old), now, self._renamed)
                 self._artefacts.called_old(origins[path], now, but=new[path])
             return old
 

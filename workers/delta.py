@@ -6,7 +6,7 @@ import difflib
 import itertools
 import operator
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
 from lspfleet import wire
@@ -46,7 +46,7 @@ def matters(diagnostic: wire.Message) -> bool:
     return diagnostic["severity"] in ("error", "warning")
 
 
-def introduced(before: Answer, after: Answer) -> list[wire.Message]:
+def introduced(before: Answer, after: Answer, renamed: Mapping[str, str] | None = None) -> list[wire.Message]:
     """The diagnostics of `after` that none of `before` explains. Each old one explains at most one."""
     if not (before.diagnostics and after.diagnostics):
         return after.diagnostics
@@ -55,6 +55,9 @@ def introduced(before: Answer, after: Answer) -> list[wire.Message]:
     old, new = _placed(before, old_lines, old_places), _placed(after, new_lines, new_places)
     for likeness in _LIKENESSES:
         old, new = _unmatched(old, new, likeness)
+    if renamed:  # the message may quote either name, in any of the places where it has that word
+        pattern = re.compile("|".join(rf"\b{re.escape(name)}\b" for pair in renamed.items() for name in pair))
+        old, new = _unmatched(old, new, lambda each: (each.place, _words(pattern.sub("", each.message))))
     return [each.diagnostic for each in new]
 
 

@@ -20,7 +20,13 @@ _HEAD_START_SECONDS = 0.001
 class EditReport:
     """Filled in step by step, so that whatever is finished at the deadline can be reported."""
 
-    def __init__(self, analyst: Analyst, dependents: Dependents, saved: Mapping[str, str | None]) -> None:
+    def __init__(
+        self,
+        analyst: Analyst,
+        dependents: Dependents,
+        saved: Mapping[str, str | None],
+        renamed: Mapping[str, str],
+    ) -> None:
         self.outcomes: Outcomes = {}
         # The files whose outcome holds only what is new.
         self.compared: set[str] = set()
@@ -28,7 +34,7 @@ class EditReport:
         # No other file, in any project, can see the edit.
         self.is_private = False
         self._analyst, self._dependents, self._paths = analyst, dependents, dict.fromkeys(saved)
-        self._comparison = Comparison(analyst, saved)
+        self._comparison = Comparison(analyst, saved, renamed)
         self._search = Search(analyst, self._comparison, list(saved))
         self.deleted = self._comparison.deleted
 

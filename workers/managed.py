@@ -59,7 +59,7 @@ class Managed:
         return _reply({"files": self._files(paths, outcomes)})
 
     async def _after_edit(self, request: wire.Message, limit: Limit) -> wire.Message:
-        report = EditReport(self._analyst, self._dependents, request["baselines"])
+        report = EditReport(self._analyst, self._dependents, request["baselines"], request["renamed"])
         async with _until(limit):
             await report.make(limit, request["elsewhere_seconds"] if request["elsewhere"] else None)
         files = self._files(request["baselines"], report.outcomes)

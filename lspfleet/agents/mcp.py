@@ -38,7 +38,8 @@ Partial = Annotated[bool, Field(description="Apply it even if it leaves somethin
 app = MCPServer(
     "lspfleet",
     version=VERSION,
-    instructions="Language servers for the files on disk. Name a symbol instead of counting columns.",
+    instructions="Language servers for the files on disk. Name a symbol instead of counting columns."
+    " To see a change without writing it, use preview.",
     log_level="WARNING",
 )
 

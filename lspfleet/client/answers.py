@@ -89,6 +89,8 @@ class Change:
     moves: list[tuple[str, str]] = field(default_factory=list)
     # The new path of each source file among them.
     moved_sources: dict[str, str] = field(default_factory=dict, repr=False)
+    # The old and the new name, for a rename.
+    renamed: dict[str, str] = field(default_factory=dict, repr=False)
     notices: list[str] = field(default_factory=list)
 
     @property

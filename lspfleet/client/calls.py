@@ -172,15 +172,18 @@ class ConversationCalls:
         originals: Mapping[str, str] | None = None,
         owed: bool = False,
         may_overlap: bool = False,
+        renamed: Mapping[str, str] | None = None,
     ) -> Steps[Report]:
         """What has been broken since `before_edit`, in these files and in others.
 
         `originals` gives the earlier text of files that `before_edit` did not see. `owed` adds the files of
         earlier calls that came back pending. `may_overlap`, given to both calls, is for edits of one file
-        that may run side by side: the first report then covers them all.
+        that may run side by side: the first report then covers them all. `renamed` maps old names to new
+        ones, so that an old error which quotes one stays old.
         """
         texts = dict(zip(absolute(originals), originals.values(), strict=True)) if originals else {}
         more = {"elsewhere": elsewhere, "originals": texts, "owed": owed, "may_overlap": may_overlap}
+        more["renamed"] = dict(renamed or {})
         return parse_report(
             (yield from self.answer("after_edit", paths, wait, timeout, **more)), is_edit=True
         )

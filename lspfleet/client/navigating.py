@@ -181,7 +181,11 @@ def apply_change(
         yield functools.partial(applying.verify, change)
         yield from chat.before_edit(*change.paths)
         yield Writing(functools.partial(applying.write, change))
-    return (yield from chat.after_edit(*change.paths, elsewhere=elsewhere, wait=wait, timeout=timeout))
+    return (
+        yield from chat.after_edit(
+            *change.paths, elsewhere=elsewhere, renamed=change.renamed, wait=wait, timeout=timeout
+        )
+    )
 
 
 def request(

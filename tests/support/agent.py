@@ -26,6 +26,9 @@ class Agent:
         assert done.returncode == 0 and b"Traceback" not in done.stderr, done.stderr
         return done.stdout
 
+    def reply(self, event):
+        return json.loads(self.raw(json.dumps(self._common | event).encode()))["hookSpecificOutput"]
+
     def event(self, name, **fields):
         """The text that the model gets."""
         if not (output := self.raw(json.dumps(self._common | {"hook_event_name": name} | fields).encode())):

@@ -46,6 +46,8 @@ OPTIONS = {
     "asks": [],
     # Methods whose first request gets no answer.
     "drops": [],
+    # Names of files about which no request is answered.
+    "mute": [],
     # Fixed results by method.
     "results": {},
     "capabilities": {},
@@ -180,7 +182,9 @@ def initialize(number):
 
 def answer(number, method, params):
     files = disk | buffers
-    if method in OPTIONS["drops"]:
+    if os.path.basename(params.get("textDocument", {}).get("uri", "")) in OPTIONS["mute"]:
+        pass
+    elif method in OPTIONS["drops"]:
         OPTIONS["drops"].remove(method)
     elif method in OPTIONS["results"]:
         send(id=number, result=OPTIONS["results"][method])

@@ -1,5 +1,6 @@
 """Tiny projects for the real servers: a library with one function, and a file that calls it."""
 
+import json
 from typing import NamedTuple
 
 from support.sandbox import SERVERS
@@ -71,6 +72,34 @@ def use_server(box, server, root):
         (root / "node_modules/.bin").mkdir(parents=True, exist_ok=True)
         (root / "node_modules/typescript").symlink_to(installed / "typescript")
         (root / "node_modules/.bin/tsc").symlink_to(installed / ".bin/tsc")
+
+
+def project_for(box, server, files):
+    """A project of these files, with a config for the server. A table is saved as JSON."""
+    texts = {name: json.dumps(each) if isinstance(each, dict) else each for name, each in files.items()}
+    use_server(box, server, root := box.project("project", SAMPLES[server].config | texts))
+    return root
+
+
+def texts_in(root, names):
+    return {name: (root / name).read_bytes().decode() for name in names}
+
+
+def workspace(box, server, files, *, types="src/index.ts"):
+    """An npm workspace in which the package `app` uses the package `lib`."""
+    config = {"compilerOptions": {"strict": True, "module": "preserve", "lib": ["es5"]}, "include": ["src"]}
+    manifests = {
+        "package.json": {"workspaces": ["packages/*"]},
+        ".gitignore": "dist\nnode_modules\n",
+        "packages/lib/package.json": {"name": "lib", "types": types},
+        "packages/app/package.json": {"name": "app"},
+    }
+    configs = {f"packages/{name}/tsconfig.json": config for name in ("lib", "app")}
+    root = project_for(box, server, manifests | configs | files)
+    (root / "tsconfig.json").unlink()
+    (root / "node_modules").mkdir(exist_ok=True)
+    (root / "node_modules/lib").symlink_to("../packages/lib")
+    return root
 
 
 def real_project(box, server, name="project"):

@@ -23,10 +23,34 @@ _TSCONFIG = {
 
 def httpx(root: Path) -> Path:
     """httpx in `root`/httpx, with a .venv that has its dependencies."""
+    return _python_package(root, "httpx")
+
+
+def trio(root: Path) -> Path:
+    """The same for trio, which has its tests in its package."""
+    return _python_package(root, "trio")
+
+
+def _python_package(root: Path, name: str) -> Path:
     [site] = _FETCHED.glob("httpx-venv/lib/python*/site-packages")
-    shutil.copytree(site / "httpx", root / "httpx", ignore=shutil.ignore_patterns("__pycache__"))
-    (root / "pyproject.toml").write_text('[project]\nname = "httpx"\nrequires-python = ">=3.11"\n')
+    shutil.copytree(site / name, root / name, ignore=shutil.ignore_patterns("__pycache__"))
+    (root / "pyproject.toml").write_text(f'[project]\nname = "{name}"\nrequires-python = ">=3.11"\n')
     (root / ".venv").symlink_to(_FETCHED / "httpx-venv")
+    return root
+
+
+def tanstack_query(root: Path) -> Path:
+    """Three packages of TanStack Query as an npm workspace, in which each imports the others' source."""
+    (root / "node_modules/@tanstack").mkdir(parents=True)
+    (root / "package.json").write_text('{"private": true, "workspaces": ["packages/*"]}\n')
+    options = {"strict": True, "noEmit": True, "target": "es2022", "module": "preserve", "types": []}
+    for source in _FETCHED.glob("tanstack/node_modules/@tanstack/*"):
+        package = root / "packages" / source.name
+        shutil.copytree(source / "src", package / "src", ignore=shutil.ignore_patterns("__tests__"))
+        manifest = {"name": f"@tanstack/{source.name}", "type": "module", "types": "src/index.ts"}
+        (package / "package.json").write_text(json.dumps(manifest))
+        (package / "tsconfig.json").write_text(json.dumps({"compilerOptions": options, "include": ["src"]}))
+        (root / "node_modules/@tanstack" / source.name).symlink_to(f"../../packages/{source.name}")
     return root
 
 

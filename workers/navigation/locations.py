@@ -20,7 +20,7 @@ _KIND_NAMES = """
     variable constant string number boolean array object key null member struct event operator type-parameter
 """
 _KINDS = _KIND_NAMES.split()
-_FUNCTIONS = ("function", "method", "constructor")
+FUNCTIONS = ("function", "method", "constructor")
 _VARIABLES = ("variable", "constant")
 
 
@@ -35,6 +35,8 @@ class Declared(NamedTuple):
     """One of the symbols that a server lists."""
 
     place: wire.Message
+    # All of its lines.
+    lines: range
     # It lies within a function or a value, and so is no part of the file's outline.
     is_inner: bool = False
     # It is a function's own variable or parameter.
@@ -74,7 +76,7 @@ class Places:
         return [path for path in paths if self._documents.language(path) and not self._documents.get(path)]
 
     def is_plain(self, path: str) -> bool:
-        """False with a byte order mark or another encoding. Servers differ in how they count those."""
+        """Servers differ in how they count a byte order mark or another encoding on disk."""
         return not (self.lines(path) and path in self._not_plain)
 
     def spot(self, location: wire.Message) -> Spot:
@@ -127,7 +129,11 @@ class Places:
                 place = self.at(symbol.get("uri", uri), symbol["selectionRange"])
             kind = _KINDS[symbol["kind"]] if symbol.get("kind") in range(len(_KINDS)) else "symbol"
             place |= {"name": name, "kind": kind, "container": symbol.get("containerName") or container}
-            declared = by_name[name] = _within(parent or by_name.get(place["container"]), place)
+            span = symbol.get("location", symbol).get("range")
+            lines = range(
+                place["line"], self.lines(place["path"]).from_lsp(span["end"])[0] + 1 if span else 0
+            )
+            declared = by_name[name] = _within(parent or by_name.get(place["container"]), place, lines)
             yield declared
             yield from self.of_symbols(symbol.get("children"), uri, declared)
 
@@ -141,14 +147,14 @@ class Places:
         return place
 
 
-def _within(parent: Declared | None, place: wire.Message) -> Declared:
+def _within(parent: Declared | None, place: wire.Message, lines: range) -> Declared:
     if parent is None:
-        return Declared(place)
+        return Declared(place, lines)
     kind, outer = place["kind"], parent.place["kind"]
     # A variable or a property may hold a function, or an object whose methods are worth listing.
-    is_inner = outer in _FUNCTIONS or (outer in (*_VARIABLES, "property") and kind != "method")
+    is_inner = outer in FUNCTIONS or (outer in (*_VARIABLES, "property") and kind != "method")
     return Declared(
-        place, parent.is_inner or is_inner or kind == "type-parameter", is_inner and kind in _VARIABLES
+        place, lines, parent.is_inner or is_inner or kind == "type-parameter", is_inner and kind in _VARIABLES
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lspfleet import wire
@@ -10,7 +10,7 @@ from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.positions import to_uri
 from lspfleet.workers.navigation import mentions, target
 from lspfleet.workers.navigation.inquiry import Inquiry, as_list, work_off
-from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.locations import FUNCTIONS, Declared, Spot
 from lspfleet.workers.navigation.uses import Uses
 from lspfleet.workers.rpc import ResponseError
 
@@ -18,6 +18,7 @@ _LONGEST_HOVER = 20_000
 # Requests that only read. The rest can change files or the state of a server that others share.
 _READ_ONLY = ("textDocument/", "callHierarchy/", "typeHierarchy/", "workspace/symbol", "workspace/diagnostic")
 _NOT_REQUESTS = ("textDocument/did", "textDocument/will")
+_ARGUMENTS = re.compile(r"(?:<[^()\n]{0,200}>|\?\.)?\(")
 _IMPORT = re.compile(r"\s*(?:import\b|from\s)|\s*(?:type\s+)?[\w$]+(?:\s+as\s+[\w$]+)?,?\s*$")
 
 
@@ -52,17 +53,38 @@ async def callers(inquiry: Inquiry, method: str) -> wire.Message:
         for caller, call in await _calls(inquiry, method, origin, "incomingCalls", "from"):
             sites = [inquiry.places.at(call["from"]["uri"], site) for site in call["fromRanges"]]
             found += [caller | site for site in sites] or [caller]
-    for path in {each.path for each in uses.origins[1:]} - {each["path"] for each in found}:
-        if any(_is_called(inquiry, spot) for spot in uses.spots if spot.path == path):
-            inquiry.leave_out(
-                path, f"it has a call, but {inquiry.name} lists none for it. Ask for references"
-            )
+    listed = {os.path.realpath(each["path"]) for each in found}
+    unlisted: dict[str, list[Spot]] = {}
+    for spot in uses.spots.keys() - uses.declarations:
+        if spot.path not in listed and _is_called(inquiry, spot):
+            unlisted.setdefault(spot.path, []).append(spot)
+
+    async def add_calls(path: str) -> None:
+        found.extend(_with_callers(inquiry, unlisted[path], await inquiry.declared(path)))
+
+    # Servers pass over calls in other projects, and some over those at the top level of a file.
+    async with inquiry.searching(unsearched := dict.fromkeys(unlisted)):
+        await work_off(unsearched, add_calls)
     return _listing(inquiry, _ordered(found), is_indexed=is_indexed)
 
 
 def _is_called(inquiry: Inquiry, spot: Spot) -> bool:
-    start, name = inquiry.places.word(spot)
-    return inquiry.places.text(spot.path).startswith("(", start.offset + len(name))
+    (_, start), name = inquiry.places.word(spot)
+    text = inquiry.places.text(spot.path)
+    return bool(_ARGUMENTS.match(text, start + len(name))) and not text.endswith(
+        ("def ", "function "), 0, start
+    )
+
+
+def _with_callers(inquiry: Inquiry, calls: list[Spot], declared: list[Declared]) -> Iterator[wire.Message]:
+    names = {(each.place["line"], each.place["column"]) for each in declared}
+    by_line = {
+        line: each.place for each in declared if each.place["kind"] in FUNCTIONS for line in each.lines
+    }
+    for call in map(inquiry.places.of_spot, calls):
+        if (call["line"], call["column"]) not in names:
+            module = {"name": os.path.basename(call["path"]), "kind": "module", "container": ""}
+            yield by_line.get(call["line"], module) | call
 
 
 async def callees(inquiry: Inquiry, method: str) -> wire.Message:

@@ -12,7 +12,6 @@ from functools import partial
 
 from lspfleet.checkouts import Foreign, is_within
 from lspfleet.errors import Unavailable
-from lspfleet.workers.artefacts import is_unresolved_import
 from lspfleet.workers.changes import changed_at
 from lspfleet.workers.navigation import mentions
 from lspfleet.workers.navigation.inquiry import REFERENCES, Inquiry, as_list, work_off
@@ -199,11 +198,11 @@ class _Audit:
         return ("/".join(module.split("/")[:2]) if module.startswith("@") else parts[0]) in self._homes
 
     async def _is_flagged(self, spot: Spot) -> bool:
-        """A line in a comment has no definition either."""
-        line, answer = self._inquiry.places.line_of(spot), await self._inquiry.analyst.current(spot.path)
-        return any(
-            each["line"] == line and is_unresolved_import(each["message"]) for each in answer.diagnostics
-        )
+        """A line in a comment has no definition either, and nor has a package without an `__init__.py`."""
+        lines, answer = self._inquiry.places.lines(spot.path), await self._inquiry.analyst.current(spot.path)
+        name = self._pattern.search(lines.text, spot.offset)
+        suspect = {lines.place(offset)[0] for offset in (spot.offset, *(name.span() if name else ()))}
+        return any(each["severity"] == "error" and each["line"] in suspect for each in answer.diagnostics)
 
     def _is_copy(self, path: str) -> bool:
         """Whether this is a build, a stub or an installed copy of what has the symbol."""

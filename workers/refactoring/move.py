@@ -20,7 +20,7 @@ from lspfleet.workers.rpc import ResponseError
 
 _WILL_RENAME = "workspace/willRenameFiles"
 _QUOTED_PATH = re.compile(r"""(?:["'`]|(?<=include )<)([^\s"'`<>]{1,500})(?=["'`>])""")
-_MANIFESTS = ("/package.json", "/pyproject.toml", "/setup.cfg", "/Cargo.toml", "/CMakeLists.txt", "/Makefile")
+_MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "Cargo.toml", "CMakeLists.txt", "Makefile")
 
 
 async def move(inquiry: Inquiry, method: str) -> wire.Message:

@@ -68,6 +68,14 @@ CHECKERS = {
 }
 
 
+def run_checker(checker: Checker, root: Path, *arguments: str) -> list[Error]:
+    done = subprocess.run([*checker.command, *arguments], cwd=root, capture_output=True, text=True)
+    errors = checker.parse(done.stdout, root)
+    if done.returncode not in (0, 1, 2) or bool(done.returncode) != bool(errors):
+        raise RuntimeError(f"{checker.command[0]} exited with {done.returncode}: {done.stderr}")
+    return errors
+
+
 def verdict(checker: Checker, root: Path, tree: Tree) -> list[Error]:
     """All errors in `root`, which must hold `tree`."""
     texts = {path: text_of(lines) for path, lines in tree.items()}
@@ -75,10 +83,7 @@ def verdict(checker: Checker, root: Path, tree: Tree) -> list[Error]:
     key = json.dumps([_version(checker.command[0]), checker.command[1:], texts], sort_keys=True)
     kept = _KEPT / hashlib.sha256(key.encode()).hexdigest()
     if not kept.exists():
-        done = subprocess.run(checker.command, cwd=root, capture_output=True, text=True)
-        errors = checker.parse(done.stdout, root)
-        if done.returncode not in (0, 1, 2) or bool(done.returncode) != bool(errors):
-            raise RuntimeError(f"{checker.command[0]} exited with {done.returncode}: {done.stderr}")
+        errors = run_checker(checker, root)
         _KEPT.mkdir(parents=True, exist_ok=True)
         draft = kept.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps(errors))

@@ -14,6 +14,7 @@ from lspfleet.version import VERSION
 from measure.bench.run import Run
 from measure.bench.sections import (
     barrier,
+    changes,
     cold,
     hook,
     idle,
@@ -35,6 +36,7 @@ SECTIONS: dict[str, Callable[[Run], Iterator[str]]] = {
     "memory": memory.measure,
     "idle": idle.measure,
     "scaling": scaling.measure,
+    "changes": changes.measure,
     "barrier": barrier.measure,
     "hook": hook.measure,
     "stdio": stdio.measure,

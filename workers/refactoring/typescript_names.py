@@ -1,0 +1,86 @@
+"""Carrying a TypeScript rename through its imports and re-exports. In other languages this finds nothing.
+
+The servers stop at each of those, and write an alias there. Their option against that would also rename the
+properties of shorthand objects. So we ask again from the other side of each alias.
+"""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable
+
+from lspfleet.workers.navigation.inquiry import Inquiry
+from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.splicing import Span
+
+_NO_KEY_FOLLOWS = re.compile(r"(?:[\w$.#]|\?\s*|\bcase\s+)\Z")
+_MEMBER_ENDS = re.compile(r"\s*(?:[,}]|=(?![=>]))")
+_IS_VALUE = re.compile(r"```(?:type|java)script\w*\\n(?:\(\w+\) )?(?:const|let|var|function) |\(parameter\) ")
+
+
+class TypeScriptNames:
+    def __init__(
+        self, inquiry: Inquiry, old: str, new: str, rename_at: Callable[[Spot], Awaitable[Draft]]
+    ) -> None:
+        self._inquiry, self._old, self._new, self._rename_at = inquiry, old, new, rename_at
+        # The aliases at which the name leaves the renamed code, and at which it enters it.
+        self._exit, self._entrance = f"{new} as {old}", f"{old} as {new}"
+
+    def aliases(self, draft: Draft) -> set[Spot]:
+        texts = self._exit, self._entrance
+        return {Spot(path, s.start) for path, spans in draft.spans.items() for s in spans if s.text in texts}
+
+    async def through_barrels(self, first: Draft, sources: Iterable[Spot]) -> Draft:
+        """`sources` are where the name may come from, if the caller began at an import of it."""
+        if not self.aliases(first):
+            return first
+        whole = await self._downstream(first)
+        entrances = self.aliases(whole)
+        for source in sources if entrances else ():
+            from_source = await self._downstream(await self._rename_at(source))
+            edited = {Spot(path, span.start) for path, spans in from_source.spans.items() for span in spans}
+            if entrances <= edited - self.aliases(from_source):
+                return from_source
+        return whole
+
+    async def _downstream(self, first: Draft) -> Draft:
+        """The draft with all that follows from each re-export at which it stops."""
+        texts: dict[tuple[str, int, int], set[str]] = {}
+        whole, waiting = Draft(self._inquiry), [first]
+        while waiting:
+            whole.withheld |= (draft := waiting.pop()).withheld
+            for path, spans in draft.spans.items():
+                for start, end, text in spans:
+                    if text == self._exit and (path, start, end) not in texts:
+                        waiting.append(await self._rename_at(Spot(path, start)))
+                    texts.setdefault((path, start, end), set()).add(text)
+        by_path: dict[str, list[Span]] = {}
+        for (path, start, end), offered in texts.items():
+            # An alias that was reached from both sides is not needed.
+            is_passed = len(offered) > 1 and offered <= {self._exit, self._entrance, self._new}
+            by_path.setdefault(path, []).extend(
+                Span(start, end, each) for each in ([self._new] if is_passed else offered)
+            )
+        for path, spans in by_path.items():
+            whole.add(path, spans)
+        return whole
+
+    async def restore_shorthand(self, draft: Draft) -> None:
+        """Write `{ name }` for `{ name: name }`, so that renaming back undoes a rename."""
+        for path, spans in draft.spans.items() if self._inquiry.offers("textDocument/hover") else ():
+            text, length = self._inquiry.places.text(path), len(self._new) + 2
+            for index, (start, end, new) in enumerate(spans):
+                if new == self._new and text.startswith(f": {new}", end):
+                    whole, value = Span(start, end + length, new), end + 2
+                elif new == self._new and text.endswith(f"{new}: ", 0, start):
+                    whole, value = Span(start - length, end, new), start
+                else:
+                    continue
+                is_member = _MEMBER_ENDS.match(text, whole.end) and not _NO_KEY_FOLLOWS.search(
+                    text[max(whole.start - 100, 0) : whole.start]
+                )
+                if is_member and await self._is_value(Spot(path, value)):
+                    spans[index] = whole
+
+    async def _is_value(self, spot: Spot) -> bool:
+        """A member's type is written in the same way."""
+        return bool(_IS_VALUE.search(repr(await self._inquiry.ask_at("textDocument/hover", spot))))
