@@ -210,12 +210,19 @@ def test_an_old_error_that_quotes_the_name_stays_old(box):
 def test_c_files_that_were_never_opened_or_have_changed_are_searched(box):
     sample, root, chat = SAMPLES["clangd"], real_project(box, "clangd"), box.chat()
     assert sample.caller in files(chat.references(root / sample.library, symbol="greet"), root)
-    sources = {sample.library: sample.good, sample.caller: "/*\r*/\n" + sample.calling}
+    sources = {sample.library: sample.good, sample.caller: "\n" + sample.calling}
     sources["late.c"] = sample.calling.replace("main", "late")
     for name, text in sources.items():
         write(root / name, text)
     assert chat.rename(root / sample.library, symbol="greet", new_name="hi", apply=True).complete
     assert texts_in(root, sources) == {name: text.replace("greet", "hi") for name, text in sources.items()}
+
+
+def test_the_wrong_edit_that_clangd_makes_after_a_lone_carriage_return_is_refused(box):
+    sample, root = SAMPLES["clangd"], real_project(box, "clangd")
+    write(root / sample.caller, "/*\r*/\n" + sample.calling)
+    with pytest.raises(lspfleet.Unavailable, match="does not fit"):
+        box.chat().rename(root / sample.library, symbol="greet", new_name="hi", apply=True)
 
 
 def test_a_search_that_runs_out_of_time_names_the_files(box):

@@ -40,7 +40,8 @@ def cuts_no_word(text: str, span: Span) -> bool:
 def _touches(name: str, text: str, span: Span) -> bool:
     """A server may also add to the name, as it does to a shorthand field, or replace all around it."""
     nearby = whole_words(name).search(text, max(span.start - len(name), 0), span.end + len(name) + 1)
-    return bool(nearby and nearby.start() <= span.end) and cuts_no_word(text, span)
+    is_glued_on = span.start == span.end and span.text.isidentifier()
+    return bool(nearby and nearby.start() <= span.end) and cuts_no_word(text, span) and not is_glued_on
 
 
 class _Rename:
