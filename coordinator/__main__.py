@@ -18,9 +18,9 @@ import traceback
 
 from filelock import FileLock, Timeout
 
-from lspfleet import processes, system
+from lspfleet.base import processes, system
+from lspfleet.base.home import Home
 from lspfleet.errors import CoordinatorError
-from lspfleet.home import Home
 
 # Long enough for the last coordinator to finish stopping.
 _ELECTION_SECONDS = 15
@@ -43,7 +43,7 @@ def main(detached: bool) -> int:
     # Else importing multiprocess searches for a folder that it can write to, which hides a full disk.
     tempfile.tempdir = home.sockets
 
-    from lspfleet.coordinator import forkserver
+    from lspfleet.coordinator.processes import forkserver
 
     survivors = _end_survivors(home)
     os.environ[processes.MARKER] = f"{home.fleet_id}:"

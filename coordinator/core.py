@@ -5,17 +5,17 @@ import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from lspfleet.base.home import Home
 from lspfleet.config.routing import Launch
 from lspfleet.config.settings import ConfigFile
-from lspfleet.coordinator.ledger import Ledger
-from lspfleet.coordinator.ownership import Handle, Runner
-from lspfleet.coordinator.runners import RunnerWatch
-from lspfleet.coordinator.scheduler import Ending, Scheduler
-from lspfleet.coordinator.supervisor import Supervisor
-from lspfleet.coordinator.tasks import Tasks
-from lspfleet.coordinator.worker import ServerEnded, Worker
+from lspfleet.coordinator.processes.runners import RunnerWatch
+from lspfleet.coordinator.processes.supervisor import Supervisor
+from lspfleet.coordinator.processes.tasks import Tasks
+from lspfleet.coordinator.processes.worker import ServerEnded, Worker
+from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.coordinator.state.ownership import Handle, Runner
+from lspfleet.coordinator.state.scheduler import Ending, Scheduler
 from lspfleet.errors import FleetError
-from lspfleet.home import Home
 
 
 class Lease:

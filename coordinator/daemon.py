@@ -11,15 +11,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lspfleet import baselines, system, wire
+from lspfleet import baselines
+from lspfleet.base import system
+from lspfleet.base.home import Home
 from lspfleet.config.settings import ConfigFile
-from lspfleet.coordinator import forkserver, trees
+from lspfleet.coordinator.api.service import Connection, Service
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.ledger import Ledger, LedgerLost, is_same_file
-from lspfleet.coordinator.scheduler import Ending
-from lspfleet.coordinator.service import Connection, Service
+from lspfleet.coordinator.processes import forkserver, trees
+from lspfleet.coordinator.state.ledger import Ledger, LedgerLost, is_same_file
+from lspfleet.coordinator.state.scheduler import Ending
 from lspfleet.errors import CoordinatorError
-from lspfleet.home import Home
+from lspfleet.protocol import wire
 from lspfleet.version import VERSION
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Mapping
 
-from lspfleet import sources
+from lspfleet.base import sources
 from lspfleet.config.routing import digest
 from lspfleet.errors import CoordinatorError, Unavailable
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from lspfleet.workers.documents import MOST_OPEN
+from lspfleet.workers.sync.documents import MOST_OPEN
 from support.sandbox import messages, until, write
 
 both_ways = pytest.mark.parametrize("watch", ["auto", "scan"])

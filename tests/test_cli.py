@@ -11,7 +11,7 @@ import pytest
 import sqlite_utils
 
 import lspfleet
-from lspfleet.sources import MAX_FILE_BYTES
+from lspfleet.base.sources import MAX_FILE_BYTES
 from support.sandbox import LSPFLEET, until, write
 
 pytest_plugins = ["support.phases"]

@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import lspfleet
+from lspfleet.base.home import Home
 from lspfleet.client import launcher
-from lspfleet.home import Home
 from support.phases import PHASES, Trap, coordinator, fork_server, kill, states, tree, until_gone
 from support.sandbox import is_alive, messages, until
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lspfleet.workers.analyst import WINDOW
-from lspfleet.workers.delta import introduced
-from lspfleet.workers.journal import Answer
+from lspfleet.workers.diagnostics.checker import WINDOW
+from lspfleet.workers.edits.matching import introduced
+from lspfleet.workers.sync.answer_cache import Answer
 from support.sandbox import messages, until, write
 
 pytest_plugins = ["support.phases"]

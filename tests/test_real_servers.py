@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from lspfleet.workers.documents import MOST_OPEN
+from lspfleet.workers.sync.documents import MOST_OPEN
 from support.editor import Editor
 from support.projects import EVERYDAY, SAMPLES, real_project
 from support.sandbox import until, write

@@ -17,10 +17,10 @@ from msgspec.structs import replace
 
 from lspfleet.config import memory
 from lspfleet.config.settings import parse
-from lspfleet.coordinator import policy
-from lspfleet.coordinator.ledger import Ledger
-from lspfleet.coordinator.ownership import Runner
-from lspfleet.coordinator.scheduler import Ending, Scheduler
+from lspfleet.coordinator.state import policy
+from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.coordinator.state.ownership import Runner
+from lspfleet.coordinator.state.scheduler import Ending, Scheduler
 from lspfleet.errors import CleanupFailed, Fenced, OwnedElsewhere, Unavailable
 
 

@@ -5,7 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lspfleet.positions import Lines
+from lspfleet.base.positions import Lines
 from lspfleet.workers.refactoring.splicing import Span, hunks, spliced
 
 BREAKS = {

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 import lspfleet
-from lspfleet import wire
-from lspfleet.home import Home
+from lspfleet.base.home import Home
+from lspfleet.protocol import wire
 from support.sandbox import LSPFLEET, is_alive, messages, until, write
 
 

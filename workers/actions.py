@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from lspfleet import wire
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
-from lspfleet.workers.analyst import Analyst, Limit
+from lspfleet.protocol import wire
+from lspfleet.workers.diagnostics.checker import Checker, Limit
+from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, ResponseError
 from lspfleet.workers.navigation import queries
 from lspfleet.workers.navigation.inquiry import Arguments, Inquiry
 from lspfleet.workers.refactoring.code_actions import code_actions
 from lspfleet.workers.refactoring.move import move
 from lspfleet.workers.refactoring.rename import rename
-from lspfleet.workers.rpc import METHOD_NOT_FOUND, ResponseError
 
 _ATTEMPTS = 3
 
@@ -43,7 +43,7 @@ _ACTIONS = {
 }
 
 
-async def perform(analyst: Analyst, name: str, path: str, arguments: wire.Message, limit: Limit) -> Any:
+async def perform(checker: Checker, name: str, path: str, arguments: wire.Message, limit: Limit) -> Any:
     """The caller has a turn."""
     if not (action := _ACTIONS.get(name)):
         raise Unsupported(f"the running fleet has no navigation {name!r}. Run `lspfleet restart`")
@@ -52,15 +52,15 @@ async def perform(analyst: Analyst, name: str, path: str, arguments: wire.Messag
     except msgspec.ValidationError as error:
         raise BadRequest(f"bad argument: {error}") from None
     for _ in range(_ATTEMPTS):
-        with Inquiry(analyst, path, given, limit) as inquiry:
-            generation = analyst.journal.generation
+        with Inquiry(checker, path, given, limit) as inquiry:
+            generation = checker.cache.generation
             try:
                 result = await _run(action, inquiry)
             except Unavailable:  # an edit does not fit a file that has changed meanwhile
-                if not (action.is_change and await _sources_changed(analyst, generation)):
+                if not (action.is_change and await _sources_changed(checker, generation)):
                     raise
             else:
-                if not (action.is_change and await _sources_changed(analyst, generation)):
+                if not (action.is_change and await _sources_changed(checker, generation)):
                     return result
     raise Pending("source files changed while the server was working out the change. Ask again")
 
@@ -81,8 +81,8 @@ async def _run(action: _Action, inquiry: Inquiry) -> Any:
         ) from error
 
 
-async def _sources_changed(analyst: Analyst, generation: int) -> bool:
-    await analyst.barrier.cross()
-    await analyst.strategy.catch_up()
-    extensions = tuple(analyst.documents.languages)
-    return any(path.endswith(extensions) for path in analyst.journal.changed_since(generation))
+async def _sources_changed(checker: Checker, generation: int) -> bool:
+    await checker.barrier.cross()
+    await checker.strategy.catch_up()
+    extensions = tuple(checker.documents.languages)
+    return any(path.endswith(extensions) for path in checker.cache.changed_since(generation))

@@ -17,18 +17,18 @@ from typing import Any
 
 import msgspec
 
-from lspfleet import wire
-from lspfleet.channel import Channel
 from lspfleet.config.routing import Launch
 from lspfleet.errors import FleetError, Unavailable
 from lspfleet.printable import one_line
-from lspfleet.workers.barrier import Outdated
-from lspfleet.workers.freshness import STRATEGIES
+from lspfleet.protocol import wire
+from lspfleet.protocol.channel import Channel
+from lspfleet.workers.diagnostics.strategies import STRATEGIES
+from lspfleet.workers.disk.restart_triggers import Root
+from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.managed import Managed
 from lspfleet.workers.passthrough import Passthrough
-from lspfleet.workers.rpc import ResponseError
-from lspfleet.workers.server import Server
-from lspfleet.workers.surroundings import Root
+from lspfleet.workers.process.server import Server
+from lspfleet.workers.sync.barrier import Outdated
 
 _ROOT_CHECK_SECONDS = 1.0
 

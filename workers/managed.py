@@ -5,29 +5,29 @@ import contextlib
 from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
-from lspfleet import wire
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Pending, Unavailable
+from lspfleet.protocol import wire
 from lspfleet.workers import actions
-from lspfleet.workers.analyst import LIMIT, Analyst, Limit, Outcomes
-from lspfleet.workers.capabilities import initialize_params
-from lspfleet.workers.dependents import Dependents
-from lspfleet.workers.edits import EditReport
-from lspfleet.workers.server import Server
-from lspfleet.workers.session import Session
-from lspfleet.workers.surroundings import Root
+from lspfleet.workers.diagnostics.checker import LIMIT, Checker, Limit, Outcomes
+from lspfleet.workers.disk.restart_triggers import Root
+from lspfleet.workers.edits.report import EditReport
+from lspfleet.workers.impact.dependents import Dependents
+from lspfleet.workers.lsp.capabilities import initialize_params
+from lspfleet.workers.lsp.session import Session
+from lspfleet.workers.process.server import Server
 
 
 class Managed:
     def __init__(self, server: Server, launch: Launch, root: Root, watch: str) -> None:
         self._session = Session(server.rpc, launch)
-        self._analyst = Analyst(self._session, root, watch, server.fail)
-        self._dependents = Dependents(self._analyst.barrier.scan)
-        self._analyst.barrier.on_change = self._dependents.forget
+        self._checker = Checker(self._session, root, watch, server.fail)
+        self._dependents = Dependents(self._checker.barrier.scan)
+        self._checker.barrier.on_change = self._dependents.forget
 
     async def initialize_params(self) -> wire.Message:
-        await self._analyst.barrier.start()
-        strategy = self._analyst.strategy
+        await self._checker.barrier.start()
+        strategy = self._checker.strategy
         return initialize_params(self._session.launch, pull=strategy.pulls, push=strategy.pushes)
 
     def initialized(self, result: wire.Message) -> None:
@@ -50,16 +50,16 @@ class Managed:
 
     @property
     def _too_slow(self) -> str:
-        return f"{self._analyst.name} has not answered within the timeout. Ask again"
+        return f"{self._checker.name} has not answered within the timeout. Ask again"
 
     async def _check(self, paths: list[str], limit: Limit) -> wire.Message:
         outcomes: Outcomes = {}
         async with _until(limit):
-            await self._analyst.check(paths, outcomes)
+            await self._checker.check(paths, outcomes)
         return _reply({"files": self._files(paths, outcomes)})
 
     async def _after_edit(self, request: wire.Message, limit: Limit) -> wire.Message:
-        report = EditReport(self._analyst, self._dependents, request["baselines"], request["renamed"])
+        report = EditReport(self._checker, self._dependents, request["baselines"], request["renamed"])
         async with _until(limit):
             await report.make(limit, request["elsewhere_seconds"] if request["elsewhere"] else None)
         files = self._files(request["baselines"], report.outcomes)
@@ -71,11 +71,11 @@ class Managed:
         return _reply({"files": files, **search})
 
     async def _navigate(self, request: wire.Message, limit: Limit) -> Any:
-        analyst = self._analyst
-        async with analyst.turn():
-            analyst.documents.present({})
+        checker = self._checker
+        async with checker.turn():
+            checker.documents.present({})
             return await actions.perform(
-                analyst, request["action"], request["path"], request["arguments"], limit
+                checker, request["action"], request["path"], request["arguments"], limit
             )
 
     def _files(self, paths: Iterable[str], outcomes: Outcomes) -> dict[str, wire.Message]:
@@ -87,7 +87,7 @@ class Managed:
             status = "unconfirmed" if outcome.doubt else "checked"
             return {"status": status, "reason": outcome.doubt, "diagnostics": outcome.diagnostics}
 
-        return {path: describe(path) | {"server": self._analyst.name} for path in paths}
+        return {path: describe(path) | {"server": self._checker.name} for path in paths}
 
 
 @contextlib.asynccontextmanager

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from lspfleet import wire
 from lspfleet.config.routing import Launch
 from lspfleet.config.settings import merge
 from lspfleet.errors import Unsupported
-from lspfleet.workers.rpc import Rpc
-from lspfleet.workers.session import section
+from lspfleet.protocol import wire
+from lspfleet.workers.lsp.rpc import Rpc
+from lspfleet.workers.lsp.session import section
 
 
 class Passthrough:

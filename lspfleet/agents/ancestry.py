@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from lspfleet import system
+from lspfleet.base import system
 
 # Programs that only pass a command on, and end with it.
 _GO_BETWEENS = frozenset(

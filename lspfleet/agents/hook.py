@@ -11,15 +11,16 @@ import sys
 import time
 import zlib
 
-from lspfleet import system, wire
 from lspfleet.agents.ancestry import agent_process
 from lspfleet.agents.hosts import HOSTS, Moment
 from lspfleet.agents.payload import Payload
 from lspfleet.agents.steering import steer
+from lspfleet.base import system
 from lspfleet.client import wording
 from lspfleet.client.link import Link, describe_runner, run
 from lspfleet.errors import ConversationBusy, Fenced
 from lspfleet.printable import one_line, untagged
+from lspfleet.protocol import wire
 
 DEFAULT_SECONDS = 18.0
 # Hosts allow as little as one second at the end of a conversation.

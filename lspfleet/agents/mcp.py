@@ -14,13 +14,14 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from lspfleet import aio, wire
+from lspfleet import aio
 from lspfleet.agents import ancestry
 from lspfleet.agents.hosts import HOSTS
 from lspfleet.agents.whereabouts import Whereabouts
 from lspfleet.client.link import Link, describe_runner, run
 from lspfleet.errors import BadRequest, Fenced, FleetError, Settled
 from lspfleet.printable import counted, many_lines, untagged
+from lspfleet.protocol import wire
 from lspfleet.version import VERSION
 
 # Together they stay under the 60 s that hosts give a tool.

@@ -2,7 +2,7 @@
 
 import os
 
-from lspfleet import wire
+from lspfleet.protocol import wire
 
 _PATH_ARGUMENTS = ("path", "paths", "old", "new")
 

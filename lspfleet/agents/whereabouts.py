@@ -5,7 +5,7 @@ The MCP server stays where it was started, while the agent goes on to other fold
 
 import os
 
-from lspfleet import checkouts
+from lspfleet.base import checkouts
 from lspfleet.errors import BadRequest
 from lspfleet.printable import named
 

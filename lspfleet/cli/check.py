@@ -8,11 +8,11 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 
+from lspfleet.base.home import Home
 from lspfleet.cli.commands import ERRORS_FOUND, NOT_DONE, complain
 from lspfleet.client.blocking import Conversation, Fleet, connect
 from lspfleet.client.reports import FileReport, Report
 from lspfleet.errors import CoordinatorError
-from lspfleet.home import Home
 from lspfleet.printable import counted
 
 # `--timeout` is for each batch, so a large folder needs no larger one.

@@ -7,10 +7,10 @@ import io
 import os
 import sys
 
-from lspfleet import wire
 from lspfleet.agents.hosts import HOSTS
 from lspfleet.errors import BadRequest, FleetError
 from lspfleet.printable import many_lines
+from lspfleet.protocol import wire
 from lspfleet.version import VERSION
 
 ERRORS_FOUND, USAGE, NOT_DONE = 1, 2, 3

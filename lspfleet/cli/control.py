@@ -9,7 +9,8 @@ from argparse import Namespace
 import psutil
 from filelock import FileLock, Timeout
 
-from lspfleet import processes, wire
+from lspfleet.base import processes
+from lspfleet.base.home import Home
 from lspfleet.cli.commands import NOT_DONE, complain
 from lspfleet.client import launcher
 from lspfleet.client.blocking import connect
@@ -17,7 +18,7 @@ from lspfleet.client.calls import ReleaseOutcome
 from lspfleet.client.inspection import status
 from lspfleet.client.link import Link, dial, run
 from lspfleet.errors import CoordinatorError
-from lspfleet.home import Home
+from lspfleet.protocol import wire
 
 _RUNNER = {"name": "lspfleet-cli"}
 _ANSWER_SECONDS = 3

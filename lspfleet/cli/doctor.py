@@ -9,7 +9,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from lspfleet import sources
+from lspfleet.base import sources
+from lspfleet.base.home import Home
 from lspfleet.cli.servers import existing_folder
 from lspfleet.client import inspection
 from lspfleet.client.blocking import Fleet, connect
@@ -17,7 +18,6 @@ from lspfleet.config import routing
 from lspfleet.config.folders import source_files
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.errors import FleetError
-from lspfleet.home import Home
 from lspfleet.printable import many_lines, one_line, shown_path
 from lspfleet.version import VERSION
 

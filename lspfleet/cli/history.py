@@ -4,10 +4,10 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
+from lspfleet.base.home import Home
 from lspfleet.cli.status import table
 from lspfleet.client import inspection
 from lspfleet.errors import BadRequest
-from lspfleet.home import Home
 from lspfleet.printable import many_lines, one_line
 
 _RECENT_SERVERS = 5

@@ -5,14 +5,14 @@ import os
 import sys
 from argparse import Namespace
 
+from lspfleet.base.home import Home
 from lspfleet.cli.commands import complain
 from lspfleet.cli.status import table
 from lspfleet.config import routing
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.home import Home
-from lspfleet.wire import Message
+from lspfleet.protocol.wire import Message
 
 
 def existing_folder(name: str) -> str:

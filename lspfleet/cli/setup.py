@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import tomlkit
 
 from lspfleet.agents import registration
+from lspfleet.base.home import Home
 from lspfleet.cli.frontends import MCP_REMEDY, has_mcp
 from lspfleet.cli.servers import this_process
 from lspfleet.config import routing
 from lspfleet.config.settings import ConfigFile
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.home import Home
 from lspfleet.printable import many_lines, one_line
 from lspfleet.writing import signals, transaction
 from lspfleet.writing.steps import Write, folders_for

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
-from lspfleet import wire
 from lspfleet.client.reports import Report
 from lspfleet.client.wording import TEXT_LIMIT
 from lspfleet.printable import counted, fit, many_lines, named, one_line, shown_path, untagged
+from lspfleet.protocol import wire
 
 INCOMPLETE = "The server had not finished indexing, so this may be incomplete."
 _MOST_REASONS = 8

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from lspfleet.client import navigating
 from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
 from lspfleet.client.link import Link, PathName, Steps, describe_runner, run
-from lspfleet.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
+from lspfleet.protocol.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from lspfleet import wire
 from lspfleet.client.link import Link, PathName, Steps, absolute
 from lspfleet.client.reports import Report, parse_report
 from lspfleet.errors import FleetError, Multiline
-from lspfleet.wire import DEFAULT_TIMEOUT as TIMEOUT
-from lspfleet.wire import DEFAULT_WAIT as WAIT
+from lspfleet.protocol import wire
+from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT
+from lspfleet.protocol.wire import DEFAULT_WAIT as WAIT
 
 
 class ReleaseOutcome(StrEnum):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lspfleet import system
+from lspfleet.base import system
+from lspfleet.base.home import Home
 from lspfleet.errors import CoordinatorError
-from lspfleet.home import Home
 
 Row = dict[str, Any]
 

@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Callable
 
+from lspfleet.base.home import Home
 from lspfleet.errors import CoordinatorError, Multiline
-from lspfleet.home import Home
 
 COMMAND = [sys.executable, "-P", "-m", "lspfleet.coordinator"]
 

@@ -12,9 +12,10 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from lspfleet import notes, system, wire
+from lspfleet.base import system
+from lspfleet.base.home import Home
 from lspfleet.errors import BadRequest, CoordinatorError
-from lspfleet.home import Home
+from lspfleet.protocol import notes, wire
 
 T = TypeVar("T")
 PathName = str | os.PathLike[str]

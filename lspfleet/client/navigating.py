@@ -11,8 +11,8 @@ from lspfleet.client.calls import ConversationCalls
 from lspfleet.client.link import PathName, Steps, Writing
 from lspfleet.client.reports import Report
 from lspfleet.errors import Multiline, Unavailable
-from lspfleet.wire import DEFAULT_TIMEOUT as TIMEOUT
-from lspfleet.wire import DEFAULT_WAIT as WAIT
+from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT
+from lspfleet.protocol.wire import DEFAULT_WAIT as WAIT
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass, field
 from typing import Literal
 
-from lspfleet import wire
 from lspfleet.client import wording
 from lspfleet.client.wording import TEXT_LIMIT
+from lspfleet.protocol import wire
 
 Severity = Literal["error", "warning", "info", "hint"]
 Status = Literal["checked", "unconfirmed", "pending", "unavailable", "skipped"]

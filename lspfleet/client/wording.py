@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from lspfleet.printable import counted, fit, one_line, shown_path, untagged
-from lspfleet.wire import Message
+from lspfleet.protocol.wire import Message
 
 TEXT_LIMIT = 4000
 _LONGEST_MESSAGE = 500

@@ -9,8 +9,8 @@ import stat
 from collections.abc import Iterable, Mapping
 from glob import escape, glob
 
+from lspfleet.base.home import user_home
 from lspfleet.config.catalog import Language
-from lspfleet.home import user_home
 
 _MARKER_BYTES = 2**20
 

@@ -14,10 +14,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from lspfleet.base.home import Home
 from lspfleet.config import memory
 from lspfleet.config.catalog import Language, NodePackage, Outline, Server
 from lspfleet.errors import BadRequest
-from lspfleet.home import Home
 
 MAX_CONFIG_BYTES = 2**20
 

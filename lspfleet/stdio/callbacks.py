@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 
-from lspfleet import wire
+from lspfleet.protocol import wire
 
 Send = Callable[[wire.Message], None]
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lspfleet import wire
-from lspfleet.positions import to_path
+from lspfleet.base.positions import to_path
+from lspfleet.protocol import wire
 from lspfleet.stdio.callbacks import Send
 
 # For when more diagnostics may follow, but probably none will.

@@ -8,15 +8,16 @@ import signal
 import socket
 import sys
 
-from lspfleet import system, wire
 from lspfleet.agents.ancestry import agent_process
-from lspfleet.channel import Channel
+from lspfleet.base import system
+from lspfleet.base.framing import Garbage
+from lspfleet.base.positions import to_path
 from lspfleet.client.calls import FleetCalls
 from lspfleet.client.link import Link, describe_runner, run
 from lspfleet.errors import BadRequest, Fenced, FleetError
-from lspfleet.framing import Garbage
-from lspfleet.positions import to_path
 from lspfleet.printable import one_line
+from lspfleet.protocol import wire
+from lspfleet.protocol.channel import Channel
 from lspfleet.stdio.proxy import Ending, Proxy
 from lspfleet.stdio.streams import Streams
 

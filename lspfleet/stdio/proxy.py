@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from lspfleet import wire
-from lspfleet.positions import to_uri
+from lspfleet.base.positions import to_uri
+from lspfleet.protocol import wire
 from lspfleet.stdio.callbacks import Callbacks, Send
 from lspfleet.stdio.expectations import Expectations
 from lspfleet.stdio.replay import Replay

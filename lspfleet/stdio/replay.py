@@ -1,7 +1,7 @@
 """What a client has told its server so far, so that a new server can be told the same."""
 
-from lspfleet import wire
-from lspfleet.positions import Lines
+from lspfleet.base.positions import Lines
+from lspfleet.protocol import wire
 
 
 class Replay:

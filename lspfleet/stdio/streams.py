@@ -6,8 +6,9 @@ import os
 import select
 from collections.abc import Callable
 
-from lspfleet import framing, wire
-from lspfleet.channel import READ_BYTES
+from lspfleet.base import framing
+from lspfleet.protocol import wire
+from lspfleet.protocol.channel import READ_BYTES
 
 _FLUSH_SECONDS = 2
 

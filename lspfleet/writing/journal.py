@@ -14,8 +14,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from lspfleet.base.home import Home
 from lspfleet.errors import Unavailable
-from lspfleet.home import Home
 from lspfleet.writing.steps import Folder, Move, Step, Write
 
 # The cursor is overwritten in place, so that moving it needs no room on a full disk.

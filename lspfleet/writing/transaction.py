@@ -4,9 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterable
 
-from lspfleet.checkouts import is_within
+from lspfleet.base.checkouts import is_within
+from lspfleet.base.home import Home
 from lspfleet.errors import Unavailable
-from lspfleet.home import Home
 from lspfleet.printable import named, one_line, shown_path
 from lspfleet.writing.journal import Journal, open_roots
 from lspfleet.writing.steps import InTheWay, Move, Step, Write, content

@@ -5,7 +5,7 @@ import os
 import subprocess
 import threading
 
-from lspfleet import framing
+from lspfleet.base import framing
 from support.sandbox import LSPFLEET, until
 
 

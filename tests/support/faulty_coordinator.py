@@ -49,8 +49,10 @@ class Faults:
 
 
 def main():
-    from lspfleet import notes
-    from lspfleet.coordinator import __main__, forkserver, planning, supervisor, trees
+    from lspfleet.coordinator import __main__
+    from lspfleet.coordinator.api import planning
+    from lspfleet.coordinator.processes import forkserver, supervisor, trees
+    from lspfleet.protocol import notes
 
     faults = Faults(sys.argv[1])
 

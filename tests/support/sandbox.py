@@ -13,9 +13,9 @@ import psutil
 import tomlkit
 
 import lspfleet
-from lspfleet import processes
+from lspfleet.base import processes
+from lspfleet.base.home import Home
 from lspfleet.config.settings import merge
-from lspfleet.home import Home
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 # Where tools/install puts the real servers.

@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 
 import lspfleet
-from lspfleet import processes
+from lspfleet.base import processes
 from measure.chaos_runner import LIMIT_SECONDS, ROOTS
 from support.sandbox import Sandbox, until
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import lspfleet
-from lspfleet import system
+from lspfleet.base import system
 
 CONVERSATIONS = 24
 ROOTS = 6

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
 
-from lspfleet import wire
-from lspfleet.checkouts import Borders, Foreign
+from lspfleet.base.checkouts import Borders, Foreign
+from lspfleet.base.positions import to_uri
 from lspfleet.errors import Unavailable
-from lspfleet.positions import to_uri
-from lspfleet.workers.analyst import WINDOW, Analyst, Limit
+from lspfleet.protocol import wire
+from lspfleet.workers.diagnostics.checker import WINDOW, Checker, Limit
 from lspfleet.workers.navigation.locations import Declared, Places, Spot
 
 DEFINITION = "textDocument/definition"
@@ -43,14 +43,14 @@ class Arguments(Struct):
 class Inquiry:
     """The caller has a turn. Leaving the `with` closes the files that were opened on the way."""
 
-    def __init__(self, analyst: Analyst, path: str, given: Arguments, limit: Limit) -> None:
-        self.analyst, self.path, self.given, self.limit = analyst, path, given, limit
+    def __init__(self, checker: Checker, path: str, given: Arguments, limit: Limit) -> None:
+        self.checker, self.path, self.given, self.limit = checker, path, given, limit
         self.name, self.root, self.entry = (
-            analyst.name,
-            analyst.session.launch.root,
-            analyst.session.launch.server,
+            checker.name,
+            checker.session.launch.root,
+            checker.session.launch.server,
         )
-        self.places, self.borders = Places(analyst), Borders(self.root)
+        self.places, self.borders = Places(checker), Borders(self.root)
         self.file = {"textDocument": {"uri": to_uri(path)}}
         # By path, the line and the reason for each file that the answer should cover and does not.
         self.left_out: dict[tuple[str, int | None], str] = {}
@@ -59,7 +59,7 @@ class Inquiry:
         self._searching_until = limit.deadline
 
     def __enter__(self) -> Self:
-        self.document = self._closing.enter_context(self.analyst.documents.using(self.path))
+        self.document = self._closing.enter_context(self.checker.documents.using(self.path))
         self._opened.add(self.path)
         return self
 
@@ -68,29 +68,29 @@ class Inquiry:
 
     def offers(self, method: str) -> bool:
         provider = _PROVIDERS.get(method, f"{method.partition('/')[2]}Provider")
-        return self.analyst.session.options(method, provider) is not None
+        return self.checker.session.options(method, provider) is not None
 
     def open(self, paths: Iterable[str]) -> bool:
         """Keep these open until the request ends. Returns whether that is news for any of them."""
         known = len(self._opened)
         for path in paths:
-            if path not in self._opened and self.analyst.documents.language(path):
+            if path not in self._opened and self.checker.documents.language(path):
                 self._opened.add(path)
                 with contextlib.suppress(Unavailable):  # whoever needs its text will say so
-                    self._closing.enter_context(self.analyst.documents.using(path, briefly=True))
+                    self._closing.enter_context(self.checker.documents.using(path, briefly=True))
         return len(self._opened) > known
 
     async def ask(self, method: str, params: wire.Message, *, for_writing: bool = False) -> Any:
         """The answer, with positions that are sure to be for our own reading of each file."""
-        scan = self.analyst.barrier.scan
+        scan = self.checker.barrier.scan
 
         def is_doubtful(path: str) -> bool:
             is_stale = for_writing and (scan.has_missed(path) or not scan.covers(path))
             return (is_stale and not self.borders.foreign(path)) or not self.places.is_plain(path)
 
-        answer = await self.analyst.session.rpc.request(method, params)
+        answer = await self.checker.session.rpc.request(method, params)
         if self.open(filter(is_doubtful, self.places.closed_sources(answer))):
-            return await self.analyst.session.rpc.request(method, params)
+            return await self.checker.session.rpc.request(method, params)
         return answer
 
     async def ask_at(self, method: str, spot: Spot, **more: object) -> Any:
@@ -104,7 +104,7 @@ class Inquiry:
     async def declared(self, path: str) -> list[Declared]:
         if not self.offers(method := "textDocument/documentSymbol"):
             return []
-        with self.analyst.documents.using(path, briefly=True) as document:
+        with self.checker.documents.using(path, briefly=True) as document:
             symbols = await self.ask(method, {"textDocument": {"uri": document.uri}})
         return list(self.places.of_symbols(symbols, document.uri))
 
@@ -112,12 +112,12 @@ class Inquiry:
         """Give the server half of the time to finish reading its project. Returns whether it has."""
         if self.entry.indexed == "at-once":
             return True
-        session = self.analyst.session
+        session = self.checker.session
         with contextlib.suppress(TimeoutError, Unavailable):
             async with asyncio.timeout(self.limit.remaining() / 2):
                 # Only an analysis makes such a server begin to index, or read a changed header again.
                 if self.entry.indexed == "after-analysis":
-                    await self.analyst.current(self.path)
+                    await self.checker.current(self.path)
                 await session.until(lambda: session.is_indexed)
                 return not (everywhere and self.entry.indexed == "unknown")
         return False

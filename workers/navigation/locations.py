@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from lspfleet import sources, wire
+from lspfleet.base import sources
+from lspfleet.base.positions import Lines, to_path, to_uri
 from lspfleet.errors import Unavailable
-from lspfleet.positions import Lines, to_path, to_uri
-from lspfleet.workers.analyst import Analyst
+from lspfleet.protocol import wire
+from lspfleet.workers.diagnostics.checker import Checker
 
 _LONGEST_LINE = 300
 _LONGEST_NAME = 1000
@@ -46,8 +47,8 @@ class Declared(NamedTuple):
 class Places:
     """Describes positions in any file. It reads each file once, so it serves one request."""
 
-    def __init__(self, analyst: Analyst) -> None:
-        self._documents, self._session = analyst.documents, analyst.session
+    def __init__(self, checker: Checker) -> None:
+        self._documents, self._session = checker.documents, checker.session
         self._lines: dict[str, Lines] = {}
         self._real_paths: dict[str, str] = {}
         self._not_plain: set[str] = set()

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from lspfleet import sources
+from lspfleet.base import sources
 from lspfleet.config.project import folder_and_parents, marker_text
 from lspfleet.errors import Unavailable
 from lspfleet.workers.navigation.inquiry import Inquiry
@@ -19,7 +19,7 @@ _PACKAGE_NAME = re.compile(
 
 async def sources_with(inquiry: Inquiry, pattern: re.Pattern[str]) -> list[str]:
     """The real paths of the source files that match. One that cannot be shown to the server is left out."""
-    documents = inquiry.analyst.documents
+    documents = inquiry.checker.documents
 
     def search() -> tuple[list[str], dict[str, str]]:
         found: list[str] = []
@@ -39,7 +39,7 @@ async def sources_with(inquiry: Inquiry, pattern: re.Pattern[str]) -> list[str]:
 
 async def leave_out_embedded_code(inquiry: Inquiry, *patterns: re.Pattern[str]) -> None:
     """Components and notebooks hold code that the server never reads."""
-    languages = inquiry.analyst.session.launch.languages.values()
+    languages = inquiry.checker.session.launch.languages.values()
     extensions = tuple(extension for language in languages for extension in language.embedded_in)
 
     def search() -> list[str]:
@@ -52,7 +52,7 @@ async def leave_out_embedded_code(inquiry: Inquiry, *patterns: re.Pattern[str]) 
 
 def own_files(inquiry: Inquiry, endings: tuple[str, ...]) -> list[str]:
     """It reads the disk."""
-    real = dict.fromkeys(map(os.path.realpath, inquiry.analyst.barrier.scan.files(endings)))
+    real = dict.fromkeys(map(os.path.realpath, inquiry.checker.barrier.scan.files(endings)))
     return sorted(
         path for path in real if path.endswith(endings) and not inquiry.is_in_a_nested_worktree(path)
     )
@@ -76,7 +76,7 @@ class Packages:
     """The package that each file belongs to: the nearest folder with a manifest."""
 
     def __init__(self, inquiry: Inquiry) -> None:
-        languages = inquiry.analyst.session.launch.languages.values()
+        languages = inquiry.checker.session.launch.languages.values()
         self.manifests = tuple(name for language in languages for name in language.root_markers)
         self._root = inquiry.root
         self._folders: dict[str, str] = {}

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from lspfleet import wire
+from lspfleet.base.positions import to_uri
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.positions import to_uri
+from lspfleet.protocol import wire
+from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
 from lspfleet.workers.navigation.inquiry import Inquiry, as_list, work_off
 from lspfleet.workers.navigation.locations import FUNCTIONS, Declared, Spot
 from lspfleet.workers.navigation.uses import Uses
-from lspfleet.workers.rpc import ResponseError
 
 _LONGEST_HOVER = 20_000
 # Requests that only read. The rest can change files or the state of a server that others share.

@@ -1,7 +1,7 @@
 """Finding the spot that a caller means by a line, a column or a symbol's name. None is ever guessed."""
 
+from lspfleet.base.positions import Lines
 from lspfleet.errors import BadRequest, Multiline
-from lspfleet.positions import Lines
 from lspfleet.printable import one_line
 from lspfleet.workers.navigation.inquiry import DEFINITION, Inquiry
 from lspfleet.workers.navigation.locations import Spot, columns_of

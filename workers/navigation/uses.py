@@ -10,13 +10,13 @@ import os
 import re
 from functools import partial
 
-from lspfleet.checkouts import Foreign, is_within
+from lspfleet.base.checkouts import Foreign, is_within
 from lspfleet.errors import Unavailable
-from lspfleet.workers.changes import changed_at
+from lspfleet.workers.disk.changes import changed_at
+from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions
 from lspfleet.workers.navigation.inquiry import REFERENCES, Inquiry, as_list, work_off
 from lspfleet.workers.navigation.locations import Spot, whole_words
-from lspfleet.workers.rpc import ResponseError
 
 _IMPORTED = re.compile(r"""\b(?:from|import|require|include)[ \t(]*["'<]?([\w@~#./-]*\w)""")
 _DEFAULT_EXPORT = re.compile(r"\b(?:export\s+default|as\s+default|module\.exports\s*=|export\s*=)")
@@ -80,7 +80,7 @@ class Uses:
     async def _account_for(self, names: set[str], starts: tuple[Spot, ...]) -> None:
         inquiry, pattern = self._inquiry, whole_words(*names)
         if await self._is_local():
-            if not inquiry.analyst.documents.is_python(inquiry.path):
+            if not inquiry.checker.documents.is_python(inquiry.path):
                 return
             pattern = re.compile(rf"{pattern.pattern}(?==(?!=)| = .*,\s)")  # a caller may name a parameter
         self.mentioning = await mentions.sources_with(inquiry, pattern)
@@ -104,11 +104,11 @@ class Uses:
 
     async def _have_analysed(self, starts: tuple[Spot, ...]) -> None:
         """Such a server indexes a file when it analyses it, and does not do so again when it changes."""
-        analyst = self._inquiry.analyst
-        changed = [path for path in self._files() if changed_at(path) >= analyst.barrier.scan.began]
-        self._unsearched.update((path, None) for path in changed if analyst.documents.language(path))
+        checker = self._inquiry.checker
+        changed = [path for path in self._files() if changed_at(path) >= checker.barrier.scan.began]
+        self._unsearched.update((path, None) for path in changed if checker.documents.language(path))
         if self._unsearched:
-            await analyst.fill({}, self._unsearched, partial(analyst.current, briefly=True))
+            await checker.fill({}, self._unsearched, partial(checker.current, briefly=True))
             self.spots.clear()
             await self._ask(*self.origins)
             self._note_unsearched()
@@ -199,7 +199,7 @@ class _Audit:
 
     async def _is_flagged(self, spot: Spot) -> bool:
         """A line in a comment has no definition either, and nor has a package without an `__init__.py`."""
-        lines, answer = self._inquiry.places.lines(spot.path), await self._inquiry.analyst.current(spot.path)
+        lines, answer = self._inquiry.places.lines(spot.path), await self._inquiry.checker.current(spot.path)
         name = self._pattern.search(lines.text, spot.offset)
         suspect = {lines.place(offset)[0] for offset in (spot.offset, *(name.span() if name else ()))}
         return any(each["severity"] == "error" and each["line"] in suspect for each in answer.diagnostics)
@@ -212,7 +212,7 @@ class _Audit:
             return any(is_within(installed, name) for name in self._homes)
         if not is_within(path, inquiry.root) or self._packages.of(path) not in self._using_packages:
             return False
-        if not inquiry.analyst.barrier.scan.covers(path):
+        if not inquiry.checker.barrier.scan.covers(path):
             return True
         is_built = not {"dist", "build", "out"}.isdisjoint(os.path.relpath(path, inquiry.root).split("/"))
         return path.endswith(_DECLARATION_FILES) and (is_built or _stem(path) in self._declaring_stems)

@@ -3,13 +3,13 @@
 import contextlib
 import re
 
-from lspfleet import wire
 from lspfleet.errors import Unavailable, Unsupported
+from lspfleet.protocol import wire
+from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
 from lspfleet.workers.navigation.inquiry import Inquiry, as_list
 from lspfleet.workers.navigation.locations import Spot
 from lspfleet.workers.refactoring.draft import Draft
-from lspfleet.workers.rpc import ResponseError
 
 _MOST_ACTIONS = 30
 
@@ -30,10 +30,10 @@ async def code_actions(inquiry: Inquiry, method: str) -> wire.Message:
 
 
 async def _offered(inquiry: Inquiry, method: str) -> list[wire.Message]:
-    analyst, given = inquiry.analyst, inquiry.given
+    checker, given = inquiry.checker, inquiry.given
     lines, spot = inquiry.places.lines(inquiry.path), await target.find(inquiry, a_line_will_do=True)
     start = end = lines.position(spot.offset)
-    line, findings = inquiry.places.line_of(spot), await analyst.ask(inquiry.document)
+    line, findings = inquiry.places.line_of(spot), await checker.ask(inquiry.document)
     here = [
         each
         for each in (findings.items if findings else ())
@@ -42,7 +42,7 @@ async def _offered(inquiry: Inquiry, method: str) -> list[wire.Message]:
     if here and given.column is None and not given.symbol:
         start = min((each["range"]["start"] for each in here), key=_order)
         end = max((each["range"]["end"] for each in here), key=_order)
-    fixes = await analyst.strategy.quick_fixes(inquiry.document, here)
+    fixes = await checker.strategy.quick_fixes(inquiry.document, here)
     context = {"diagnostics": here} if fixes is None else {"diagnostics": [], "only": ["refactor"]}
     params = inquiry.file | {"range": {"start": start, "end": end}, "context": context}
     offered = (fixes or []) + as_list(await inquiry.ask(method, params, for_writing=True))

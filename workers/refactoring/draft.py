@@ -6,11 +6,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from lspfleet import sources, wire
-from lspfleet.checkouts import Foreign
+from lspfleet.base import sources
+from lspfleet.base.checkouts import Foreign
+from lspfleet.base.positions import Lines, to_path
 from lspfleet.errors import Unavailable, Unsupported
-from lspfleet.positions import Lines, to_path
 from lspfleet.printable import one_line
+from lspfleet.protocol import wire
 from lspfleet.workers.navigation.inquiry import Inquiry
 from lspfleet.workers.refactoring.splicing import Overlap, Span, hunks, spliced
 
@@ -80,7 +81,7 @@ class Draft:
         return file
 
     def _read(self, path: str) -> _File:
-        documents = self._inquiry.analyst.documents
+        documents = self._inquiry.checker.documents
         try:
             data = sources.read_bytes(path)
             text, encoding = (
@@ -130,7 +131,7 @@ class Draft:
         """A second list for one URI follows the first. One for another path to the file repeats it."""
         follows = uri in self._edited_uris or (file.destination != file.origin and bool(file.spans))
         self._edited_uris.add(uri)
-        lines = self._inquiry.analyst.session.lines(self._new_text(file) if follows else file.old)
+        lines = self._inquiry.checker.session.lines(self._new_text(file) if follows else file.old)
         spans = [self._span(file, lines, each) for each in edits]
         if follows:
             file.spans = [Span(0, len(file.old), self._spliced(file, lines.text, spans))]

@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Callable
 
-from lspfleet import wire
+from lspfleet.base.positions import to_uri
 from lspfleet.errors import Pending
-from lspfleet.positions import to_uri
+from lspfleet.protocol import wire
+from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions
 from lspfleet.workers.navigation.inquiry import REFERENCES, Inquiry, as_list, work_off
 from lspfleet.workers.navigation.locations import Spot, whole_words
@@ -16,7 +17,6 @@ from lspfleet.workers.refactoring.python_move import PythonMove
 from lspfleet.workers.refactoring.relocation import Relocation
 from lspfleet.workers.refactoring.rename import cuts_no_word
 from lspfleet.workers.refactoring.splicing import Covered
-from lspfleet.workers.rpc import ResponseError
 
 _WILL_RENAME = "workspace/willRenameFiles"
 _QUOTED_PATH = re.compile(r"""(?:["'`]|(?<=include )<)([^\s"'`<>]{1,500})(?=["'`>])""")
@@ -37,13 +37,13 @@ async def move(inquiry: Inquiry, method: str) -> wire.Message:
 class _Move:
     def __init__(self, inquiry: Inquiry, relocation: Relocation) -> None:
         self._inquiry, self._relocation = inquiry, relocation
-        self._language = inquiry.analyst.documents.language(inquiry.path)
-        self._extensions = tuple(inquiry.analyst.documents.languages)
+        self._language = inquiry.checker.documents.language(inquiry.path)
+        self._extensions = tuple(inquiry.checker.documents.languages)
         self._moved: list[str] = []
         # What a manifest may call it, besides its path.
         self._module_names: set[str] = set()
         self._unsearched: dict[str, None] = {}
-        workspace = inquiry.analyst.session.capabilities.get("workspace") or {}
+        workspace = inquiry.checker.session.capabilities.get("workspace") or {}
         self._can_rewrite = bool((workspace.get("fileOperations") or {}).get("willRename"))
 
     def _names(self) -> re.Pattern[str]:
@@ -124,7 +124,7 @@ class _Audit:
     ) -> None:
         self._inquiry, self._relocation, self._names, self._why = inquiry, relocation, names, why
         self._spans = draft.spans
-        documents = inquiry.analyst.documents
+        documents = inquiry.checker.documents
         self._is_python = documents.is_python(inquiry.path)
         self._endings = ["", *documents.languages, ".d.ts"]
         self._endings += [f"/index{ending}" for ending in self._endings[1:]]

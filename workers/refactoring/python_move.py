@@ -11,7 +11,7 @@ import os
 import re
 from typing import NamedTuple
 
-from lspfleet.checkouts import is_within
+from lspfleet.base.checkouts import is_within
 from lspfleet.config.project import folder_and_parents
 from lspfleet.workers.navigation.inquiry import Inquiry
 from lspfleet.workers.navigation.locations import Spot

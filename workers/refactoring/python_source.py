@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from typing import cast
 
-from lspfleet.positions import Lines
+from lspfleet.base.positions import Lines
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef

@@ -3,9 +3,10 @@
 import re
 from functools import partial
 
-from lspfleet import wire
-from lspfleet.checkouts import Foreign
+from lspfleet.base.checkouts import Foreign
 from lspfleet.errors import BadRequest, Pending, Unavailable
+from lspfleet.protocol import wire
+from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import target
 from lspfleet.workers.navigation.inquiry import Inquiry
 from lspfleet.workers.navigation.locations import Spot, whole_words
@@ -14,7 +15,6 @@ from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.python_names import PythonNames
 from lspfleet.workers.refactoring.splicing import Covered, Span
 from lspfleet.workers.refactoring.typescript_names import TypeScriptNames
-from lspfleet.workers.rpc import ResponseError
 
 _RENAME = "textDocument/rename"
 _MIDDLE_OF_A_WORD = re.compile(r"(?<=[\w$])[\w$]")
@@ -59,7 +59,7 @@ class _Rename:
             raise BadRequest(
                 f"it is declared in {path}, which is {draft.withheld[path]}. Nothing was written"
             )
-        if inquiry.analyst.documents.is_python(inquiry.path):
+        if inquiry.checker.documents.is_python(inquiry.path):
             await self._complete_python(draft)
         else:
             names = TypeScriptNames(inquiry, self.old, self._new, self._try)

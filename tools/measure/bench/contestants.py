@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from lspfleet import processes
+from lspfleet.base import processes
 from measure.bench.workload import Edit
 from support.sandbox import REPOSITORY, Sandbox
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 import lspfleet
-from lspfleet import processes
+from lspfleet.base import processes
 from support.sandbox import MOCK, running
 
 Processes = Iterable[psutil.Process]

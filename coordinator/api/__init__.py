@@ -1,0 +1,1 @@
+"""The socket, and the operations that runners ask for."""

@@ -1,0 +1,107 @@
+"""The operations that claim, hand over and tear down conversations."""
+
+import asyncio
+import contextlib
+
+from lspfleet.baselines import Baselines
+from lspfleet.coordinator.api.messages import BeginTurn, ById, Hello, Leave
+from lspfleet.coordinator.api.siblings import Siblings
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.processes import runners
+from lspfleet.coordinator.state.ownership import Handle, Purpose, Runner, cleanup_failed
+from lspfleet.errors import ConversationBusy, OwnershipLost
+from lspfleet.protocol import wire
+
+
+class Conversations:
+    def __init__(self, core: Core, siblings: Siblings) -> None:
+        self._core, self._siblings = core, siblings
+        self._scheduler = core.scheduler
+        self._ownership = core.scheduler.ownership
+
+    async def claim(self, hello: Hello, request: ById) -> wire.Message:
+        name, runner = request.conversation, hello.runner
+        while (found := self._ownership.get(name)) and found.runner_id:
+            if found.runner_id == runner.id:
+                if found.state != "cleaning" or found.purpose == "settle":
+                    break
+                await self._core.until_clean(name)
+                continue
+            if not runners.is_alive(owner := self._ownership.runner(found.runner_id)):
+                self._core.bury(owner)
+            elif not request.take_over:
+                break
+            elif found.state == "turn":
+                raise ConversationBusy(
+                    f"conversation {name!r} is busy: {owner.name!r} is running a turn. Retry when it ends"
+                )
+            else:
+                self._scheduler.clean_up([name], "release")
+            if failure := await self._core.until_clean(name):
+                raise cleanup_failed(name, failure)
+        keep_warm = self._scheduler.settings.keep_warm if hello.keep_warm is None else hello.keep_warm
+        handle = self._scheduler.claim(name, runner, keep_warm)
+        self._core.runners.add(runner)
+        return {"conversation": name, "epoch": handle.epoch, "ledger": handle.ledger}
+
+    async def owner(self, hello: Hello, request: ById) -> wire.Message | None:
+        found = self._ownership.get(request.conversation)
+        if found is None or found.runner_id is None:
+            return None
+        owner = self._ownership.runner(found.runner_id)
+        return {
+            "name": owner.name,
+            "pid": owner.pid,
+            "epoch": found.epoch,
+            "state": found.state,
+            "cause": found.cause,
+        }
+
+    async def release(self, hello: Hello, request: ById) -> wire.Message:
+        found = self._ownership.get(request.conversation)
+        in_turn = found.runner_id if found and found.state == "turn" else None
+        if in_turn and not request.force and runners.is_alive(self._ownership.runner(in_turn)):
+            return {"outcome": "busy"}
+        self._scheduler.clean_up([request.conversation], "release")
+        failure = await self._core.until_clean(request.conversation)
+        return {"outcome": "failed" if failure else "released", "cause": failure}
+
+    async def begin_turn(self, hello: Hello, request: BeginTurn) -> None:
+        await self._core.until_clean(request.handle.conversation)
+        self._scheduler.admit(request.handle, hello.runner, begin_turn=True)
+        self._siblings.locate(request)
+        self._core.runners.add(hello.runner)
+
+    async def end_turn(self, hello: Hello, request: ById) -> None:
+        if self._holds(hello.runner, request.conversation, request.handle):
+            self._scheduler.end_turn(request.conversation)
+
+    async def settle(self, hello: Hello, request: ById) -> None:
+        began = self._tear_down(hello.runner, request.conversation, request.handle, "settle")
+        if began and request.heir:
+            own, heirs = (
+                Baselines(self._core.home.baselines, each) for each in (request.conversation, request.heir)
+            )
+            await asyncio.to_thread(own.hand_on, heirs)
+        if began and (failure := await self._core.until_clean(request.conversation)):
+            raise cleanup_failed(request.conversation, failure)
+
+    async def dispose(self, hello: Hello, request: ById) -> None:
+        self._tear_down(hello.runner, request.conversation, request.handle, "dispose")
+
+    async def leave(self, hello: Hello, request: Leave) -> None:
+        own = [h.conversation for h in request.handles if self._holds(hello.runner, h.conversation, h)]
+        self._scheduler.clean_up(own, "dispose")
+        for name in own:
+            await self._core.until_clean(name)
+
+    def _tear_down(self, runner: Runner, name: str, handle: Handle | None, purpose: Purpose) -> bool:
+        if holds := self._holds(runner, name, handle):
+            self._scheduler.clean_up([name], purpose)
+        return holds
+
+    def _holds(self, runner: Runner, name: str, handle: Handle | None) -> bool:
+        with contextlib.suppress(OwnershipLost):
+            found = self._ownership.held(handle, runner) if handle else self._ownership.get(name)
+            return found is not None and found.id == name and found.is_held(runner)
+        return False

@@ -1,0 +1,145 @@
+"""The requests that runners send. Fields may be added, with a default. None is ever renamed or removed."""
+
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from lspfleet.coordinator.state.ownership import Handle, Runner
+from lspfleet.errors import BadRequest
+from lspfleet.protocol import wire
+
+T = TypeVar("T")
+
+Seconds = Annotated[float, Meta(ge=0, le=86_400)]
+_LONGEST_NAME = 512
+
+
+def parse(message: wire.Message, form: type[T]) -> T:
+    try:
+        return msgspec.convert(message, form)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BadRequest(f"bad {message.get('op')} request: {error}") from None
+
+
+def _check_name(what: str, name: str) -> None:
+    if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+        raise ValueError(f"{what} must have 1 to {_LONGEST_NAME} printable characters")
+
+
+class Hello(Struct):
+    runner: Runner
+    env: dict[str, str] = {}
+    scripts: str = ""
+    # None stands for the setting of that name.
+    keep_warm: bool | None = False
+
+    def __post_init__(self) -> None:
+        _check_name("a runner's name", self.runner.name)
+        if (self.runner.pid is None) != (self.runner.identity is None):
+            raise ValueError("a runner has both a pid and an identity, or neither")
+
+
+class ById(Struct):
+    conversation: str
+    take_over: bool = False
+    force: bool = False
+    # From a handle's own call, which does nothing once the handle is stale.
+    handle: Handle | None = None
+    # For settle: the conversation that is to get the reports which came back pending.
+    heir: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_name("a conversation's id", self.conversation)
+
+
+class Leave(Struct):
+    handles: list[Handle]
+
+
+class Paths(Struct, kw_only=True):
+    paths: list[str] = []
+
+    def __post_init__(self) -> None:
+        for path in self.paths:
+            if not path.startswith("/") or "\0" in path:
+                raise ValueError(f"{path!r} is not an absolute path")
+
+
+class Work(Paths):
+    handle: Handle
+    wait: Seconds = wire.DEFAULT_WAIT
+    timeout: Seconds = wire.DEFAULT_TIMEOUT
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_name("a conversation's id", self.handle.conversation)
+
+
+class BeginTurn(Work):
+    # From a hook: the agent's present folder, and the id of the MCP call that it is about to make.
+    folder: str = ""
+    call: str = ""
+
+
+class Edit(Work):
+    # Other edits of these files may be running beside this one, as an agent's parallel tool calls do.
+    may_overlap: bool = False
+
+
+class AfterEdit(Edit):
+    elsewhere: bool = True
+    # Also report the earlier edits that came back pending.
+    owed: bool = False
+    # By path, the text before the edit, for files that before_edit never saw.
+    originals: dict[str, str] = {}
+    # The new name of each symbol that the edit renamed.
+    renamed: dict[str, str] = {}
+
+
+class Navigate(Work, kw_only=True):
+    action: str
+    arguments: dict[str, Any] = {}
+
+
+class Move(Work):
+    """Its two paths are the old and the new."""
+
+    # The new path is a folder, which need not exist yet.
+    into: bool = False
+
+
+class Attach(Work, kw_only=True):
+    """For `lspfleet stdio`: a server or language of the catalog, or else a command."""
+
+    root: str
+    folder: str
+    server: str = ""
+    command: list[str] = []
+
+
+class Carried(Struct):
+    """One message of an attached connection."""
+
+    message: dict[str, Any] | None = None
+    urgent: bool = False
+    lease: int | None = None
+    operation: str = "request"
+    seconds: Seconds = wire.DEFAULT_TIMEOUT
+    end: int | None = None
+    after: Seconds = 0
+
+
+class FindSibling(Struct):
+    pids: list[int]
+    names: list[str]
+    prefer: str | None = None
+    call: str | None = None
+
+
+class Nothing(Struct):
+    pass
+
+
+class Stop(Struct):
+    restart: bool = False

@@ -1,0 +1,95 @@
+"""Getting one request to a ready server and back, within its two time limits."""
+
+import asyncio
+import time
+from typing import Any
+
+from lspfleet.config.routing import Launch
+from lspfleet.coordinator.api.messages import Work
+from lspfleet.coordinator.core import Core, Lease
+from lspfleet.coordinator.processes.worker import ServerEnded, Worker
+from lspfleet.coordinator.state.ownership import Runner
+from lspfleet.errors import Multiline, Pending, Unavailable
+from lspfleet.protocol import wire
+
+# The worker keeps to the timeout itself, and returns what it has by then. This is for a frozen worker.
+_WORKER_SLACK_SECONDS = 0.5
+
+
+class Relay:
+    """One call of a runner. `wait` and `timeout` each cover all its requests. Neither pays for the other."""
+
+    def __init__(self, core: Core, runner: Runner, work: Work) -> None:
+        self._core, self._runner, self._work = core, runner, work
+        self._wait, self._timeout = work.wait, work.timeout
+        # The name of the server that was last tried.
+        self.server: str | None = None
+
+    def hurry(self, seconds: float) -> None:
+        self._wait, self._timeout = min(self._wait, seconds), min(self._timeout, seconds)
+
+    def candidates(self, launches: list[Launch]) -> list[Launch]:
+        if self._core.scheduler.settings.share_servers:
+            return launches
+        return [launch.private_to(self._work.handle.conversation) for launch in launches]
+
+    async def ask(self, launches: list[Launch], operation: str, request: wire.Message) -> Any:
+        """The worker's result. Raises Pending or Unavailable when the server has trouble."""
+        remaining, crashed, failures = self.candidates(launches), False, []
+        self.server = remaining[0].name
+        while True:
+            launch = self._core.scheduler.roster.choose(remaining)
+            self.server = launch.name
+            try:
+                with self._core.lease(self._work.handle, self._runner, launch, operation) as lease:
+                    lease.pending = True
+                    try:
+                        reply = await self._call(await self.ready_worker(lease, launch), request)
+                    except (asyncio.CancelledError, ServerEnded):
+                        lease.pending = False
+                        raise
+                    lease.pending = reply.get("pending", False)
+                    lease.answered = "result" in reply and not lease.pending
+                if not reply.get("outdated"):
+                    return wire.result(reply)
+            except ServerEnded as ended:
+                failures.append(ended.ending.cause)
+                if ended.ending.kind == "crash" and not crashed:
+                    crashed = True
+                    continue
+                remaining = [other for other in remaining if other is not launch]
+                if ended.ending.kind != "failure" or not remaining:
+                    raise Unavailable(Multiline("\n".join(dict.fromkeys(failures)))) from None
+
+    async def ready_worker(self, lease: Lease, launch: Launch) -> Worker:
+        if lease.granted.done() and lease.granted.result().is_ready:
+            return lease.granted.result()
+        began, phase = time.monotonic(), "is waiting for room in the fleet"
+        if self._core.scheduler.roster.held_key(self._work.handle.conversation) not in (None, launch.key):
+            phase += ", or for its conversation's last server to finish,"
+        try:
+            async with asyncio.timeout(self._wait):
+                worker = await lease.granted
+                phase = "is still starting"
+                await worker.until_ready()
+        except TimeoutError:
+            raise Pending(f"{launch.name} {phase} after {self._work.wait:g} s. Ask again") from None
+        finally:
+            self._wait -= time.monotonic() - began
+        return worker
+
+    async def _call(self, worker: Worker, request: wire.Message) -> wire.Message:
+        began, seconds = time.monotonic(), max(self._timeout, 0)
+        settings = self._core.scheduler.settings
+        limits = {
+            "timeout": seconds,
+            "grace": settings.pending_grace_seconds,
+            "elsewhere_seconds": settings.elsewhere_seconds,
+        }
+        try:
+            async with asyncio.timeout(seconds + _WORKER_SLACK_SECONDS):
+                return await worker.call(request | limits)
+        except TimeoutError:
+            raise Pending(f"{self.server} gave no answer in {self._work.timeout:g} s. Ask again") from None
+        finally:
+            self._timeout -= time.monotonic() - began

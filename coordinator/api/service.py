@@ -1,0 +1,155 @@
+"""The socket that runners talk to. A connection says hello, then makes one request at a time."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from lspfleet.base import system
+from lspfleet.coordinator.api import messages
+from lspfleet.coordinator.api.bridge import Bridge
+from lspfleet.coordinator.api.conversations import Conversations
+from lspfleet.coordinator.api.messages import Hello
+from lspfleet.coordinator.api.requests import Requests
+from lspfleet.coordinator.api.siblings import Siblings
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.processes import runners
+from lspfleet.coordinator.state.ledger import LedgerLost
+from lspfleet.errors import BadRequest, CoordinatorError, FleetError, Unsupported
+from lspfleet.protocol import notes, wire
+from lspfleet.protocol.channel import Channel
+from lspfleet.version import VERSION
+
+log = logging.getLogger(__name__)
+
+_MOST_PIPELINED = 1024
+
+Operation = Callable[[Hello, Any], Awaitable[Any]]
+
+
+class Service:
+    def __init__(self, core: Core, stop: Callable[[bool], None]) -> None:
+        self.connections: set[Connection] = set()
+        self.core = core
+        self._stop = stop
+        self._siblings = Siblings(core)
+        conversations, requests = Conversations(core, self._siblings), Requests(core)
+        self._operations: dict[str, tuple[type, Operation]] = {
+            "claim": (messages.ById, conversations.claim),
+            "owner": (messages.ById, conversations.owner),
+            "release": (messages.ById, conversations.release),
+            "begin_turn": (messages.BeginTurn, conversations.begin_turn),
+            "end_turn": (messages.ById, conversations.end_turn),
+            "settle": (messages.ById, conversations.settle),
+            "dispose": (messages.ById, conversations.dispose),
+            "leave": (messages.Leave, conversations.leave),
+            "route": (messages.Paths, requests.route),
+            "check": (messages.Work, requests.guarded(requests.check)),
+            "before_edit": (messages.Edit, requests.guarded(requests.before_edit)),
+            "after_edit": (messages.AfterEdit, requests.guarded(requests.after_edit)),
+            "warm": (messages.Work, requests.guarded(requests.warm)),
+            "navigate": (messages.Navigate, requests.guarded(requests.navigate)),
+            "move": (messages.Move, requests.guarded(requests.move)),
+            "stdio": (messages.Attach, requests.guarded(self._attach)),
+            "find_sibling": (messages.FindSibling, self._siblings.find),
+            "owned": (messages.Nothing, self._siblings.owned),
+            "stop": (messages.Stop, self._ask_to_stop),
+        }
+
+    def greet(self, message: wire.Message) -> tuple[Hello, wire.Message]:
+        hello = messages.parse(message, Hello)
+        if not runners.is_alive(hello.runner):
+            raise BadRequest(
+                f"the coordinator cannot see the runner's process, pid {hello.runner.pid}. "
+                "It has ended, or it is in another pid namespace"
+            )
+        self._siblings.greet(hello)
+        return hello, {"version": VERSION, "pid": os.getpid(), "operations": list(self._operations)}
+
+    async def perform(self, hello: Hello, message: wire.Message) -> Any:
+        name = message.get("op")
+        if not isinstance(name, str):
+            raise BadRequest('a request needs an "op"')
+        if name not in self._operations:
+            raise Unsupported(
+                f"the running coordinator, version {VERSION}, has no operation {name!r}. "
+                "Run `lspfleet restart` from the newer install"
+            )
+        form, operation = self._operations[name]
+        self.core.scheduler.ledger.check()
+        self.core.refresh_config()
+        return await operation(hello, messages.parse(message, form))
+
+    async def read_notes(self) -> None:
+        for note in notes.collect(self.core.home):
+            try:
+                await self.perform(messages.parse(note, Hello), note)
+            except FleetError as error:
+                log.warning("a runner's %s could not be carried out: %s", note.get("op"), error)
+
+    async def _attach(self, hello: Hello, request: messages.Attach) -> wire.Message:
+        [connection] = (each for each in self.connections if each.hello is hello)
+        connection.bridge = Bridge(self.core, hello, request, connection.send)
+        return await connection.bridge.run()
+
+    async def _ask_to_stop(self, hello: Hello, request: messages.Stop) -> wire.Message:
+        self._stop(request.restart)
+        return {"pid": os.getpid(), "identity": system.process_identity(os.getpid())}
+
+
+class Connection(Channel):
+    """Closing the connection is how a runner cancels its request."""
+
+    def __init__(self, service: Service) -> None:
+        super().__init__(self._enqueue)
+        self.working = False
+        # Once set, it gets all that arrives.
+        self.bridge: Bridge | None = None
+        self._service = service
+        self.hello: Hello | None = None
+        self._inbox: asyncio.Queue[wire.Message] = asyncio.Queue(_MOST_PIPELINED)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._task = self._service.core.tasks.start(self._serve())
+        self._service.connections.add(self)
+        if not system.is_same_user(transport.get_extra_info("socket")):
+            self.refuse(BadRequest("this fleet belongs to another user"))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._service.connections.discard(self)
+        self._task.cancel()
+
+    def _enqueue(self, message: wire.Message) -> None:
+        try:
+            (self.bridge.receive if self.bridge else self._inbox.put_nowait)(message)
+        except FleetError as error:
+            self.send(wire.failure(error) | {"retry": not isinstance(error, BadRequest)})
+            self.transport.close()
+        except asyncio.QueueFull:
+            self.refuse(BadRequest(f"over {_MOST_PIPELINED} requests are waiting on this connection"))
+
+    async def _serve(self) -> None:
+        while True:
+            message = await self._inbox.get()
+            self.working = True
+            self.send(await self._answer(message))
+            self.working = False
+
+    async def _answer(self, message: wire.Message) -> wire.Message:
+        try:
+            if message.get("op") == "hello":
+                self.hello, greeting = self._service.greet(message)
+                return {"result": greeting}
+            if self.hello is None:
+                raise BadRequest('the first request must be {"op": "hello", ...}')
+            return {"result": await self._service.perform(self.hello, message)}
+        except LedgerLost as error:
+            return wire.failure(CoordinatorError(str(error))) | {"retry": True}
+        except FleetError as error:
+            return wire.failure(error)
+        except Exception as error:
+            log.exception("a %s request failed", message.get("op"))
+            return wire.failure(CoordinatorError(f"{error!r} in the coordinator. See `lspfleet logs`"))

@@ -1,0 +1,125 @@
+"""The coordinator's end of one worker: its process, its channel and the calls in flight on it."""
+
+import asyncio
+import contextlib
+import itertools
+import socket
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from lspfleet.coordinator.processes import forkserver, trees
+from lspfleet.coordinator.state.scheduler import Ending
+from lspfleet.protocol import wire
+from lspfleet.protocol.channel import Channel
+
+if TYPE_CHECKING:
+    from multiprocessing.process import BaseProcess
+
+_FORK_SECONDS = 10.0
+# A worker needs 1.2 s at most to end a server that ignores everything. Past this it is frozen.
+_STOP_SECONDS = 1.5
+
+
+class ServerEnded(Exception):
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Worker:
+    def __init__(self, on_event: Callable[[wire.Message], None]) -> None:
+        self.process: psutil.Process | None = None
+        self.ending: Ending | None = None
+        # It has reported that it has no child left.
+        self.tidy = False
+        # Where the server's own messages go, if it serves an outside client.
+        self.listener: Callable[[wire.Message], None] | None = None
+        self._on_event = on_event
+        self._channel = Channel(self._receive, limit=2**31)
+        self._connected = False
+        self._forked: BaseProcess | None = None
+        self._started = asyncio.Event()
+        self._new_id = itertools.count().__next__
+        self._calls: dict[int, asyncio.Future[wire.Message]] = {}
+
+    async def fork(self, assignment: dict[str, Any], forker: Executor) -> None:
+        loop = asyncio.get_running_loop()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            await loop.create_unix_connection(lambda: self._channel, sock=ours)
+            self._connected = True
+            forking = loop.run_in_executor(forker, forkserver.fork_worker, theirs, assignment)
+            if not (await asyncio.wait([forking], timeout=_FORK_SECONDS))[0]:
+                await asyncio.to_thread(trees.end_helpers)  # frozen: this makes the fork fail
+            self._forked = await forking
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.process = psutil.Process(self._forked.pid)
+
+    @property
+    def closed(self) -> asyncio.Future[None]:
+        return self._channel.closed
+
+    def _receive(self, message: wire.Message) -> None:
+        match message:
+            case {"id": call_id}:
+                if (call := self._calls.get(call_id)) and not call.done():
+                    call.set_result(message)
+            case {"event": "lsp"}:
+                if self.listener:
+                    self.listener(message)
+            case {"event": "tidy"}:
+                self.tidy = True
+            case _:
+                self._on_event(message)
+
+    def mark_ready(self) -> None:
+        self._started.set()
+
+    @property
+    def is_ready(self) -> bool:
+        return self._started.is_set() and not self.ending
+
+    async def until_ready(self) -> None:
+        await self._started.wait()
+        if self.ending:
+            raise ServerEnded(self.ending)
+
+    def send(self, message: wire.Message) -> None:
+        self._channel.send(message)
+
+    async def call(self, request: wire.Message) -> wire.Message:
+        if self.ending:
+            raise ServerEnded(self.ending)
+        call_id = self._new_id()
+        self._calls[call_id] = asyncio.get_running_loop().create_future()
+        self.send({**request, "id": call_id})
+        try:
+            return await self._calls[call_id]
+        except asyncio.CancelledError:
+            self.send({"cancel": call_id})
+            raise
+        finally:
+            del self._calls[call_id]
+
+    def fail_calls(self, ending: Ending) -> None:
+        if self.ending is None:
+            self.ending = ending
+            self._started.set()
+            for call in self._calls.values():
+                if not call.done():
+                    call.set_exception(ServerEnded(ending))
+            if self.listener:
+                self.listener({"event": "ended", "cause": ending.cause})
+
+    async def ask_to_stop(self) -> None:
+        """Give the worker its chance to end the tree in good order, and close the channel."""
+        if self._connected:
+            self.send({"stop": True})
+            await asyncio.wait([self.closed], timeout=_STOP_SECONDS)
+            self._channel.transport.abort()
+
+    def dispose(self, forker: Executor) -> None:
+        if self._forked:
+            forker.submit(forkserver.dispose_of, self._forked)

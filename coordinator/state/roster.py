@@ -1,0 +1,155 @@
+"""The ledger's rows for servers, and the history of their keys. Runs inside the caller's transaction."""
+
+from collections.abc import Collection, Mapping
+
+from lspfleet.config.routing import Launch
+from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.errors import Multiline, Unavailable
+from lspfleet.printable import many_lines
+
+_LONGEST_BACKOFF_SECONDS = 60
+_HISTORY_SECONDS = 7 * 86_400
+
+
+class Roster:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        # A server that fails for want of something on one runner's PATH may work for another runner.
+        # By server, and by key. They hold environment values, which must stay out of the ledger.
+        self._paths: dict[int, str | None] = {}
+        self._failed_paths: dict[str, set[str | None]] = {}
+
+    def state(self, server_id: int) -> str | None:
+        state: str | None = self._ledger.value("SELECT state FROM servers WHERE id = ?", server_id)
+        return state
+
+    def ids(self) -> list[int]:
+        return self._ledger.column("SELECT id FROM servers")
+
+    def stuck(self) -> list[int]:
+        return self._ledger.column("SELECT id FROM servers WHERE stuck IS NOT NULL")
+
+    def held_key(self, conversation: str) -> str | None:
+        query = "SELECT key FROM slots JOIN servers ON id = server_id WHERE conversation = ?"
+        key: str | None = self._ledger.value(query, conversation)
+        return key
+
+    def choose(self, launches: list[Launch]) -> Launch:
+        """The first that works. One that has failed is tried again after its backoff, if no other runs."""
+        causes, recovering = [], None
+        for launch in launches:
+            query = "SELECT retry_at, cause FROM history WHERE key = ? AND failures > 0"
+            is_suspect = launch.env.get("PATH") in self._failed_paths.get(launch.key, ())
+            failed = is_suspect and self._ledger.execute(query, (launch.key,)).fetchone()
+            if not failed and not recovering:
+                return launch
+            if self._ledger.value("SELECT 1 FROM servers WHERE key = ? AND state != 'stopping'", launch.key):
+                return launch
+            if failed and (delay := failed[0] - self._ledger.now()) > 0:
+                causes.append(f"{failed[1]}\nIt will be tried again in {delay:.0f} s.")
+            else:
+                recovering = recovering or launch
+        if recovering:
+            return recovering
+        raise Unavailable(Multiline("\n".join(causes)))
+
+    def reserve(self, launch: Launch) -> int:
+        server_id: int = self._ledger.value(
+            "INSERT INTO servers (key, name, root, state, reserved_at, used_at, expected_mib)"
+            " VALUES (?1, ?2, ?3, 'reserved', ?4, ?4,"
+            " ifnull((SELECT peak_mib FROM history WHERE key = ?1), 0))"
+            " RETURNING id",
+            *(launch.key, launch.name, launch.root, self._ledger.now()),
+        )
+        self._ledger.execute(
+            "INSERT INTO history (key, seen_at) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET seen_at = ?2",
+            (launch.key, self._ledger.now()),
+        )
+        self._paths[server_id] = launch.env.get("PATH")
+        return server_id
+
+    def record_spawn(self, server_id: int, pid: int, worker_pid: int) -> None:
+        self._ledger.execute(
+            "UPDATE servers SET pid = ?, worker_pid = ?, state = iif(state = 'reserved', 'starting', state)"
+            " WHERE id = ?",
+            (pid, worker_pid, server_id),
+        )
+        conversation = self._ledger.value("SELECT conversation FROM slots WHERE server_id = ?", server_id)
+        self._ledger.event("spawned", f"pid {pid}", server_id, conversation)
+
+    def record_ready(self, server_id: int) -> None:
+        query = "UPDATE servers SET state = 'ready', used_at = ? WHERE id = ? AND state = 'starting'"
+        self._ledger.execute(query, (self._ledger.now(), server_id))
+
+    def record_answer(self, server_id: int) -> None:
+        """The first answer shows what a cold start costs, and that the key works."""
+        first = self._ledger.value(
+            "UPDATE servers SET cold_seconds = ? - reserved_at"
+            " WHERE id = ? AND cold_seconds IS NULL AND state != 'stopping' RETURNING key",
+            *(self._ledger.now(), server_id),
+        )
+        if first:
+            self._failed_paths.pop(first, None)
+            self._ledger.execute("UPDATE history SET failures = 0 WHERE key = ?", (first,))
+
+    def record_failure(self, server_id: int, cause: str, *, forgive_one: bool) -> None:
+        key = self._ledger.value("SELECT key FROM servers WHERE id = ?", server_id)
+        self._failed_paths.setdefault(key, set()).add(self._paths.get(server_id))
+        self._ledger.execute(
+            """
+            UPDATE history SET cause = ?2, failures = failures + 1,
+                retry_at = iif(?3 AND failures = 0, 0, ?4 + min(1 << min(failures, 16), ?5))
+            WHERE key = ?1
+            """,
+            (key, many_lines(cause), forgive_one, self._ledger.now(), _LONGEST_BACKOFF_SECONDS),
+        )
+
+    def record_memory(self, samples: Mapping[int, float]) -> None:
+        for sample in samples.items():
+            self._ledger.execute(
+                "UPDATE servers SET memory_mib = ?2, peak_mib = max(peak_mib, ?2),"
+                " expected_mib = iif(cold_seconds IS NULL, expected_mib, 0)"
+                " WHERE id = ?1 AND state != 'stopping'",
+                sample,
+            )
+
+    def set_draining(self, server_id: int, draining: bool) -> None:
+        query = "UPDATE servers SET state = ? WHERE id = ?"
+        self._ledger.execute(query, ("draining" if draining else "ready", server_id))
+
+    def set_outdated(self, server_id: int, cause: str) -> None:
+        self._ledger.execute("UPDATE servers SET outdated = ? WHERE id = ?", (many_lines(cause), server_id))
+
+    def set_stopping(self, server_id: int) -> None:
+        self._ledger.execute("UPDATE servers SET state = 'stopping' WHERE id = ?", (server_id,))
+        # One that answered and was gone before the next sample must still wear down an old estimate.
+        self._ledger.execute(
+            "UPDATE history SET peak_mib = max(s.peak_mib, s.expected_mib / iif(s.cold_seconds, 2, 1))"
+            " FROM servers s WHERE s.id = ? AND history.key = s.key",
+            (server_id,),
+        )
+
+    def set_stuck(self, server_id: int, cause: str | None) -> None:
+        query = "UPDATE servers SET stuck = ?1 WHERE id = ?2 AND stuck IS NOT ?1"
+        if self._ledger.execute(query, (cause, server_id)).rowcount and cause:
+            self._ledger.event("stuck", cause, server_id)
+
+    def remove(self, server_id: int) -> None:
+        self._paths.pop(server_id, None)
+        self._ledger.execute("DELETE FROM servers WHERE id = ?", (server_id,))
+
+    def clear_after_restart(self, survivors: Collection[int]) -> None:
+        for server_id in self.ids():
+            if self.state(server_id) != "stopping":
+                self._ledger.event("crashed", "the coordinator ended without stopping it", server_id)
+                self.set_stopping(server_id)
+            if server_id in survivors:
+                self.set_stuck(server_id, "it outlived an earlier coordinator and does not die of SIGKILL")
+            else:
+                self.remove(server_id)
+
+    def forget_old(self) -> None:
+        self._ledger.execute(
+            "DELETE FROM history WHERE seen_at < ? AND key NOT IN (SELECT key FROM servers)",
+            (self._ledger.now() - _HISTORY_SECONDS,),
+        )

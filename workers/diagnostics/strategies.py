@@ -1,0 +1,241 @@
+"""The ways in which a server can prove which content its diagnostics are for. The catalog picks one."""
+
+import collections
+import contextlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from lspfleet.base.positions import to_path, to_uri
+from lspfleet.errors import Unavailable
+from lspfleet.protocol import wire
+from lspfleet.workers.diagnostics.cargo import Cargo
+from lspfleet.workers.diagnostics.tsserver import WHOLE_TEXT, Tsserver, without_background_checks
+from lspfleet.workers.lsp.session import Session
+from lspfleet.workers.sync.documents import Document, Documents, Overlay
+
+
+class Findings(NamedTuple):
+    # In LSP's form.
+    items: list[Any]
+    doubt: str | None = None
+
+
+class Strategy:
+    """`ask` gives the diagnostics for the document as it is open, or None if it changed meanwhile."""
+
+    pulls = False
+    pushes = False
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        self._session, self._documents, self._crash = session, documents, crash
+
+    @staticmethod
+    def environment(env: dict[str, str]) -> dict[str, str]:
+        """What the server is to run in, given what it would run in for any other client."""
+        return env
+
+    async def ask(self, document: Document) -> Findings | None:
+        raise NotImplementedError
+
+    async def quick_fixes(self, document: Document, diagnostics: list[Any]) -> list[Any] | None:
+        """Code actions for items that `ask` gave, or None if the server offers them in the usual way."""
+        return None
+
+    async def catch_up(self) -> None:
+        """Return when the server has taken in all that it was told of the disk. Most do so at once."""
+
+    def sees_overlay(self, path: str, overlay: Overlay) -> bool:
+        """Whether the file's findings would follow this text, which is only in memory, as a baseline is."""
+        return True
+
+
+class Pull(Strategy):
+    """A server answers requests in the light of all that it was sent before them."""
+
+    pulls = True
+
+    async def ask(self, document: Document) -> Findings | None:
+        return Findings(await self._pull(document))
+
+    async def _pull(self, document: Document) -> list[Any]:
+        params = {"textDocument": {"uri": document.uri}}
+        match await self._session.rpc.request("textDocument/diagnostic", params):
+            case {"items": list(items)}:
+                return items
+            case other:
+                raise Unavailable(
+                    f"{self._session.launch.name} gave no list of diagnostics: {str(other)[:200]}"
+                )
+
+
+class Push(Strategy):
+    """A publication names the version that it is for. One that names none proves nothing."""
+
+    pushes = True
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        self._published: dict[str, tuple[int, Findings]] = {}
+        self._names_versions = False
+        session.listen("textDocument/publishDiagnostics", self._hear)
+
+    def _hear(self, params: wire.Message) -> None:
+        path, version = to_path(params["uri"]), params.get("version")
+        self._names_versions |= version is not None
+        if not (document := self._documents.get(path)):
+            self._published.pop(path, None)
+        elif version == document.version:
+            self._published[path] = version, Findings(params["diagnostics"])
+        elif not self._names_versions:
+            doubt = (
+                f"{self._session.launch.name} does not say which version of a file its diagnostics are for"
+            )
+            self._published[path] = document.version, Findings(params["diagnostics"], doubt)
+
+    async def ask(self, document: Document) -> Findings | None:
+        # A version speaks for this file only. A new one makes the server look at the others again.
+        if document.revision < self._documents.revision:
+            self._documents.resend(document)
+        version = document.version
+
+        def published() -> Findings | None:
+            found = self._published.get(document.path)
+            return found[1] if found and found[0] == version == document.version else None
+
+        def is_overtaken() -> bool:
+            return document.version != version or self._documents.get(document.path) is not document
+
+        await self._session.until(lambda: published() or is_overtaken() or self._has_better_way())
+        return published()
+
+    def _has_better_way(self) -> bool:
+        return False
+
+
+class Auto(Push, Pull):
+    """For a server that we know nothing of: pull once it offers that, and push by version until then."""
+
+    async def ask(self, document: Document) -> Findings | None:
+        return await (Pull if self._has_better_way() else Push).ask(self, document)
+
+    def _has_better_way(self) -> bool:
+        return self._session.options("textDocument/diagnostic", "diagnosticProvider") is not None
+
+
+class BehindWrapper(Strategy):
+    """typescript-language-server publishes stale results, so we ask the tsserver behind it."""
+
+    environment = staticmethod(without_background_checks)
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        self._tsserver = Tsserver(session, crash)
+        documents.whole_text, documents.needs_events_for_overlay = WHOLE_TEXT, True
+
+    async def ask(self, document: Document) -> Findings | None:
+        return Findings(await self._tsserver.diagnostics(document))
+
+    async def quick_fixes(self, document: Document, diagnostics: list[Any]) -> list[Any] | None:
+        # Soon after a change the wrapper ignores the diagnostics that it is given, in favour of its own.
+        return await self._tsserver.fixes(document, diagnostics)
+
+
+class Recheck(Pull):
+    """pyrefly reads the disk in a queue of rechecks, and answers from the old state meanwhile.
+
+    It merges notifications that come together, so they are sent one by one, and each has its own progress.
+    """
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        # A recheck reports its end before its result is in force. The end of an idle one behind it is proof.
+        self._idle = "textDocument/didSave", {"textDocument": {"uri": to_uri(session.launch.root)}}
+        self._unsent: collections.deque[tuple[str, wire.Message]] = collections.deque()
+        self._is_rechecking = False
+        documents.tell_of_disk = self._hold
+        session.listen("$/progress", self._hear)
+
+    def _hold(self, method: str, params: wire.Message) -> None:
+        if self._unsent:
+            self._unsent.pop()
+        self._unsent += (method, params), self._idle
+
+    def _hear(self, params: wire.Message) -> None:
+        self._is_rechecking &= params["value"]["kind"] != "end"
+
+    async def catch_up(self) -> None:
+        while self._is_rechecking or self._unsent:
+            if not self._is_rechecking:
+                self._is_rechecking = True
+                self._session.rpc.notify(*self._unsent.popleft())
+            await self._session.until(lambda: not self._is_rechecking)
+
+    async def ask(self, document: Document) -> Findings | None:
+        await self.catch_up()
+        return await super().ask(document)
+
+    def sees_overlay(self, path: str, overlay: Overlay) -> bool:
+        return overlay.keys() == {path}  # it reads imports from the disk, even those that are open
+
+
+class CargoCheck(Pull):
+    """rust-analyzer's own findings lack what only the compiler sees, so those of `cargo check` are added."""
+
+    pushes = True
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        self._cargo = Cargo(session)
+        self._changed: set[str] = set()
+        # By path, whether its last answer had findings that only cargo made.
+        self._needed_cargo: dict[str, bool] = {}
+        documents.tell_of_disk = self._tell
+
+    def _tell(self, method: str, params: wire.Message) -> None:
+        self._cargo.is_stale = True
+        self._changed.update(to_path(each["uri"]) for each in params.get("changes", ()))
+        self._session.rpc.notify(method, params)
+
+    async def catch_up(self) -> None:
+        # After an event it reads the file in the background. What is opened, it knows at once.
+        while self._changed:
+            if self._documents.language(path := self._changed.pop()):
+                with contextlib.suppress(Unavailable), self._documents.using(path, briefly=True):
+                    pass
+
+    async def ask(self, document: Document) -> Findings | None:
+        path, overlay, run = document.path, self._documents.overlay, await self._cargo.latest()
+        if not overlay and run.sources.get(path, hash(document.text)) != hash(document.text):
+            self._cargo.is_stale = True
+            return None
+        await self.catch_up()
+        own = await self._pull(document)
+        compiled = self._cargo.earlier(overlay) if overlay else run
+        # The two word one fault differently.
+        seen = set(map(_line_and_severity, own))
+        more = [
+            each
+            for each in (compiled.findings.get(path, ()) if compiled else ())
+            if _line_and_severity(each) not in seen
+        ]
+        if not overlay:
+            self._needed_cargo[path] = bool(more)
+        is_stray = any(each.get("code") == "unlinked-file" for each in own)
+        return Findings(own + more, "no crate has this file as a module" if is_stray else run.doubt(path))
+
+    def sees_overlay(self, path: str, overlay: Overlay) -> bool:
+        return not self._needed_cargo.get(path, True) or self._cargo.earlier(overlay) is not None
+
+
+def _line_and_severity(item: wire.Message) -> tuple[int, int | None]:
+    return item["range"]["start"]["line"], item.get("severity")
+
+
+STRATEGIES: dict[str, type[Strategy]] = {
+    "auto": Auto,
+    "pull": Pull,
+    "push": Push,
+    "tsserver": BehindWrapper,
+    "recheck": Recheck,
+    "cargo": CargoCheck,
+}

@@ -1,0 +1,109 @@
+"""The tsserver behind typescript-language-server, asked in its own protocol."""
+
+import asyncio
+import urllib.parse
+from collections.abc import Callable
+from typing import Any
+
+from lspfleet.base.positions import to_uri
+from lspfleet.errors import Unavailable
+from lspfleet.protocol import wire
+from lspfleet.workers.lsp.session import Session
+from lspfleet.workers.sync.documents import Document
+
+# Without a range the wrapper counts the old text's lines. tsserver may count more, and would keep the rest.
+WHOLE_TEXT = {"range": {"start": {"line": 0, "character": 0}, "end": {"line": 2**30, "character": 0}}}
+
+_SEVERITIES = {"error": 1, "warning": 2, "message": 3}
+_ADD_FLAG = 'if (process.argv[1]?.endsWith("/tsserver.js")) process.argv.push("--suppressDiagnosticEvents")'
+
+
+def without_background_checks(env: dict[str, str]) -> dict[str, str]:
+    """The wrapper's environment, changed so that tsserver checks only what we ask about.
+
+    Whenever a file opens, changes or closes, the wrapper cancels its check of all open files and starts
+    another. A cancelled check costs tsserver all the types that it has worked out. The wrapper has no option
+    against this, and none that passes a flag on, so Node adds the flag as it starts tsserver.
+    """
+    option = f"--import=data:text/javascript,{urllib.parse.quote(_ADD_FLAG)}"
+    return env | {"NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {option}"}
+
+
+class Tsserver:
+    """What it returns is in LSP's form."""
+
+    def __init__(self, session: Session, crash: Callable[[str], None]) -> None:
+        self._session, self._crash = session, crash
+        session.listen("window/logMessage", self._hear)
+
+    def _hear(self, params: wire.Message) -> None:
+        # The wrapper outlives its tsserver, and then answers everything with nothing.
+        if "[tsserver] Exited" in (message := str(params.get("message"))[:300]):
+            self._crash(f"lost its tsserver: {message}")
+
+    async def diagnostics(self, document: Document) -> list[wire.Message]:
+        file = {"file": document.uri}
+        bodies = await asyncio.gather(
+            self._request("syntacticDiagnosticsSync", file), self._request("semanticDiagnosticsSync", file)
+        )
+        return [
+            {
+                "range": _range(item),
+                "severity": _SEVERITIES.get(item["category"], 4),
+                "message": item["text"],
+                "code": item.get("code"),
+                "source": item.get("source", "typescript"),
+                "data": {"start": item["start"], "end": item["end"]},
+            }
+            for body in bodies
+            for item in body
+        ]
+
+    async def fixes(self, document: Document, diagnostics: list[wire.Message]) -> list[wire.Message]:
+        """Code actions for these diagnostics, and then those that fix all of their kind in the file."""
+        actions, repeated = [], {}
+        for each in diagnostics:
+            start, end = each["data"]["start"], each["data"]["end"]
+            span = {"startLine": start["line"], "startOffset": start["offset"]}
+            span |= {"endLine": end["line"], "endOffset": end["offset"]}
+            arguments = {"file": document.uri, "errorCodes": [each["code"]], **span}
+            for fix in await self._request("getCodeFixes", arguments):
+                if (action := _action(fix["description"], fix["changes"])) not in actions:
+                    actions.append(action)
+                if "fixId" in fix:
+                    repeated[fix["fixId"]] = fix["fixAllDescription"]
+        scope = {"type": "file", "args": {"file": document.path}}
+        for kind, title in repeated.items():
+            combined = await self._request("getCombinedCodeFix", {"scope": scope, "fixId": kind})
+            actions.append(_action(title, combined["changes"]))
+        return actions
+
+    async def _request(self, command: str, arguments: wire.Message) -> Any:
+        params = {"command": "typescript.tsserverRequest", "arguments": [command, arguments]}
+        while True:
+            match await self._session.rpc.request("workspace/executeCommand", params):
+                case {"success": True, "body": list() | dict() as body}:
+                    return body
+                case {"type": "cancelled"}:
+                    await asyncio.sleep(0.01)  # if tsserver died, the next attempt says so
+                case {"type": "noServer"}:
+                    self._crash("lost its tsserver")
+                    await asyncio.Future()  # the caller is retried on a new server
+                case other:
+                    raise Unavailable(f"tsserver did not answer {command}: {str(other)[:200]}")
+
+
+def _action(title: str, changes: list[wire.Message]) -> wire.Message:
+    edits = {
+        to_uri(change["fileName"]): [
+            {"range": _range(each), "newText": each["newText"]} for each in change["textChanges"]
+        ]
+        for change in changes
+    }
+    return {"title": title, "kind": "quickfix", "edit": {"changes": edits} if edits else None}
+
+
+def _range(span: wire.Message) -> wire.Message:
+    return {
+        end: {"line": span[end]["line"] - 1, "character": span[end]["offset"] - 1} for end in ("start", "end")
+    }

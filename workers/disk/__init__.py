@@ -1,0 +1,1 @@
+"""Noticing what has changed on disk. Nothing here speaks to a server."""

@@ -1,0 +1,109 @@
+"""What a server reads once and never again: its root, its packages, its config."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from glob import escape, glob
+
+from lspfleet.config.project import exists, folder_and_parents, marker_text
+from lspfleet.config.routing import Launch
+
+# Package managers rewrite these on every install, and Prisma generates the last among the packages.
+_INSTALL_RECORDS = (
+    ".package-lock.json",
+    ".modules.yaml",
+    ".yarn-integrity",
+    ".yarn-state.yml",
+    ".prisma/client/index.d.ts",
+)
+_EXTENDS = re.compile(r"""\bextends?"?\s*[:=]\s*["']([^"']+)""")
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    if exists(path):
+        with contextlib.suppress(OSError):
+            found = os.stat(path)
+            return found.st_ino, found.st_size, found.st_mtime_ns
+    return ()
+
+
+def _with_bases(configs: list[str]) -> list[str]:
+    """These config files, and all that they extend."""
+    for config in configs:
+        for name in _EXTENDS.findall(marker_text(config)) if os.path.isfile(config) else ():
+            if (base := os.path.normpath(os.path.join(os.path.dirname(config), name))) not in configs:
+                configs.append(base)
+    return configs
+
+
+class _Packages:
+    """A folder of installed packages. Tools also write caches there, which are no install."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._stamps: dict[str, tuple[int, ...]] = {}
+        self._contents = self._read()
+
+    def _read(self) -> set[object]:
+        records = [f"{self._folder}/{name}" for name in _INSTALL_RECORDS]
+        self._stamps = {path: stamp for path in records if (stamp := _stamp(path))}
+        contents: set[object] = set(self._stamps.items())
+        for folder in (self._folder, *glob(f"{escape(self._folder)}/@*")):
+            self._stamps[folder] = _stamp(folder)
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                contents |= {
+                    (e.path, e.inode()) for e in entries if not e.name.startswith((".", "__pycache__"))
+                }
+        return contents
+
+    def has_changed(self) -> bool:
+        return any(_stamp(path) != known for path, known in self._stamps.items()) and (
+            self._read() != self._contents
+        )
+
+
+class Root:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        # While this is open, a root that is made again cannot get the same inode.
+        self._descriptor = os.open(path, os.O_RDONLY)
+
+    def lost(self) -> str | None:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(self._path), os.fstat(self._descriptor)):
+                return None
+        return "its root was deleted"
+
+
+class RestartTriggers:
+    def __init__(self, launch: Launch, root: Root) -> None:
+        self._root = root
+        self._uses_node = launch.server.node_package is not None
+        folders = folder_and_parents(launch.root)
+        top = next((index for index, folder in enumerate(folders) if exists(f"{folder}/.git")), 0)
+        names = launch.server.restart_on
+        patterns = (f"{escape(folder)}/{name}" for folder in folders[: top + 1] for name in names)
+        configs = _with_bases([path for pattern in patterns for path in glob(pattern)])
+        self._configs = {path: _stamp(path) for path in configs}
+        self._packages: dict[str, _Packages] = {}
+        self.follow(f"{folder}/node_modules" for folder in folders[: top + 1])
+        if launch.environment:
+            sites = glob(f"{escape(launch.environment)}/lib/python*/site-packages")
+            self._packages |= {site: _Packages(site) for site in sites}
+
+    def follow(self, node_modules: Iterable[str]) -> None:
+        if self._uses_node:
+            self._packages |= {folder: _Packages(folder) for folder in node_modules}
+
+    def outdated(self, node_modules: frozenset[str]) -> str | None:
+        """Why the server must be replaced, if it must."""
+        for folder in node_modules.difference(self._packages) if self._uses_node else ():
+            return f"packages were installed in {folder}"
+        for folder, packages in self._packages.items():
+            if packages.has_changed():
+                return f"the packages in {folder} changed"
+        for path, known in self._configs.items():
+            if _stamp(path) != known:
+                return f"{path} changed"
+        return self._root.lost()

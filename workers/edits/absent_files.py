@@ -1,0 +1,106 @@
+"""What is wrong with a baseline in which files were created or deleted.
+
+A server cannot be shown that a file is absent, so a created one is shown empty, and may then shadow the
+module that was really there. And some servers look for a deleted one only on disk.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from lspfleet.base.positions import Lines
+from lspfleet.config.catalog import Language
+from lspfleet.config.project import marker_text
+from lspfleet.protocol import wire
+from lspfleet.workers.edits import matching
+from lspfleet.workers.impact.dependents import Edit
+from lspfleet.workers.impact.imports import WORD, import_words, is_entry, module_name
+from lspfleet.workers.sync.answer_cache import Answer
+
+_ABOUT_IMPORTS = re.compile(r"\b(?:import|module|namespace|file)", re.IGNORECASE)
+_UNRESOLVED = re.compile(r"\bnot (?:be )?(?:resolve|find|found)|\bcannot (?:resolve|find)", re.IGNORECASE)
+_PASSES_ON_ANY_NAME = re.compile(r"\b(?:import|export) \*(?! as)|^\s*#\s*include\b", re.MULTILINE)
+
+
+def is_unresolved_import(message: str) -> bool:
+    return bool(_ABOUT_IMPORTS.search(message) and _UNRESOLVED.search(message))
+
+
+class AbsentFiles:
+    def __init__(self, edits: Mapping[str, Edit], language_of: Callable[[str], Language | None]) -> None:
+        self._created: set[str] = set()
+        # The words that import a deleted module.
+        self._deleted: set[str] = set()
+        # By path, the text of each module that the server may not see for the baseline. Only a direct
+        # importer would show whether it does, and none may be asked.
+        self._unseen: dict[str, str] = {}
+        # By word, the files in which a diagnostic that passed for old points at it.
+        self._excused: dict[str, set[str]] = {}
+        # A new Python module hides all below any other of its name, and a new package renames its modules.
+        self._hidden_parents: set[str] = set()
+        self._hidden_names: set[str] = set()
+        self._has_excused_a_hidden_module = False
+        for path, edit in edits.items():
+            if (language := language_of(path)) and edit.new is None:
+                self._deleted |= import_words(path, language)
+                self._unseen[path] = edit.old or ""
+            elif language and edit.old is None:
+                self._created |= import_words(path, language)
+                if language.python:
+                    self._hidden_parents.add(module_name(path, language))
+                    self._hidden_names |= _names_beside(path) if is_entry(path, language) else set()
+                for rival in _rivals(path, language):
+                    if rival in edits or os.path.isfile(rival):
+                        self._unseen[rival] = edits[rival].old or "" if rival in edits else marker_text(rival)
+
+    @property
+    def may_have_hidden_something(self) -> bool:
+        """What follows from an unseen module was there on both sides, and so passed for old."""
+        for module, text in self._unseen.items():
+            words = self._excused if _PASSES_ON_ANY_NAME.search(text) else WORD.findall(text)
+            if any(path != module for word in words for path in self._excused.get(word, ())):
+                return True
+        return self._has_excused_a_hidden_module
+
+    def removed_from(self, old: Answer) -> Answer:
+        lines = Lines(old.text)
+        return old._replace(diagnostics=[each for each in old.diagnostics if not self._explain(each, lines)])
+
+    def _explain(self, diagnostic: wire.Message, lines: Lines) -> bool:
+        message = diagnostic["message"]
+        if not ((self._created or self._deleted) and _ABOUT_IMPORTS.search(message)):
+            return False
+        if not self._deleted.isdisjoint(_pointed_at(diagnostic, lines)):
+            return True
+        words = WORD.findall(f"{message} {lines.line(diagnostic['line'])}")
+        return not (_UNRESOLVED.search(message) or self._created.isdisjoint(words))
+
+    def called_old(self, origin: str, now: Answer, but: list[wire.Message]) -> None:
+        lines, new = Lines(now.text), set(map(id, but))
+        for each in now.diagnostics if self._created or self._deleted else ():
+            if matching.matters(each) and id(each) not in new:
+                for word in (words := _pointed_at(each, lines)):
+                    self._excused.setdefault(word, set()).add(origin)
+                if is_unresolved_import(each["message"]):
+                    hidden = self._hidden_names & set(words[:1]) or self._hidden_parents & set(words[:-1])
+                    self._has_excused_a_hidden_module |= bool(hidden)
+
+
+def _pointed_at(diagnostic: wire.Message, lines: Lines) -> list[str]:
+    line = lines.line(diagnostic["line"])
+    end = diagnostic["end_column"] - 1 if diagnostic["end_line"] == diagnostic["line"] else None
+    return WORD.findall(line[diagnostic["column"] - 1 : end]) or WORD.findall(line)
+
+
+def _names_beside(path: str) -> set[str]:
+    return {name.partition(".")[0] for name in os.listdir(os.path.dirname(path))}
+
+
+def _rivals(path: str, language: Language) -> Iterator[str]:
+    """The other files that an import of this one could mean."""
+    folder, name = os.path.split(path)
+    module = folder if is_entry(path, language) else os.path.join(folder, name.partition(".")[0])
+    for stem in (module, *(f"{module}/{entry}" for entry in language.entry_files)):
+        for ending in (*language.extensions, ".d.ts"):
+            if stem + ending != path:
+                yield stem + ending

@@ -1,0 +1,145 @@
+"""Which diagnostics an edit introduced. Pure functions of two texts and their diagnostics."""
+
+import bisect
+import collections
+import difflib
+import itertools
+import operator
+import re
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
+
+from lspfleet.base.positions import Lines
+from lspfleet.protocol import wire
+from lspfleet.workers.sync.answer_cache import Answer
+
+# difflib is quadratic at worst. Beyond this many pairs of lines, a changed stretch is taken as one hunk.
+_MOST_PAIRS = 1_000_000
+_LINE_NUMBER = re.compile(r"(?<=line )\d+|(?<=\w:)\d+(?::\d+)?")
+
+
+class _Placed(NamedTuple):
+    diagnostic: wire.Message
+    # The same before and after the edit, for a line that was kept and for all lines of one hunk.
+    place: Hashable
+    line: str
+    # Without line numbers.
+    message: str
+
+
+def _words(message: str) -> Hashable:
+    # TypeScript lists a union's members in the order in which it happened to meet them, and then
+    # names the first again as its example.
+    return frozenset(re.findall(r"\w+", message)) if " | " in message else message
+
+
+# What an old and a new diagnostic must share to be the same one, surest first.
+_LIKENESSES: tuple[Callable[[_Placed], Hashable], ...] = (
+    lambda each: (each.place, each.line, each.diagnostic["column"], each.message),
+    lambda each: (each.place, each.line, _words(each.message)),
+    lambda each: (each.line, each.message),  # its line was moved
+    lambda each: (each.place, each.message),  # its line was edited
+)
+
+
+def matters(diagnostic: wire.Message) -> bool:
+    return diagnostic["severity"] in ("error", "warning")
+
+
+def introduced(before: Answer, after: Answer, renamed: Mapping[str, str] | None = None) -> list[wire.Message]:
+    """The diagnostics of `after` that none of `before` explains. Each old one explains at most one."""
+    if not (before.diagnostics and after.diagnostics):
+        return after.diagnostics
+    old_lines, new_lines = _stripped(before.text), _stripped(after.text)
+    old_places, new_places = _places(old_lines, new_lines)
+    old, new = _placed(before, old_lines, old_places), _placed(after, new_lines, new_places)
+    for likeness in _LIKENESSES:
+        old, new = _unmatched(old, new, likeness)
+    if renamed:  # the message may quote either name, in any of the places where it has that word
+        pattern = re.compile("|".join(rf"\b{re.escape(name)}\b" for pair in renamed.items() for name in pair))
+        old, new = _unmatched(old, new, lambda each: (each.place, _words(pattern.sub("", each.message))))
+    return [each.diagnostic for each in new]
+
+
+def _placed(answer: Answer, lines: list[str], places: list[Hashable]) -> list[_Placed]:
+    indexes = ((each, min(each["line"], len(lines)) - 1) for each in answer.diagnostics)
+    return [_Placed(each, places[i], lines[i], _LINE_NUMBER.sub("", each["message"])) for each, i in indexes]
+
+
+def _unmatched(
+    old: list[_Placed], new: list[_Placed], likeness: Callable[[_Placed], Hashable]
+) -> tuple[list[_Placed], list[_Placed]]:
+    def key(each: _Placed) -> Hashable:
+        return each.diagnostic["severity"], each.diagnostic["code"], likeness(each)
+
+    spare = collections.defaultdict(list)
+    for each in old:
+        spare[key(each)].append(each)
+    unexplained = []
+    for each in new:
+        if twins := spare.get(key(each)):
+            twins.pop()
+        else:
+            unexplained.append(each)
+    return [each for twins in spare.values() for each in twins], unexplained
+
+
+def _stripped(text: str) -> list[str]:
+    return [line.strip() for line in Lines(text).with_ends] + [""]
+
+
+def _places(old: list[str], new: list[str]) -> tuple[list[Hashable], list[Hashable]]:
+    """A name for the place of each line. Lines that were kept share theirs, and so do those of one hunk."""
+    head = _common_start(old, new)
+    tail = _common_start(old[head:][::-1], new[head:][::-1])
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    old_places: list[Hashable] = []
+    new_places: list[Hashable] = []
+    for i, j in [*_kept(old, new), (len(old), len(new))]:
+        old_places += [("before", j)] * (i - len(old_places)) + [j]
+        new_places += [("before", j)] * (j - len(new_places)) + [j]
+    first, last = range(-head, 0), range(len(new), len(new) + tail)
+    return [*first, *old_places[:-1], *last], [*first, *new_places[:-1], *last]
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, old, new)))
+
+
+def _kept(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """The pairs of indexes of the lines that the edit left alone, in order."""
+    pairs = []
+    start = 0, 0
+    for end in [*_anchors(old, new), (len(old), len(new))]:
+        (i, j), (last_i, last_j) = start, end
+        while i < last_i and j < last_j and old[i] == new[j]:
+            pairs.append((i, j))
+            i, j = i + 1, j + 1
+        while i < last_i and j < last_j and old[last_i - 1] == new[last_j - 1]:
+            last_i, last_j = last_i - 1, last_j - 1
+        if 0 < (last_i - i) * (last_j - j) <= _MOST_PAIRS:
+            for a, b, size in difflib.SequenceMatcher(
+                None, old[i:last_i], new[j:last_j]
+            ).get_matching_blocks():
+                pairs += [(i + a + step, j + b + step) for step in range(size)]
+        pairs += zip(range(last_i, end[0] + 1), range(last_j, end[1] + 1), strict=True)
+        start = end[0] + 1, end[1] + 1
+    return pairs[:-1]
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """The longest run, in order in both texts, of the lines that each has exactly once."""
+    old_counts, new_counts = collections.Counter(old), collections.Counter(new)
+    new_index = {line: j for j, line in enumerate(new)}
+    unique = [(i, new_index[line]) for i, line in enumerate(old) if old_counts[line] == new_counts[line] == 1]
+    ends: list[int] = []
+    lengths = []
+    for _, j in unique:
+        length = bisect.bisect_left(ends, j)
+        ends[length : length + 1] = [j]
+        lengths.append(length)
+    run: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(unique), reversed(lengths), strict=True):
+        if length == len(ends) - len(run) - 1:
+            run.append(pair)
+    return run[::-1]

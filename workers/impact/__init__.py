@@ -1,0 +1,1 @@
+"""Which other files an edit can have broken, judged from their text."""

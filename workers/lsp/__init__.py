@@ -1,0 +1,1 @@
+"""Speaking LSP with one server."""

@@ -1,0 +1,102 @@
+"""JSON-RPC with a server over its pipes."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from lspfleet.base import framing
+from lspfleet.protocol import wire
+from lspfleet.protocol.channel import read_in_small_pieces
+
+METHOD_NOT_FOUND = -32601
+# Cancelled, content modified, cancelled by the server.
+_ASK_AGAIN = (-32800, -32801, -32802)
+_MOST_UNREAD_BYTES = 2 * wire.MAX_MESSAGE_BYTES
+
+
+class ResponseError(Exception):
+    def __init__(self, error: object) -> None:
+        self.error: wire.Message = error if isinstance(error, dict) else {"message": error}
+        self.code = self.error.get("code")
+        super().__init__(f"{str(self.error.get('message'))[:1000]} (error {self.code})")
+
+
+class Rpc(asyncio.Protocol):
+    """Sending never waits, so a frozen server cannot freeze its worker."""
+
+    def __init__(self, pipe: asyncio.WriteTransport, on_break: Callable[[str], None]) -> None:
+        # Gets the server's own requests and notifications.
+        self.receive: Callable[[wire.Message], None] = lambda message: None
+        # Gets the responses to requests that were not made here.
+        self.receive_stray: Callable[[wire.Message], None] = lambda message: None
+        self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._pipe = pipe
+        self._on_break = on_break
+        self._deframer: framing.Deframer | None = framing.Deframer()
+        self._new_id = itertools.count(1).__next__
+        self._replies: dict[int, asyncio.Future[wire.Message]] = {}
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        read_in_small_pieces(transport)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for message in self._deframer.feed(data) if self._deframer else ():
+                self._dispatch(message)
+        except framing.Garbage as garbage:
+            self._deframer = None
+            self._on_break(f"sent {garbage}")
+
+    def _dispatch(self, message: wire.Message) -> None:
+        match message:
+            case {"method": str(method)}:
+                try:
+                    self.receive(message)
+                except (AttributeError, KeyError, TypeError, ValueError) as error:
+                    raise framing.Garbage(f"a malformed {method} ({error!r})") from None
+            case {"id": int(number)} if reply := self._replies.get(number):
+                if not reply.done():
+                    reply.set_result(message)
+            case _:
+                self.receive_stray(message)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set_result(None)
+
+    def send(self, message: wire.Message) -> None:
+        if self._pipe.get_write_buffer_size() > _MOST_UNREAD_BYTES:
+            self._on_break("has stopped reading its input")
+        elif not self._pipe.is_closing():
+            self._pipe.write(framing.frame({"jsonrpc": "2.0", **message}))
+
+    def notify(self, method: str, params: object = None) -> None:
+        self.send({"method": method} if params is None else {"method": method, "params": params})
+
+    def start(self, method: str, params: object = None) -> asyncio.Future[wire.Message]:
+        """Send a request now. Cancelling the future of its response cancels it at the server."""
+        number = self._new_id()
+        reply = self._replies[number] = asyncio.get_running_loop().create_future()
+
+        def forget(reply: asyncio.Future[wire.Message]) -> None:
+            del self._replies[number]
+            if reply.cancelled():
+                self.notify("$/cancelRequest", {"id": number})
+
+        reply.add_done_callback(forget)
+        self.send({"id": number, "method": method} | ({} if params is None else {"params": params}))
+        return reply
+
+    async def request(self, method: str, params: object = None) -> Any:
+        """The result. The request is repeated for as long as the server says that it was overtaken."""
+        pause = 0.0
+        while (response := await self.start(method, params)).get("error") is not None:
+            error = ResponseError(response["error"])
+            if error.code not in _ASK_AGAIN:
+                raise error
+            await asyncio.sleep(pause)
+            pause = min(2 * pause + 0.005, 0.2)
+        return response.get("result")
+
+    def close_input(self) -> None:
+        self._pipe.close()

@@ -1,0 +1,109 @@
+"""The LSP conversation with a managed server: what it can do, what it is doing, and what it asks of us."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from typing import Any
+
+from lspfleet.base.positions import Lines
+from lspfleet.config.routing import Launch
+from lspfleet.protocol import wire
+from lspfleet.workers.lsp.capabilities import workspace_folders
+from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, Rpc
+
+_ACKNOWLEDGED = ("window/showMessageRequest", "window/workDoneProgress/create")
+
+
+class Session:
+    def __init__(self, rpc: Rpc, launch: Launch) -> None:
+        self.rpc, self.launch = rpc, launch
+        self.capabilities: wire.Message = {}
+        # The tokens of the work that the server has begun and not ended.
+        self.progress: set[str | int] = set()
+        # By the server's last status, if it sends any.
+        self.quiescent = False
+        self._logged_indexed = False
+        self._registrations: dict[str, wire.Message] = {}
+        self._listeners: dict[str, list[Callable[[Any], None]]] = {}
+        self._news = asyncio.Event()
+        rpc.receive = self._receive
+
+    def listen(self, method: str, listener: Callable[[Any], None]) -> None:
+        self._listeners.setdefault(method, []).append(listener)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait for something that a message from the server will make true."""
+        while not condition():
+            await self._news.wait()
+
+    def wake(self) -> None:
+        self._news.set()
+        self._news.clear()
+
+    def options(self, method: str, provider: str) -> wire.Message | None:
+        """The options with which the server offers a method, or None if it does not."""
+        for registration in self._registrations.values():
+            if registration["method"] == method:
+                return registration.get("registerOptions") or {}
+        offered = self.capabilities.get(provider)
+        return offered if isinstance(offered, dict) else {} if offered else None
+
+    def lines(self, text: str) -> Lines:
+        """The text, with positions counted as this server counts them."""
+        server, chosen = self.launch.server, self.capabilities.get("positionEncoding")
+        encoding = chosen if chosen in ("utf-8", "utf-32") else "utf-16"
+        return Lines(text, encoding, "ecmascript" if server.freshness == "tsserver" else server.line_breaks)
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether the server has read all of its project, as far as it gives any sign."""
+        if self.launch.server.indexed_log:
+            return self._logged_indexed
+        return self.quiescent if self.launch.server.indexed == "when-quiescent" else not self.progress
+
+    def _receive(self, message: wire.Message) -> None:
+        method, params = message["method"], message.get("params") or {}
+        if "id" in message:
+            self.rpc.send({"id": message["id"], **self._answer(method, params)})
+        else:
+            self._note(method, params)
+        for listener in self._listeners.get(method, ()):
+            listener(params)
+        self.wake()
+
+    def _answer(self, method: str, params: Any) -> wire.Message:
+        """Servers hang on an unanswered request, so every one is answered."""
+        if method == "workspace/configuration":
+            settings = self.launch.server.settings
+            return {"result": [section(settings, item.get("section")) for item in params.get("items", ())]}
+        if method == "workspace/workspaceFolders":
+            return {"result": workspace_folders(self.launch.root)}
+        if method == "workspace/applyEdit":
+            return {"result": {"applied": False, "failureReason": "a shared server may not write files"}}
+        if method == "window/showDocument":
+            return {"result": {"success": False}}
+        if method == "client/registerCapability":
+            self._registrations |= {each["id"]: each for each in params.get("registrations", ())}
+        elif method == "client/unregisterCapability":
+            for each in params.get("unregisterations", ()):  # the specification's own spelling
+                self._registrations.pop(each["id"], None)
+        elif method not in _ACKNOWLEDGED and not method.endswith("/refresh"):
+            return {"error": {"code": METHOD_NOT_FOUND, "message": f"lspfleet does not handle {method}"}}
+        return {"result": None}
+
+    def _note(self, method: str, params: Any) -> None:
+        match method, params:
+            case "$/progress", {"token": token, "value": {"kind": "begin"}}:
+                self.progress.add(token)
+            case "$/progress", {"token": token, "value": {"kind": "end"}}:
+                self.progress.discard(token)
+            case "experimental/serverStatus", {"quiescent": quiescent}:
+                self.quiescent = bool(quiescent)
+            case "window/logMessage", {"message": str(text)} if self.launch.server.indexed_log:
+                self._logged_indexed |= re.search(self.launch.server.indexed_log, text) is not None
+
+
+def section(settings: Any, name: str | None) -> Any:
+    for key in name.split(".") if name else ():
+        settings = settings.get(key) if isinstance(settings, dict) else None
+    return settings

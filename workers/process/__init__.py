@@ -1,0 +1,1 @@
+"""A server's processes, from their start to the proof that none is left."""

@@ -1,0 +1,91 @@
+"""A server's processes, from the spawn to the proof that none is left.
+
+Three things keep them from outliving the worker. A guard leads their process group and kills it when a pipe
+that only the worker holds is closed. The worker adopts those that leave the group. And all carry a marker in
+their environment, by which a coordinator finds them if both of those fail.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+
+import psutil
+
+from lspfleet.base import processes, system
+from lspfleet.config.routing import Launch
+
+_GUARD = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _; kill -KILL 0']
+_TERM_SECONDS = 0.4
+_KILL_SECONDS = 0.25
+
+
+class Tree:
+    def __init__(self, launch: Launch, marker: str, on_guard_death: Callable[[], None]) -> None:
+        """Raises OSError if the server cannot be executed."""
+        loop = asyncio.get_running_loop()
+        # The exit code of the server's first process, or minus the signal that killed it.
+        self.exited: asyncio.Future[int] = loop.create_future()
+        self._on_guard_death = on_guard_death
+        self._childless = asyncio.Event()
+        system.adopt_orphans()
+        loop.add_signal_handler(signal.SIGCHLD, self._reap)
+
+        mark = {processes.MARKER: marker}
+        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+        self._guard = subprocess.Popen(_GUARD, stdin=pipe, stdout=nowhere, env=mark, process_group=0)
+        self.process = subprocess.Popen(
+            launch.server.command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            bufsize=0,
+            cwd=(folder := launch.client_folder or launch.root),
+            env=launch.env | mark | {"PWD": folder},
+            process_group=self._guard.pid,
+            umask=0o022,  # the coordinator's own is for its private files
+        )
+
+    def _reap(self) -> None:
+        try:
+            while (found := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, code = found[0], os.waitstatus_to_exitcode(found[1])
+                if pid == self._guard.pid:
+                    self._guard.returncode = code
+                    self._on_guard_death()
+                elif pid == self.process.pid and not self.exited.done():
+                    self.process.returncode = code
+                    self.exited.set_result(code)
+        except ChildProcessError:
+            self._childless.set()
+
+    async def end(self) -> bool:
+        """TERM, then always KILL. Returns whether that provably left nothing."""
+        self._signal_group(signal.SIGTERM)
+        await asyncio.wait([self.exited], timeout=_TERM_SECONDS)
+        self._signal_group(signal.SIGKILL)
+        deadline = time.monotonic() + _KILL_SECONDS
+        while not self._childless.is_set() and time.monotonic() < deadline:
+            try:
+                await asyncio.wait_for(self._childless.wait(), 0.01)
+            except TimeoutError:
+                processes.send(processes.descendants(psutil.Process()), signal.SIGKILL)
+        # Only a subreaper can conclude from having no children that it has no descendants.
+        return self._childless.is_set() and system.LINUX
+
+    def _signal_group(self, number: signal.Signals) -> None:
+        # The group's id is the guard's pid, which cannot be reused before we reap it.
+        if self._guard.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._guard.pid, number)
+
+
+def describe_exit(code: int) -> str:
+    return (
+        f"exited with code {code}"
+        if code >= 0
+        else f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    )

@@ -1,0 +1,1 @@
+"""Keeping what the server knows in step with the disk."""

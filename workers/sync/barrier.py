@@ -1,0 +1,108 @@
+"""The disk barrier: whatever changed before a request reaches the server before it."""
+
+import asyncio
+import contextlib
+import fnmatch
+import os
+import time
+from collections.abc import Callable
+
+from lspfleet.base import system
+from lspfleet.errors import Unavailable
+from lspfleet.protocol import wire
+from lspfleet.workers.disk.changes import CLOCK_TICK_NANOSECONDS, Change, Kind, changed_at
+from lspfleet.workers.disk.extra_folders import ExtraFolders
+from lspfleet.workers.disk.restart_triggers import RestartTriggers, Root
+from lspfleet.workers.disk.scan import Scan
+from lspfleet.workers.lsp.session import Session
+from lspfleet.workers.sync.answer_cache import AnswerCache
+from lspfleet.workers.sync.documents import Documents
+
+if system.LINUX:
+    from lspfleet.workers.disk.inotify import InotifyScan
+
+
+class Outdated(Exception):
+    """The server cannot be brought up to date. A new one must answer."""
+
+
+class Barrier:
+    def __init__(
+        self, session: Session, root: Root, watch: str, documents: Documents, cache: AnswerCache
+    ) -> None:
+        launch = session.launch
+        self._extra_folders = ExtraFolders(launch.root, tuple(documents.languages))
+        self.scan = Scan(launch.root, self._extra_folders)
+        if system.LINUX and watch == "auto":
+            with contextlib.suppress(OSError):
+                self.scan = InotifyScan(launch.root, self._extra_folders)
+        self.restart_triggers = RestartTriggers(launch, root)
+        self.on_change: Callable[[str], None] = lambda path: None
+        self._entry, self._inside = launch.server, os.path.join(launch.root, "")
+        self._documents, self._cache = documents, cache
+        self._outdated: str | None = None
+        self._asked_for: set[str] = set()
+        # The server has been told of all that was written before this time, in nanoseconds of the wall clock.
+        self._told_until = 0
+        documents.may_be_untold = self._may_be_untold
+        session.listen("client/registerCapability", self._hear_watchers)
+
+    def _hear_watchers(self, params: wire.Message) -> None:
+        for each in params.get("registrations", ()):
+            watchers = (each.get("registerOptions") or {}).get("watchers", ())
+            if fresh := set(self._extra_folders.neighbours(watchers)) - self._asked_for:
+                self._asked_for |= fresh
+                self.scan.wanted += sorted(fresh)
+                asyncio.get_running_loop().run_in_executor(None, self.scan.look)
+
+    async def start(self) -> None:
+        """Must end before the server reads anything, or a change in between would be missed."""
+        await asyncio.to_thread(self.scan.start)
+        self.restart_triggers.follow(self.scan.package_folders)
+
+    async def cross(self) -> None:
+        began = time.time_ns()
+        if not self.scan.glance():
+            await asyncio.to_thread(self.scan.look)
+        changes = [self.scan.changes.popleft() for _ in range(len(self.scan.changes))]
+        self._outdated = (
+            self._outdated
+            or self.restart_triggers.outdated(self.scan.package_folders)
+            or self._needs_restart(changes)
+        )
+        if self._outdated:
+            raise Outdated(self._outdated)
+        self._apply(changes)
+        self._told_until = began - CLOCK_TICK_NANOSECONDS
+
+    def _may_be_untold(self, path: str) -> bool:
+        # The time covers a look whose changes are still on their way, and the scan a folder that was moved.
+        return changed_at(path) >= self._told_until or self.scan.has_missed(path)
+
+    def _needs_restart(self, changes: list[Change]) -> str | None:
+        if link := min(self.scan.relinked, default=None):  # servers remember where a link led
+            return f"the link {link} changed"
+        for path in (change.path for change in changes if not change.is_folder):
+            name, entry = os.path.basename(path), self._entry
+            is_config = any(fnmatch.fnmatchcase(name, pattern) for pattern in entry.restart_on)
+            if is_config or (entry.restart_on_outside and not path.startswith(self._inside)):
+                return f"{path} changed"
+        return None
+
+    def _apply(self, changes: list[Change]) -> None:
+        shown = self._documents.on_disk()
+        events = []
+        for path, kind, is_folder in changes:
+            self.on_change(path)
+            # An open document hides the disk, so what it needs is a didChange.
+            if not (kind is Kind.CHANGED and path in shown):
+                events.append((path, kind))
+                if not is_folder:
+                    self._cache.changed(path, created=kind is Kind.CREATED)
+        changed = {change.path for change in changes}
+        for path in shown:
+            if path in changed or not self.scan.covers(path):
+                with contextlib.suppress(Unavailable):
+                    self._documents.refresh(path)
+        if events:
+            self._documents.announce(events)

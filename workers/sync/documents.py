@@ -1,0 +1,218 @@
+"""The documents that are open in a server. Each shows the disk, unless an overlay stands in for it."""
+
+import collections
+import contextlib
+import fnmatch
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from lspfleet.base import sources
+from lspfleet.base.positions import to_uri
+from lspfleet.config.catalog import Language
+from lspfleet.errors import Unavailable
+from lspfleet.protocol import wire
+from lspfleet.workers.disk.changes import Kind
+from lspfleet.workers.lsp.session import Session
+from lspfleet.workers.sync.answer_cache import AnswerCache
+
+MOST_OPEN = 64
+
+# Text to show in place of the disk's, by path.
+Overlay = Mapping[str, str]
+
+
+@dataclass(slots=True)
+class Document:
+    path: str
+    uri: str
+    text: str
+    # The bytes that the text came from, or None for an overlay.
+    data: bytes | None
+    # Its first version, which tells it from an earlier opening of the same file.
+    opened_as: int
+    version: int
+    # The revision of the workspace when this version was sent.
+    revision: int
+    # The file has changed while it was open, and the server has had no event for that.
+    event_owed: bool = False
+
+
+class Documents:
+    def __init__(self, session: Session, cache: AnswerCache) -> None:
+        # Rises whenever the server is told of a change that may alter an answer.
+        self.revision = 0
+        # Whether a file may have changed since the server was last told of the disk. The barrier knows.
+        self.may_be_untold: Callable[[str], bool] = lambda path: False
+        # How a change says that it replaces all of the text. In LSP it names no range.
+        self.whole_text: wire.Message = {}
+        # Whether the server resolves an import to a file that is not on disk only after an event for it.
+        self.needs_events_for_overlay = False
+        # Sends didSave and didChangeWatchedFiles. A strategy may put itself in between.
+        self.tell_of_disk: Callable[[str, wire.Message], None] = session.rpc.notify
+        self._session, self._cache = session, cache
+        self._open: dict[str, Document] = {}  # least recently used first
+        self._in_use: collections.Counter[str] = collections.Counter()
+        self._overlay: Overlay = {}
+        # Versions never repeat, even across a close, so a late publication cannot pass for a fresh one.
+        self._new_version = itertools.count(1).__next__
+        self.languages = {
+            extension: (name, language)
+            for name, language in session.launch.languages.items()
+            for extension in language.extensions
+        }
+
+    @property
+    def overlay(self) -> Overlay:
+        return self._overlay
+
+    @property
+    def has_overlay(self) -> bool:
+        return bool(self._overlay)
+
+    def get(self, path: str) -> Document | None:
+        return self._open.get(path)
+
+    def language(self, path: str) -> Language | None:
+        return self.languages.get(os.path.splitext(path)[1], ("", None))[1]
+
+    def is_python(self, path: str) -> bool:
+        language = self.language(path)
+        return bool(language and language.python)
+
+    def decode(self, path: str, data: bytes) -> str:
+        return sources.decode(data, python=self.is_python(path))
+
+    @contextlib.contextmanager
+    def using(self, path: str, *, briefly: bool = False) -> Iterator[Document]:
+        """The document, open and up to date. One that is opened `briefly` does not push out the others."""
+        was_open = path in self._open
+        self._in_use[path] += 1
+        try:
+            yield self.refresh(path)
+        finally:
+            self._in_use[path] -= 1
+            if not self._in_use[path]:
+                del self._in_use[path]
+            if briefly and not was_open and self._is_spare(path):
+                self.close(path)
+            elif (surplus := len(self._open) - MOST_OPEN - len(self._in_use) - len(self._overlay)) > 0:
+                for each in list(itertools.islice(filter(self._is_spare, self._open), surplus)):
+                    self.close(each)
+
+    def _is_spare(self, path: str) -> bool:
+        return path not in self._in_use and path not in self._overlay
+
+    def refresh(self, path: str) -> Document:
+        """Raises Unavailable if the file cannot be read."""
+        document = self._open.get(path)
+        if document and path in self._overlay:
+            return document
+        try:
+            data = sources.read_bytes(path)
+            if document and document.data == data:
+                self._open[path] = self._open.pop(path)
+                return document
+            # Once it is open, the barrier will find no difference to tell of.
+            is_news = not document and self.may_be_untold(path) and not self._cache.holds(path, data)
+            if is_news:
+                self._cache.changed(path)
+            self._cache.saw(path, data)
+            text = self.decode(path, data)
+        except Unavailable:
+            self.close(path)
+            raise
+        was_on_disk = document is not None and document.data is not None
+        document = self._show(path, text, data, is_news=is_news)
+        if was_on_disk:
+            document.event_owed = True
+            self.save(document)
+        return document
+
+    def present(self, overlay: Overlay) -> None:
+        """Make the server see the disk with exactly this overlay. Every request begins by saying which."""
+        if overlay is self._overlay or overlay == self._overlay:
+            return
+        ended, self._overlay = self._overlay.keys() - overlay.keys(), overlay
+        begun = [path for path in overlay if path not in self._open]
+        self.revision += 1
+        for path in ended:
+            with contextlib.suppress(Unavailable):
+                self.refresh(path)
+        self._pretend(ended, Kind.DELETED)
+        self._pretend(begun, Kind.CREATED)
+        for path, text in overlay.items():
+            self._show(path, text, None, is_news=True)
+
+    def _pretend(self, paths: Iterable[str], kind: Kind) -> None:
+        """Tell of the coming or going of those that are only in memory, while they are closed."""
+        if self.needs_events_for_overlay and (absent := [p for p in paths if not os.path.lexists(p)]):
+            self._tell([(path, kind) for path in absent])
+
+    def _show(self, path: str, text: str, data: bytes | None, *, is_news: bool) -> Document:
+        """The text `is_news` if the server may have read another while the file was closed."""
+        if document := self._open.pop(path, None):
+            self._open[path] = document
+            document.data = data
+            if document.text != text:
+                document.text = text
+                self.revision += 1
+                self.resend(document)
+            return document
+        version = self._new_version()
+        document = self._open[path] = Document(
+            path, to_uri(path), text, data, version, version, self.revision
+        )
+        name, language = self.languages[os.path.splitext(path)[1]]
+        ids = (each for end, each in language.language_ids.items() if fnmatch.fnmatchcase(path, f"*{end}"))
+        language_id = next(ids, name)
+        item = {"uri": document.uri, "languageId": language_id, "version": document.version, "text": text}
+        self._session.rpc.notify("textDocument/didOpen", {"textDocument": item})
+        if is_news:  # pyright looks at a file's importers again after a change, but not after an opening
+            self.revision += 1
+            self.resend(document)
+        return document
+
+    def resend(self, document: Document) -> None:
+        """Send the text under a new version."""
+        document.version, document.revision = self._new_version(), self.revision
+        change = {
+            "textDocument": {"uri": document.uri, "version": document.version},
+            "contentChanges": [{"text": document.text} | self.whole_text],
+        }
+        self._session.rpc.notify(
+            "textDocument/didChange", change | self._session.launch.server.change_options
+        )
+        self._session.wake()
+
+    def save(self, document: Document) -> None:
+        sync = self._session.capabilities.get("textDocumentSync")
+        if isinstance(sync, dict) and sync.get("save") not in (None, False):
+            wants_text = isinstance(sync["save"], dict) and sync["save"].get("includeText")
+            saved = {"textDocument": {"uri": document.uri}} | ({"text": document.text} if wants_text else {})
+            self.tell_of_disk("textDocument/didSave", saved)
+
+    def close(self, path: str) -> None:
+        if document := self._open.pop(path, None):
+            self._session.rpc.notify("textDocument/didClose", {"textDocument": {"uri": document.uri}})
+            if document.event_owed and os.path.exists(path):
+                self.announce([(path, Kind.CHANGED)])
+            self._session.wake()
+
+    def announce(self, changes: list[tuple[str, Kind]]) -> None:
+        # tsserver ignores the creation of a file that is open, and then never resolves an import of it.
+        for path in [path for path, kind in changes if kind is Kind.CREATED and path in self._open]:
+            if path in self._overlay:
+                self.present({})
+            self.close(path)
+        self._tell(changes)
+
+    def _tell(self, changes: list[tuple[str, Kind]]) -> None:
+        self.revision += 1
+        events = [{"uri": to_uri(path), "type": kind.value} for path, kind in changes]
+        self.tell_of_disk("workspace/didChangeWatchedFiles", {"changes": events})
+
+    def on_disk(self) -> list[str]:
+        """The open documents that show the disk."""
+        return [path for path in self._open if path not in self._overlay]
