@@ -1,8 +1,9 @@
 -- The ledger of one fleet. Only the coordinator writes it, and only while it holds the fleet's lock.
+-- This is the newest format. A change to it needs a step in coordinator/state/migrations.py too.
 -- The fleet_* views are public and stable. The tables are private.
 -- Times are seconds since 1970. No environment value is ever stored here.
 
-PRAGMA user_version = 1;
+PRAGMA user_version = 2;
 
 CREATE TABLE fleet (
     id                   INTEGER PRIMARY KEY CHECK (id = 1),
@@ -139,6 +140,26 @@ CREATE TABLE history (
     failures INTEGER NOT NULL DEFAULT 0,
     retry_at REAL NOT NULL DEFAULT 0,
     cause    TEXT
+) WITHOUT ROWID;
+
+-- What files held before an edit.
+CREATE TABLE baselines (
+    conversation TEXT NOT NULL,
+    -- before: saved for an edit. owed: that edit's report came back pending, so this outlasts further edits.
+    -- reported: what the last report was for, which serves an edit whose own baseline that report used up.
+    role         TEXT NOT NULL CHECK (role IN ('before', 'owed', 'reported')),
+    path         BLOB NOT NULL,
+    kind         TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
+    -- The name of the content's file in the folder `texts`.
+    digest       TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
+    saved_at     REAL NOT NULL,
+    PRIMARY KEY (conversation, role, path)
+) WITHOUT ROWID;
+
+-- What is said only once. The key is a digest of the conversation and the fact.
+CREATE TABLE told (
+    key TEXT PRIMARY KEY,
+    at  REAL NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE events (

@@ -4,7 +4,6 @@ With --detach, it leaves its parent at once, and closes stderr when it is servin
 Whatever it writes there first is the reason why it could not start.
 """
 
-import contextlib
 import logging
 import logging.handlers
 import os
@@ -20,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from lspfleet.base import processes, system
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import CoordinatorError
 
 # Long enough for the last coordinator to finish stopping.
@@ -64,7 +64,7 @@ def main(detached: bool) -> int:
 
         asyncio.run(serve())
     except BaseException:
-        with contextlib.suppress(OSError):
+        with tolerating(OSError):
             os.dup2(runner_pipe, 2)
         raise
     return 0
@@ -77,14 +77,14 @@ def _shed_inheritance() -> None:
     for limit in (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_NOFILE):
         hard = resource.getrlimit(limit)[1]
         soft = min(hard, _MOST_DESCRIPTORS) if limit == resource.RLIMIT_NOFILE else hard
-        with contextlib.suppress(ValueError):
+        with tolerating(ValueError):
             resource.setrlimit(limit, (soft, hard))
 
 
 def _win(lock: FileLock, home: Home) -> bool:
     deadline = time.monotonic() + _ELECTION_SECONDS
     while time.monotonic() < deadline:
-        with contextlib.suppress(Timeout):
+        with tolerating(Timeout):
             lock.acquire(blocking=False)
             return True
         with socket.socket(socket.AF_UNIX) as probe:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -40,6 +41,7 @@ class Core:
         # A server has worked since memory was last measured.
         self.active = False
         self._config_file = config_file
+        self._set_log_level()
         self._closed: Ending | None = None
         self._leases: dict[int, Lease] = {}
         self._calls: dict[str, dict[asyncio.Task[object], FleetError | None]] = {}
@@ -54,6 +56,12 @@ class Core:
         if self._config_file.refresh():
             self.scheduler.reconfigure(self._config_file.config)
             self._config_file.save_last_good()
+            self._set_log_level()
+
+    def _set_log_level(self) -> None:
+        # The coordinator's log is the record of the fleet, so it never has less than its events.
+        is_debugging = self.scheduler.settings.log_level == "debug"
+        logging.getLogger("lspfleet").setLevel(logging.DEBUG if is_debugging else logging.INFO)
 
     def bury(self, runner: Runner) -> None:
         self.scheduler.clean_up(self.scheduler.ownership.owned_by(runner), "dispose")

@@ -1,7 +1,6 @@
 """The life of an elected coordinator: recover, serve, keep house, stop."""
 
 import asyncio
-import contextlib
 import gc
 import logging
 import os
@@ -11,13 +10,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lspfleet import baselines
-from lspfleet.base import system
+from lspfleet.base import system, texts
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.settings import ConfigFile
 from lspfleet.coordinator.api.service import Connection, Service
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import forkserver, trees
+from lspfleet.coordinator.state import baselines
 from lspfleet.coordinator.state.ledger import Ledger, LedgerLost, is_same_file
 from lspfleet.coordinator.state.scheduler import Ending
 from lspfleet.errors import CoordinatorError
@@ -72,7 +72,7 @@ class Daemon:
         return int(self._failed)
 
     def _listen(self) -> socket.socket:
-        with contextlib.suppress(FileNotFoundError):
+        with tolerating(FileNotFoundError):
             os.unlink(self._home.socket)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(self._home.socket)
@@ -115,24 +115,30 @@ class Daemon:
                 core.runners.keep_only(scheduler.ownership.runners())
             if sweep or core.active or core.busy:
                 core.active = False
-                with contextlib.suppress(OSError):  # out of descriptors
+                with tolerating(OSError):  # out of descriptors
                     await core.supervisor.measure()
             if now - tidied >= _TIDY_SECONDS:
                 tidied = now
                 scheduler.forget_old()
-                await asyncio.to_thread(self._tidy_folder)
+                with self._ledger.transaction():
+                    needed_texts = set(baselines.forget_old(self._ledger))
+                await asyncio.to_thread(self._tidy_folder, needed_texts)
             if self._service.connections or scheduler.roster.ids() or scheduler.leases.waiting():
                 needed = now
             elif self._lingers and now - needed >= scheduler.settings.linger_seconds:
                 self._end("it has nothing to do", calls_move_on=True)
 
-    def _tidy_folder(self) -> None:
-        baselines.expire(self._home.baselines)
-        live = {Path(self._home.server_log(server_id)) for server_id in self._core.supervisor.workers.copy()}
-        with contextlib.suppress(OSError):
-            logs = sorted(Path(self._home.logs).glob("server-*.log"), key=os.path.getmtime)
-            for old in set(logs[:-_KEPT_SERVER_LOGS]) - live:
-                old.unlink()
+    def _tidy_folder(self, needed_texts: set[str]) -> None:
+        home, live = self._home, self._core.supervisor.workers.copy()
+        texts.expire(home.texts, keep=needed_texts)
+        texts.expire(home.baselines, seconds=baselines.EXPIRY_SECONDS)
+        with tolerating(OSError):
+            logs = sorted(Path(home.logs).glob("server-[0-9]*.log"), key=os.path.getmtime)
+            for server_id in {
+                int(each.stem.removeprefix("server-")) for each in logs[:-_KEPT_SERVER_LOGS]
+            } - live.keys():
+                for old in (home.server_log(server_id), own := home.worker_log(server_id), f"{own}.1"):
+                    Path(old).unlink(missing_ok=True)
 
     async def _wind_down(self, ending: Ending, calls_move_on: bool) -> None:
         """A call whose connection closes is retried on the next coordinator. An answered one is not."""
@@ -140,10 +146,10 @@ class Daemon:
             self._hang_up()
             await asyncio.sleep(0)
         # Without the ledger, our servers' markers may name a successor's. Then only descendants are ended.
-        with contextlib.suppress(LedgerLost):
+        with tolerating(LedgerLost):
             self._core.close(ending)
             await self._core.supervisor.stop_all(ending)
-        with contextlib.suppress(TimeoutError):
+        with tolerating(TimeoutError):
             async with asyncio.timeout(1):
                 while any(connection.working for connection in self._service.connections):
                     await asyncio.sleep(0.005)
@@ -156,7 +162,7 @@ class Daemon:
             self._ledger.close()
             forkserver.remove_sockets(self._home.sockets)
             if self._home.sockets != self._home.state:
-                with contextlib.suppress(OSError):
+                with tolerating(OSError):
                     os.rmdir(self._home.sockets)
 
     def _hang_up(self) -> None:

@@ -5,6 +5,11 @@ pytest.register_assert_rewrite("support")
 from support.sandbox import Sandbox, search_path  # noqa: E402
 
 
+def pytest_itemcollected(item):
+    if "box" not in item.fixturenames:
+        item.add_marker(pytest.mark.pure)
+
+
 @pytest.fixture
 def box(tmp_path, monkeypatch):
     """This test's own fleet. The test fails if it leaves a process, or if the fleet met a bug."""

@@ -1,10 +1,11 @@
 """The worker process: one per server. It speaks LSP, follows the disk, and ends the server's tree."""
 
 import socket
-from typing import Any
+
+from lspfleet.protocol.worker_messages import Assignment
 
 
-def run_worker(channel: socket.socket, assignment: dict[str, Any]) -> None:
+def run_worker(channel: socket.socket, assignment: Assignment) -> None:
     # The coordinator names this function without loading the rest.
     from lspfleet.workers.main import main
 

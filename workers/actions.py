@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
-from lspfleet.protocol import wire
+from lspfleet.protocol import requests
 from lspfleet.workers.diagnostics.checker import Checker, Limit
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, ResponseError
 from lspfleet.workers.navigation import queries
@@ -43,7 +43,7 @@ _ACTIONS = {
 }
 
 
-async def perform(checker: Checker, name: str, path: str, arguments: wire.Message, limit: Limit) -> Any:
+async def perform(checker: Checker, name: str, path: str, arguments: requests.Arguments, limit: Limit) -> Any:
     """The caller has a turn."""
     if not (action := _ACTIONS.get(name)):
         raise Unsupported(f"the running fleet has no navigation {name!r}. Run `lspfleet restart`")

@@ -1,27 +1,29 @@
 """The life of a worker: start the server, serve the coordinator, and leave nothing behind.
 
-From the coordinator: {"id", "op", ...}, {"cancel": id}, {"lsp": message} and {"stop": true}. To it: a reply
-for each id, and events. The end of the channel means that the coordinator has died.
+The end of the channel means that the coordinator has died.
 """
 
 import asyncio
-import contextlib
+import logging
 import os
 import signal
 import socket
 import sys
 import textwrap
-import traceback
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
+from lspfleet.base.tolerance import tolerated
 from lspfleet.config.routing import Launch
 from lspfleet.errors import FleetError, Unavailable
 from lspfleet.printable import one_line
 from lspfleet.protocol import wire
 from lspfleet.protocol.channel import Channel
+from lspfleet.protocol.results import EndingKind
+from lspfleet.protocol.worker_messages import Answer, Assignment, Call, FromWorker, ToWorker
+from lspfleet.workers import logs
 from lspfleet.workers.diagnostics.strategies import STRATEGIES
 from lspfleet.workers.disk.restart_triggers import Root
 from lspfleet.workers.lsp.rpc import ResponseError
@@ -30,11 +32,14 @@ from lspfleet.workers.passthrough import Passthrough
 from lspfleet.workers.process.server import Server
 from lspfleet.workers.sync.barrier import Outdated
 
+log = logging.getLogger(__name__)
+
 _ROOT_CHECK_SECONDS = 1.0
 
 
-def main(connection: socket.socket, assignment: dict[str, Any]) -> None:
+def main(connection: socket.socket, assignment: Assignment) -> None:
     os.setsid()
+    logs.start(assignment["log"], assignment["log_level"])
     # The loop must not wait long for a thread that is reading the project.
     sys.setswitchinterval(0.0005)
 
@@ -48,13 +53,13 @@ def main(connection: socket.socket, assignment: dict[str, Any]) -> None:
 class Worker:
     _client: Managed | Passthrough
 
-    def __init__(self, assignment: dict[str, Any]) -> None:
+    def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         self._launch = launch = msgspec.convert(assignment["launch"], Launch)
         if not launch.client_folder:
             env = STRATEGIES[launch.server.freshness].environment(launch.env)
             self._launch = msgspec.structs.replace(launch, env=env)
-        self._channel = Channel(self._receive, limit=2**31)
+        self._channel = Channel(lambda message: self._receive(cast(ToWorker, message)), limit=2**31)
         self._stopping = asyncio.Event()
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -68,11 +73,11 @@ class Worker:
         self._channel.closed.add_done_callback(lambda _: self._stopping.set())
         try:
             root = Root(self._launch.root)
-            server = Server(self._launch, self._assignment["marker"], self._assignment["log"])
+            server = Server(self._launch, self._assignment["marker"], self._assignment["stderr_log"])
         except (OSError, ValueError) as error:
             self._ended(f"cannot be started: {error}", "failure")
             return
-        self._channel.send({"event": "spawned", "pid": server.tree.process.pid, "worker_pid": os.getpid()})
+        self._send({"kind": "spawned", "pid": server.tree.process.pid, "worker_pid": os.getpid()})
         await server.connect()
         self._start(self._initialize(server, root))
         self._start(self._report_death(server))
@@ -82,7 +87,7 @@ class Worker:
         for task in self._tasks:
             task.cancel()
         if await server.stop():
-            self._channel.send({"event": "tidy"})
+            self._send({"kind": "tidy"})
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -93,13 +98,13 @@ class Worker:
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            traceback.print_exception(error)
+            log.error("a bug in the worker", exc_info=error)
             self._ended(f"lost its worker to {error!r}. See `lspfleet logs`", "crash")
 
     async def _initialize(self, server: Server, root: Root) -> None:
         seconds = self._assignment["start_seconds"]
         if self._launch.client_folder:
-            self._client = Passthrough(server.rpc, self._launch, self._channel.send)
+            self._client = Passthrough(server.rpc, self._launch, self._send)
         else:
             self._client = Managed(server, self._launch, root, self._assignment["watch"])
         try:
@@ -107,13 +112,14 @@ class Worker:
                 params = await self._client.initialize_params() | {"processId": os.getpid()}
                 result = await server.rpc.request("initialize", params)
         except TimeoutError:
+            tolerated()
             server.fail(f"did not answer initialize within start_timeout_seconds = {seconds:g}")
         except ResponseError as error:
             server.fail(f"refused to initialize: {error}")
         else:
             if isinstance(result, dict) and isinstance(result.get("capabilities"), dict):
                 server.initialized = True
-                self._channel.send({"event": "ready"})
+                self._send({"kind": "ready"})
                 self._client.initialized(result)
             else:
                 server.fail(f"answered initialize without capabilities: {str(result)[:200]}")
@@ -124,38 +130,48 @@ class Worker:
         last_words = f". The end of its stderr:\n{tail}" if tail else ""
         self._ended(what, "crash" if violent or server.initialized else "failure", last_words)
 
-    def _ended(self, what: str, kind: str, last_words: str = "") -> None:
+    def _ended(self, what: str, kind: EndingKind, last_words: str = "") -> None:
         cause = f"{self._launch.name} {one_line(what)}{last_words}"
-        self._channel.send({"event": "ended", "cause": cause, "kind": kind})
+        log.warning("%s", cause)
+        self._send({"kind": "ended", "cause": cause, "ending": kind})
         self._stopping.set()
 
     async def _watch_root(self, root: Root) -> None:
         while not (cause := root.lost()):
             await asyncio.sleep(_ROOT_CHECK_SECONDS)
-        self._channel.send({"event": "outdated", "cause": cause})
+        self._send({"kind": "outdated", "cause": cause})
 
-    def _receive(self, message: wire.Message) -> None:
-        match message:
-            case {"stop": True}:
-                self._stopping.set()
-            case {"lsp": lsp} if isinstance(self._client, Passthrough) and not self._stopping.is_set():
-                self._client.from_client(lsp)
-            case {"cancel": number}:
-                with contextlib.suppress(KeyError):
-                    self._calls[number].cancel()
-            case {"id": number} if not self._stopping.is_set():
-                self._calls[number] = self._start(self._serve(message))
-                self._calls[number].add_done_callback(lambda _: self._calls.pop(number))
+    def _send(self, message: FromWorker) -> None:
+        self._channel.send(message)
 
-    async def _serve(self, request: wire.Message) -> None:
+    def _receive(self, message: ToWorker) -> None:
+        if message["kind"] == "stop":
+            self._stopping.set()
+        elif message["kind"] == "cancel":
+            if call := self._calls.get(message["id"]):
+                call.cancel()
+        elif self._stopping.is_set():
+            return
+        elif message["kind"] == "call":
+            self._calls[number := message["id"]] = self._start(self._serve(message))
+            self._calls[number].add_done_callback(lambda _: self._calls.pop(number))
+        elif isinstance(self._client, Passthrough):
+            self._client.from_client(message["message"])
+
+    async def _serve(self, call: Call) -> None:
+        answer: Answer = {}
+        began = logs.asked(call)
         try:
-            reply = await self._client.serve(request)
+            answer = await self._client.serve(call)
         except Outdated as outdated:
-            self._channel.send({"event": "outdated", "cause": str(outdated)})
-            reply = {"outdated": True}
+            self._send({"kind": "outdated", "cause": str(outdated)})
+            answer = {"outdated": True}
         except FleetError as error:
-            reply = wire.failure(error)
-        except Exception as error:  # noqa: BLE001
-            traceback.print_exception(error)
-            reply = wire.failure(Unavailable(f"{error!r} in the worker. See `lspfleet logs`"))
-        self._channel.send({"id": request["id"], **reply})
+            answer = {"error": wire.described(error)}
+        except Exception as error:
+            log.exception("a bug in the worker")
+            answer = {"error": wire.described(Unavailable(f"{error!r} in the worker. See `lspfleet logs`"))}
+        finally:
+            if answer:
+                self._send({"kind": "reply", "id": call["id"], **answer})
+            logs.answered(call, answer, began)

@@ -5,9 +5,13 @@ import contextlib
 from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
+from lspfleet.base.framing import LspObject
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.protocol import wire
+from lspfleet.protocol.results import Outcome, Status
+from lspfleet.protocol.worker_messages import AfterEdit, Answer, Call, Checked, Compared, Navigate
 from lspfleet.workers import actions
 from lspfleet.workers.diagnostics.checker import LIMIT, Checker, Limit, Outcomes
 from lspfleet.workers.disk.restart_triggers import Root
@@ -25,52 +29,58 @@ class Managed:
         self._dependents = Dependents(self._checker.barrier.scan)
         self._checker.barrier.on_change = self._dependents.forget
 
-    async def initialize_params(self) -> wire.Message:
+    async def initialize_params(self) -> LspObject:
         await self._checker.barrier.start()
         strategy = self._checker.strategy
         return initialize_params(self._session.launch, pull=strategy.pulls, push=strategy.pushes)
 
-    def initialized(self, result: wire.Message) -> None:
+    def initialized(self, result: LspObject) -> None:
         session = self._session
         session.capabilities = result["capabilities"]
         session.rpc.notify("initialized", {})
         if settings := session.launch.server.settings:  # for the servers that never ask
             session.rpc.notify("workspace/didChangeConfiguration", {"settings": settings})
 
-    async def serve(self, request: wire.Message) -> wire.Message:
-        limit = Limit(asyncio.get_running_loop().time() + request["timeout"], request["grace"])
+    async def serve(self, call: Call) -> Answer:
+        request, terms = call["request"], call["terms"]
+        limit = Limit(asyncio.get_running_loop().time() + terms["timeout"], terms["grace"])
         LIMIT.set(limit)
         if request["op"] == "check":
             return await self._check(request["paths"], limit)
         if request["op"] == "after_edit":
-            return await self._after_edit(request, limit)
+            return await self._after_edit(request, limit, terms["elsewhere_seconds"])
         async with _until(limit):
             return {"result": await self._navigate(request, limit)}
-        return wire.failure(Pending(self._too_slow)) | {"pending": True}
+        return {"error": wire.described(Pending(self._too_slow)), "pending": True}
 
     @property
     def _too_slow(self) -> str:
         return f"{self._checker.name} has not answered within the timeout. Ask again"
 
-    async def _check(self, paths: list[str], limit: Limit) -> wire.Message:
+    async def _check(self, paths: list[str], limit: Limit) -> Answer:
         outcomes: Outcomes = {}
         async with _until(limit):
             await self._checker.check(paths, outcomes)
         return _reply({"files": self._files(paths, outcomes)})
 
-    async def _after_edit(self, request: wire.Message, limit: Limit) -> wire.Message:
+    async def _after_edit(self, request: AfterEdit, limit: Limit, elsewhere_seconds: float) -> Answer:
         report = EditReport(self._checker, self._dependents, request["baselines"], request["renamed"])
         async with _until(limit):
-            await report.make(limit, request["elsewhere_seconds"] if request["elsewhere"] else None)
+            await report.make(limit, elsewhere_seconds if request["elsewhere"] else None)
         files = self._files(request["baselines"], report.outcomes)
         for path in report.compared:
             files[path]["new_only"] = True
         for path in report.deleted:
             files[path] |= {"status": "skipped", "reason": "the edit deleted it"}
-        search = {"elsewhere": report.elsewhere, "complete": report.complete, "private": report.is_private}
-        return _reply({"files": files, **search})
+        compared: Compared = {
+            "files": files,
+            "elsewhere": report.elsewhere,
+            "complete": report.complete,
+            "private": report.is_private,
+        }
+        return _reply(compared)
 
-    async def _navigate(self, request: wire.Message, limit: Limit) -> Any:
+    async def _navigate(self, request: Navigate, limit: Limit) -> Any:
         checker = self._checker
         async with checker.turn():
             checker.documents.present({})
@@ -78,27 +88,32 @@ class Managed:
                 checker, request["action"], request["path"], request["arguments"], limit
             )
 
-    def _files(self, paths: Iterable[str], outcomes: Outcomes) -> dict[str, wire.Message]:
-        def describe(path: str) -> wire.Message:
-            if (outcome := outcomes.get(path)) is None:
-                return {"status": "pending", "reason": self._too_slow}
-            if isinstance(outcome, Unavailable):
-                return {"status": "unavailable", "reason": str(outcome)}
-            status = "unconfirmed" if outcome.doubt else "checked"
-            return {"status": status, "reason": outcome.doubt, "diagnostics": outcome.diagnostics}
+    def _files(self, paths: Iterable[str], outcomes: Outcomes) -> dict[str, Outcome]:
+        def describe(path: str, server: str) -> Outcome:
+            if (found := outcomes.get(path)) is None:
+                return {"status": "pending", "reason": self._too_slow, "server": server}
+            if isinstance(found, Unavailable):
+                return {"status": "unavailable", "reason": str(found), "server": server}
+            status: Status = "unconfirmed" if found.doubt else "checked"
+            return {
+                "status": status,
+                "reason": found.doubt,
+                "server": server,
+                "diagnostics": found.diagnostics,
+            }
 
-        return {path: describe(path) | {"server": self._checker.name} for path in paths}
+        return {path: describe(path, self._checker.name) for path in paths}
 
 
 @contextlib.asynccontextmanager
 async def _until(limit: Limit) -> AsyncIterator[None]:
     """Leave the block quietly at the deadline."""
-    with contextlib.suppress(TimeoutError):
+    with tolerating(TimeoutError):
         async with asyncio.timeout_at(limit.deadline):
             yield
 
 
-def _reply(result: wire.Message) -> wire.Message:
+def _reply(result: Checked) -> Answer:
     return {
         "result": result,
         "pending": any(each["status"] == "pending" for each in result["files"].values()),

@@ -4,36 +4,37 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from lspfleet.base.framing import LspObject
 from lspfleet.config.routing import Launch
 from lspfleet.config.settings import merge
 from lspfleet.errors import Unsupported
-from lspfleet.protocol import wire
+from lspfleet.protocol.worker_messages import Answer, Call, FromWorker
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.lsp.session import section
 
 
 class Passthrough:
-    def __init__(self, rpc: Rpc, launch: Launch, send: Callable[[wire.Message], None]) -> None:
+    def __init__(self, rpc: Rpc, launch: Launch, send: Callable[[FromWorker], None]) -> None:
         self._rpc, self._entry, self._send = rpc, launch.server, send
-        self._initialize: asyncio.Future[wire.Message] = asyncio.get_running_loop().create_future()
+        self._initialize: asyncio.Future[LspObject] = asyncio.get_running_loop().create_future()
         # The sections that each of the server's open workspace/configuration requests asks for.
         self._sections: dict[int | str, list[str | None]] = {}
         rpc.receive = rpc.receive_stray = self._from_server
-        send({"event": "lsp"})
+        send({"kind": "listening"})
 
-    async def initialize_params(self) -> wire.Message:
+    async def initialize_params(self) -> LspObject:
         params = dict((await self._initialize).get("params") or {})
         if defaults := self._entry.initialization_options:
             params["initializationOptions"] = _over(defaults, params.get("initializationOptions"))
         return params
 
-    def initialized(self, result: wire.Message) -> None:
+    def initialized(self, result: LspObject) -> None:
         self._from_server({"id": self._initialize.result()["id"], "result": result})
 
-    async def serve(self, request: wire.Message) -> wire.Message:
+    async def serve(self, call: Call) -> Answer:
         raise Unsupported("this server belongs to an outside client")
 
-    def from_client(self, message: wire.Message) -> None:
+    def from_client(self, message: LspObject) -> None:
         settings = self._entry.settings
         match message:
             case {"method": "initialize"} if not self._initialize.done():
@@ -54,10 +55,10 @@ class Passthrough:
         if message.get("method") == "initialized" and settings:  # for the servers that never ask
             self._rpc.notify("workspace/didChangeConfiguration", {"settings": settings})
 
-    def _from_server(self, message: wire.Message) -> None:
+    def _from_server(self, message: LspObject) -> None:
         if message.get("method") == "workspace/configuration" and self._entry.settings:
             self._sections[message["id"]] = [item.get("section") for item in message["params"]["items"]]
-        self._send({"event": "lsp", "message": message})
+        self._send({"kind": "lsp", "message": message})
 
 
 def _over(default: Any, given: Any) -> Any:

@@ -1,10 +1,6 @@
 """A connection that carries an outside client's LSP to one private server, for as long as that server lives.
 
-The messages are not read here. The runner says which of them open a lease, and when each lease is over:
-
-    to us      {"message": LSP, "lease"?: number, "operation"?, "seconds"?, "urgent"?}
-               {"end": number, "after"?: seconds}
-    from us    {"attached": server's name, "grace": seconds}, then {"message": LSP}, at last the reply
+The messages are not read here. The runner says which of them open a lease, and when each lease is over.
 """
 
 import asyncio
@@ -24,9 +20,9 @@ from lspfleet.config.settings import Config
 from lspfleet.coordinator.api import messages
 from lspfleet.coordinator.api.messages import Attach, Carried, Hello
 from lspfleet.coordinator.core import Core, Lease
-from lspfleet.coordinator.processes.worker import ServerEnded, Worker
+from lspfleet.coordinator.processes.worker import Heard, ServerEnded, Worker
 from lspfleet.errors import BadRequest
-from lspfleet.protocol import wire
+from lspfleet.protocol import results, wire
 
 # The number of the lease that starts the server.
 _START = 0
@@ -42,7 +38,11 @@ class Bridge:
     _launch: Launch
 
     def __init__(
-        self, core: Core, hello: Hello, request: Attach, send: Callable[[wire.Message], None]
+        self,
+        core: Core,
+        hello: Hello,
+        request: Attach,
+        send: Callable[[results.Attached | results.Passed], None],
     ) -> None:
         self._core, self._hello, self._request, self._send = core, hello, request, send
         self._held: dict[int, _Held] = {}
@@ -52,7 +52,7 @@ class Bridge:
         self._attached = False
         self._ended = asyncio.Event()
 
-    async def run(self) -> wire.Message:
+    async def run(self) -> results.Detached:
         """Returns why the server ended, and the leases that this cut short."""
         scheduler, caller = self._core.scheduler, Caller(self._hello.env, self._hello.scripts)
         launches = await asyncio.to_thread(_launches, self._request, scheduler.config, caller)
@@ -69,16 +69,17 @@ class Bridge:
             ending = ended.ending
             if ending.kind == "failure" and len(launches) > 1:
                 ending = ending._replace(kind="crash")  # a retry gets the language's next server
-            return ending._asdict() | {"caught": [number for number in self._held if number not in unsent]}
+            caught = [number for number in self._held if number not in unsent]
+            return {"cause": ending.cause, "kind": ending.kind, "caught": caught}
         finally:
             self._ended.set()
             for number in list(self._held):
                 self._close(number, answered=False)
 
-    def _hear(self, event: wire.Message) -> None:
-        if "message" in event:
+    def _hear(self, event: Heard) -> None:
+        if event["kind"] == "lsp":
             self._send({"message": event["message"]})
-        elif event["event"] == "ended":
+        elif event["kind"] == "ended":
             self._ended.set()
         else:
             self._attached = True
@@ -91,8 +92,8 @@ class Bridge:
             return
         if carried.end is not None:
             self._end(carried.end, carried.after)
-        elif carried.urgent:  # the requests in flight may need it to finish
-            self._worker.send({"lsp": carried.message})
+        elif carried.urgent and carried.message:  # the requests in flight may need it to finish
+            self._worker.send({"kind": "lsp", "message": carried.message})
         else:
             self._waiting.append(carried)
             self._forward()
@@ -110,7 +111,7 @@ class Bridge:
                     return
             self._waiting.popleft()
             if carried.message:
-                self._worker.send({"lsp": carried.message})
+                self._worker.send({"kind": "lsp", "message": carried.message})
 
     def _resume(self, granted: asyncio.Future[Worker]) -> None:
         if not granted.cancelled() and not granted.exception():

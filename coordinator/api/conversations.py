@@ -1,16 +1,14 @@
 """The operations that claim, hand over and tear down conversations."""
 
-import asyncio
-import contextlib
-
-from lspfleet.baselines import Baselines
-from lspfleet.coordinator.api.messages import BeginTurn, ById, Hello, Leave
+from lspfleet.base.tolerance import tolerating
+from lspfleet.coordinator.api.messages import BeginTurn, ById, Hello, Leave, Tell
 from lspfleet.coordinator.api.siblings import Siblings
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import runners
+from lspfleet.coordinator.state import baselines
 from lspfleet.coordinator.state.ownership import Handle, Purpose, Runner, cleanup_failed
 from lspfleet.errors import ConversationBusy, OwnershipLost
-from lspfleet.protocol import wire
+from lspfleet.protocol import requests, results
 
 
 class Conversations:
@@ -19,7 +17,7 @@ class Conversations:
         self._scheduler = core.scheduler
         self._ownership = core.scheduler.ownership
 
-    async def claim(self, hello: Hello, request: ById) -> wire.Message:
+    async def claim(self, hello: Hello, request: ById) -> requests.Handle:
         name, runner = request.conversation, hello.runner
         while (found := self._ownership.get(name)) and found.runner_id:
             if found.runner_id == runner.id:
@@ -44,7 +42,7 @@ class Conversations:
         self._core.runners.add(runner)
         return {"conversation": name, "epoch": handle.epoch, "ledger": handle.ledger}
 
-    async def owner(self, hello: Hello, request: ById) -> wire.Message | None:
+    async def owner(self, hello: Hello, request: ById) -> results.Owner | None:
         found = self._ownership.get(request.conversation)
         if found is None or found.runner_id is None:
             return None
@@ -57,7 +55,7 @@ class Conversations:
             "cause": found.cause,
         }
 
-    async def release(self, hello: Hello, request: ById) -> wire.Message:
+    async def release(self, hello: Hello, request: ById) -> results.Release:
         found = self._ownership.get(request.conversation)
         in_turn = found.runner_id if found and found.state == "turn" else None
         if in_turn and not request.force and runners.is_alive(self._ownership.runner(in_turn)):
@@ -79,15 +77,18 @@ class Conversations:
     async def settle(self, hello: Hello, request: ById) -> None:
         began = self._tear_down(hello.runner, request.conversation, request.handle, "settle")
         if began and request.heir:
-            own, heirs = (
-                Baselines(self._core.home.baselines, each) for each in (request.conversation, request.heir)
-            )
-            await asyncio.to_thread(own.hand_on, heirs)
+            with self._scheduler.ledger.transaction():
+                baselines.Baselines(self._scheduler.ledger, request.conversation).hand_on(request.heir)
         if began and (failure := await self._core.until_clean(request.conversation)):
             raise cleanup_failed(request.conversation, failure)
 
     async def dispose(self, hello: Hello, request: ById) -> None:
         self._tear_down(hello.runner, request.conversation, request.handle, "dispose")
+
+    async def tell(self, hello: Hello, request: Tell) -> bool:
+        """Whether the fact is news to the conversation. It will not be the next time."""
+        with self._scheduler.ledger.transaction():
+            return baselines.tell(self._scheduler.ledger, request.conversation, request.fact)
 
     async def leave(self, hello: Hello, request: Leave) -> None:
         own = [h.conversation for h in request.handles if self._holds(hello.runner, h.conversation, h)]
@@ -101,7 +102,7 @@ class Conversations:
         return holds
 
     def _holds(self, runner: Runner, name: str, handle: Handle | None) -> bool:
-        with contextlib.suppress(OwnershipLost):
+        with tolerating(OwnershipLost):
             found = self._ownership.held(handle, runner) if handle else self._ownership.get(name)
             return found is not None and found.id == name and found.is_held(runner)
         return False

@@ -1,4 +1,4 @@
-"""The requests that runners send. Fields may be added, with a default. None is ever renamed or removed."""
+"""Checking what runners send. `protocol/requests.py` has the same fields, as the sender sees them."""
 
 from typing import Annotated, Any, TypeVar
 
@@ -135,6 +135,11 @@ class FindSibling(Struct):
     names: list[str]
     prefer: str | None = None
     call: str | None = None
+
+
+class Tell(Struct):
+    conversation: str
+    fact: str
 
 
 class Nothing(Struct):

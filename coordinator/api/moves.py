@@ -13,7 +13,7 @@ from lspfleet.coordinator.api import planning
 from lspfleet.coordinator.api.planning import Group
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.printable import one_line
-from lspfleet.protocol import wire
+from lspfleet.protocol import results
 
 
 class MovePlan(NamedTuple):
@@ -27,13 +27,15 @@ class MovePlan(NamedTuple):
     # By path, why its imports are not followed.
     left_out: dict[str, str]
 
-    def change(self, parts: list[wire.Message]) -> wire.Message:
+    def change(self, parts: list[results.Change]) -> results.Change:
         """The whole change, from what the server of each group would edit."""
         old, new = (one_line(os.path.relpath(each, self.root)) for each in (self.old, self.new))
         files = [file for part in parts for file in part["files"]]
         if len({file["path"] for file in files}) < len(files):
             raise Unavailable("two servers would edit the same file. Move each project's files on their own")
-        ours = [{"path": path, "line": None, "reason": reason} for path, reason in self.left_out.items()]
+        ours: list[results.LeftOut] = [
+            {"path": path, "line": None, "reason": reason} for path, reason in self.left_out.items()
+        ]
         left_out = ours + [each for part in parts for each in part["left_out"]]
         return {
             "title": f"Move {old} to {new}",
@@ -62,7 +64,7 @@ def plan(old: str, new: str, config: Config, caller: Caller, *, into: bool) -> M
         ):
             raise BadRequest(f"{path} is {foreign}, where lspfleet moves nothing")
     planned = planning.plan(importable or _mentioning(old, root, config), config, caller, folders=False)
-    left_out = {path: each["reason"] for path, each in planned.decided.items()} | _broken_links(
+    left_out = {path: str(each["reason"]) for path, each in planned.decided.items()} | _broken_links(
         old, new, root
     )
     groups = []

@@ -4,15 +4,16 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from lspfleet.base import sources
-from lspfleet.baselines import Baselines
+from lspfleet.base import sources, texts
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Caller, Launch
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.api.messages import AfterEdit
+from lspfleet.coordinator.state.baselines import Text
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Outcome, Status
 
 MAX_FILES = 50_000
 
@@ -28,20 +29,23 @@ class Plan(NamedTuple):
     real_paths: dict[str, str]
     groups: list[Group]
     # By real path, the outcome for the files that need no server.
-    decided: dict[str, wire.Message]
+    decided: dict[str, Outcome]
 
 
 class EditPlan(NamedTuple):
     plan: Plan
-    # All by real path: the file of each baseline, and the earlier edits that came back pending.
-    baselines: dict[str, str]
+    # All by real path: the earlier edits that came back pending, what the host says that files held, and what
+    # they hold now, if edits may overlap.
     late: set[str]
-    overdue: list[str]
+    originals: dict[str, Text]
+    present: dict[str, Text]
+    # The files whose old text would be analysed under a new config, so that its faults would pass for old.
+    reconfigured: set[str]
     changes_config: bool
     leaves_a_project: bool
 
 
-def outcome(status: str, reason: str, server: str | None = None) -> wire.Message:
+def outcome(status: Status, reason: str, server: str | None = None) -> Outcome:
     return {"status": status, "reason": reason, "server": server}
 
 
@@ -49,7 +53,7 @@ def plan(
     paths: Iterable[str], config: Config, caller: Caller, *, folders: bool, may_be_gone: Iterable[str] = ()
 ) -> Plan:
     real_paths: dict[str, str] = {}
-    decided: dict[str, wire.Message] = {}
+    decided: dict[str, Outcome] = {}
     groups: dict[tuple[str, ...], Group] = {}
     routes: dict[tuple[str, str], list[Launch] | Unavailable] = {}
     edited = set(may_be_gone)
@@ -87,23 +91,38 @@ def plan(
     return Plan(real_paths, distinct, decided)
 
 
-def plan_edit(work: AfterEdit, store: Baselines, config: Config, caller: Caller) -> EditPlan:
+def plan_edit(work: AfterEdit, owed: list[str], folder: str, config: Config, caller: Caller) -> EditPlan:
+    """The texts that it reads are stored in `folder`."""
     real = [os.path.realpath(path) for path in work.paths]
-    late = [path for path in store.owed() if path not in real] if work.owed else []
+    late = sorted(set(owed).difference(real))
     planned = plan(work.paths + late, config, caller, folders=False, may_be_gone=real + late)
-    served = [path for group in planned.groups for path in group.paths]
-    saved = store.find(served, {os.path.realpath(path): text for path, text in work.originals.items()})
-    if work.may_overlap:
-        store.save_as_reported(served)
-    # The old text would be analysed under the new config, and what that config breaks would pass for old.
-    reconfigured = routing.configured_by(real, config)
-    usable = {
-        path: file for path, file in saved.items() if routing.language_of(path, config) not in reconfigured
+    served = {path for group in planned.groups for path in group.paths}
+    originals = {
+        path: Text("content", texts.store(folder, text.encode(errors="replace")))
+        for named, text in work.originals.items()
+        if (path := os.path.realpath(named)) in served
     }
-    overdue = list(filter(store.is_overdue, late))
+    languages = routing.configured_by(real, config)
     return EditPlan(
-        planned, usable, set(late), overdue, bool(reconfigured), _leaves_a_project(planned, config)
+        planned,
+        set(late),
+        originals,
+        present_texts(served if work.may_overlap else (), folder),
+        {path for path in served if routing.language_of(path, config) in languages},
+        bool(languages),
+        _leaves_a_project(planned, config),
     )
+
+
+def present_texts(paths: Iterable[str], folder: str) -> dict[str, Text]:
+    """What the files hold now, stored in the folder."""
+
+    def text(path: str) -> Text:
+        with tolerating(Unavailable):
+            return Text("content", texts.store(folder, sources.read_bytes(path)))
+        return Text("unknown" if os.path.lexists(path) else "absent")
+
+    return {path: text(path) for path in paths}
 
 
 def _leaves_a_project(planned: Plan, config: Config) -> bool:

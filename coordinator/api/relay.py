@@ -11,6 +11,7 @@ from lspfleet.coordinator.processes.worker import ServerEnded, Worker
 from lspfleet.coordinator.state.ownership import Runner
 from lspfleet.errors import Multiline, Pending, Unavailable
 from lspfleet.protocol import wire
+from lspfleet.protocol.worker_messages import Answer, Request, Terms
 
 # The worker keeps to the timeout itself, and returns what it has by then. This is for a frozen worker.
 _WORKER_SLACK_SECONDS = 0.5
@@ -33,7 +34,7 @@ class Relay:
             return launches
         return [launch.private_to(self._work.handle.conversation) for launch in launches]
 
-    async def ask(self, launches: list[Launch], operation: str, request: wire.Message) -> Any:
+    async def ask(self, launches: list[Launch], operation: str, request: Request) -> Any:
         """The worker's result. Raises Pending or Unavailable when the server has trouble."""
         remaining, crashed, failures = self.candidates(launches), False, []
         self.server = remaining[0].name
@@ -78,17 +79,18 @@ class Relay:
             self._wait -= time.monotonic() - began
         return worker
 
-    async def _call(self, worker: Worker, request: wire.Message) -> wire.Message:
+    async def _call(self, worker: Worker, request: Request) -> Answer:
         began, seconds = time.monotonic(), max(self._timeout, 0)
         settings = self._core.scheduler.settings
-        limits = {
+        terms: Terms = {
             "timeout": seconds,
             "grace": settings.pending_grace_seconds,
             "elsewhere_seconds": settings.elsewhere_seconds,
+            "log_level": settings.log_level,
         }
         try:
             async with asyncio.timeout(seconds + _WORKER_SLACK_SECONDS):
-                return await worker.call(request | limits)
+                return await worker.call(request, terms)
         except TimeoutError:
             raise Pending(f"{self.server} gave no answer in {self._work.timeout:g} s. Ask again") from None
         finally:

@@ -1,11 +1,12 @@
 """The operations on files: checks, edits and navigation."""
 
+import contextlib
 import os
-from collections.abc import Awaitable, Callable, Set
+from collections.abc import Awaitable, Callable, Iterator, Set
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from lspfleet.baselines import OVERDUE_SECONDS, Baselines
+from lspfleet.base.tolerance import tolerated
 from lspfleet.config import routing
 from lspfleet.config.routing import Caller
 from lspfleet.coordinator.api import moves, planning
@@ -14,8 +15,9 @@ from lspfleet.coordinator.api.messages import AfterEdit, Edit, Hello, Move, Navi
 from lspfleet.coordinator.api.planning import Group, Plan, outcome
 from lspfleet.coordinator.api.relay import Relay
 from lspfleet.coordinator.core import Core
-from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
-from lspfleet.protocol import wire
+from lspfleet.coordinator.state.baselines import OVERDUE_SECONDS, Baselines, Text
+from lspfleet.errors import BadRequest, CoordinatorError, Pending, Unavailable, Unsupported
+from lspfleet.protocol import requests, results, worker_messages
 
 _CATCH_UP_SECONDS = 0.5
 _ONLY_PENDING = ", for the pending files only"
@@ -43,42 +45,61 @@ class Requests:
 
         return run
 
-    async def route(self, hello: Hello, request: Paths) -> wire.Message:
+    async def route(self, hello: Hello, request: Paths) -> results.Routes:
         """Which files would share a server. It starts nothing."""
         plan = await self._plan(hello, request.paths, folders=True)
         names: dict[str, list[str]] = {}
         for named, path in plan.real_paths.items():
             names.setdefault(path, []).append(named)
-        groups = [
+        groups: list[results.Group] = [
             {"key": group.launches[0].key, "paths": [named for path in group.paths for named in names[path]]}
             for group in plan.groups
         ]
         return {"groups": groups, "report": self._report(plan, plan.decided)}
 
-    async def check(self, hello: Hello, work: Work) -> wire.Message:
+    async def check(self, hello: Hello, work: Work) -> results.Report:
         plan = await self._plan(hello, work.paths, folders=True)
         outcomes, _ = await self._ask_groups(hello, work, plan, lambda paths: {"op": "check", "paths": paths})
         return self._report(plan, outcomes)
 
     async def before_edit(self, hello: Hello, work: Edit) -> None:
-        config = self._scheduler.config
+        config, paths = self._scheduler.config, list[str]()
 
-        def save() -> None:
+        def read() -> dict[str, Text]:
             for folder in filter(os.path.isdir, work.paths):
                 raise BadRequest(f"{folder} is a folder. Name the files that the edit will change")
-            paths = [path for path in map(os.path.realpath, work.paths) if routing.language_of(path, config)]
-            self._baselines(work).save(paths, may_overlap=work.may_overlap)
+            paths.extend(
+                path for path in map(os.path.realpath, work.paths) if routing.language_of(path, config)
+            )
+            return planning.present_texts(paths, self._core.home.texts)
 
-        await self._disk.run(work.paths, save)
+        try:
+            texts = await self._disk.run(work.paths, read)
+        except CoordinatorError:
+            with self._baselines(work) as store:
+                store.forget(paths)  # an older baseline would give a wrong report
+            raise
+        with self._baselines(work) as store:
+            store.save(texts, may_overlap=work.may_overlap)
 
-    async def after_edit(self, hello: Hello, work: AfterEdit) -> wire.Message:
-        store, config = self._baselines(work), self._scheduler.config
+    async def after_edit(self, hello: Hello, work: AfterEdit) -> results.Report:
+        config, folder = self._scheduler.config, self._core.home.texts
+        owed = Baselines(self._scheduler.ledger, work.handle.conversation).owed() if work.owed else []
         edit = await self._disk.run(
-            work.paths, partial(planning.plan_edit, work, store, config, _caller(hello))
+            work.paths, partial(planning.plan_edit, work, owed, folder, config, _caller(hello))
         )
+        with self._baselines(work) as store:
+            texts = store.find((path for group in edit.plan.groups for path in group.paths), edit.originals)
+            store.save_as_reported(edit.present)
+            overdue = edit.late.intersection(store.owed(older_than=OVERDUE_SECONDS) if edit.late else ())
 
-        def request(paths: list[str]) -> wire.Message:
-            baselines = {path: edit.baselines.get(path) for path in paths}
+        def saved(path: str) -> worker_messages.Saved | None:
+            if not (text := texts.get(path)) or text.kind == "unknown" or path in edit.reconfigured:
+                return None
+            return {"text_file": text.digest and os.path.join(folder, text.digest)}
+
+        def request(paths: list[str]) -> worker_messages.AfterEdit:
+            baselines = {path: saved(path) for path in paths}
             return {
                 "op": "after_edit",
                 "baselines": baselines,
@@ -86,8 +107,9 @@ class Requests:
                 "renamed": work.renamed,
             }
 
+        answers: list[worker_messages.Compared]
         outcomes, answers = await self._ask_groups(hello, work, edit.plan, request, late=edit.late)
-        for path in edit.overdue:
+        for path in overdue:
             if outcomes[path]["status"] == "pending":
                 reason = f"its server has not answered for {OVERDUE_SECONDS} s. See `lspfleet status`"
                 outcomes[path] = outcome("unavailable", reason, outcomes[path]["server"])
@@ -96,8 +118,8 @@ class Requests:
             return [path for path, each in outcomes.items() if each["status"] in statuses]
 
         reported, failed = having("checked", "unconfirmed", "skipped"), having("unavailable")
-        close = partial(store.close, reported=reported, pending=having("pending"), failed=failed)
-        await self._disk.run(work.paths, close)
+        with self._baselines(work) as store:
+            store.close(reported=reported, pending=having("pending"), failed=failed)
         report = self._report(edit.plan, outcomes)
         if work.elsewhere:
             report["elsewhere"] = [item for answer in answers for item in answer["elsewhere"]]
@@ -113,6 +135,7 @@ class Requests:
                 try:
                     launch = self._scheduler.roster.choose(candidates)
                 except Unavailable:
+                    tolerated()
                     return
                 self._core.warm(work.handle, hello.runner, launch)
 
@@ -124,10 +147,16 @@ class Requests:
             error = Unsupported if refusal["status"] == "skipped" else Unavailable
             raise error(f"{work.paths[0]}: {refusal['reason']}")
         [(launches, [path])] = plan.groups
-        request = {"op": "navigate", "action": work.action, "path": path, "arguments": work.arguments}
+        arguments = cast(requests.Arguments, work.arguments)  # the worker checks them
+        request: worker_messages.Navigate = {
+            "op": "navigate",
+            "action": work.action,
+            "path": path,
+            "arguments": arguments,
+        }
         return await Relay(self._core, hello.runner, work).ask(launches, work.action, request)
 
-    async def move(self, hello: Hello, work: Move) -> wire.Message:
+    async def move(self, hello: Hello, work: Move) -> results.Change:
         if len(work.paths) != 2:
             raise BadRequest("a move takes two paths")
         old, new = work.paths
@@ -135,9 +164,15 @@ class Requests:
         plan = await self._disk.run(
             work.paths, partial(moves.plan, old, new, config, _caller(hello), into=work.into)
         )
-        arguments, parts = {"old": plan.old, "new": plan.new, "root": plan.root}, []
+        arguments: requests.Arguments = {"old": plan.old, "new": plan.new, "root": plan.root}
+        parts: list[results.Change] = []
         for launches, paths in self._present_server_first(plan.groups, relay, work):
-            request = {"op": "navigate", "action": "move", "path": paths[0], "arguments": arguments}
+            request: worker_messages.Navigate = {
+                "op": "navigate",
+                "action": "move",
+                "path": paths[0],
+                "arguments": arguments,
+            }
             parts.append(await relay.ask(launches, "move", request))
         return plan.change(parts)
 
@@ -150,9 +185,9 @@ class Requests:
         hello: Hello,
         work: Work,
         plan: Plan,
-        request: Callable[[list[str]], wire.Message],
+        request: Callable[[list[str]], worker_messages.Request],
         late: Set[str] = frozenset(),
-    ) -> tuple[dict[str, wire.Message], list[wire.Message]]:
+    ) -> tuple[dict[str, results.Outcome], list[Any]]:
         """Pass the groups through the slot. Returns each file's outcome, and the workers' whole answers."""
         relay = Relay(self._core, hello.runner, work)
         outcomes, answers = dict(plan.decided), []
@@ -172,13 +207,13 @@ class Requests:
                 answers.append(await relay.ask(launches, message["op"], message))
                 outcomes |= answers[-1]["files"]
             except (Pending, Unavailable) as trouble:
-                status = "pending" if isinstance(trouble, Pending) else "unavailable"
+                status: results.Status = "pending" if isinstance(trouble, Pending) else "unavailable"
                 outcomes |= dict.fromkeys(paths, outcome(status, str(trouble), relay.server))
             out_of_time = any(outcomes[path]["status"] == "pending" for path in paths)
         if len(plan.groups) > 1:
             # Asking for all again could close each server just as it gets warm.
             for path in [path for path, each in outcomes.items() if each["status"] == "pending"]:
-                outcomes[path] = outcomes[path] | {"reason": outcomes[path]["reason"] + _ONLY_PENDING}
+                outcomes[path] = outcomes[path] | {"reason": f"{outcomes[path]['reason']}{_ONLY_PENDING}"}
         return outcomes, answers
 
     def _present_server_first(self, groups: list[Group], relay: Relay, work: Work) -> list[Group]:
@@ -189,17 +224,19 @@ class Requests:
             groups, key=lambda group: all(each.key != held for each in relay.candidates(group.launches))
         )
 
-    def _report(self, plan: Plan, outcomes: dict[str, wire.Message]) -> wire.Message:
+    def _report(self, plan: Plan, outcomes: dict[str, results.Outcome]) -> results.Report:
         roots = {path: group.launches[0].root for group in plan.groups for path in group.paths}
-        files = [
+        files: list[results.FileReport] = [
             {"path": named, "root": roots.get(path), **outcomes[path]}
             for named, path in plan.real_paths.items()
             if path in outcomes
         ]
-        return {"files": files, "warnings": self._scheduler.config.problems}
+        return {"files": files, "warnings": list(self._scheduler.config.problems)}
 
-    def _baselines(self, work: Work) -> Baselines:
-        return Baselines(self._core.home.baselines, work.handle.conversation)
+    @contextlib.contextmanager
+    def _baselines(self, work: Work) -> Iterator[Baselines]:
+        with self._scheduler.ledger.transaction():
+            yield Baselines(self._scheduler.ledger, work.handle.conversation)
 
 
 def _caller(hello: Hello) -> Caller:

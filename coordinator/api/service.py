@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from lspfleet.base import system
+from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.api import messages
 from lspfleet.coordinator.api.bridge import Bridge
 from lspfleet.coordinator.api.conversations import Conversations
@@ -17,7 +18,7 @@ from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.state.ledger import LedgerLost
 from lspfleet.errors import BadRequest, CoordinatorError, FleetError, Unsupported
-from lspfleet.protocol import notes, wire
+from lspfleet.protocol import notes, results, wire
 from lspfleet.protocol.channel import Channel
 from lspfleet.version import VERSION
 
@@ -44,6 +45,7 @@ class Service:
             "settle": (messages.ById, conversations.settle),
             "dispose": (messages.ById, conversations.dispose),
             "leave": (messages.Leave, conversations.leave),
+            "tell": (messages.Tell, conversations.tell),
             "route": (messages.Paths, requests.route),
             "check": (messages.Work, requests.guarded(requests.check)),
             "before_edit": (messages.Edit, requests.guarded(requests.before_edit)),
@@ -57,7 +59,7 @@ class Service:
             "stop": (messages.Stop, self._ask_to_stop),
         }
 
-    def greet(self, message: wire.Message) -> tuple[Hello, wire.Message]:
+    def greet(self, message: wire.Message) -> tuple[Hello, results.Greeting]:
         hello = messages.parse(message, Hello)
         if not runners.is_alive(hello.runner):
             raise BadRequest(
@@ -88,12 +90,12 @@ class Service:
             except FleetError as error:
                 log.warning("a runner's %s could not be carried out: %s", note.get("op"), error)
 
-    async def _attach(self, hello: Hello, request: messages.Attach) -> wire.Message:
+    async def _attach(self, hello: Hello, request: messages.Attach) -> results.Detached:
         [connection] = (each for each in self.connections if each.hello is hello)
         connection.bridge = Bridge(self.core, hello, request, connection.send)
         return await connection.bridge.run()
 
-    async def _ask_to_stop(self, hello: Hello, request: messages.Stop) -> wire.Message:
+    async def _ask_to_stop(self, hello: Hello, request: messages.Stop) -> results.Stopping:
         self._stop(request.restart)
         return {"pid": os.getpid(), "identity": system.process_identity(os.getpid())}
 
@@ -129,6 +131,7 @@ class Connection(Channel):
             self.send(wire.failure(error) | {"retry": not isinstance(error, BadRequest)})
             self.transport.close()
         except asyncio.QueueFull:
+            tolerated()
             self.refuse(BadRequest(f"over {_MOST_PIPELINED} requests are waiting on this connection"))
 
     async def _serve(self) -> None:

@@ -5,7 +5,7 @@ from lspfleet.coordinator.api.messages import BeginTurn, FindSibling, Hello, Not
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.state.ownership import Runner
-from lspfleet.protocol import wire
+from lspfleet.protocol import results
 
 _REMEMBERED = 10_000
 _LATEST = """
@@ -41,7 +41,7 @@ class Siblings:
                 self._environments = {r: env for r, env in self._environments.items() if runners.is_alive(r)}
             self._environments[hello.runner] = hello.env
 
-    async def find(self, hello: Hello, request: FindSibling) -> wire.Message | None:
+    async def find(self, hello: Hello, request: FindSibling) -> results.Sibling | None:
         """The preferred or else the latest conversation of the first of these processes that has one."""
         caller = self._calls.get(request.call or "")
         for pid in request.pids:
@@ -58,7 +58,6 @@ class Siblings:
                     "pid": pid,
                     "conversation": conversation,
                     "env": self._environments.get(Runner(name, pid, identity)),
-                    # Where the call may come from, and whether a hook has seen this very call.
                     "folders": [self._folders[each] for each in speakers if each in self._folders],
                     "is_located": conversation == caller,
                 }

@@ -1,12 +1,11 @@
 """Starting worker processes. Imported before the rest, so that the fork server loads while we do."""
 
-import contextlib
 import os
 import shutil
 import socket
 import tempfile
 from glob import escape, glob
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import multiprocessing as multiprocess
@@ -16,6 +15,8 @@ else:
     import multiprocess
     from multiprocess import forkserver
 
+from lspfleet.base.tolerance import tolerated, tolerating
+from lspfleet.protocol.worker_messages import Assignment
 from lspfleet.workers import run_worker
 
 _context = multiprocess.get_context("forkserver")
@@ -34,7 +35,7 @@ def remove_sockets(folder: str) -> None:
         shutil.rmtree(stale, ignore_errors=True)
 
 
-def fork_worker(channel: socket.socket, assignment: dict[str, Any]) -> "BaseProcess":
+def fork_worker(channel: socket.socket, assignment: Assignment) -> "BaseProcess":
     """Blocks until the fork server answers, so call it off the loop."""
     process = _context.Process(target=run_worker, args=(channel, assignment))
     process.start()
@@ -44,7 +45,7 @@ def fork_worker(channel: socket.socket, assignment: dict[str, Any]) -> "BaseProc
 def dispose_of(process: "BaseProcess") -> None:
     """Close the descriptors of a worker that has ended. Call it on the thread that forks."""
     process.join(1)
-    with contextlib.suppress(ValueError):  # a frozen fork server has not reported the exit
+    with tolerating(ValueError):  # a frozen fork server has not reported the exit
         process.close()
 
 
@@ -53,4 +54,5 @@ def is_helper(pid: int) -> bool:
     try:
         return os.getsid(pid) == os.getsid(0)
     except OSError:
+        tolerated()
         return False

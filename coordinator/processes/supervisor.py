@@ -12,7 +12,7 @@ from lspfleet.coordinator.processes import trees
 from lspfleet.coordinator.processes.tasks import Tasks
 from lspfleet.coordinator.processes.worker import Worker
 from lspfleet.coordinator.state.scheduler import Ending, Scheduler
-from lspfleet.protocol import wire
+from lspfleet.protocol.worker_messages import Assignment, Event
 
 # The worker enforces the start's deadline, with a better message. This is for a frozen worker.
 _START_SLACK_SECONDS = 2.0
@@ -34,10 +34,12 @@ class Supervisor:
 
     async def _fork(self, server_id: int, worker: Worker, launch: Launch) -> None:
         settings = self._scheduler.settings
-        assignment = {
+        assignment: Assignment = {
             "launch": msgspec.to_builtins(launch),
             "marker": self._marker(server_id),
-            "log": self._home.server_log(server_id),
+            "stderr_log": self._home.server_log(server_id),
+            "log": self._home.worker_log(server_id),
+            "log_level": settings.log_level,
             "start_seconds": settings.start_timeout_seconds,
             "watch": settings.watch,
         }
@@ -59,17 +61,16 @@ class Supervisor:
         await asyncio.wait([worker.closed])
         self._scheduler.ended(server_id, Ending(f"the worker of {name} died", "crash"))
 
-    def _hear(self, server_id: int, event: wire.Message) -> None:
-        match event:
-            case {"event": "spawned", "pid": pid, "worker_pid": worker_pid}:
-                self._scheduler.spawned(server_id, pid, worker_pid)
-            case {"event": "ready"}:
-                self._scheduler.ready(server_id)
-                self.workers[server_id].mark_ready()
-            case {"event": "outdated", "cause": cause}:
-                self._scheduler.outdated(server_id, cause)
-            case {"event": "ended", "cause": cause, "kind": kind}:
-                self._scheduler.ended(server_id, Ending(cause, kind))
+    def _hear(self, server_id: int, event: Event) -> None:
+        if event["kind"] == "spawned":
+            self._scheduler.spawned(server_id, event["pid"], event["worker_pid"])
+        elif event["kind"] == "ready":
+            self._scheduler.ready(server_id)
+            self.workers[server_id].mark_ready()
+        elif event["kind"] == "outdated":
+            self._scheduler.outdated(server_id, event["cause"])
+        else:
+            self._scheduler.ended(server_id, Ending(event["cause"], event["ending"]))
 
     def stop(self, server_id: int, ending: Ending) -> None:
         """Start an attempt to end the server's tree, unless one is under way."""

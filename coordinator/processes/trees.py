@@ -3,7 +3,6 @@
 All of this reads /proc, so it runs off the loop.
 """
 
-import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -11,6 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 import psutil
 
 from lspfleet.base import processes
+from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.processes.forkserver import is_helper
 
 _CONFIRM_SECONDS = 3.0
@@ -54,7 +54,7 @@ def _is_gone(process: psutil.Process) -> bool:
     if processes.is_alive(process):
         return False
     if process.is_running():  # a zombie, so its pid cannot have been reused
-        with contextlib.suppress(ChildProcessError):
+        with tolerating(ChildProcessError):
             # Ours to reap. That fails while its other threads are still exiting.
             return os.waitpid(process.pid, os.WNOHANG)[0] != 0
     return True
@@ -77,7 +77,7 @@ def measure(workers: Mapping[int, int]) -> dict[int, float]:
     """Resident MiB of each server's tree, given its worker's pid. The workers themselves do not count."""
     children = defaultdict(list)
     for process in processes.descendants(psutil.Process()):
-        with contextlib.suppress(psutil.Error):
+        with tolerating(psutil.Error):
             children[process.ppid()].append(process)
 
     def below(pid: int) -> float:

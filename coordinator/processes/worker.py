@@ -1,22 +1,36 @@
 """The coordinator's end of one worker: its process, its channel and the calls in flight on it."""
 
 import asyncio
-import contextlib
 import itertools
 import socket
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import psutil
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.processes import forkserver, trees
 from lspfleet.coordinator.state.scheduler import Ending
-from lspfleet.protocol import wire
 from lspfleet.protocol.channel import Channel
+from lspfleet.protocol.worker_messages import (
+    Answer,
+    Assignment,
+    Ended,
+    Event,
+    FromWorker,
+    Listening,
+    Lsp,
+    Request,
+    Terms,
+    ToWorker,
+)
 
 if TYPE_CHECKING:
     from multiprocessing.process import BaseProcess
+
+# What an outside client's connection must know of.
+Heard = Listening | Lsp | Ended
 
 _FORK_SECONDS = 10.0
 # A worker needs 1.2 s at most to end a server that ignores everything. Past this it is frozen.
@@ -29,22 +43,22 @@ class ServerEnded(Exception):
 
 
 class Worker:
-    def __init__(self, on_event: Callable[[wire.Message], None]) -> None:
+    def __init__(self, on_event: Callable[[Event], None]) -> None:
         self.process: psutil.Process | None = None
         self.ending: Ending | None = None
         # It has reported that it has no child left.
         self.tidy = False
         # Where the server's own messages go, if it serves an outside client.
-        self.listener: Callable[[wire.Message], None] | None = None
+        self.listener: Callable[[Heard], None] | None = None
         self._on_event = on_event
-        self._channel = Channel(self._receive, limit=2**31)
+        self._channel = Channel(lambda message: self._receive(cast(FromWorker, message)), limit=2**31)
         self._connected = False
         self._forked: BaseProcess | None = None
         self._started = asyncio.Event()
         self._new_id = itertools.count().__next__
-        self._calls: dict[int, asyncio.Future[wire.Message]] = {}
+        self._calls: dict[int, asyncio.Future[Answer]] = {}
 
-    async def fork(self, assignment: dict[str, Any], forker: Executor) -> None:
+    async def fork(self, assignment: Assignment, forker: Executor) -> None:
         loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
         with theirs:
@@ -54,25 +68,24 @@ class Worker:
             if not (await asyncio.wait([forking], timeout=_FORK_SECONDS))[0]:
                 await asyncio.to_thread(trees.end_helpers)  # frozen: this makes the fork fail
             self._forked = await forking
-        with contextlib.suppress(psutil.NoSuchProcess):
+        with tolerating(psutil.NoSuchProcess):
             self.process = psutil.Process(self._forked.pid)
 
     @property
     def closed(self) -> asyncio.Future[None]:
         return self._channel.closed
 
-    def _receive(self, message: wire.Message) -> None:
-        match message:
-            case {"id": call_id}:
-                if (call := self._calls.get(call_id)) and not call.done():
-                    call.set_result(message)
-            case {"event": "lsp"}:
-                if self.listener:
-                    self.listener(message)
-            case {"event": "tidy"}:
-                self.tidy = True
-            case _:
-                self._on_event(message)
+    def _receive(self, message: FromWorker) -> None:
+        if message["kind"] == "reply":
+            if (call := self._calls.get(message["id"])) and not call.done():
+                call.set_result(message)
+        elif message["kind"] == "lsp" or message["kind"] == "listening":
+            if self.listener:
+                self.listener(message)
+        elif message["kind"] == "tidy":
+            self.tidy = True
+        else:
+            self._on_event(message)
 
     def mark_ready(self) -> None:
         self._started.set()
@@ -86,19 +99,19 @@ class Worker:
         if self.ending:
             raise ServerEnded(self.ending)
 
-    def send(self, message: wire.Message) -> None:
+    def send(self, message: ToWorker) -> None:
         self._channel.send(message)
 
-    async def call(self, request: wire.Message) -> wire.Message:
+    async def call(self, request: Request, terms: Terms) -> Answer:
         if self.ending:
             raise ServerEnded(self.ending)
         call_id = self._new_id()
         self._calls[call_id] = asyncio.get_running_loop().create_future()
-        self.send({**request, "id": call_id})
+        self.send({"kind": "call", "id": call_id, "request": request, "terms": terms})
         try:
             return await self._calls[call_id]
         except asyncio.CancelledError:
-            self.send({"cancel": call_id})
+            self.send({"kind": "cancel", "id": call_id})
             raise
         finally:
             del self._calls[call_id]
@@ -111,12 +124,12 @@ class Worker:
                 if not call.done():
                     call.set_exception(ServerEnded(ending))
             if self.listener:
-                self.listener({"event": "ended", "cause": ending.cause})
+                self.listener({"kind": "ended", "cause": ending.cause, "ending": ending.kind})
 
     async def ask_to_stop(self) -> None:
         """Give the worker its chance to end the tree in good order, and close the channel."""
         if self._connected:
-            self.send({"stop": True})
+            self.send({"kind": "stop"})
             await asyncio.wait([self.closed], timeout=_STOP_SECONDS)
             self._channel.transport.abort()
 

@@ -7,15 +7,17 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import sqlite_utils
 
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.state import policy
+from lspfleet.coordinator.state.migrations import FORMAT_VERSION, migrate
 from lspfleet.errors import CoordinatorError
 from lspfleet.printable import one_line
 
-FORMAT_VERSION = 1
 # Each request begins with a check of our files. No successor can be serving this soon after one.
 _TRUSTED_SECONDS = 0.01
 
@@ -70,7 +72,7 @@ class Ledger:
                     raise
                 damage = f"the ledger was damaged ({error}) and is now {_set_aside(path)}"
                 self._db = _open(path)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise CoordinatorError(f"the ledger {path} cannot be opened: {error}") from error
         self._file = os.stat(path)
         self.id: str = self.value("SELECT ledger_id FROM fleet")
@@ -153,6 +155,7 @@ def is_same_file(path: str, known: os.stat_result) -> bool:
     try:
         return os.path.samestat(os.stat(path), known)
     except OSError:
+        tolerated()
         return False
 
 
@@ -161,14 +164,14 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 def _open(path: str) -> sqlite_utils.Database:
+    version = _format_of(path)
+    if version > FORMAT_VERSION:
+        raise CoordinatorError(
+            f"the ledger {path} has format {version}, from a newer lspfleet. Upgrade this install"
+        )
     # Nobody else may write, so a long wait for a lock would only block the loop.
     db = sqlite_utils.Database(sqlite3.connect(path, timeout=0.5), execute_plugins=False)
     try:
-        version = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
-            raise CoordinatorError(
-                f"the ledger {path} has format {version}, from a newer lspfleet. Upgrade this install"
-            )
         # The ledger describes processes, so it need not outlive a power cut. It does outlive a crash.
         db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_size_limit = 4194304")
         # A request changes a few bytes in each of several tables, and every changed page is written whole.
@@ -177,6 +180,8 @@ def _open(path: str) -> sqlite_utils.Database:
         if version == 0:
             schema = resources.files("lspfleet").joinpath("schema.sql").read_text(encoding="utf-8")
             db.conn.executescript(f"BEGIN; {schema} COMMIT;")
+        elif version < FORMAT_VERSION:
+            migrate(db.conn, version, Path(path).parent)
         db.execute("PRAGMA foreign_keys = ON")
         _verify(db)
     except BaseException:
@@ -185,8 +190,23 @@ def _open(path: str) -> sqlite_utils.Database:
     return db
 
 
+def _format_of(path: str) -> int:
+    """It only reads, since closing any other connection would fold the write-ahead log into the file."""
+    if not os.path.isfile(path):
+        return 0
+    with contextlib.closing(
+        sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", uri=True, timeout=0.5)
+    ) as db:
+        return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
 def _verify(db: sqlite_utils.Database) -> None:
-    for query in (_SERVERS, _WAITERS, _CLEANUPS, "SELECT 1 FROM events, fleet_conversations LIMIT 1"):
+    for query in (
+        _SERVERS,
+        _WAITERS,
+        _CLEANUPS,
+        "SELECT 1 FROM events, fleet_conversations, baselines, told LIMIT 1",
+    ):
         db.execute(query).fetchall()
     verdict = db.execute("PRAGMA integrity_check(1)").fetchone()[0]
     if verdict != "ok" or db["fleet"].count != 1:
@@ -196,6 +216,6 @@ def _verify(db: sqlite_utils.Database) -> None:
 def _set_aside(path: str) -> str:
     aside = path + ".corrupt"
     for suffix in ("-shm", "-wal", ""):
-        with contextlib.suppress(FileNotFoundError):
+        with tolerating(FileNotFoundError):
             os.replace(path + suffix, aside + suffix)
     return aside

@@ -18,14 +18,14 @@ from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.ownership import Handle, Ownership, Purpose, Runner, fence
 from lspfleet.coordinator.state.roster import Roster
 from lspfleet.errors import FleetError
+from lspfleet.protocol.results import EndingKind
 
 
 class Ending(NamedTuple):
     """Why a server ended, as its callers are told."""
 
     cause: str
-    # "crash": try again. "failure": it cannot start, so try the next server. "final": give up.
-    kind: str = "final"
+    kind: EndingKind = "final"
 
 
 class Effects(Protocol):

@@ -3,24 +3,29 @@
 It exits 0 whatever happens, because hosts take other codes as a veto of the edit or the prompt.
 """
 
-import contextlib
+from __future__ import annotations
+
 import json
 import os
 import signal
 import sys
 import time
-import zlib
+from typing import TYPE_CHECKING, Any
 
 from lspfleet.agents.ancestry import agent_process
 from lspfleet.agents.hosts import HOSTS, Moment
 from lspfleet.agents.payload import Payload
 from lspfleet.agents.steering import steer
 from lspfleet.base import system
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client import wording
 from lspfleet.client.link import Link, describe_runner, run
-from lspfleet.errors import ConversationBusy, Fenced
+from lspfleet.errors import ConversationBusy, Fenced, Unsupported
 from lspfleet.printable import one_line, untagged
 from lspfleet.protocol import wire
+
+if TYPE_CHECKING:
+    from lspfleet.protocol import requests, results
 
 DEFAULT_SECONDS = 18.0
 # Hosts allow as little as one second at the end of a conversation.
@@ -57,11 +62,11 @@ def main(arguments: list[str]) -> int:
         # Silence after an edit would pass for "clean".
         if payload and payload.moment is Moment.AFTER_TOOL and payload.edited:
             text = f"This edit was not checked: {untagged(cause)}"
-    output: wire.Message = {"additionalContext": text} if text else {}
+    output: dict[str, object] = {"additionalContext": text} if text else {}
     if payload and payload.arguments is not None:
         output |= steer(payload.arguments, payload.cwd)
     if payload and output:
-        with contextlib.suppress(OSError):
+        with tolerating(OSError):
             os.write(1, wire.encode({"hookSpecificOutput": {"hookEventName": payload.event, **output}}))
     return 0
 
@@ -94,91 +99,95 @@ class _Event:
     def __init__(self, host: str, payload: Payload, deadline: float) -> None:
         self._host, self._payload, self._deadline = host, payload, deadline
         self._link = Link(describe_runner(host, _owner_pid(host), detached=False), keep_warm=None)
-        self._subject = {"conversation": payload.conversation}
+        self._id = payload.conversation
 
-    def _call(self, op: str, **fields: object) -> wire.Message:
-        answer: wire.Message = run(self._link.call({"op": op, **fields}))
-        return answer
+    def _call(self, request: requests.Request) -> Any:
+        return run(self._link.call(request))
 
     def handle(self) -> str:
         """The text for the model."""
         payload, link = self._payload, self._link
         if payload.moment is Moment.END:
-            for conversation in [payload.conversation, *self._subagents()]:
+            for conversation in [self._id, *self._subagents()]:
                 run(link.tear_down({"op": "dispose", "conversation": conversation}))
         elif payload.moment in (Moment.STOP, Moment.SUBAGENT_STOP) and payload.subagent:
             # It has no later event, so results that are still to come go to its parent.
-            run(link.tear_down({"op": "settle", **self._subject, "heir": payload.session}))
+            run(link.tear_down({"op": "settle", "conversation": self._id, "heir": payload.session}))
         elif payload.moment is Moment.STOP:
-            run(link.tear_down({"op": "settle", **self._subject}))
+            run(link.tear_down({"op": "settle", "conversation": self._id}))
         elif payload.moment is not Moment.SUBAGENT_STOP:
             if payload.moment in HOSTS[self._host].speaks_at:
                 run(link.recover([payload.cwd, *payload.edited]))
             try:
                 text = self._during_turn()
             except Fenced:  # the hook of a stop event ran beside us
+                tolerated()
                 text = self._during_turn()
             return "\n".join(filter(None, [*map(untagged, link.take_notices()), text]))
         return ""
 
     def _subagents(self) -> list[str]:
-        family = run(self._link.call_if_running({"op": "owned"})) or []
-        return [each for each in family if each.startswith(f"{self._payload.conversation}:")]
+        family: list[str] = run(self._link.call_if_running({"op": "owned"})) or []
+        return [each for each in family if each.startswith(f"{self._id}:")]
 
     def _during_turn(self) -> str:
         payload, handle = self._payload, self._claim()
-        self._call("begin_turn", handle=handle, folder=payload.cwd, call=payload.call)
+        self._call({"op": "begin_turn", "handle": handle, "folder": payload.cwd, "call": payload.call})
         if payload.moment is Moment.AFTER_TOOL and payload.edited:
             return self._describe(self._report(handle, payload.edited, share=1))
         if payload.edited:
-            self._call("before_edit", handle=handle, paths=payload.edited, may_overlap=True)
+            self._call({"op": "before_edit", "handle": handle, "paths": payload.edited, "may_overlap": True})
         text = ""
         # The report of this very edit will bring what is owed, and asking now could use up its baseline.
         if payload.moment in HOSTS[self._host].speaks_at and not payload.edited:
             late = self._report(handle, [], share=_CATCH_UP_SHARE)
-            text = self._describe(late | {"files": [f for f in late["files"] if f["status"] != "pending"]})
+            text = self._describe({**late, "files": [f for f in late["files"] if f["status"] != "pending"]})
         if payload.read:
-            self._call("warm", handle=handle, paths=payload.read)
+            self._call({"op": "warm", "handle": handle, "paths": payload.read})
         return text and f"On an earlier edit, whose result came late:\n{text}"
 
-    def _claim(self) -> wire.Message:
+    def _claim(self) -> requests.Handle:
         """A resumed conversation may still belong to its last process, even in an interrupted turn."""
+        claim: requests.ById = {"op": "claim", "conversation": self._id, "take_over": True}
         try:
-            return self._call("claim", **self._subject, take_over=True)
+            handle: requests.Handle = self._call(claim)
         except ConversationBusy:
-            if (owner := self._call("owner", **self._subject)) and owner["name"] == self._host:
-                self._call("release", **self._subject, force=True)
-            return self._call("claim", **self._subject, take_over=True)
+            tolerated()
+            owner: results.Owner | None = self._call({"op": "owner", "conversation": self._id})
+            if owner and owner["name"] == self._host:
+                self._call({"op": "release", "conversation": self._id, "force": True})
+            handle = self._call(claim)
+        return handle
 
-    def _report(self, handle: wire.Message, paths: list[str], share: float) -> wire.Message:
+    def _report(self, handle: requests.Handle, paths: list[str], share: float) -> results.Report:
         seconds = max(self._deadline - time.monotonic(), 0) * share
-        return self._call(
-            "after_edit",
-            handle=handle,
-            paths=paths,
-            wait=round(seconds * _WAIT_SHARE, 1),
-            timeout=round(seconds * _TIMEOUT_SHARE, 1),
-            originals=self._payload.originals,
-            owed=True,
-            may_overlap=True,
-        )
+        request: requests.AfterEdit = {
+            "op": "after_edit",
+            "handle": handle,
+            "paths": paths,
+            "wait": round(seconds * _WAIT_SHARE, 1),
+            "timeout": round(seconds * _TIMEOUT_SHARE, 1),
+            "originals": self._payload.originals,
+            "owed": True,
+            "may_overlap": True,
+        }
+        report: results.Report = self._call(request)
+        return report
 
-    def _describe(self, report: wire.Message) -> str:
+    def _describe(self, report: results.Report) -> str:
         files = [news for file in report["files"] if (news := self._as_news(file))]
         if len(files) < len(report["files"]) or not files:  # what is left out explains the incomplete search
-            report = report | {"elsewhere_complete": None}
-        return wording.report(report | {"files": files}, wording.TEXT_LIMIT, self._payload.cwd, is_edit=True)
+            report = {**report, "elsewhere_complete": None}
+        return wording.report({**report, "files": files}, wording.TEXT_LIMIT, self._payload.cwd, is_edit=True)
 
-    def _as_news(self, file: wire.Message) -> wire.Message | None:
+    def _as_news(self, file: results.FileReport) -> results.FileReport | None:
         if file["status"] == "pending":
-            return file | {"reason": f"{file['server']} needs more time. The result will follow"}
+            return {**file, "reason": f"{file['server']} needs more time. The result will follow"}
         if not file.get("server_missing"):
             return file
-        # Kept beside the baselines, so that it expires with them once the conversation has gone quiet.
-        folder = self._link.home.baselines
-        told = f"{folder}/told-{zlib.crc32(wire.encode({self._payload.conversation: file['reason']})):08x}"
-        was_told = os.path.exists(told)
-        os.makedirs(folder, exist_ok=True)
-        with open(told, "wb"):
-            pass
-        return None if was_told else file | {"reason": f"{file['reason']}. You will not be told again"}
+        try:
+            is_news = self._call({"op": "tell", "conversation": self._id, "fact": file["reason"] or ""})
+        except Unsupported:  # the coordinator is of an earlier version
+            tolerated()
+            return file
+        return {**file, "reason": f"{file['reason']}. You will not be told again"} if is_news else None

@@ -18,10 +18,11 @@ from lspfleet import aio
 from lspfleet.agents import ancestry
 from lspfleet.agents.hosts import HOSTS
 from lspfleet.agents.whereabouts import Whereabouts
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client.link import Link, describe_runner, run
 from lspfleet.errors import BadRequest, Fenced, FleetError, Settled
 from lspfleet.printable import counted, many_lines, untagged
-from lspfleet.protocol import wire
+from lspfleet.protocol import requests, results
 from lspfleet.version import VERSION
 
 # Together they stay under the 60 s that hosts give a tool.
@@ -53,6 +54,7 @@ async def _with_slot(context: Context, work: Work) -> str:
         try:
             return await _attempt(context, work)
         except Fenced:  # a hook ended the run meanwhile
+            tolerated()
             return await _attempt(context, work)
     except FleetError as error:
         raise ToolError(untagged(many_lines(str(error)))) from None
@@ -71,18 +73,31 @@ async def _attempt(context: Context, work: Work) -> str:
         try:
             return await work(chat, where)
         except Settled:  # the run goes on after its stop event
+            tolerated()
             await chat.begin_turn()
             return await work(chat, where)
 
 
-def _find_slot(preferred: str | None, call: str | None) -> wire.Message:
+def _find_slot(preferred: str | None, call: str | None) -> results.Sibling:
     """The runner and conversation of the agent's hooks, or else our own."""
-    own: wire.Message = {"name": "lspfleet-mcp", "pid": os.getpid(), "conversation": f"mcp:{os.getpid()}"}
+    own: results.Sibling = {
+        "name": "lspfleet-mcp",
+        "pid": os.getpid(),
+        "conversation": f"mcp:{os.getpid()}",
+        "env": None,
+    }
+    request: requests.FindSibling = {
+        "op": "find_sibling",
+        "pids": list(ancestry.ancestors()),
+        "names": list(HOSTS),
+        "prefer": preferred,
+        "call": call,
+    }
     with contextlib.closing(Link(describe_runner(own["name"], own["pid"], False), keep_warm=None)) as link:
-        wanted = {"pids": list(ancestry.ancestors()), "names": list(HOSTS), "prefer": preferred, "call": call}
-        if hooks := run(link.call({"op": "find_sibling", **wanted})):
+        hooks: results.Sibling | None = run(link.call(request))
+        if hooks:
             run(link.call({"op": "dispose", "conversation": own["conversation"]}))
-    return hooks or own | {"env": None}
+    return hooks or own
 
 
 @app.tool(annotations=_READS, structured_output=False)
@@ -227,6 +242,6 @@ async def preview(
 
 def main() -> None:
     # Hosts strip most of the environment, and with it what chooses the fleet and the project's interpreter.
-    with contextlib.suppress(psutil.Error):
+    with tolerating(psutil.Error):
         os.environ.update(psutil.Process(ancestry.agent_process()).environ() | dict(os.environ))
     app.run()

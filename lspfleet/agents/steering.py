@@ -2,12 +2,10 @@
 
 import os
 
-from lspfleet.protocol import wire
-
 _PATH_ARGUMENTS = ("path", "paths", "old", "new")
 
 
-def steer(arguments: wire.Message, folder: str) -> wire.Message:
+def steer(arguments: dict[str, object], folder: str) -> dict[str, object]:
     """Make its paths absolute, and spare it the prompt if it only reads. A write is the host's to allow."""
 
     def absolute(value: object) -> object:

@@ -3,9 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
-from lspfleet.protocol import wire
+# A part of an LSP message. Its form is the specification's, and a server may get it wrong.
+LspObject = dict[str, Any]
 
+MAX_MESSAGE_BYTES = 64 * 2**20
+_encoder = json.JSONEncoder(separators=(",", ":"))
 _LONGEST_HEADER = 4096
 _HEADER_LINES = re.compile(rb"(?:[\w-]+:[^\r\n]*\r\n)*(?:[\w-]*|[\w-]+:[^\r\n]*\r?|\r)")
 _LENGTH = re.compile(rb"^content-length: *(\d{1,18}) *\r$", re.IGNORECASE | re.MULTILINE)
@@ -15,8 +19,8 @@ class Garbage(Exception):
     """The stream is not LSP, and nothing after this point can be trusted."""
 
 
-def frame(message: wire.Message) -> bytes:
-    body = wire.encode(message)[:-1]
+def frame(message: LspObject) -> bytes:
+    body = _encoder.encode(message).encode()
     return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
 
 
@@ -25,7 +29,7 @@ class Deframer:
         self._buffer = bytearray()
         self._length: int | None = None
 
-    def feed(self, data: bytes) -> Iterator[wire.Message]:
+    def feed(self, data: bytes) -> Iterator[LspObject]:
         self._buffer += data
         while self._read_header() and self._length is not None and len(self._buffer) >= self._length:
             body = self._buffer[: self._length]
@@ -42,13 +46,13 @@ class Deframer:
         if end < 0 or not (length := _LENGTH.search(self._buffer, 0, end + 1)):
             raise Garbage(f"{bytes(self._buffer[:200])!r} in place of a Content-Length header")
         self._length = int(length[1])
-        if self._length > wire.MAX_MESSAGE_BYTES:
+        if self._length > MAX_MESSAGE_BYTES:
             raise Garbage(f"a message of {self._length / 2**20:.0f} MiB, over the limit of 64 MiB")
         del self._buffer[: end + 4]
         return True
 
 
-def _parse(body: bytearray) -> wire.Message:
+def _parse(body: bytearray) -> LspObject:
     try:
         message = json.loads(body.decode(errors="replace"))
     except (ValueError, RecursionError) as error:

@@ -6,6 +6,7 @@ import pwd
 import stat
 import zlib
 
+from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import CoordinatorError
 
 # A socket's path may have 103 bytes on macOS, and the fork server puts its own 32 bytes below the folder.
@@ -17,6 +18,7 @@ def user_home() -> str:
     try:
         return pwd.getpwuid(os.getuid()).pw_dir
     except KeyError:  # containers often run under a uid that has no entry
+        tolerated()
         return os.path.expanduser("~")
 
 
@@ -40,6 +42,8 @@ class Home:
         self.logs = os.path.join(self.state, "logs")
         self.log = os.path.join(self.logs, "coordinator.log")
         self.notes = os.path.join(self.state, "notes")
+        self.texts = os.path.join(self.state, "texts")
+        # Where format 1 kept its baselines. The hooks of that version still leave marks there.
         self.baselines = os.path.join(self.state, "baselines")
         self.journals = os.path.join(self.state, "journals")
         self.write_locks = os.path.join(self.state, "write-locks")
@@ -53,11 +57,15 @@ class Home:
     def server_log(self, server_id: int) -> str:
         return os.path.join(self.logs, f"server-{server_id}.log")
 
+    def worker_log(self, server_id: int) -> str:
+        return os.path.join(self.logs, f"worker-{server_id}.log")
+
     def was_stopped_since(self, moment: float) -> bool:
         """Work that `lspfleet stop` cut short must not start the fleet again."""
         try:
             return os.path.getmtime(self.stop_stamp) >= moment
         except OSError:
+            tolerated()
             return False
 
     def prepare(self) -> None:

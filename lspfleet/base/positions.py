@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote, unquote, urlsplit
 
-from lspfleet.protocol import wire
+from lspfleet.base.framing import LspObject
 
 _ENCODINGS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 _LINE_BREAKS = {
@@ -65,15 +65,15 @@ class Lines:
             line -= 1
         return line, offset - self._starts[line - 1] + 1
 
-    def from_lsp(self, position: wire.Message) -> tuple[int, int]:
+    def from_lsp(self, position: LspObject) -> tuple[int, int]:
         if (beyond := int(position["line"]) + 1 - len(self._spans)) > 0:
             return self.place(len(self.text))[0] + beyond, max(int(position["character"]), 0) + 1
         return self.place(self.offset(position))
 
-    def to_lsp(self, line: int, column: int) -> wire.Message:
+    def to_lsp(self, line: int, column: int) -> LspObject:
         return self.position(self.start_of(line, column))
 
-    def offset(self, position: wire.Message) -> int:
+    def offset(self, position: LspObject) -> int:
         """As LSP asks, a position beyond the end of its line, or of the text, stands for that end."""
         if (index := max(int(position["line"]), 0)) >= len(self._spans):
             return len(self.text)
@@ -84,7 +84,7 @@ class Lines:
             return len(self.text)
         return min(start + bisect.bisect_left(units, character), end)
 
-    def position(self, offset: int) -> wire.Message:
+    def position(self, offset: int) -> LspObject:
         index = bisect.bisect_right(self._spans, offset, key=lambda span: span[0]) - 1
         start, end = self._spans[index]
         return {"line": index, "character": self._units_before(index)[min(offset, end) - start]}

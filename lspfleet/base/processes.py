@@ -1,12 +1,13 @@
 """Finding, measuring and ending the processes of a fleet."""
 
-import contextlib
 import os
 import signal
 import time
 from collections.abc import Callable, Iterable
 
 import psutil
+
+from lspfleet.base.tolerance import tolerated, tolerating
 
 # In the environment of every process that the coordinator starts: "FLEET:" or "FLEET:SERVER_ID".
 MARKER = "LSPFLEET_MEMBER"
@@ -16,6 +17,7 @@ def marker_of(process: psutil.Process) -> str:
     try:
         return process.environ().get(MARKER, "")
     except psutil.Error:
+        tolerated()
         return ""
 
 
@@ -23,6 +25,7 @@ def descendants(process: psutil.Process) -> list[psutil.Process]:
     try:
         return process.children(recursive=True)
     except psutil.NoSuchProcess:
+        tolerated()
         return []
 
 
@@ -40,7 +43,7 @@ def members(fleet_id: str) -> list[psutil.Process]:
 def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
     # psutil checks that each pid still names the same process.
     for process in processes:
-        with contextlib.suppress(psutil.Error):
+        with tolerating(psutil.Error):
             process.send_signal(number)
 
 
@@ -48,6 +51,7 @@ def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
+        tolerated()
         return False
 
 
@@ -82,6 +86,6 @@ def end_survivors(fleet_id: str, seconds: float) -> list[psutil.Process]:
 def resident_mib(processes: Iterable[psutil.Process]) -> float:
     total = 0
     for process in processes:
-        with contextlib.suppress(psutil.Error):
+        with tolerating(psutil.Error):
             total += process.memory_info().rss
     return total / 2**20

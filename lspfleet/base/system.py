@@ -6,6 +6,8 @@ import struct
 import sys
 import time
 
+from lspfleet.base.tolerance import tolerated
+
 LINUX = sys.platform == "linux"
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -27,6 +29,7 @@ def process_identity(pid: int) -> str | None:
     try:
         fields = _stat_fields(pid)
     except (FileNotFoundError, ProcessLookupError):
+        tolerated()
         return None
     if fields[0] in (b"Z", b"X"):
         return None
@@ -46,6 +49,7 @@ def _portable_identity(pid: int) -> str | None:
         process = psutil.Process(pid)
         return None if process.status() == psutil.STATUS_ZOMBIE else f"{pid}:{process.create_time()}"
     except psutil.NoSuchProcess:
+        tolerated()
         return None
 
 
@@ -54,6 +58,7 @@ def exit_descriptor(pid: int) -> int | None:
     try:
         return os.pidfd_open(pid)
     except (AttributeError, OSError):
+        tolerated()
         return None
 
 
@@ -81,10 +86,12 @@ def name_and_parent(pid: int) -> tuple[str, int] | None:
         try:
             return psutil.Process(pid).name(), psutil.Process(pid).ppid()
         except psutil.Error:
+            tolerated()
             return None
     try:
         parent = int(_stat_fields(pid)[1])
         with open(f"/proc/{pid}/cmdline", "rb") as command:
             return os.path.basename(os.fsdecode(command.read(4096).partition(b"\0")[0])).lstrip("-"), parent
     except OSError:
+        tolerated()
         return None

@@ -1,13 +1,13 @@
 """The commands and their arguments. Each command's module is imported only when it runs."""
 
 import argparse
-import contextlib
 import importlib
 import io
 import os
 import sys
 
 from lspfleet.agents.hosts import HOSTS
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import BadRequest, FleetError
 from lspfleet.printable import many_lines
 from lspfleet.protocol import wire
@@ -35,7 +35,7 @@ def _positive(text: str) -> int:
 
 
 def _seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
+    with tolerating(ValueError):
         if 0 <= float(text) <= 86_400:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds from 0 to 86400")
@@ -100,7 +100,7 @@ def parser() -> argparse.ArgumentParser:
     status.add_argument("--watch", action="store_true", help="keep it up to date")
     events = command("events", "history.events", "what has happened", json=True)
     events.add_argument("-n", "--limit", type=_positive, default=100, help="how many (100)")
-    logs = command("logs", "history.logs", "a server's stderr, or all recent logs")
+    logs = command("logs", "history.logs", "a server's stderr and its worker's log, or all recent logs")
     logs.add_argument("server", nargs="?", metavar="SERVER", help="a server's id or name, or 'coordinator'")
     command("db", "history.db", "the path of the ledger")
     servers = command("servers", "servers.run", "the catalog, and what is installed", json=True)
@@ -147,9 +147,11 @@ def run(argv: list[str]) -> int:
         complain(str(error))
         return USAGE if isinstance(error, BadRequest) else NOT_DONE
     except BrokenPipeError:
+        tolerated()
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain of it again at exit
         return 141
     except KeyboardInterrupt:
+        tolerated()
         return 130
     return status
 

@@ -1,6 +1,5 @@
 """lspfleet release, restart, stop and serve."""
 
-import contextlib
 import os
 import signal
 import time
@@ -11,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from lspfleet.base import processes
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.cli.commands import NOT_DONE, complain
 from lspfleet.client import launcher
 from lspfleet.client.blocking import connect
@@ -18,9 +18,9 @@ from lspfleet.client.calls import ReleaseOutcome
 from lspfleet.client.inspection import status
 from lspfleet.client.link import Link, dial, run
 from lspfleet.errors import CoordinatorError
-from lspfleet.protocol import wire
+from lspfleet.protocol import requests, results, wire
 
-_RUNNER = {"name": "lspfleet-cli"}
+_RUNNER: requests.Runner = {"name": "lspfleet-cli"}
 _ANSWER_SECONDS = 3
 _STOP_SECONDS = 10
 
@@ -53,10 +53,10 @@ def _stop(home: Home, *, restart: bool) -> None:
         return
     home.prepare()
     if not restart:
-        with contextlib.suppress(OSError), open(home.stop_stamp, "wb"):
+        with tolerating(OSError), open(home.stop_stamp, "wb"):
             os.utime(home.stop_stamp, ns=(time.time_ns(),) * 2)  # the kernel's own stamp may lag
     pid, asked = status()["coordinator_pid"], _ask_to_stop(home, restart)
-    with contextlib.suppress(psutil.NoSuchProcess):
+    with tolerating(psutil.NoSuchProcess):
         if asked or pid:
             coordinator = psutil.Process(asked or pid)
             deadline = time.monotonic() + (_STOP_SECONDS if asked else _ANSWER_SECONDS)
@@ -66,7 +66,7 @@ def _stop(home: Home, *, restart: bool) -> None:
             processes.kill_until_gone(lambda: [*filter(processes.is_alive, [coordinator])], _STOP_SECONDS)
     # A killed coordinator keeps the lock until its last thread has gone.
     # If it is taken after that, a runner has started a new coordinator, which ends survivors itself.
-    with contextlib.suppress(Timeout), FileLock(home.lock, timeout=1, fallback_to_soft=False):
+    with tolerating(Timeout), FileLock(home.lock, timeout=1, fallback_to_soft=False):
         if survivors := processes.end_survivors(home.fleet_id, _STOP_SECONDS):
             raise CoordinatorError(
                 f"process {', '.join(str(each.pid) for each in survivors)} does not die of SIGKILL"
@@ -75,15 +75,16 @@ def _stop(home: Home, *, restart: bool) -> None:
 
 def _ask_to_stop(home: Home, restart: bool) -> int | None:
     """The coordinator's pid, if it answered."""
-    with contextlib.suppress(OSError, CoordinatorError):
+    with tolerating(OSError, CoordinatorError):
         if connection := dial(home):
             with connection, connection.makefile("rb") as replies:
                 connection.settimeout(_ANSWER_SECONDS)
-                connection.sendall(wire.encode({"op": "hello", "runner": _RUNNER}))
-                if greeting := replies.readline():
-                    connection.sendall(wire.encode({"op": "stop", "restart": restart}))
+                connection.sendall(wire.encode(requests.Hello(op="hello", runner=_RUNNER)))
+                if line := replies.readline():
+                    connection.sendall(wire.encode(requests.Stop(op="stop", restart=restart)))
                     replies.readline()
-                    return int(wire.result(wire.decode(greeting))["pid"])
+                    greeting: results.Greeting = wire.result(wire.decode(line))
+                    return greeting["pid"]
     return None
 
 

@@ -1,7 +1,6 @@
 """lspfleet doctor."""
 
 import collections
-import contextlib
 import itertools
 import os
 import time
@@ -11,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from lspfleet.base import sources
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.cli.servers import existing_folder
 from lspfleet.client import inspection
 from lspfleet.client.blocking import Fleet, connect
@@ -113,7 +113,7 @@ def _servers(folder: str, config: Config) -> Iterator[Finding]:
     for path in itertools.islice(source_files(folder), _MOST_FILES):
         language = routing.language_of(path, config)
         if language and os.path.dirname(path) not in samples.get(language, ()):
-            with contextlib.suppress(FleetError):  # such a file says nothing of its server
+            with tolerating(FleetError):  # such a file says nothing of its server
                 sources.decode(sources.read_bytes(path), python=config.settings.languages[language].python)
                 samples[language][os.path.dirname(path)] = path
     if not samples:

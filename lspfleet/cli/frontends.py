@@ -6,6 +6,7 @@ import shutil
 from argparse import Namespace
 
 from lspfleet.errors import BadRequest, Unavailable
+from lspfleet.protocol import requests
 
 MCP_REMEDY = "the MCP server needs lspfleet's extra `mcp`: install lspfleet again with [mcp] after its name"
 
@@ -26,7 +27,7 @@ def mcp(arguments: Namespace) -> int:
 def stdio(arguments: Namespace) -> int:
     from lspfleet.stdio.main import serve
 
-    target: dict[str, object]
+    target: requests.Target
     match arguments.server:
         case ["--", program, *rest]:
             if not (executable := shutil.which(program)):

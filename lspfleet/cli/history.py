@@ -31,12 +31,15 @@ def logs(arguments: Namespace) -> int:
     if wanted is None:
         for number, event in list(servers.items())[-_RECENT_SERVERS:]:
             _print_end(f"{event['server']} #{number} in {event['root']}", home.server_log(number))
+            _print_end(f"the worker of #{number}", home.worker_log(number))
         _print_end("coordinator", home.log)
         return 0
     matching = [number for number, event in servers.items() if wanted in (str(number), event["server"])]
     if wanted != "coordinator" and not matching:
         raise BadRequest(f"no server {wanted!r} has run. `lspfleet events` has their ids and names")
     print(_read(home.server_log(max(matching)) if matching else home.log))
+    if matching:
+        print(f"\n==> the worker of #{max(matching)} <==", _read(home.worker_log(max(matching))), sep="\n")
     return 0
 
 

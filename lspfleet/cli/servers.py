@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from argparse import Namespace
+from typing import Any
 
 from lspfleet.base.home import Home
 from lspfleet.cli.commands import complain
@@ -12,7 +13,6 @@ from lspfleet.config import routing
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.protocol.wire import Message
 
 
 def existing_folder(name: str) -> str:
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _describe(name: str, folder: str, config: Config) -> Message:
+def _describe(name: str, folder: str, config: Config) -> dict[str, Any]:
     settings = config.settings
     languages = {key: each for key, each in settings.languages.items() if name in each.servers}
     project = Project(folder, next(iter(languages.values()), None))

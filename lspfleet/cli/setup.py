@@ -1,6 +1,5 @@
 """lspfleet setup."""
 
-import contextlib
 import difflib
 import json
 import os
@@ -17,6 +16,7 @@ import tomlkit
 
 from lspfleet.agents import registration
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.cli.frontends import MCP_REMEDY, has_mcp
 from lspfleet.cli.servers import this_process
 from lspfleet.config import routing
@@ -92,7 +92,7 @@ def _own_command(*, portable: bool) -> list[str]:
 def _served_languages() -> dict[str, list[str]]:
     config, served = ConfigFile(Home()).config, {}
     for name in registration.OPENCODE_NAMES.keys() & config.settings.languages.keys():
-        with contextlib.suppress(Unavailable):
+        with tolerating(Unavailable):
             routing.route(os.getcwd(), name, config, this_process())
             served[name] = config.settings.languages[name].extensions
     return served
@@ -130,7 +130,7 @@ def _as_toml(content: dict[str, Any], old: str, entry: registration.Entry) -> st
         yield tomlkit.dumps(document)
 
     for draft in drafts():
-        with contextlib.suppress(tomllib.TOMLDecodeError):
+        with tolerating(tomllib.TOMLDecodeError):
             if {"mcp_servers": {}} | tomllib.loads(draft) == {"mcp_servers": {}} | content:
                 return draft
     raise ValueError("its mcp_servers are written in a way that cannot be edited")

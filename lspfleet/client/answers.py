@@ -1,14 +1,14 @@
 """The results of navigation."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, overload
+from typing import TypeVar, overload
 
 from lspfleet.client.reports import Report
 from lspfleet.client.wording import TEXT_LIMIT
 from lspfleet.printable import counted, fit, many_lines, named, one_line, shown_path, untagged
-from lspfleet.protocol import wire
+from lspfleet.protocol import results
 
 INCOMPLETE = "The server had not finished indexing, so this may be incomplete."
 _MOST_REASONS = 8
@@ -81,7 +81,7 @@ class Change:
     diff: str
     root: str
     complete: bool
-    files: list[wire.Message] = field(repr=False)
+    files: list[results.FileWrite] = field(repr=False)
     # What applying it broke. None until it is applied.
     report: Report | None = None
     left_out: list[LeftOut] = field(default_factory=list)
@@ -138,6 +138,7 @@ def _fitted(lines: list[str], limit: int | None) -> list[str]:
     return fit(lines, limit, lambda count: f"... and {count} more lines", total=len(lines))
 
 
+T = TypeVar("T")
 Item = TypeVar("Item", Location, Symbol, Change)
 
 
@@ -182,18 +183,32 @@ class Listing(Sequence[Item]):
 Locations = Listing[Location]
 
 
-def parse_listing(message: wire.Message, form: type[Item]) -> Listing[Item]:
-    listing: Listing[Item] = parse(
-        message | {"items": [parse(each, form) for each in message["items"]]}, Listing
+def parse_location(found: results.Place) -> Location:
+    return Location(found["path"], found["line"], found["column"], found["text"])
+
+
+def parse_symbol(found: results.Symbol) -> Symbol:
+    place = found["path"], found["line"], found["column"], found["text"]
+    return Symbol(*place, found["name"], found["kind"], found["container"])
+
+
+def parse_change(found: results.Change, notices: Iterable[str] = ()) -> Change:
+    return Change(
+        *(found["title"], found["kind"], found["diff"], found["root"], found["complete"], found["files"]),
+        left_out=_parse_left_out(found),
+        moves=[(old, new) for old, new in found.get("moves", ())],
+        moved_sources=found.get("moved_sources", {}),
+        renamed=found.get("renamed", {}),
+        notices=list(notices),
     )
-    return listing
 
 
-def parse(message: wire.Message, form: Any) -> Any:
-    """A newer coordinator may send fields that this install does not know, and an older one may lack some."""
-    fields = {name: message[name] for name in form.__match_args__ if name in message}
-    if "left_out" in fields:
-        fields["left_out"] = [parse(each, LeftOut) for each in fields["left_out"]]
-    if "moves" in fields:
-        fields["moves"] = list(map(tuple, fields["moves"]))
-    return form(**fields)
+def parse_listing(
+    parse_item: Callable[[T], Item], found: results.Listing[T], notices: list[str]
+) -> Listing[Item]:
+    items, hidden = list(map(parse_item, found["items"])), found.get("hidden", 0)
+    return Listing(items, found["complete"], found["omitted"], _parse_left_out(found), hidden, notices)
+
+
+def _parse_left_out(found: results.Coverage) -> list[LeftOut]:
+    return [LeftOut(each["path"], each["line"], each["reason"]) for each in found.get("left_out", ())]

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from lspfleet.client.link import Link, PathName, Steps, absolute
 from lspfleet.client.reports import Report, parse_report
 from lspfleet.errors import FleetError, Multiline
-from lspfleet.protocol import wire
+from lspfleet.protocol import requests, results
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.protocol.wire import DEFAULT_WAIT as WAIT
 
@@ -40,12 +40,12 @@ class Edit:
 class FleetCalls:
     def __init__(self, link: Link) -> None:
         self.link = link
-        self._claimed: dict[str, wire.Message] = {}
+        self._claimed: dict[str, requests.Handle] = {}
         # Claims that were cancelled before their answer came, and may have succeeded.
         self._unanswered: set[str] = set()
 
     def claim(self, conversation: str, take_over: bool) -> Steps["ConversationCalls"]:
-        request = {"op": "claim", "conversation": conversation, "take_over": take_over}
+        request: requests.ById = {"op": "claim", "conversation": conversation, "take_over": take_over}
         try:
             handle = self._claimed[conversation] = yield from self.link.call(request)
         except (GeneratorExit, KeyboardInterrupt):
@@ -55,7 +55,9 @@ class FleetCalls:
 
     def release(self, id: str, force: bool = False) -> Steps[ReleaseOutcome]:
         """End the conversation's ownership, whoever has it. `force` also ends a running turn."""
-        answer = yield from self._ask_if_known({"op": "release", "conversation": id, "force": force})
+        answer: results.Release | None = yield from self._ask_if_known(
+            {"op": "release", "conversation": id, "force": force}
+        )
         outcome = ReleaseOutcome(answer["outcome"] if answer else "released")
         if outcome is ReleaseOutcome.RELEASED:
             self._claimed.pop(id, None)
@@ -63,10 +65,14 @@ class FleetCalls:
 
     def owner(self, id: str) -> Steps[Owner | None]:
         """Who owns the conversation. This never acquires a server."""
-        answer = yield from self._ask_if_known({"op": "owner", "conversation": id})
-        return Owner(*(answer[name] for name in Owner.__match_args__)) if answer else None
+        found: results.Owner | None = yield from self._ask_if_known({"op": "owner", "conversation": id})
+        return (
+            Owner(found["name"], found["pid"], found["epoch"], found["state"], found["cause"])
+            if found
+            else None
+        )
 
-    def _ask_if_known(self, request: wire.Message) -> Steps[Any]:
+    def _ask_if_known(self, request: requests.ById) -> Steps[Any]:
         known = os.path.exists(self.link.home.ledger)
         return (yield from (self.link.call if known else self.link.call_if_running)(request))
 
@@ -81,11 +87,13 @@ class FleetCalls:
     def groups(self, *paths: PathName) -> Steps[tuple[dict[str, list[str]], Report]]:
         """The files by the key of their server, and a report on those that have none. It starts no server."""
         yield from self.link.recover(named := absolute(paths))
-        answer = yield from self.link.call({"op": "route", "paths": named, "timeout": TIMEOUT})
+        answer: results.Routes = yield from self.link.call(
+            {"op": "route", "paths": named, "timeout": TIMEOUT}
+        )
         groups: dict[str, list[str]] = {}
         for group in answer["groups"]:
             groups.setdefault(group["key"], []).extend(group["paths"])
-        return groups, parse_report(answer["report"] | {"notices": self.link.take_notices()})
+        return groups, parse_report(answer["report"], notices=self.link.take_notices())
 
     def close(self) -> Steps[None]:
         """Release what was claimed through this Fleet, unless the runner is detached or acts for a pid."""
@@ -102,25 +110,22 @@ class FleetCalls:
 
 
 class ConversationCalls:
-    def __init__(self, link: Link, handle: wire.Message) -> None:
+    def __init__(self, link: Link, handle: requests.Handle) -> None:
         self._link, self.handle = link, handle
         self.id: str = handle["conversation"]
         self.epoch: int = handle["epoch"]
 
-    def work(
-        self, op: str, paths: Iterable[PathName], wait: float, timeout: float, **more: object
-    ) -> Steps[Any]:
-        yield from self._link.recover(named := absolute(paths))
-        request = {"op": op, "handle": self.handle, "paths": named, "wait": wait, "timeout": timeout}
-        with self.telling_of_recovery():
-            return (yield from self._link.call(request | more))
+    def work(self, paths: Iterable[PathName], wait: float, timeout: float) -> requests.Work:
+        """The fields that every request has."""
+        return {"handle": self.handle, "paths": absolute(paths), "wait": wait, "timeout": timeout}
 
-    def answer(
-        self, op: str, paths: Iterable[PathName], wait: float, timeout: float, **more: object
-    ) -> Steps[wire.Message]:
-        """As `work`, for a result that has room for notices."""
-        result: wire.Message = yield from self.work(op, paths, wait, timeout, **more)
-        return result | {"notices": self._link.take_notices()}
+    def send(self, request: requests.WorkRequest) -> Steps[Any]:
+        yield from self._link.recover(request["paths"])
+        with self.telling_of_recovery():
+            return (yield from self._link.call(request))
+
+    def take_notices(self) -> list[str]:
+        return self._link.take_notices()
 
     def recover(self, paths: list[str]) -> Steps[None]:
         yield from self._link.recover(paths)
@@ -134,12 +139,19 @@ class ConversationCalls:
             error.args = (Multiline("\n".join([*self._link.take_notices(), str(error)])),)
             raise
 
-    def _tear_down(self, op: str) -> Steps[None]:
+    def _tear_down(self, op: Literal["end_turn", "settle", "dispose"]) -> Steps[None]:
         yield from self._link.tear_down({"op": op, "conversation": self.id, "handle": self.handle})
 
     def begin_turn(self) -> Steps[None]:
         """Mark the conversation busy, so that no other runner can release it."""
-        yield from self.work("begin_turn", (), 0, 0)
+        request: requests.BeginTurn = {
+            "op": "begin_turn",
+            "handle": self.handle,
+            "paths": [],
+            "wait": 0,
+            "timeout": 0,
+        }
+        yield from self.send(request)
 
     def end_turn(self) -> Steps[None]:
         """End the turn, and keep the server."""
@@ -155,13 +167,19 @@ class ConversationCalls:
 
     def check(self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[Report]:
         """All diagnostics that these files, or the files in these folders, have now."""
-        return parse_report((yield from self.answer("check", paths, wait, timeout)))
+        found = yield from self.send({"op": "check", **self.work(paths, wait, timeout)})
+        return parse_report(found, notices=self.take_notices())
 
     def before_edit(
         self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT, may_overlap: bool = False
     ) -> Steps[None]:
         """Save what the files hold now. They need not exist. No server is involved."""
-        yield from self.work("before_edit", paths, wait, timeout, may_overlap=may_overlap)
+        request: requests.BeforeEdit = {
+            "op": "before_edit",
+            **self.work(paths, wait, timeout),
+            "may_overlap": may_overlap,
+        }
+        yield from self.send(request)
 
     def after_edit(
         self,
@@ -182,12 +200,17 @@ class ConversationCalls:
         ones, so that an old error which quotes one stays old.
         """
         texts = dict(zip(absolute(originals), originals.values(), strict=True)) if originals else {}
-        more = {"elsewhere": elsewhere, "originals": texts, "owed": owed, "may_overlap": may_overlap}
-        more["renamed"] = dict(renamed or {})
-        return parse_report(
-            (yield from self.answer("after_edit", paths, wait, timeout, **more)), is_edit=True
-        )
+        request: requests.AfterEdit = {
+            "op": "after_edit",
+            **self.work(paths, wait, timeout),
+            "elsewhere": elsewhere,
+            "originals": texts,
+            "owed": owed,
+            "may_overlap": may_overlap,
+            "renamed": dict(renamed or {}),
+        }
+        return parse_report((yield from self.send(request)), is_edit=True, notices=self.take_notices())
 
     def warm(self, path: PathName, *, wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[None]:
         """Start the file's server without waiting, if the slot is empty and the fleet has room."""
-        yield from self.work("warm", [path], wait, timeout)
+        yield from self.send({"op": "warm", **self.work([path], wait, timeout)})

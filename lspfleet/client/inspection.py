@@ -10,6 +10,7 @@ from typing import Any
 
 from lspfleet.base import system
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import CoordinatorError
 
 Row = dict[str, Any]
@@ -32,7 +33,7 @@ def status() -> Row:
     """The fleet as it is now. What a dead coordinator left in the ledger is not shown."""
     home = Home()
     # A ledger that is missing, half made or damaged has no coordinator behind it.
-    with contextlib.suppress(sqlite3.Error), _reading(home) as db:
+    with tolerating(sqlite3.Error), _reading(home) as db:
         for fleet in _rows(db, "SELECT * FROM fleet WHERE coordinator_pid IS NOT NULL"):
             if system.process_identity(fleet["coordinator_pid"]) == fleet["coordinator_identity"]:
                 views = {name: _rows(db, f"SELECT * FROM fleet_{name}") for name in _VIEWS}

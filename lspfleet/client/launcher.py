@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import CoordinatorError, Multiline
 
 COMMAND = [sys.executable, "-P", "-m", "lspfleet.coordinator"]
@@ -64,5 +65,6 @@ def _try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
+        tolerated()
         return False
     return True

@@ -3,6 +3,8 @@
 A call is a generator. It yields what must be waited for, and a driver sends back the outcome.
 """
 
+from __future__ import annotations
+
 import contextlib
 import os
 import socket
@@ -10,12 +12,16 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from lspfleet.base import system
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import BadRequest, CoordinatorError
 from lspfleet.protocol import notes, wire
+
+if TYPE_CHECKING:
+    from lspfleet.protocol import requests
 
 T = TypeVar("T")
 PathName = str | os.PathLike[str]
@@ -55,7 +61,7 @@ def absolute(paths: Iterable[PathName]) -> list[str]:
         raise BadRequest("a path is relative, and the current folder has been deleted") from None
 
 
-def describe_runner(name: str | None, pid: int | None, detached: bool) -> wire.Message:
+def describe_runner(name: str | None, pid: int | None, detached: bool) -> requests.Runner:
     if detached and pid is not None:
         raise BadRequest("a runner is either detached or acts for a pid")
     if name is None:
@@ -73,16 +79,18 @@ class Link:
     """A pool of connections. Each carries one request at a time, and closing it cancels that request."""
 
     def __init__(
-        self, runner: wire.Message, keep_warm: bool | None, env: Mapping[str, str] | None = None
+        self, runner: requests.Runner, keep_warm: bool | None, env: Mapping[str, str] | None = None
     ) -> None:
         self.home = Home()
         self.runner = runner
-        self._identity = {"runner": runner, "keep_warm": keep_warm}
-        surroundings = {
+        self._identity: requests.Identity = {"runner": runner, "keep_warm": keep_warm}
+        hello: requests.Hello = {
+            "op": "hello",
+            **self._identity,
             "env": dict(os.environ if env is None else env),
             "scripts": os.path.dirname(sys.executable),
         }
-        self._hello = _encode({"op": "hello", **self._identity, **surroundings})
+        self._hello = _encode(hello)
         self._idle: list[socket.socket] = []
         self._pid = os.getpid()
         self._closed = False
@@ -100,20 +108,20 @@ class Link:
         notices, self._notices = self._notices, []
         return notices
 
-    def call(self, request: wire.Message) -> Steps[Any]:
+    def call(self, request: requests.Request) -> Steps[Any]:
         """Make the request, starting a coordinator if there is none."""
         return wire.result((yield from self._attempt_twice(request, start=True)) or {})
 
-    def call_if_running(self, request: wire.Message) -> Steps[Any]:
+    def call_if_running(self, request: requests.Request) -> Steps[Any]:
         """None if there is no coordinator."""
         return wire.result((yield from self._attempt_twice(request, start=False)) or {})
 
-    def tear_down(self, request: wire.Message) -> Steps[None]:
+    def tear_down(self, request: requests.Request) -> Steps[None]:
         """Make the request, or leave it for the next coordinator."""
         reply = yield from self._attempt_twice(request, start=False)
         if reply is None and os.path.exists(self.home.ledger):
             try:
-                note = notes.leave(self.home, self._identity | request)
+                note = notes.leave(self.home, {**self._identity, **request})
             except OSError as error:
                 raise CoordinatorError(f"cannot write to the state folder: {error}") from error
             # A coordinator that has started meanwhile may have missed the note.
@@ -121,7 +129,7 @@ class Link:
                 notes.withdraw(note)
         wire.result(reply or {})
 
-    def _attempt_twice(self, request: wire.Message, *, start: bool) -> Steps[wire.Message | None]:
+    def _attempt_twice(self, request: Mapping[str, object], *, start: bool) -> Steps[wire.Message | None]:
         line, began = _encode(request), time.time()
         limits = {key: _seconds(request, key) for key in ("wait", "timeout") if key in request}
         seconds = _PATIENCE_SECONDS + sum(limits.values())
@@ -130,12 +138,13 @@ class Link:
                 raise CoordinatorError("the fleet was stopped")
             if is_last and (allowed := sum(limits.values())):
                 left = min(max(1 - (time.time() - began) / allowed, 0), 1)
-                line = _encode(request | {key: round(each * left, 2) for key, each in limits.items()})
+                line = _encode({**request, **{key: round(each * left, 2) for key, each in limits.items()}})
             if (connection := (yield from self.connection(start=start))) is None:
                 return None
             try:
                 reply = yield from self._exchange(connection, line, seconds)
             except ConnectionError:
+                tolerated()
                 continue
             if reply.get("retry") and not is_last:
                 yield partial(self._await_hang_up, connection)
@@ -149,14 +158,14 @@ class Link:
             return wire.decode((yield Exchange(connection, line, seconds)))
         except BaseException as error:
             # Closing alone would cancel nothing while a forked child still has the descriptor.
-            with connection, contextlib.suppress(OSError):
+            with connection, tolerating(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
             if isinstance(error, TimeoutError):
                 raise _frozen() from None
             raise
 
     def _await_hang_up(self, connection: socket.socket) -> None:
-        with connection, contextlib.suppress(OSError):
+        with connection, tolerating(OSError):
             connection.settimeout(_PATIENCE_SECONDS)
             connection.recv(1)
 
@@ -166,7 +175,7 @@ class Link:
             return idle
         for _ in range(_START_ATTEMPTS):
             if connection := dial(self.home):
-                with contextlib.suppress(ConnectionError):  # it was on its way out
+                with tolerating(ConnectionError):  # it was on its way out
                     greeting = yield from self._exchange(connection, self._hello, _PATIENCE_SECONDS)
                     if "error" in greeting:
                         connection.close()
@@ -183,15 +192,16 @@ class Link:
     def _take_idle(self) -> socket.socket | None:
         if self._pid != os.getpid():  # after a fork, they are the parent's
             self._pid, self._idle = os.getpid(), []
-        with contextlib.suppress(IndexError):
+        with tolerating(IndexError):
             while connection := self._idle.pop():
                 try:
                     connection.setblocking(False)
                     connection.recv(1, socket.MSG_PEEK)
                 except BlockingIOError:
+                    tolerated()
                     return connection
                 except OSError:
-                    pass
+                    tolerated()
                 connection.close()  # its coordinator has gone
         return None
 
@@ -200,7 +210,7 @@ class Link:
         self._trim(0 if self._closed else _MOST_IDLE_CONNECTIONS)
 
     def _trim(self, size: int) -> None:
-        with contextlib.suppress(IndexError):  # another thread took the last
+        with tolerating(IndexError):  # another thread took the last
             while len(self._idle) > size:
                 self._idle.pop(0).close()
 
@@ -209,7 +219,7 @@ class Link:
         self._trim(0)
 
 
-def _encode(request: wire.Message) -> bytes:
+def _encode(request: Mapping[str, object]) -> bytes:
     try:
         line = wire.encode(request)
     except (TypeError, ValueError) as error:
@@ -249,7 +259,7 @@ def _frozen() -> CoordinatorError:
     return CoordinatorError("the coordinator does not answer. End it with `lspfleet stop`")
 
 
-def _seconds(request: wire.Message, key: str) -> float:
+def _seconds(request: Mapping[str, object], key: str) -> float:
     value = request[key]
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 86_400:
         raise BadRequest(f"{key} must be a number of seconds from 0 to 86400, not {value!r}")

@@ -6,11 +6,23 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from lspfleet.client import applying
-from lspfleet.client.answers import Change, Hover, Listing, Location, Symbol, caveats, parse, parse_listing
+from lspfleet.client.answers import (
+    Change,
+    Hover,
+    Listing,
+    Location,
+    Symbol,
+    caveats,
+    parse_change,
+    parse_listing,
+    parse_location,
+    parse_symbol,
+)
 from lspfleet.client.calls import ConversationCalls
 from lspfleet.client.link import PathName, Steps, Writing
 from lspfleet.client.reports import Report
 from lspfleet.errors import Multiline, Unavailable
+from lspfleet.protocol import requests, results
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.protocol.wire import DEFAULT_WAIT as WAIT
 
@@ -21,12 +33,23 @@ LIMIT = 1000
 
 
 def _navigate(
-    chat: ConversationCalls, action: str, path: PathName, wait: float, timeout: float, **given: object
+    chat: ConversationCalls,
+    action: str,
+    path: PathName,
+    wait: float,
+    timeout: float,
+    given: requests.Arguments,
 ) -> Steps[Any]:
-    return (yield from chat.answer("navigate", [path], wait, timeout, action=action, arguments=given))
+    request: requests.Navigate = {
+        "op": "navigate",
+        **chat.work([path], wait, timeout),
+        "action": action,
+        "arguments": given,
+    }
+    return (yield from chat.send(request))
 
 
-def _at_place(action: str, read: Callable[[Any], T], doc: str) -> "AtPlace[T]":
+def _at_place(action: str, read: Callable[[Any, list[str]], T], doc: str) -> "AtPlace[T]":
     def call(
         chat: ConversationCalls,
         path: PathName,
@@ -38,8 +61,8 @@ def _at_place(action: str, read: Callable[[Any], T], doc: str) -> "AtPlace[T]":
         wait: float = WAIT,
         timeout: float = TIMEOUT,
     ) -> Steps[T]:
-        place = {"line": line, "column": column, "symbol": symbol}
-        return read((yield from _navigate(chat, action, path, wait, timeout, limit=limit, **place)))
+        given: requests.Arguments = {"line": line, "column": column, "symbol": symbol, "limit": limit}
+        return read((yield from _navigate(chat, action, path, wait, timeout, given)), chat.take_notices())
 
     call.__name__, call.__doc__ = action, doc
     return call
@@ -60,20 +83,20 @@ class AtPlace(Protocol[T_co]):
     ) -> Steps[T_co]: ...
 
 
-def _locations(answer: Any) -> Listing[Location]:
-    return parse_listing(answer, Location)
+def _locations(found: results.Listing[results.Place], notices: list[str]) -> Listing[Location]:
+    return parse_listing(parse_location, found, notices)
 
 
-def _symbols(answer: Any) -> Listing[Symbol]:
-    return parse_listing(answer, Symbol)
+def _symbols(found: results.Listing[results.Symbol], notices: list[str]) -> Listing[Symbol]:
+    return parse_listing(parse_symbol, found, notices)
 
 
-def _changes(answer: Any) -> Listing[Change]:
-    return parse_listing(answer, Change)
+def _changes(found: results.Listing[results.Change], notices: list[str]) -> Listing[Change]:
+    return parse_listing(parse_change, found, notices)
 
 
-def _hover(answer: Any) -> Hover:
-    return Hover(answer["text"], answer["complete"], answer["notices"])
+def _hover(found: results.Hover, notices: list[str]) -> Hover:
+    return Hover(found["text"], found["complete"], notices)
 
 
 definition = _at_place("definition", _locations, "Where the symbol is defined.")
@@ -96,9 +119,8 @@ def symbols(
     timeout: float = TIMEOUT,
 ) -> Steps[Listing[Symbol]]:
     """What the file declares. An `outline` only counts what is declared inside functions."""
-    return _symbols(
-        (yield from _navigate(chat, "symbols", path, wait, timeout, limit=limit, outline=outline))
-    )
+    found = yield from _navigate(chat, "symbols", path, wait, timeout, {"limit": limit, "outline": outline})
+    return _symbols(found, chat.take_notices())
 
 
 def workspace_symbols(
@@ -111,9 +133,10 @@ def workspace_symbols(
     timeout: float = TIMEOUT,
 ) -> Steps[Listing[Symbol]]:
     """The symbols that match the query, in the project of this file."""
-    return _symbols(
-        (yield from _navigate(chat, "workspace_symbols", path, wait, timeout, query=query, limit=limit))
+    found = yield from _navigate(
+        chat, "workspace_symbols", path, wait, timeout, {"query": query, "limit": limit}
     )
+    return _symbols(found, chat.take_notices())
 
 
 def rename(
@@ -133,9 +156,9 @@ def rename(
 
     A change that leaves something out is written only with `partial`.
     """
-    place = {"line": line, "column": column, "symbol": symbol}
-    change: Change = parse(
-        (yield from _navigate(chat, "rename", path, wait, timeout, new_name=new_name, **place)), Change
+    given: requests.Arguments = {"line": line, "column": column, "symbol": symbol, "new_name": new_name}
+    change = parse_change(
+        (yield from _navigate(chat, "rename", path, wait, timeout, given)), chat.take_notices()
     )
     return (yield from _apply_unseen(chat, change, partial, wait, timeout)) if apply else change
 
@@ -151,8 +174,12 @@ def move(
     timeout: float = TIMEOUT,
 ) -> Steps[Change]:
     """The change that moves a file or a folder, and rewrites the imports. The flags are those of `rename`."""
-    into = os.fspath(new).endswith("/")
-    change: Change = parse((yield from chat.answer("move", [old, new], wait, timeout, into=into)), Change)
+    request: requests.Move = {
+        "op": "move",
+        **chat.work([old, new], wait, timeout),
+        "into": os.fspath(new).endswith("/"),
+    }
+    change = parse_change((yield from chat.send(request)), chat.take_notices())
     return (yield from _apply_unseen(chat, change, partial, wait, timeout)) if apply else change
 
 
@@ -201,7 +228,11 @@ def request(
     timeout: float = TIMEOUT,
 ) -> Steps[Any]:
     """The raw result of a read-only LSP request. `textDocument` and `position` are filled in if missing."""
-    place = {"line": line, "column": column, "symbol": symbol}
-    given = dict(params or {})
-    arguments = {"method": method, "params": given, **place}
-    return (yield from chat.work("navigate", [path], wait, timeout, action="request", arguments=arguments))
+    given: requests.Arguments = {
+        "line": line,
+        "column": column,
+        "symbol": symbol,
+        "method": method,
+        "params": dict(params or {}),
+    }
+    return (yield from _navigate(chat, "request", path, wait, timeout, given))

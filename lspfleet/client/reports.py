@@ -1,15 +1,14 @@
 """Diagnostics as a caller gets them."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import cast
 
 from lspfleet.client import wording
 from lspfleet.client.wording import TEXT_LIMIT
-from lspfleet.protocol import wire
-
-Severity = Literal["error", "warning", "info", "hint"]
-Status = Literal["checked", "unconfirmed", "pending", "unavailable", "skipped"]
+from lspfleet.protocol import results
+from lspfleet.protocol.results import Severity, Status
 
 
 @dataclass(frozen=True)
@@ -76,10 +75,12 @@ class Report:
         """
         files = [vars(file) | {"diagnostics": list(map(vars, file.diagnostics))} for file in self.files]
         plain = vars(self) | {"files": files, "elsewhere": list(map(vars, self.elsewhere))}
-        return wording.report(plain, limit, relative_to, is_edit=self.is_edit)
+        return wording.report(
+            cast(results.Report, plain), limit, relative_to, is_edit=self.is_edit, notices=self.notices
+        )
 
 
-def parse_report(message: wire.Message, *, is_edit: bool = False) -> Report:
+def parse_report(message: results.Report, *, is_edit: bool = False, notices: Iterable[str] = ()) -> Report:
     files = [
         FileReport(
             file["path"],
@@ -94,9 +95,10 @@ def parse_report(message: wire.Message, *, is_edit: bool = False) -> Report:
         for file in message["files"]
     ]
     elsewhere = [_diagnostic(each, each["path"]) for each in message.get("elsewhere", ())]
-    warnings, notices = message.get("warnings", []), message.get("notices", [])
-    return Report(files, elsewhere, message.get("elsewhere_complete"), warnings, is_edit, notices)
+    warnings = message.get("warnings", [])
+    return Report(files, elsewhere, message.get("elsewhere_complete"), warnings, is_edit, list(notices))
 
 
-def _diagnostic(message: wire.Message, path: str) -> Diagnostic:
-    return Diagnostic(path, *(message[name] for name in Diagnostic.__match_args__[1:]))
+def _diagnostic(found: results.Diagnostic, path: str) -> Diagnostic:
+    span = found["line"], found["column"], found["end_line"], found["end_column"]
+    return Diagnostic(path, *span, found["severity"], found["message"], found["code"], found["source"])

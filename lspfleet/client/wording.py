@@ -1,11 +1,16 @@
 """A report as a model reads it. It works on the socket's plain form, which is all that a hook has."""
 
+from __future__ import annotations
+
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from lspfleet.printable import counted, fit, one_line, shown_path, untagged
-from lspfleet.protocol.wire import Message
+
+if TYPE_CHECKING:
+    from lspfleet.protocol import results
 
 TEXT_LIMIT = 4000
 _LONGEST_MESSAGE = 500
@@ -19,7 +24,12 @@ _VERDICTS = {
 
 
 def report(
-    plain: Message, limit: int | None, relative_to: str | os.PathLike[str] | None, *, is_edit: bool
+    plain: results.Report,
+    limit: int | None,
+    relative_to: str | os.PathLike[str] | None,
+    *,
+    is_edit: bool,
+    notices: Iterable[str] = (),
 ) -> str:
     files, elsewhere = plain["files"], plain.get("elsewhere", [])
     base = _base(files) if relative_to is None else os.fspath(relative_to)
@@ -28,7 +38,7 @@ def report(
     listed = sorted(new + others, key=lambda each: list(_NOUNS).index(each["severity"]))
 
     there = f" ({len(elsewhere)} in other files)" if elsewhere else ""
-    heading = [_safe(each, 1000) for each in plain.get("notices", ())]
+    heading = [_safe(each, 1000) for each in notices]
     heading += [f"This edit introduced {_tally(new)}{there}:"] if new else []
     notes = list(_caveats(files, base, is_edit))
     if plain.get("elsewhere_complete") is False and not any(file["status"] in _VERDICTS for file in files):
@@ -45,18 +55,18 @@ def report(
     return "\n".join(heading + body + caveats)[:limit]
 
 
-def _base(files: list[Message]) -> str:
+def _base(files: list[results.FileReport]) -> str:
     inside = all(not os.path.isabs(shown_path(file["path"], ".")) for file in files)
-    roots: list[str] = [file["root"] for file in files if file.get("root")]
+    roots = [root for file in files if (root := file.get("root"))]
     return "." if not roots or (inside and os.getcwd() != "/") else os.path.commonpath(roots)
 
 
-def _worth_telling(file: Message) -> list[Message]:
+def _worth_telling(file: results.FileReport) -> list[results.Diagnostic]:
     found = file.get("diagnostics", ())
     return [each | {"path": file["path"]} for each in found if each["severity"] in _NOUNS]
 
 
-def _caveats(files: list[Message], base: str, is_edit: bool) -> Iterator[str]:
+def _caveats(files: list[results.FileReport], base: str, is_edit: bool) -> Iterator[str]:
     troubled: dict[str, list[str]] = {}
     for file in files:
         if (status := file["status"]) in _VERDICTS:
@@ -69,7 +79,7 @@ def _caveats(files: list[Message], base: str, is_edit: bool) -> Iterator[str]:
         yield _safe(shown_path(paths[0], base), 200) + f"{more}: {_safe(_flowing(note), 1000)}"
 
 
-def _describe(each: Message, base: str) -> str:
+def _describe(each: results.Diagnostic, base: str) -> str:
     code = f" [{_safe(each['code'], 60)}]" if each["code"] else ""
     message = _safe(_flowing(each["message"][: 4 * _LONGEST_MESSAGE]), _LONGEST_MESSAGE)
     place = f"{_safe(shown_path(each['path'], base), 300)}:{each['line']}:{each['column']}"
@@ -84,7 +94,7 @@ def _safe(text: str, limit: int) -> str:
     return untagged(one_line(text, limit))
 
 
-def _tally(diagnostics: list[Message]) -> str:
+def _tally(diagnostics: list[results.Diagnostic]) -> str:
     severities = [each["severity"] for each in diagnostics]
     return " and ".join(
         counted(severities.count(key), noun) for key, noun in _NOUNS.items() if key in severities

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from pathspec import GitIgnoreSpec
 
+from lspfleet.base.tolerance import tolerated
 from lspfleet.config.project import exists, folder_and_parents, marker_text
 
 _NEVER_SOURCE = frozenset(
@@ -45,6 +46,7 @@ class IgnoreRules:
             try:
                 spec += GitIgnoreSpec.from_lines([line])
             except ValueError:
+                tolerated()
                 continue  # git passes over a malformed pattern too
         return IgnoreRules((*self._specs, (folder.rstrip("/") + "/", spec)))
 

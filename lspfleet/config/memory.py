@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from lspfleet.base.tolerance import tolerated
+
 GIB = 2**30
 _SERVER_BYTES = 1.3 * GIB
 _MOST_SERVERS = 24
@@ -41,6 +43,7 @@ def _ram() -> int | None:
     try:
         return math.ceil(psutil.virtual_memory().total / GIB) * GIB
     except OSError:
+        tolerated()
         return None
 
 
@@ -85,4 +88,5 @@ def _read(path: Path) -> str:
     try:
         return path.read_text(errors="surrogateescape")
     except OSError:
+        tolerated()
         return ""

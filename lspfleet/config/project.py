@@ -1,6 +1,5 @@
 """What the folders above a file say about it: its root, its interpreter, its own tools."""
 
-import contextlib
 import fnmatch
 import functools
 import os
@@ -10,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from glob import escape, glob
 
 from lspfleet.base.home import user_home
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.catalog import Language
 
 _MARKER_BYTES = 2**20
@@ -43,6 +43,7 @@ def marker_text(path: str) -> str:
             size = min(os.fstat(file.fileno()).st_size, _MARKER_BYTES)
             return file.read(size).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     except OSError:
+        tolerated()
         return ""
 
 
@@ -121,6 +122,6 @@ def _has_member(marker: str, project: str | None) -> bool:
 
 def is_shared(folder: str) -> bool:
     """A package.json that was left in /tmp or in a home folder makes that nobody's project."""
-    with contextlib.suppress(OSError):
+    with tolerating(OSError):
         return bool(os.stat(folder).st_mode & stat.S_ISVTX) or folder == user_home()
     return False

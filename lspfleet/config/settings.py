@@ -1,6 +1,5 @@
 """Reading config.toml over the built-in catalog."""
 
-import contextlib
 import difflib
 import functools
 import json
@@ -15,6 +14,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config import memory
 from lspfleet.config.catalog import Language, NodePackage, Outline, Server
 from lspfleet.errors import BadRequest
@@ -43,6 +43,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     elsewhere_seconds: Seconds = 15
     project_servers: bool = True
     watch: Literal["auto", "scan"] = "auto"
+    log_level: Literal["warning", "info", "debug"] = "info"
     languages: dict[str, Language] = {}
     servers: dict[str, Server] = {}
 
@@ -73,7 +74,7 @@ class ConfigFile:
         self._memory = memory.available()
         self._stamp = self._current_stamp()
         self._good = b""
-        with contextlib.suppress(OSError, BadRequest):
+        with tolerating(OSError, BadRequest):
             saved = Path(home.last_good_config).read_bytes()
             parse(saved, self._memory)
             self._good = saved
@@ -90,7 +91,7 @@ class ConfigFile:
 
     def save_last_good(self) -> None:
         """Keep the config in force for a later coordinator, which may find the file broken."""
-        with contextlib.suppress(OSError):
+        with tolerating(OSError):
             draft = Path(self._home.last_good_config + ".part")
             draft.write_bytes(self._good)
             draft.replace(self._home.last_good_config)
@@ -103,6 +104,7 @@ class ConfigFile:
         try:
             found = os.stat(self._path)
         except OSError:
+            tolerated()
             return ()
         return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
@@ -123,6 +125,7 @@ class ConfigFile:
             with open(self._path, "rb") as file:
                 return file.read(MAX_CONFIG_BYTES + 1)
         except (FileNotFoundError, NotADirectoryError):
+            tolerated()
             return b""
 
 

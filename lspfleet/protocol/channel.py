@@ -1,7 +1,7 @@
 """Both ends of the fleet's sockets, for the processes that run an event loop."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import cast
 
 from lspfleet.errors import BadRequest
@@ -49,7 +49,7 @@ class Channel(asyncio.Protocol):
         if not self.closed.done():
             self.closed.set_result(None)
 
-    def send(self, message: wire.Message) -> None:
+    def send(self, message: Mapping[str, object]) -> None:
         if not self.transport.is_closing():
             self.transport.write(wire.encode(message))
 

@@ -4,12 +4,12 @@ Letting go of a conversation must not start a coordinator. But the ledger outliv
 without a note it would go on naming the runner as the owner.
 """
 
-import contextlib
 import os
 import time
 from collections.abc import Iterator
 
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import BadRequest
 from lspfleet.protocol import wire
 
@@ -24,7 +24,7 @@ def leave(home: Home, request: wire.Message) -> str:
 
 
 def withdraw(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    with tolerating(FileNotFoundError):
         os.unlink(path)
 
 
@@ -33,6 +33,6 @@ def collect(home: Home) -> Iterator[wire.Message]:
     for name in sorted(os.listdir(home.notes)) if os.path.isdir(home.notes) else ():
         if not name.endswith(".part"):
             path = os.path.join(home.notes, name)
-            with contextlib.suppress(FileNotFoundError, BadRequest), open(path, "rb") as note:
+            with tolerating(FileNotFoundError, BadRequest), open(path, "rb") as note:
                 yield wire.decode(note.read())
             withdraw(path)

@@ -5,11 +5,18 @@ Runners of different versions share a coordinator, so the protocol only grows: b
 fields that they do not know.
 """
 
+from __future__ import annotations
+
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from lspfleet import errors
 
+if TYPE_CHECKING:
+    from lspfleet.protocol.results import Error
+
+# As it is read from a socket. Beyond the code that reads it, a message has one of the types beside this file.
 Message = dict[str, Any]
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -19,7 +26,7 @@ DEFAULT_TIMEOUT = 30.0
 _encoder = json.JSONEncoder(separators=(",", ":"))
 
 
-def encode(message: Message) -> bytes:
+def encode(message: Mapping[str, object]) -> bytes:
     return _encoder.encode(message).encode() + b"\n"
 
 
@@ -33,11 +40,15 @@ def decode(line: bytes) -> Message:
     return message
 
 
+def described(error: errors.FleetError) -> Error:
+    return {"type": type(error).__name__, "message": str(error)}
+
+
 def failure(error: errors.FleetError) -> Message:
-    return {"error": {"type": type(error).__name__, "message": str(error)}}
+    return {"error": described(error)}
 
 
-def result(reply: Message) -> Any:
+def result(reply: Mapping[str, Any]) -> Any:
     """The value of a reply. An error is raised, as FleetError if its type is newer than this install."""
     if error := reply.get("error"):
         raise getattr(errors, error["type"], errors.FleetError)(errors.Multiline(error["message"]))

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Callable
 
-from lspfleet.protocol import wire
+from lspfleet.base.framing import LspObject
 
-Send = Callable[[wire.Message], None]
+Send = Callable[[LspObject], None]
 
 _UNREGISTER = "client/unregisterCapability"
 
@@ -17,11 +17,11 @@ class Callbacks:
         # The server's id for each request that the client knows under ours.
         self._asked: dict[int, object] = {}
         # Registrations as the client knows them: by the present server's id, and those of earlier servers.
-        self._registered: dict[str, wire.Message] = {}
-        self._inherited: list[wire.Message] = []
+        self._registered: dict[str, LspObject] = {}
+        self._inherited: list[LspObject] = []
         self._progress: set[int | str] = set()
 
-    def from_server(self, message: wire.Message) -> None:
+    def from_server(self, message: LspObject) -> None:
         """A request or notification."""
         match message["method"], message.get("params"):
             case "client/registerCapability", {"registrations": list(wanted)}:
@@ -41,19 +41,19 @@ class Callbacks:
                 self._progress.discard(token)
         self._pass_on(message)
 
-    def _pass_on(self, message: wire.Message) -> None:
+    def _pass_on(self, message: LspObject) -> None:
         if "id" in message:
             self._asked[ours := self._new_id()] = message["id"]
             message = message | {"id": ours}
         self._to_client(message)
 
-    def _ask_unless_empty(self, message: wire.Message, field: str, items: list[wire.Message]) -> None:
+    def _ask_unless_empty(self, message: LspObject, field: str, items: list[LspObject]) -> None:
         if items:
             self._pass_on(message | {"params": {field: items}})
         else:
             self._to_server({"id": message.get("id"), "result": None})
 
-    def _register(self, wanted: wire.Message) -> wire.Message | None:
+    def _register(self, wanted: LspObject) -> LspObject | None:
         """The registration to pass on, or None if the client has it from an earlier server."""
         rivals = [each for each in self._inherited if each["method"] == wanted["method"]]
         for each in rivals:
@@ -71,7 +71,7 @@ class Callbacks:
         )
         return self._registered[wanted["id"]]
 
-    def from_client(self, response: wire.Message) -> None:
+    def from_client(self, response: LspObject) -> None:
         """An answer for a server that has gone is dropped."""
         if isinstance(response.get("id"), int) and response["id"] in self._asked:
             self._to_server(response | {"id": self._asked.pop(response["id"])})
@@ -85,5 +85,5 @@ class Callbacks:
             self._to_client({"method": "$/progress", "params": params})
 
 
-def _named(registration: wire.Message) -> wire.Message:
+def _named(registration: LspObject) -> LspObject:
     return {"id": registration["id"], "method": registration["method"]}

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path
-from lspfleet.protocol import wire
-from lspfleet.stdio.callbacks import Send
+from lspfleet.protocol.requests import Carried
 
 # For when more diagnostics may follow, but probably none will.
 _UNLIKELY_SECONDS = 5
@@ -19,15 +19,15 @@ class _Wait(NamedTuple):
 
 
 class Expectations:
-    def __init__(self, to_bridge: Send, new_lease: Callable[[], int]) -> None:
+    def __init__(self, to_bridge: Callable[[Carried], None], new_lease: Callable[[], int]) -> None:
         self.grace = 0.0
         self._to_bridge, self._new_lease = to_bridge, new_lease
         self._waits: dict[str, _Wait] = {}
 
-    def send(self, change: wire.Message, *, lease_only: bool = False) -> None:
+    def send(self, change: LspObject, *, lease_only: bool = False) -> None:
         document, now = change["params"]["textDocument"], time.monotonic()
         earlier = self._waits.get(path := to_path(document["uri"]))
-        carried: wire.Message = {} if lease_only else {"message": change}
+        carried: Carried = {} if lease_only else {"message": change}
         is_save = change["method"] == "textDocument/didSave"
         if is_save and earlier and earlier.until > now:
             self._to_bridge(carried)
@@ -38,7 +38,7 @@ class Expectations:
         if earlier:
             self._to_bridge({"end": earlier.lease})
 
-    def published(self, params: wire.Message) -> None:
+    def published(self, params: LspObject) -> None:
         if not (wait := self._waits.get(path := to_path(params["uri"]))):
             return
         if params.get("version") is None and not params.get("diagnostics"):

@@ -1,22 +1,23 @@
 """One client, from its first message to its last: a conversation with a private server."""
 
 import asyncio
-import contextlib
 import os
 import selectors
 import signal
 import socket
 import sys
+from typing import cast
 
 from lspfleet.agents.ancestry import agent_process
 from lspfleet.base import system
-from lspfleet.base.framing import Garbage
+from lspfleet.base.framing import Garbage, LspObject
 from lspfleet.base.positions import to_path
+from lspfleet.base.tolerance import tolerating
 from lspfleet.client.calls import FleetCalls
 from lspfleet.client.link import Link, describe_runner, run
 from lspfleet.errors import BadRequest, Fenced, FleetError
 from lspfleet.printable import one_line
-from lspfleet.protocol import wire
+from lspfleet.protocol import requests, results, wire
 from lspfleet.protocol.channel import Channel
 from lspfleet.stdio.proxy import Ending, Proxy
 from lspfleet.stdio.streams import Streams
@@ -26,7 +27,7 @@ _CLIENT_CHECK_SECONDS = 0.5
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
-def serve(target: wire.Message, wait: float, timeout: float) -> int:
+def serve(target: requests.Target, wait: float, timeout: float) -> int:
     """`target` has a `server` or a `command`. Returns the exit status that LSP prescribes."""
 
     async def main() -> int:
@@ -37,7 +38,7 @@ def serve(target: wire.Message, wait: float, timeout: float) -> int:
 
 
 class _Client:
-    def __init__(self, target: wire.Message, wait: float, timeout: float) -> None:
+    def __init__(self, target: requests.Target, wait: float, timeout: float) -> None:
         self._target, self._last_server = target, ""
         self._fleet = FleetCalls(
             Link(describe_runner("lspfleet-stdio", None, detached=False), keep_warm=False)
@@ -61,7 +62,7 @@ class _Client:
         self._streams.flush()
         if self._attachment:
             self._attachment.cancel()
-        with contextlib.suppress(FleetError):  # our own exit releases the conversation in any case
+        with tolerating(FleetError):  # our own exit releases the conversation in any case
             run(self._fleet.close())
         try:
             closed.result()
@@ -76,7 +77,7 @@ class _Client:
     def _client_has_died(self) -> bool:
         return any(system.process_identity(pid) != identity for pid, identity in self._watched.items())
 
-    def _from_client(self, message: wire.Message) -> None:
+    def _from_client(self, message: LspObject) -> None:
         match message:
             case {"method": "exit"}:
                 self._streams.close()
@@ -88,7 +89,7 @@ class _Client:
         except _MALFORMED as error:
             _warn("client", message, error)
 
-    def _to_bridge(self, message: wire.Message) -> None:
+    def _to_bridge(self, message: requests.Carried) -> None:
         if self._bridge:
             self._bridge.send(message)
 
@@ -103,7 +104,7 @@ class _Client:
         self._attachment = asyncio.create_task(attach())
 
     async def _use_server(self) -> Ending:
-        def connect() -> tuple[wire.Message, socket.socket | None]:
+        def connect() -> tuple[requests.Handle, socket.socket | None]:
             chat = run(self._fleet.claim(f"stdio:{os.getpid()}", take_over=False))
             return chat.handle, run(self._fleet.link.connection(start=True))
 
@@ -115,15 +116,22 @@ class _Client:
         await asyncio.get_running_loop().create_unix_connection(lambda: bridge, sock=connection)
         self._bridge = bridge
         try:
-            place = {"root": self._root(), "folder": os.getcwd()}
-            bridge.send({"op": "stdio", "handle": handle, **place, **self._target})
+            request: requests.Attach = {
+                "op": "stdio",
+                "handle": handle,
+                "root": self._root(),
+                "folder": os.getcwd(),
+                "server": self._target.get("server", ""),
+                "command": self._target.get("command", []),
+            }
+            bridge.send(request)
             await asyncio.shield(bridge.closed)
         finally:
             self._bridge = None
             bridge.transport.abort()
         if self._reply is None or self._reply.get("retry"):
             return Ending("the coordinator died", retry=True)
-        ended = wire.result(self._reply)
+        ended: results.Detached = wire.result(self._reply)
         return Ending(ended["cause"], ended["kind"] == "crash", ended["caught"])
 
     def _root(self) -> str:
@@ -141,14 +149,15 @@ class _Client:
             except _MALFORMED as error:
                 _warn("server", carried["message"], error)
         elif "attached" in carried:
-            self._last_server = carried["attached"]
-            self._proxy.attached(carried["grace"])
+            attached = cast(results.Attached, carried)
+            self._last_server = attached["attached"]
+            self._proxy.attached(attached["grace"])
         elif self._bridge:
             self._reply = carried
             self._bridge.transport.abort()
 
 
-def _warn(sender: str, message: wire.Message, error: Exception) -> None:
+def _warn(sender: str, message: LspObject, error: Exception) -> None:
     print(
         one_line(f"lspfleet: the {sender}'s {message.get('method')} is malformed: {error!r}"), file=sys.stderr
     )

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
-from lspfleet.protocol import wire
+from lspfleet.protocol.requests import Carried
 from lspfleet.stdio.callbacks import Callbacks, Send
 from lspfleet.stdio.expectations import Expectations
 from lspfleet.stdio.replay import Replay
@@ -36,7 +37,7 @@ class Ending(NamedTuple):
 
 @dataclass
 class _Request:
-    message: wire.Message
+    message: LspObject
     timer: asyncio.TimerHandle | None = None
     retried: bool = False
 
@@ -45,7 +46,12 @@ class Proxy:
     """After `attach` is called, it expects `attached`, then `from_server`, then `ended`."""
 
     def __init__(
-        self, to_client: Send, to_bridge: Send, attach: Callable[[], None], wait: float, timeout: float
+        self,
+        to_client: Send,
+        to_bridge: Callable[[Carried], None],
+        attach: Callable[[], None],
+        wait: float,
+        timeout: float,
     ) -> None:
         self.replay = Replay()
         self.was_initialized = self.shut_down = False
@@ -64,7 +70,7 @@ class Proxy:
         self._marked: set[str] = set()
         self._backlog: list[Callable[[], None]] = []
 
-    def from_client(self, message: wire.Message) -> None:
+    def from_client(self, message: LspObject) -> None:
         if "method" not in message:
             self._callbacks.from_client(message)
         elif "id" in message:
@@ -74,7 +80,7 @@ class Proxy:
         elif self.replay.initialize and not self.shut_down:
             self._notification(message)
 
-    def _notification(self, message: wire.Message) -> None:
+    def _notification(self, message: LspObject) -> None:
         replayed = self.replay.record(message) and not self._has_server
         if message["method"] in _CHANGES:
             self._start()
@@ -86,7 +92,7 @@ class Proxy:
             if uri in self._marked and not self._is_ready:  # its server would have cleared them
                 self.from_server({"method": _PUBLISH, "params": {"uri": uri, "diagnostics": []}})
 
-    def _request(self, message: wire.Message) -> None:
+    def _request(self, message: LspObject) -> None:
         method = message["method"]
         if self.shut_down or (method == "initialize" and self.replay.initialize):
             self._refuse(message, _INVALID_REQUEST, f"{method} is out of turn")
@@ -111,7 +117,11 @@ class Proxy:
 
     def _send_request(self, number: int) -> None:
         if request := self._requests.get(number):
-            lease = {"lease": number, "operation": str(request.message["method"]), "seconds": self._timeout}
+            lease: Carried = {
+                "lease": number,
+                "operation": str(request.message["method"]),
+                "seconds": self._timeout,
+            }
             self._to_bridge({"message": request.message | {"id": number}, **lease})
             self._limit(number, self._timeout, "the server did not answer")
 
@@ -130,10 +140,10 @@ class Proxy:
             self._to_bridge({"message": {"method": "$/cancelRequest", "params": {"id": number}}})
         self._finish(number, _error(code, cause))
 
-    def _refuse(self, message: wire.Message, code: int, cause: str) -> None:
+    def _refuse(self, message: LspObject, code: int, cause: str) -> None:
         self._to_client({"id": message["id"], **_error(code, cause)})
 
-    def _finish(self, number: int, response: wire.Message) -> None:
+    def _finish(self, number: int, response: LspObject) -> None:
         if not (request := self._requests.pop(number, None)):
             return
         self._to_client(response | {"id": request.message["id"]})
@@ -164,7 +174,7 @@ class Proxy:
         self._expectations.grace = grace
         self._to_bridge({"message": {**(self.replay.initialize or {}), "id": _INITIALIZE}})
 
-    def from_server(self, message: wire.Message) -> None:
+    def from_server(self, message: LspObject) -> None:
         if "method" in message:
             self._callbacks.from_server(message)
             if message["method"] == _PUBLISH:
@@ -177,7 +187,7 @@ class Proxy:
         elif isinstance(message.get("id"), int):
             self._finish(message["id"], message)
 
-    def _initialized(self, response: wire.Message) -> None:
+    def _initialized(self, response: LspObject) -> None:
         self._is_ready = self.was_initialized = True
         self.replay.learn(response["result"])
         self._finish(_INITIALIZE, response)
@@ -210,5 +220,5 @@ class Proxy:
             self._to_client({"method": "window/logMessage", "params": params})
 
 
-def _error(code: int, cause: str) -> wire.Message:
+def _error(code: int, cause: str) -> LspObject:
     return {"error": {"code": code, "message": f"lspfleet: {cause}"}}

@@ -1,25 +1,25 @@
 """What a client has told its server so far, so that a new server can be told the same."""
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines
-from lspfleet.protocol import wire
 
 
 class Replay:
     def __init__(self) -> None:
-        self.initialize: wire.Message | None = None
+        self.initialize: LspObject | None = None
         self.encoding = "utf-16"
         # The latest of each notification that sets something.
-        self._settings: dict[str, wire.Message] = {}
-        self._folder_changes: list[wire.Message] = []
-        self._documents: dict[str, wire.Message] = {}
+        self._settings: dict[str, LspObject] = {}
+        self._folder_changes: list[LspObject] = []
+        self._documents: dict[str, LspObject] = {}
 
-    def learn(self, result: wire.Message) -> None:
+    def learn(self, result: LspObject) -> None:
         """From the first server's answer to initialize. The second field is clangd's older one."""
         self.encoding = (
             result["capabilities"].get("positionEncoding") or result.get("offsetEncoding") or "utf-16"
         )
 
-    def record(self, message: wire.Message) -> bool:
+    def record(self, message: LspObject) -> bool:
         """Returns whether a replay will convey this notification."""
         match message["method"], message.get("params"):
             case "workspace/didChangeConfiguration", {"settings": dict(sections)}:
@@ -46,14 +46,14 @@ class Replay:
                 return False
         return True
 
-    def _changed(self, text: str, change: wire.Message) -> str:
+    def _changed(self, text: str, change: LspObject) -> str:
         new: str = change["text"]
         if not (span := change.get("range")):
             return new
         lines = Lines(text, self.encoding)
         return text[: lines.offset(span["start"])] + new + text[lines.offset(span["end"]) :]
 
-    def notifications(self) -> list[wire.Message]:
+    def notifications(self) -> list[LspObject]:
         """What follows initialize."""
         opened = [
             {"method": "textDocument/didOpen", "params": {"textDocument": dict(item)}}

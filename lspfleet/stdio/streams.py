@@ -1,13 +1,13 @@
 """LSP on this process's stdin and stdout, whatever they are: pipes, sockets or files."""
 
 import asyncio
-import contextlib
 import os
 import select
 from collections.abc import Callable
 
 from lspfleet.base import framing
-from lspfleet.protocol import wire
+from lspfleet.base.framing import LspObject
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.protocol.channel import READ_BYTES
 
 _FLUSH_SECONDS = 2
@@ -16,7 +16,7 @@ _FLUSH_SECONDS = 2
 class Streams:
     """The loop must use poll, since epoll refuses files."""
 
-    def __init__(self, receive: Callable[[wire.Message], None]) -> None:
+    def __init__(self, receive: Callable[[LspObject], None]) -> None:
         self._loop = asyncio.get_running_loop()
         # Done at the end of either stream. It raises Garbage if the input is not LSP.
         self.closed: asyncio.Future[None] = self._loop.create_future()
@@ -31,17 +31,18 @@ class Streams:
 
     def _read(self) -> None:
         try:
-            with contextlib.suppress(BlockingIOError):
+            with tolerating(BlockingIOError):
                 if not (data := os.read(0, READ_BYTES)):
                     self.close()
                 for message in self._deframer.feed(data):
                     self._receive(message)
         except OSError:
+            tolerated()
             self.close()
         except framing.Garbage as garbage:
             self.close(garbage)
 
-    def send(self, message: wire.Message) -> None:
+    def send(self, message: LspObject) -> None:
         was_waiting = bool(self._unsent)
         self._unsent += framing.frame({"jsonrpc": "2.0", **message})
         if not was_waiting:
@@ -58,8 +59,9 @@ class Streams:
         try:
             del self._unsent[: os.write(self._output, self._unsent)]
         except BlockingIOError:
-            pass
+            tolerated()
         except OSError:
+            tolerated()
             self._unsent.clear()
             self.close()
 

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.writing.steps import Folder, Move, Step, Write
 
@@ -63,6 +64,7 @@ class Journal:
             # Its last holder may have removed it since we opened it.
             return os.path.samestat(os.fstat(descriptor), os.stat(self._lock))
         except (BlockingIOError, FileNotFoundError):
+            tolerated()
             return False
 
     def begin(self, title: str, steps: list[Step], discarded: list[str]) -> None:
@@ -78,7 +80,7 @@ class Journal:
                 draft.write(_CURSOR % 0 + text.encode())
             os.rename(self._draft, self._path)
         finally:
-            with contextlib.suppress(FileNotFoundError):
+            with tolerating(FileNotFoundError):
                 os.unlink(self._draft)
 
     def load(self) -> bool:
@@ -103,7 +105,7 @@ class Journal:
 def open_roots(home: Home) -> Iterator[str]:
     """The roots in which a change is being written, or was when its writer died."""
     for name in os.listdir(home.journals):
-        with contextlib.suppress(FileNotFoundError), open(os.path.join(home.journals, name), "rb") as file:
+        with tolerating(FileNotFoundError), open(os.path.join(home.journals, name), "rb") as file:
             file.readline()
             yield json.loads(file.readline())
 

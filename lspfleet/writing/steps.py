@@ -4,11 +4,12 @@ Files are written in place and moved by renaming, so they keep their inode, and 
 group, extended attributes and hard links. That also leaves no draft in the project.
 """
 
-import contextlib
 import errno
 import os
 import stat
 from typing import NamedTuple
+
+from lspfleet.base.tolerance import tolerating
 
 
 class InTheWay(Exception):
@@ -40,7 +41,7 @@ class Write(NamedTuple):
             file.write(self.new)
             file.truncate()
             if mode & (stat.S_ISUID | stat.S_ISGID):  # a write clears these
-                with contextlib.suppress(PermissionError):
+                with tolerating(PermissionError):
                     os.fchmod(file.fileno(), mode)
 
     def _is_torn(self, found: bytes | None) -> bool:

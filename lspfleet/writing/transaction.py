@@ -1,11 +1,11 @@
 """Carrying out steps as one, and clearing up after a writer that was killed."""
 
-import contextlib
 import os
 from collections.abc import Iterable
 
 from lspfleet.base.checkouts import is_within
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.printable import named, one_line, shown_path
 from lspfleet.writing.journal import Journal, open_roots
@@ -91,7 +91,7 @@ def _half_written(error: OSError) -> Unavailable:
 
 def _finish(journal: Journal) -> None:
     for path in journal.discarded:
-        with contextlib.suppress(FileNotFoundError):
+        with tolerating(FileNotFoundError):
             os.unlink(path)
     journal.end()
 
@@ -99,7 +99,7 @@ def _finish(journal: Journal) -> None:
 def _resume(journal: Journal) -> str:
     outcome, kept = "", []
     if journal.cursor == len(journal.steps) or _others_built_on_it(journal):
-        with contextlib.suppress(InTheWay, OSError):  # then it is undone after all
+        with tolerating(InTheWay, OSError):  # then it is undone after all
             kept = _forward(journal, resumed=True)
             _finish(journal)
             outcome = "finished"
@@ -120,7 +120,7 @@ def _others_built_on_it(journal: Journal) -> bool:
     balance = 0
     for index, step in enumerate(journal.steps):
         if isinstance(step, Write) and index != journal.cursor:
-            with contextlib.suppress(InTheWay):
+            with tolerating(InTheWay):
                 found = content(_after(moves, step.path))
                 if index < journal.cursor and found != step.new:
                     balance += -1 if found == step.old else 1

@@ -68,7 +68,7 @@ def main():
         return "it is stuck in the kernel" if faults.strikes("undying") else real(*args)
 
     def hear(self, server_id, event, real=supervisor.Supervisor._hear):
-        if not (event["event"] in ("spawned", "ready") and faults.strikes("deaf")):
+        if not (event["kind"] in ("spawned", "ready") and faults.strikes("deaf")):
             real(self, server_id, event)
 
     def collect(home, real=notes.collect):

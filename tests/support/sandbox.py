@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import tomlkit
@@ -15,6 +16,7 @@ import tomlkit
 import lspfleet
 from lspfleet.base import processes
 from lspfleet.base.home import Home
+from lspfleet.cli import commands
 from lspfleet.config.settings import merge
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -171,11 +173,12 @@ class Sandbox:
             for fleet in self._fleets:
                 fleet.close()
         finally:
-            stopped = self.cli("stop", env=os.environ | {"LSPFLEET_HOME": str(self.home)})
+            with mock.patch.dict(os.environ, LSPFLEET_HOME=str(self.home)):
+                stopped = commands.run(["stop"])
             left = self.processes()
             described = [each.as_dict(["pid", "cmdline"]) for each in left]
             for process in left:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
         assert not described, f"left behind: {described}"
-        assert stopped.returncode == 0, stopped.stderr
+        assert stopped == 0

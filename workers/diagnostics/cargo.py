@@ -2,16 +2,16 @@
 
 import asyncio
 import collections
-import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from lspfleet.base import sources
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.folders import source_files
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
 from lspfleet.workers.lsp.session import Session
 
 _TOKEN = "rust-analyzer/flycheck/"
@@ -57,7 +57,7 @@ class Cargo:
         session.listen("$/progress", self._hear_progress)
         session.listen("experimental/serverStatus", self._hear_status)
 
-    def _hear_findings(self, params: wire.Message) -> None:
+    def _hear_findings(self, params: LspObject) -> None:
         path = to_path(params["uri"])
         # Its hints only repeat the notes of an error.
         if items := [each for each in params["diagnostics"] if each.get("severity") != _HINT]:
@@ -65,10 +65,10 @@ class Cargo:
         else:
             self._published.pop(path, None)
 
-    def _hear_progress(self, params: wire.Message) -> None:
+    def _hear_progress(self, params: LspObject) -> None:
         self._begun += str(params["token"]).startswith(_TOKEN) and params["value"]["kind"] == "begin"
 
-    def _hear_status(self, params: wire.Message) -> None:
+    def _hear_status(self, params: LspObject) -> None:
         self._status = params.get("message") or ""
         # Reloading the workspace cancels a run, which then ends just as a finished one does.
         self.is_stale |= not params["quiescent"]
@@ -120,7 +120,7 @@ def _line_with(phrases: tuple[str, ...], status: str) -> str | None:
 def _hash_sources(root: str) -> dict[str, int]:
     hashes = {}
     for path in source_files(root):
-        with contextlib.suppress(Unavailable):
+        with tolerating(Unavailable):
             if path.endswith(".rs") and (text := sources.decode(sources.read_bytes(path), python=False)):
                 hashes[path] = hash(text)
     return hashes

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lspfleet.base.positions import Lines
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Diagnostic, Severity
 from lspfleet.workers.diagnostics.strategies import STRATEGIES, Findings
 from lspfleet.workers.disk.restart_triggers import Root
 from lspfleet.workers.lsp.rpc import ResponseError
@@ -22,7 +22,7 @@ from lspfleet.workers.sync.rwlock import ReadWriteLock
 # Enough requests in flight to keep a server busy, and few enough to give way to others quickly.
 WINDOW = 4
 _BATCH = 32
-_SEVERITIES = {2: "warning", 3: "info", 4: "hint"}
+_SEVERITIES: dict[int, Severity] = {2: "warning", 3: "info", 4: "hint"}
 _LONGEST_MESSAGE = 10_000
 
 Outcomes = dict[str, Answer | Unavailable]
@@ -167,7 +167,7 @@ class Checker:
         except ResponseError as error:
             raise Unavailable(f"{self.name} could not check the file: {error}") from None
 
-    def _convert(self, findings: Findings, path: str, text: str) -> list[wire.Message]:
+    def _convert(self, findings: Findings, path: str, text: str) -> list[Diagnostic]:
         lines = self.session.lines(text)
         try:
             converted = [_diagnostic(item, path, lines) for item in findings.items]
@@ -209,7 +209,7 @@ def batches(paths: Iterable[str], size: int) -> Iterator[list[str]]:
         yield batch
 
 
-def _diagnostic(item: Any, path: str, lines: Lines) -> wire.Message:
+def _diagnostic(item: Any, path: str, lines: Lines) -> Diagnostic:
     line, column = lines.from_lsp(item["range"]["start"])
     end_line, end_column = lines.from_lsp(item["range"]["end"])
     message = item["message"]["value"] if isinstance(item["message"], dict) else str(item["message"])

@@ -1,13 +1,13 @@
 """The ways in which a server can prove which content its diagnostics are for. The catalog picks one."""
 
 import collections
-import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path, to_uri
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
 from lspfleet.workers.diagnostics.cargo import Cargo
 from lspfleet.workers.diagnostics.tsserver import WHOLE_TEXT, Tsserver, without_background_checks
 from lspfleet.workers.lsp.session import Session
@@ -79,7 +79,7 @@ class Push(Strategy):
         self._names_versions = False
         session.listen("textDocument/publishDiagnostics", self._hear)
 
-    def _hear(self, params: wire.Message) -> None:
+    def _hear(self, params: LspObject) -> None:
         path, version = to_path(params["uri"]), params.get("version")
         self._names_versions |= version is not None
         if not (document := self._documents.get(path)):
@@ -150,17 +150,17 @@ class Recheck(Pull):
         super().__init__(session, documents, crash)
         # A recheck reports its end before its result is in force. The end of an idle one behind it is proof.
         self._idle = "textDocument/didSave", {"textDocument": {"uri": to_uri(session.launch.root)}}
-        self._unsent: collections.deque[tuple[str, wire.Message]] = collections.deque()
+        self._unsent: collections.deque[tuple[str, LspObject]] = collections.deque()
         self._is_rechecking = False
         documents.tell_of_disk = self._hold
         session.listen("$/progress", self._hear)
 
-    def _hold(self, method: str, params: wire.Message) -> None:
+    def _hold(self, method: str, params: LspObject) -> None:
         if self._unsent:
             self._unsent.pop()
         self._unsent += (method, params), self._idle
 
-    def _hear(self, params: wire.Message) -> None:
+    def _hear(self, params: LspObject) -> None:
         self._is_rechecking &= params["value"]["kind"] != "end"
 
     async def catch_up(self) -> None:
@@ -191,7 +191,7 @@ class CargoCheck(Pull):
         self._needed_cargo: dict[str, bool] = {}
         documents.tell_of_disk = self._tell
 
-    def _tell(self, method: str, params: wire.Message) -> None:
+    def _tell(self, method: str, params: LspObject) -> None:
         self._cargo.is_stale = True
         self._changed.update(to_path(each["uri"]) for each in params.get("changes", ()))
         self._session.rpc.notify(method, params)
@@ -200,7 +200,7 @@ class CargoCheck(Pull):
         # After an event it reads the file in the background. What is opened, it knows at once.
         while self._changed:
             if self._documents.language(path := self._changed.pop()):
-                with contextlib.suppress(Unavailable), self._documents.using(path, briefly=True):
+                with tolerating(Unavailable), self._documents.using(path, briefly=True):
                     pass
 
     async def ask(self, document: Document) -> Findings | None:
@@ -227,7 +227,7 @@ class CargoCheck(Pull):
         return not self._needed_cargo.get(path, True) or self._cargo.earlier(overlay) is not None
 
 
-def _line_and_severity(item: wire.Message) -> tuple[int, int | None]:
+def _line_and_severity(item: LspObject) -> tuple[int, int | None]:
     return item["range"]["start"]["line"], item.get("severity")
 
 

@@ -5,9 +5,9 @@ import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document
 
@@ -36,12 +36,12 @@ class Tsserver:
         self._session, self._crash = session, crash
         session.listen("window/logMessage", self._hear)
 
-    def _hear(self, params: wire.Message) -> None:
+    def _hear(self, params: LspObject) -> None:
         # The wrapper outlives its tsserver, and then answers everything with nothing.
         if "[tsserver] Exited" in (message := str(params.get("message"))[:300]):
             self._crash(f"lost its tsserver: {message}")
 
-    async def diagnostics(self, document: Document) -> list[wire.Message]:
+    async def diagnostics(self, document: Document) -> list[LspObject]:
         file = {"file": document.uri}
         bodies = await asyncio.gather(
             self._request("syntacticDiagnosticsSync", file), self._request("semanticDiagnosticsSync", file)
@@ -59,7 +59,7 @@ class Tsserver:
             for item in body
         ]
 
-    async def fixes(self, document: Document, diagnostics: list[wire.Message]) -> list[wire.Message]:
+    async def fixes(self, document: Document, diagnostics: list[LspObject]) -> list[LspObject]:
         """Code actions for these diagnostics, and then those that fix all of their kind in the file."""
         actions, repeated = [], {}
         for each in diagnostics:
@@ -78,7 +78,7 @@ class Tsserver:
             actions.append(_action(title, combined["changes"]))
         return actions
 
-    async def _request(self, command: str, arguments: wire.Message) -> Any:
+    async def _request(self, command: str, arguments: LspObject) -> Any:
         params = {"command": "typescript.tsserverRequest", "arguments": [command, arguments]}
         while True:
             match await self._session.rpc.request("workspace/executeCommand", params):
@@ -93,7 +93,7 @@ class Tsserver:
                     raise Unavailable(f"tsserver did not answer {command}: {str(other)[:200]}")
 
 
-def _action(title: str, changes: list[wire.Message]) -> wire.Message:
+def _action(title: str, changes: list[LspObject]) -> LspObject:
     edits = {
         to_uri(change["fileName"]): [
             {"range": _range(each), "newText": each["newText"]} for each in change["textChanges"]
@@ -103,7 +103,7 @@ def _action(title: str, changes: list[wire.Message]) -> wire.Message:
     return {"title": title, "kind": "quickfix", "edit": {"changes": edits} if edits else None}
 
 
-def _range(span: wire.Message) -> wire.Message:
+def _range(span: LspObject) -> LspObject:
     return {
         end: {"line": span[end]["line"] - 1, "character": span[end]["offset"] - 1} for end in ("start", "end")
     }

@@ -4,6 +4,8 @@ import os
 from enum import IntEnum
 from typing import NamedTuple
 
+from lspfleet.base.tolerance import tolerated
+
 # A file's times may lag behind the clock by this much.
 CLOCK_TICK_NANOSECONDS = 20_000_000
 
@@ -26,4 +28,5 @@ def changed_at(path: str) -> int:
     try:
         return os.stat(path).st_ctime_ns
     except OSError:
+        tolerated()
         return 0

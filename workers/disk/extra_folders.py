@@ -8,10 +8,10 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path
 from lspfleet.config.folders import is_dependency, source_files
 from lspfleet.config.project import Project, folder_and_parents, is_shared, marker_text
-from lspfleet.protocol import wire
 from lspfleet.workers.disk.changes import Change, Kind
 
 MOST_FILES = 5000
@@ -82,7 +82,7 @@ class ExtraFolders:
             importing.search(marker_text(path)) for path in sources if os.path.isfile(path)
         )
 
-    def neighbours(self, watchers: Iterable[wire.Message]) -> Iterator[str]:
+    def neighbours(self, watchers: Iterable[LspObject]) -> Iterator[str]:
         """The folders outside the root that a server has asked to have watched."""
         for watcher in watchers:
             match watcher["globPattern"]:

@@ -1,11 +1,11 @@
 """A scan that Linux tells where to look, so that an unchanged tree costs one system call."""
 
-import contextlib
 import errno
 import os
 
 from inotify_simple import Event, INotify, flags
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.folders import DECIDING_FILES, IgnoreRules
 from lspfleet.workers.disk.extra_folders import ExtraFolders
 from lspfleet.workers.disk.scan import Scan
@@ -121,5 +121,5 @@ class InotifyScan(Scan):
         # A folder that was moved keeps its watch, which may be known under the new name by now.
         if self._paths.get(watch) == folder and not self._exhausted:
             del self._paths[watch]
-            with contextlib.suppress(OSError):
+            with tolerating(OSError):
                 self._inotify.rm_watch(watch)

@@ -1,11 +1,11 @@
 """What a server reads once and never again: its root, its packages, its config."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable
 from glob import escape, glob
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.project import exists, folder_and_parents, marker_text
 from lspfleet.config.routing import Launch
 
@@ -22,7 +22,7 @@ _EXTENDS = re.compile(r"""\bextends?"?\s*[:=]\s*["']([^"']+)""")
 
 def _stamp(path: str) -> tuple[int, ...]:
     if exists(path):
-        with contextlib.suppress(OSError):
+        with tolerating(OSError):
             found = os.stat(path)
             return found.st_ino, found.st_size, found.st_mtime_ns
     return ()
@@ -51,7 +51,7 @@ class _Packages:
         contents: set[object] = set(self._stamps.items())
         for folder in (self._folder, *glob(f"{escape(self._folder)}/@*")):
             self._stamps[folder] = _stamp(folder)
-            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            with tolerating(OSError), os.scandir(folder) as entries:
                 contents |= {
                     (e.path, e.inode()) for e in entries if not e.name.startswith((".", "__pycache__"))
                 }
@@ -70,7 +70,7 @@ class Root:
         self._descriptor = os.open(path, os.O_RDONLY)
 
     def lost(self) -> str | None:
-        with contextlib.suppress(OSError):
+        with tolerating(OSError):
             if os.path.samestat(os.stat(self._path), os.fstat(self._descriptor)):
                 return None
         return "its root was deleted"

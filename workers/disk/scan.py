@@ -1,7 +1,6 @@
 """Finding what changed below a root by comparing stamps. It works everywhere."""
 
 import collections
-import contextlib
 import os
 import stat
 import threading
@@ -9,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.folders import IgnoreRules, may_be_source
 from lspfleet.workers.disk import symlinks
 from lspfleet.workers.disk.changes import CLOCK_TICK_NANOSECONDS, Change, Kind, changed_at
@@ -34,6 +34,7 @@ def stamp(path: str) -> int | None:
     try:
         found = os.stat(path)
     except OSError:
+        tolerated()
         return None
     if not stat.S_ISREG(found.st_mode):
         return None
@@ -198,7 +199,7 @@ class Scan:
     def _list(self, path: str) -> tuple[set[str], set[str]]:
         files: set[str] = set()
         folders: set[str] = set()
-        with contextlib.suppress(OSError), os.scandir(path) as entries:
+        with tolerating(OSError), os.scandir(path) as entries:
             for entry in entries:
                 (folders if entry.is_dir(follow_symlinks=False) else files).add(entry.name)
                 if entry.is_symlink():

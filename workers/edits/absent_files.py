@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from lspfleet.base.positions import Lines
 from lspfleet.config.catalog import Language
 from lspfleet.config.project import marker_text
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.edits import matching
 from lspfleet.workers.impact.dependents import Edit
 from lspfleet.workers.impact.imports import WORD, import_words, is_entry, module_name
@@ -66,7 +66,7 @@ class AbsentFiles:
         lines = Lines(old.text)
         return old._replace(diagnostics=[each for each in old.diagnostics if not self._explain(each, lines)])
 
-    def _explain(self, diagnostic: wire.Message, lines: Lines) -> bool:
+    def _explain(self, diagnostic: Diagnostic, lines: Lines) -> bool:
         message = diagnostic["message"]
         if not ((self._created or self._deleted) and _ABOUT_IMPORTS.search(message)):
             return False
@@ -75,7 +75,7 @@ class AbsentFiles:
         words = WORD.findall(f"{message} {lines.line(diagnostic['line'])}")
         return not (_UNRESOLVED.search(message) or self._created.isdisjoint(words))
 
-    def called_old(self, origin: str, now: Answer, but: list[wire.Message]) -> None:
+    def called_old(self, origin: str, now: Answer, but: list[Diagnostic]) -> None:
         lines, new = Lines(now.text), set(map(id, but))
         for each in now.diagnostics if self._created or self._deleted else ():
             if matching.matters(each) and id(each) not in new:
@@ -86,7 +86,7 @@ class AbsentFiles:
                     self._has_excused_a_hidden_module |= bool(hidden)
 
 
-def _pointed_at(diagnostic: wire.Message, lines: Lines) -> list[str]:
+def _pointed_at(diagnostic: Diagnostic, lines: Lines) -> list[str]:
     line = lines.line(diagnostic["line"])
     end = diagnostic["end_column"] - 1 if diagnostic["end_line"] == diagnostic["line"] else None
     return WORD.findall(line[diagnostic["column"] - 1 : end]) or WORD.findall(line)

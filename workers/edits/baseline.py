@@ -1,14 +1,14 @@
 """Telling which of a file's diagnostics are new: those that it lacks when the edit is undone."""
 
-import contextlib
 import os
 from collections.abc import Mapping
 from functools import partial
 
-from lspfleet import baselines
 from lspfleet.base import sources
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Diagnostic
+from lspfleet.protocol.worker_messages import Saved
 from lspfleet.workers.diagnostics.checker import Checker, Outcomes
 from lspfleet.workers.disk import symlinks
 from lspfleet.workers.edits import matching
@@ -18,19 +18,22 @@ from lspfleet.workers.impact.dependents import Edit
 from lspfleet.workers.sync.answer_cache import Answer, digest
 
 # By path.
-NewDiagnostics = dict[str, list[wire.Message]]
+NewDiagnostics = dict[str, list[Diagnostic]]
 
 
 class Baseline:
-    def __init__(self, checker: Checker, saved: Mapping[str, str | None], renamed: Mapping[str, str]) -> None:
+    def __init__(
+        self, checker: Checker, saved: Mapping[str, Saved | None], renamed: Mapping[str, str]
+    ) -> None:
         """`saved` has each edited file's baseline, if there is one."""
         self.deleted = {path for path in saved if not os.path.lexists(path)}
         # The files whose text before and after is known.
         self.edits: dict[str, Edit] = {}
         self._checker, self._renamed = checker, renamed
         self._digests: dict[str, bytes] = {}
-        for path, file in saved.items():
-            self._load(path, file)
+        for path, baseline in saved.items():
+            if baseline:
+                self._load(path, baseline["text_file"])
         changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
         # A server cannot be shown that a file is absent. An empty one comes closest.
         self._overlay = {path: edit.old or "" for path, edit in changed.items()}
@@ -48,8 +51,8 @@ class Baseline:
 
     def _load(self, path: str, file: str | None) -> None:
         decode = partial(self._checker.documents.decode, path)
-        with contextlib.suppress(baselines.NoBaseline, Unavailable):
-            old = baselines.read(file)
+        with tolerating(Unavailable):
+            old = None if file is None else sources.read_bytes(file)
             new = decode(sources.read_bytes(path)) if os.path.lexists(path) else None
             self.edits[path] = Edit(None if old is None else decode(old), new)
             self._digests[path] = digest(old)
@@ -72,7 +75,7 @@ class Baseline:
 
     def _shows(self, path: str, old: bytes, new: bytes) -> bool:
         documents = self._checker.documents
-        with contextlib.suppress(Unavailable):
+        with tolerating(Unavailable):
             if language := documents.language(path):
                 return Edit(documents.decode(path, old), documents.decode(path, new)).is_visible(language)
         return True

@@ -1,14 +1,14 @@
 """Asking the server about the files that an edit may have broken, for a bounded time."""
 
 import asyncio
-import contextlib
 import itertools
 import os
 
 from lspfleet.base.positions import to_path
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.project import Project
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.diagnostics.checker import WINDOW, Checker
 from lspfleet.workers.edits import matching
 from lspfleet.workers.edits.absent_files import is_unresolved_import
@@ -33,7 +33,7 @@ class Search:
         self._has_gaps = False
 
     @property
-    def found(self) -> list[wire.Message]:
+    def found(self) -> list[Diagnostic]:
         return [each for path in self._faulty for each in self._new.get(path, ()) if matching.matters(each)]
 
     async def run(self, suspects: list[str], deadline: float) -> bool:
@@ -42,7 +42,7 @@ class Search:
         listing = asyncio.create_task(self._hear_workspace())
         try:
             while self._waiting:
-                with contextlib.suppress(TimeoutError):
+                with tolerating(TimeoutError):
                     await self._look(deadline)
                 fresh = {path: answer for path, answer in self._faulty.items() if path not in self._new}
                 await self._baseline.sift(fresh, self._new)
@@ -91,7 +91,7 @@ class Search:
         if not options.get("workspaceDiagnostics"):
             return
         revision = documents.revision
-        with contextlib.suppress(ResponseError, AttributeError, KeyError, TypeError):
+        with tolerating(ResponseError, AttributeError, KeyError, TypeError):
             report = await session.rpc.request("workspace/diagnostic", {"previousResultIds": []})
             for each in (
                 report["items"] if revision == documents.revision and not documents.has_overlay else ()

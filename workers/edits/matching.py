@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
 from lspfleet.base.positions import Lines
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.sync.answer_cache import Answer
 
 # difflib is quadratic at worst. Beyond this many pairs of lines, a changed stretch is taken as one hunk.
@@ -19,7 +19,7 @@ _LINE_NUMBER = re.compile(r"(?<=line )\d+|(?<=\w:)\d+(?::\d+)?")
 
 
 class _Placed(NamedTuple):
-    diagnostic: wire.Message
+    diagnostic: Diagnostic
     # The same before and after the edit, for a line that was kept and for all lines of one hunk.
     place: Hashable
     line: str
@@ -42,11 +42,11 @@ _LIKENESSES: tuple[Callable[[_Placed], Hashable], ...] = (
 )
 
 
-def matters(diagnostic: wire.Message) -> bool:
+def matters(diagnostic: Diagnostic) -> bool:
     return diagnostic["severity"] in ("error", "warning")
 
 
-def introduced(before: Answer, after: Answer, renamed: Mapping[str, str] | None = None) -> list[wire.Message]:
+def introduced(before: Answer, after: Answer, renamed: Mapping[str, str] | None = None) -> list[Diagnostic]:
     """The diagnostics of `after` that none of `before` explains. Each old one explains at most one."""
     if not (before.diagnostics and after.diagnostics):
         return after.diagnostics

@@ -1,12 +1,13 @@
 """The report on an edit: what it introduced in its own files, and then elsewhere."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Mapping
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import Language
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Diagnostic
+from lspfleet.protocol.worker_messages import Saved
 from lspfleet.workers.diagnostics.checker import LIMIT, Checker, Limit, Outcomes
 from lspfleet.workers.edits.baseline import Baseline, NewDiagnostics
 from lspfleet.workers.edits.elsewhere import Search
@@ -24,7 +25,7 @@ class EditReport:
         self,
         checker: Checker,
         dependents: Dependents,
-        saved: Mapping[str, str | None],
+        saved: Mapping[str, Saved | None],
         renamed: Mapping[str, str],
     ) -> None:
         self.outcomes: Outcomes = {}
@@ -39,7 +40,7 @@ class EditReport:
         self.deleted = self._baseline.deleted
 
     @property
-    def elsewhere(self) -> list[wire.Message]:
+    def elsewhere(self) -> list[Diagnostic]:
         return self._search.found
 
     async def make(self, limit: Limit, search_seconds: float | None) -> None:
@@ -53,7 +54,7 @@ class EditReport:
                 # A cold server loads the project for its first answer. That is not the search's time.
                 await self._checker.check((await finding).paths[:1], {}, reuse=True)
             LIMIT.set(None)
-            with contextlib.suppress(TimeoutError):
+            with tolerating(TimeoutError):
                 await self._other_files(finding, min(search_seconds, limit.remaining()))
         finally:
             finding.cancel()

@@ -13,6 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lspfleet.base import sources
+from lspfleet.base.tolerance import tolerated
 from lspfleet.config.catalog import Language, Outline
 from lspfleet.workers.disk.scan import Scan
 from lspfleet.workers.impact.aliases import MANIFEST, Aliases
@@ -72,6 +73,7 @@ class Dependents:
                     folders = {os.path.dirname(path) for path in edits}
                     found |= dict.fromkeys(sorted(files, key=lambda p: os.path.dirname(p) not in folders))
             except _OutOfTime:
+                tolerated()
                 complete = False
         return Suspects([path for path in found if path not in edits], complete)
 
@@ -156,4 +158,5 @@ def _read(deadline: float, path: str) -> str:
         with open(path, encoding="utf-8-sig", errors="replace", newline="") as file:
             return file.read(sources.MAX_FILE_BYTES).replace("\0", "").lstrip("\ufffd")
     except OSError:
+        tolerated()
         return ""

@@ -2,21 +2,21 @@
 
 import os
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.config.routing import Launch
-from lspfleet.protocol import wire
 from lspfleet.version import VERSION
 
 _ACTION_KINDS = ["", "quickfix", "refactor", "source"]
 
 
-def workspace_folders(root: str) -> list[wire.Message]:
+def workspace_folders(root: str) -> list[LspObject]:
     return [{"uri": to_uri(root), "name": os.path.basename(root) or root}]
 
 
-def initialize_params(launch: Launch, *, pull: bool, push: bool) -> wire.Message:
+def initialize_params(launch: Launch, *, pull: bool, push: bool) -> LspObject:
     """Only the wanted kinds of diagnostics are advertised, since servers compute whatever is."""
-    document: wire.Message = {
+    document: LspObject = {
         "synchronization": {"didSave": True},
         "hover": {"contentFormat": ["markdown", "plaintext"]},
         "documentSymbol": {"hierarchicalDocumentSymbolSupport": True},

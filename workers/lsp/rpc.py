@@ -2,22 +2,26 @@
 
 import asyncio
 import itertools
+import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
 from lspfleet.base import framing
-from lspfleet.protocol import wire
+from lspfleet.base.framing import LspObject
 from lspfleet.protocol.channel import read_in_small_pieces
+
+log = logging.getLogger(__name__)
 
 METHOD_NOT_FOUND = -32601
 # Cancelled, content modified, cancelled by the server.
 _ASK_AGAIN = (-32800, -32801, -32802)
-_MOST_UNREAD_BYTES = 2 * wire.MAX_MESSAGE_BYTES
+_MOST_UNREAD_BYTES = 2 * framing.MAX_MESSAGE_BYTES
 
 
 class ResponseError(Exception):
     def __init__(self, error: object) -> None:
-        self.error: wire.Message = error if isinstance(error, dict) else {"message": error}
+        self.error: LspObject = error if isinstance(error, dict) else {"message": error}
         self.code = self.error.get("code")
         super().__init__(f"{str(self.error.get('message'))[:1000]} (error {self.code})")
 
@@ -27,15 +31,15 @@ class Rpc(asyncio.Protocol):
 
     def __init__(self, pipe: asyncio.WriteTransport, on_break: Callable[[str], None]) -> None:
         # Gets the server's own requests and notifications.
-        self.receive: Callable[[wire.Message], None] = lambda message: None
+        self.receive: Callable[[LspObject], None] = lambda message: None
         # Gets the responses to requests that were not made here.
-        self.receive_stray: Callable[[wire.Message], None] = lambda message: None
+        self.receive_stray: Callable[[LspObject], None] = lambda message: None
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._pipe = pipe
         self._on_break = on_break
         self._deframer: framing.Deframer | None = framing.Deframer()
         self._new_id = itertools.count(1).__next__
-        self._replies: dict[int, asyncio.Future[wire.Message]] = {}
+        self._replies: dict[int, asyncio.Future[LspObject]] = {}
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         read_in_small_pieces(transport)
@@ -48,7 +52,7 @@ class Rpc(asyncio.Protocol):
             self._deframer = None
             self._on_break(f"sent {garbage}")
 
-    def _dispatch(self, message: wire.Message) -> None:
+    def _dispatch(self, message: LspObject) -> None:
         match message:
             case {"method": str(method)}:
                 try:
@@ -64,22 +68,25 @@ class Rpc(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set_result(None)
 
-    def send(self, message: wire.Message) -> None:
+    def send(self, message: LspObject) -> None:
         if self._pipe.get_write_buffer_size() > _MOST_UNREAD_BYTES:
             self._on_break("has stopped reading its input")
         elif not self._pipe.is_closing():
             self._pipe.write(framing.frame({"jsonrpc": "2.0", **message}))
 
     def notify(self, method: str, params: object = None) -> None:
+        _log(method, params)
         self.send({"method": method} if params is None else {"method": method, "params": params})
 
-    def start(self, method: str, params: object = None) -> asyncio.Future[wire.Message]:
+    def start(self, method: str, params: object = None) -> asyncio.Future[LspObject]:
         """Send a request now. Cancelling the future of its response cancels it at the server."""
-        number = self._new_id()
+        number, began = self._new_id(), time.monotonic()
         reply = self._replies[number] = asyncio.get_running_loop().create_future()
 
-        def forget(reply: asyncio.Future[wire.Message]) -> None:
+        def forget(reply: asyncio.Future[LspObject]) -> None:
             del self._replies[number]
+            how = "cancelled" if reply.cancelled() else reply.result().get("error") or "answered"
+            _log(method, params, f": {how} in {1000 * (time.monotonic() - began):.1f} ms")
             if reply.cancelled():
                 self.notify("$/cancelRequest", {"id": number})
 
@@ -100,3 +107,12 @@ class Rpc(asyncio.Protocol):
 
     def close_input(self) -> None:
         self._pipe.close()
+
+
+def _log(method: str, params: object, outcome: str = "") -> None:
+    """Without the rest of the parameters, which may hold whole files or a user's settings."""
+    if log.isEnabledFor(logging.DEBUG):
+        match params:
+            case {"textDocument": {"uri": subject}} | {"arguments": [subject, *_]}:
+                method += f" {subject}"
+        log.debug("to the server: %s%s", method, outcome)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines
 from lspfleet.config.routing import Launch
-from lspfleet.protocol import wire
 from lspfleet.workers.lsp.capabilities import workspace_folders
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, Rpc
 
@@ -17,13 +17,13 @@ _ACKNOWLEDGED = ("window/showMessageRequest", "window/workDoneProgress/create")
 class Session:
     def __init__(self, rpc: Rpc, launch: Launch) -> None:
         self.rpc, self.launch = rpc, launch
-        self.capabilities: wire.Message = {}
+        self.capabilities: LspObject = {}
         # The tokens of the work that the server has begun and not ended.
         self.progress: set[str | int] = set()
         # By the server's last status, if it sends any.
         self.quiescent = False
         self._logged_indexed = False
-        self._registrations: dict[str, wire.Message] = {}
+        self._registrations: dict[str, LspObject] = {}
         self._listeners: dict[str, list[Callable[[Any], None]]] = {}
         self._news = asyncio.Event()
         rpc.receive = self._receive
@@ -40,7 +40,7 @@ class Session:
         self._news.set()
         self._news.clear()
 
-    def options(self, method: str, provider: str) -> wire.Message | None:
+    def options(self, method: str, provider: str) -> LspObject | None:
         """The options with which the server offers a method, or None if it does not."""
         for registration in self._registrations.values():
             if registration["method"] == method:
@@ -61,7 +61,7 @@ class Session:
             return self._logged_indexed
         return self.quiescent if self.launch.server.indexed == "when-quiescent" else not self.progress
 
-    def _receive(self, message: wire.Message) -> None:
+    def _receive(self, message: LspObject) -> None:
         method, params = message["method"], message.get("params") or {}
         if "id" in message:
             self.rpc.send({"id": message["id"], **self._answer(method, params)})
@@ -71,7 +71,7 @@ class Session:
             listener(params)
         self.wake()
 
-    def _answer(self, method: str, params: Any) -> wire.Message:
+    def _answer(self, method: str, params: Any) -> LspObject:
         """Servers hang on an unanswered request, so every one is answered."""
         if method == "workspace/configuration":
             settings = self.launch.server.settings

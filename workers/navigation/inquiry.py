@@ -8,9 +8,11 @@ from typing import Annotated, Any, Self
 from msgspec import Meta, Struct
 
 from lspfleet.base.checkouts import Borders, Foreign
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import LeftOut
 from lspfleet.workers.diagnostics.checker import WINDOW, Checker, Limit
 from lspfleet.workers.navigation.locations import Declared, Places, Spot
 
@@ -76,11 +78,11 @@ class Inquiry:
         for path in paths:
             if path not in self._opened and self.checker.documents.language(path):
                 self._opened.add(path)
-                with contextlib.suppress(Unavailable):  # whoever needs its text will say so
+                with tolerating(Unavailable):  # whoever needs its text will say so
                     self._closing.enter_context(self.checker.documents.using(path, briefly=True))
         return len(self._opened) > known
 
-    async def ask(self, method: str, params: wire.Message, *, for_writing: bool = False) -> Any:
+    async def ask(self, method: str, params: LspObject, *, for_writing: bool = False) -> Any:
         """The answer, with positions that are sure to be for our own reading of each file."""
         scan = self.checker.barrier.scan
 
@@ -113,7 +115,7 @@ class Inquiry:
         if self.entry.indexed == "at-once":
             return True
         session = self.checker.session
-        with contextlib.suppress(TimeoutError, Unavailable):
+        with tolerating(TimeoutError, Unavailable):
             async with asyncio.timeout(self.limit.remaining() / 2):
                 # Only an analysis makes such a server begin to index, or read a changed header again.
                 if self.entry.indexed == "after-analysis":
@@ -131,6 +133,7 @@ class Inquiry:
             async with asyncio.timeout_at(self._searching_until):
                 yield
         except TimeoutError:
+            tolerated()
             for path in list(unsearched) or [self.root]:
                 self.leave_out(path, "not searched in time. Ask again, or allow a longer timeout")
 
@@ -140,13 +143,9 @@ class Inquiry:
     def is_in_a_nested_worktree(self, path: str) -> bool:
         return self.borders.foreign(path) is Foreign.WORKTREE
 
-    def coverage(self, *, is_indexed: bool) -> wire.Message:
-        """The fields by which an answer says how much it covers."""
-        left_out = [
-            {"path": path, "line": line, "reason": why} for (path, line), why in self.left_out.items()
-        ]
-        left_out.sort(key=lambda each: (each["path"], each["line"] or 0))
-        return {"complete": is_indexed and not left_out, "left_out": left_out}
+    def gaps(self) -> list[LeftOut]:
+        ordered = sorted(self.left_out.items(), key=lambda each: (each[0][0], each[0][1] or 0))
+        return [{"path": path, "line": line, "reason": reason} for (path, line), reason in ordered]
 
 
 async def work_off(waiting: dict[str, None], work: Callable[[str], Awaitable[None]]) -> None:

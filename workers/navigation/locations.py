@@ -1,15 +1,16 @@
 """Turning a server's positions into places in the files on disk."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lspfleet.base import sources
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines, to_path, to_uri
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Place, Symbol
 from lspfleet.workers.diagnostics.checker import Checker
 
 _LONGEST_LINE = 300
@@ -35,7 +36,7 @@ class Spot(NamedTuple):
 class Declared(NamedTuple):
     """One of the symbols that a server lists."""
 
-    place: wire.Message
+    place: Symbol
     # All of its lines.
     lines: range
     # It lies within a function or a value, and so is no part of the file's outline.
@@ -56,7 +57,7 @@ class Places:
     def lines(self, path: str) -> Lines:
         if path not in self._lines:
             self._lines[path] = Lines("")
-            with contextlib.suppress(Unavailable):
+            with tolerating(Unavailable):
                 text = self._documents.decode(path, data := sources.read_bytes(path))
                 self._lines[path] = self._session.lines(text)
                 if text.encode(errors="replace") != data:
@@ -80,12 +81,12 @@ class Places:
         """Servers differ in how they count a byte order mark or another encoding on disk."""
         return not (self.lines(path) and path in self._not_plain)
 
-    def spot(self, location: wire.Message) -> Spot:
+    def spot(self, location: LspObject) -> Spot:
         uri, span = _uri_and_range(location)
         path = self.real_path(uri)
         return Spot(path, self.lines(path).offset(span["start"]) if span else 0)
 
-    def params(self, spot: Spot) -> wire.Message:
+    def params(self, spot: Spot) -> LspObject:
         position = self.lines(spot.path).position(spot.offset)
         return {"textDocument": {"uri": to_uri(spot.path)}, "position": position}
 
@@ -100,17 +101,17 @@ class Places:
     def line_of(self, spot: Spot) -> int:
         return self.lines(spot.path).place(spot.offset)[0]
 
-    def of_spot(self, spot: Spot) -> wire.Message:
+    def of_spot(self, spot: Spot) -> Place:
         return self._describe(spot.path, *self.lines(spot.path).place(spot.offset))
 
-    def at(self, uri: str, span: wire.Message | None) -> wire.Message:
+    def at(self, uri: str, span: LspObject | None) -> Place:
         path = to_path(uri)
         return self._describe(path, *(self.lines(path).from_lsp(span["start"]) if span else (1, 1)))
 
-    def of_location(self, location: wire.Message) -> wire.Message:
+    def of_location(self, location: LspObject) -> Place:
         return self.at(*_uri_and_range(location))
 
-    def _describe(self, path: str, line: int, column: int) -> wire.Message:
+    def _describe(self, path: str, line: int, column: int) -> Place:
         return {
             "path": path,
             "line": line,
@@ -129,16 +130,21 @@ class Places:
             else:
                 place = self.at(symbol.get("uri", uri), symbol["selectionRange"])
             kind = _KINDS[symbol["kind"]] if symbol.get("kind") in range(len(_KINDS)) else "symbol"
-            place |= {"name": name, "kind": kind, "container": symbol.get("containerName") or container}
+            named: Symbol = {
+                **place,
+                "name": name,
+                "kind": kind,
+                "container": symbol.get("containerName") or container,
+            }
             span = symbol.get("location", symbol).get("range")
             lines = range(
                 place["line"], self.lines(place["path"]).from_lsp(span["end"])[0] + 1 if span else 0
             )
-            declared = by_name[name] = _within(parent or by_name.get(place["container"]), place, lines)
+            declared = by_name[name] = _within(parent or by_name.get(named["container"]), named, lines)
             yield declared
             yield from self.of_symbols(symbol.get("children"), uri, declared)
 
-    def _on_name(self, place: wire.Message, name: str) -> wire.Message:
+    def _on_name(self, place: Place, name: str) -> Place:
         """A flat symbol's range begins at its keyword or decorator."""
         lines = self.lines(place["path"])
         for line in range(place["line"], place["line"] + 10):
@@ -148,7 +154,7 @@ class Places:
         return place
 
 
-def _within(parent: Declared | None, place: wire.Message, lines: range) -> Declared:
+def _within(parent: Declared | None, place: Symbol, lines: range) -> Declared:
     if parent is None:
         return Declared(place, lines)
     kind, outer = place["kind"], parent.place["kind"]
@@ -159,7 +165,7 @@ def _within(parent: Declared | None, place: wire.Message, lines: range) -> Decla
     )
 
 
-def _uri_and_range(location: wire.Message) -> tuple[str, wire.Message | None]:
+def _uri_and_range(location: LspObject) -> tuple[str, LspObject | None]:
     if "targetUri" in location:
         return location["targetUri"], location["targetSelectionRange"]
     return location["uri"], location.get("range")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from lspfleet.base import sources
+from lspfleet.base.tolerance import tolerated
 from lspfleet.config.project import folder_and_parents, marker_text
 from lspfleet.errors import Unavailable
 from lspfleet.workers.navigation.inquiry import Inquiry
@@ -64,6 +65,7 @@ def rough_text(path: str) -> str:
         with open(path, "rb") as file:
             return file.read(_MOST_BYTES).replace(b"\0", b"").decode(errors="replace")
     except OSError:
+        tolerated()
         return ""
 
 

@@ -3,16 +3,19 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Hover, Listing, Place, Symbol
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
 from lspfleet.workers.navigation.inquiry import Inquiry, as_list, work_off
 from lspfleet.workers.navigation.locations import FUNCTIONS, Declared, Spot
 from lspfleet.workers.navigation.uses import Uses
+
+P = TypeVar("P", bound=Place)
 
 _LONGEST_HOVER = 20_000
 # Requests that only read. The rest can change files or the state of a server that others share.
@@ -22,18 +25,18 @@ _ARGUMENTS = re.compile(r"(?:<[^()\n]{0,200}>|\?\.)?\(")
 _IMPORT = re.compile(r"\s*(?:import\b|from\s)|\s*(?:type\s+)?[\w$]+(?:\s+as\s+[\w$]+)?,?\s*$")
 
 
-async def locations(inquiry: Inquiry, method: str) -> wire.Message:
+async def locations(inquiry: Inquiry, method: str) -> Listing[Place]:
     is_indexed = await inquiry.until_indexed(everywhere=False)
     found = as_list(await inquiry.ask_at(method, await target.find(inquiry)))
     return _listing(inquiry, map(inquiry.places.of_location, found), is_indexed=is_indexed)
 
 
-async def references(inquiry: Inquiry, method: str) -> wire.Message:
+async def references(inquiry: Inquiry, method: str) -> Listing[Place]:
     is_indexed, uses = await _search(inquiry)
     return _listing(inquiry, map(inquiry.places.of_spot, sorted(uses.spots)), is_indexed=is_indexed)
 
 
-async def implementations(inquiry: Inquiry, method: str) -> wire.Message:
+async def implementations(inquiry: Inquiry, method: str) -> Listing[Place]:
     is_indexed, uses = await _search(inquiry)
     found = [each for origin in uses.origins for each in as_list(await inquiry.ask_at(method, origin))]
     return _listing(inquiry, _ordered(map(inquiry.places.of_location, found)), is_indexed=is_indexed)
@@ -45,14 +48,14 @@ async def _search(inquiry: Inquiry) -> tuple[bool, Uses]:
     return is_indexed, uses
 
 
-async def callers(inquiry: Inquiry, method: str) -> wire.Message:
+async def callers(inquiry: Inquiry, method: str) -> Listing[Symbol]:
     """Each is shown where it calls."""
     is_indexed, uses = await _search(inquiry)
-    found = []
+    found: list[Symbol] = []
     for origin in uses.origins:
         for caller, call in await _calls(inquiry, method, origin, "incomingCalls", "from"):
             sites = [inquiry.places.at(call["from"]["uri"], site) for site in call["fromRanges"]]
-            found += [caller | site for site in sites] or [caller]
+            found += [{**caller, **site} for site in sites] or [caller]
     listed = {os.path.realpath(each["path"]) for each in found}
     unlisted: dict[str, list[Spot]] = {}
     for spot in uses.spots.keys() - uses.declarations:
@@ -76,18 +79,23 @@ def _is_called(inquiry: Inquiry, spot: Spot) -> bool:
     )
 
 
-def _with_callers(inquiry: Inquiry, calls: list[Spot], declared: list[Declared]) -> Iterator[wire.Message]:
+def _with_callers(inquiry: Inquiry, calls: list[Spot], declared: list[Declared]) -> Iterator[Symbol]:
     names = {(each.place["line"], each.place["column"]) for each in declared}
     by_line = {
         line: each.place for each in declared if each.place["kind"] in FUNCTIONS for line in each.lines
     }
     for call in map(inquiry.places.of_spot, calls):
         if (call["line"], call["column"]) not in names:
-            module = {"name": os.path.basename(call["path"]), "kind": "module", "container": ""}
-            yield by_line.get(call["line"], module) | call
+            module: Symbol = {
+                **call,
+                "name": os.path.basename(call["path"]),
+                "kind": "module",
+                "container": "",
+            }
+            yield {**by_line.get(call["line"], module), **call}
 
 
-async def callees(inquiry: Inquiry, method: str) -> wire.Message:
+async def callees(inquiry: Inquiry, method: str) -> Listing[Symbol]:
     """Each is shown where it is defined."""
     is_indexed = await inquiry.until_indexed(everywhere=False)
     found = await _calls(inquiry, method, await target.find(inquiry), "outgoingCalls", "to")
@@ -96,7 +104,7 @@ async def callees(inquiry: Inquiry, method: str) -> wire.Message:
 
 async def _calls(
     inquiry: Inquiry, method: str, spot: Spot, direction: str, side: str
-) -> list[tuple[wire.Message, wire.Message]]:
+) -> list[tuple[Symbol, LspObject]]:
     """The function on the other side of each call, and the call."""
     return [
         (next(inquiry.places.of_symbols([call[side]], item["uri"])).place, call)
@@ -105,20 +113,20 @@ async def _calls(
     ]
 
 
-async def hover(inquiry: Inquiry, method: str) -> wire.Message:
+async def hover(inquiry: Inquiry, method: str) -> Hover:
     is_indexed = await inquiry.until_indexed(everywhere=False)
     parts = as_list((await inquiry.ask_at(method, await target.find(inquiry)) or {}).get("contents"))
     text = "\n\n".join(part if isinstance(part, str) else part["value"] for part in parts).strip()
     return {"text": text[:_LONGEST_HOVER] + "..." * (len(text) > _LONGEST_HOVER), "complete": is_indexed}
 
 
-async def symbols(inquiry: Inquiry, method: str) -> wire.Message:
+async def symbols(inquiry: Inquiry, method: str) -> Listing[Symbol]:
     declared = await inquiry.declared(inquiry.path)
     shown = [each.place for each in declared if not (inquiry.given.outline and each.is_inner)]
-    return _listing(inquiry, _ordered(shown), is_indexed=True) | {"hidden": len(declared) - len(shown)}
+    return {**_listing(inquiry, _ordered(shown), is_indexed=True), "hidden": len(declared) - len(shown)}
 
 
-async def workspace_symbols(inquiry: Inquiry, method: str) -> wire.Message:
+async def workspace_symbols(inquiry: Inquiry, method: str) -> Listing[Symbol]:
     """The server's own matches, and then those in the outline of each file that holds the query.
 
     A server searches only the projects that it has loaded, and some stop at a hundred results.
@@ -127,7 +135,7 @@ async def workspace_symbols(inquiry: Inquiry, method: str) -> wire.Message:
     listed = inquiry.places.of_symbols(await inquiry.ask(method, {"query": query}), to_uri(inquiry.path))
     found = {_identity(each.place): each.place for each in listed}
     pattern = re.compile(re.escape(query), re.IGNORECASE)
-    further: list[wire.Message] = []
+    further: list[Symbol] = []
 
     async def read_outline(path: str) -> None:
         try:
@@ -146,7 +154,7 @@ async def workspace_symbols(inquiry: Inquiry, method: str) -> wire.Message:
     return _listing(inquiry, found.values(), is_indexed=is_indexed)
 
 
-def _identity(place: wire.Message) -> tuple[str, int, int]:
+def _identity(place: Place) -> tuple[str, int, int]:
     return os.path.realpath(place["path"]), place["line"], place["column"]
 
 
@@ -154,18 +162,19 @@ async def raw(inquiry: Inquiry, method: str) -> Any:
     is_resolve = method.endswith("/resolve")
     if not (method.startswith(_READ_ONLY) or is_resolve) or method.startswith(_NOT_REQUESTS):
         raise BadRequest(f"{method!r} is not a request that is known only to read")
-    defaults: wire.Message = dict(inquiry.file) if method.startswith("textDocument/") else {}
+    defaults: LspObject = dict(inquiry.file) if method.startswith("textDocument/") else {}
     if inquiry.given.line is not None or inquiry.given.symbol:
         defaults |= inquiry.places.params(await target.find(inquiry, a_line_will_do=True))
     return await inquiry.ask(method, defaults | (inquiry.given.params or {}))
 
 
-def _listing(inquiry: Inquiry, items: Iterable[wire.Message], *, is_indexed: bool) -> wire.Message:
+def _listing(inquiry: Inquiry, items: Iterable[P], *, is_indexed: bool) -> Listing[P]:
     distinct = {tuple(each.values()): each for each in items}.values()
     ours = [each for each in distinct if not inquiry.is_in_a_nested_worktree(each["path"])]
     kept = ours[: inquiry.given.limit]
-    return {"items": kept, "omitted": len(ours) - len(kept), **inquiry.coverage(is_indexed=is_indexed)}
+    complete = is_indexed and not inquiry.left_out
+    return {"items": kept, "omitted": len(ours) - len(kept), "complete": complete, "left_out": inquiry.gaps()}
 
 
-def _ordered(places: Iterable[wire.Message]) -> list[wire.Message]:
+def _ordered(places: Iterable[P]) -> list[P]:
     return sorted(places, key=lambda place: (place["path"], place["line"], place["column"]))

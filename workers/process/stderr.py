@@ -1,8 +1,9 @@
 """A server's stderr: a log of bounded size, and its last lines for error messages."""
 
 import asyncio
-import contextlib
 import os
+
+from lspfleet.base.tolerance import tolerating
 
 _LOG_BYTES = 2**20
 _TAIL_BYTES = 1500
@@ -30,7 +31,7 @@ class StderrLog(asyncio.Protocol):
 
     def _write(self, data: bytes, mode: str) -> None:
         # A full disk or a deleted state folder must not cost the server its life.
-        with contextlib.suppress(OSError), open(self._path, mode) as log:
+        with tolerating(OSError), open(self._path, mode) as log:
             log.write(data)
 
     @property

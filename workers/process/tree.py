@@ -6,7 +6,6 @@ their environment, by which a coordinator finds them if both of those fail.
 """
 
 import asyncio
-import contextlib
 import os
 import signal
 import subprocess
@@ -16,6 +15,7 @@ from collections.abc import Callable
 import psutil
 
 from lspfleet.base import processes, system
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.routing import Launch
 
 _GUARD = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _; kill -KILL 0']
@@ -60,6 +60,7 @@ class Tree:
                     self.process.returncode = code
                     self.exited.set_result(code)
         except ChildProcessError:
+            tolerated()
             self._childless.set()
 
     async def end(self) -> bool:
@@ -72,6 +73,7 @@ class Tree:
             try:
                 await asyncio.wait_for(self._childless.wait(), 0.01)
             except TimeoutError:
+                tolerated()
                 processes.send(processes.descendants(psutil.Process()), signal.SIGKILL)
         # Only a subreaper can conclude from having no children that it has no descendants.
         return self._childless.is_set() and system.LINUX
@@ -79,7 +81,7 @@ class Tree:
     def _signal_group(self, number: signal.Signals) -> None:
         # The group's id is the guard's pid, which cannot be reused before we reap it.
         if self._guard.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
+            with tolerating(ProcessLookupError, PermissionError):
                 os.killpg(self._guard.pid, number)
 
 

@@ -1,10 +1,11 @@
 """The fixes and refactorings that a server offers for a place."""
 
-import contextlib
 import re
 
+from lspfleet.base.framing import LspObject
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable, Unsupported
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Change, Listing
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
 from lspfleet.workers.navigation.inquiry import Inquiry, as_list
@@ -14,22 +15,22 @@ from lspfleet.workers.refactoring.draft import Draft
 _MOST_ACTIONS = 30
 
 
-async def code_actions(inquiry: Inquiry, method: str) -> wire.Message:
+async def code_actions(inquiry: Inquiry, method: str) -> Listing[Change]:
     is_indexed = await inquiry.until_indexed(everywhere=False)
     offered = [each for each in await _offered(inquiry, method) if not each.get("disabled")]
-    changes: list[wire.Message] = []
+    changes: list[Change] = []
     for action in offered[:_MOST_ACTIONS]:
         # What the server could only do by running a command of its own is left out.
-        with contextlib.suppress(ResponseError, Unsupported):
+        with tolerating(ResponseError, Unsupported):
             if not action.get("edit") and "data" in action:
                 action = await inquiry.ask("codeAction/resolve", action, for_writing=True) or action
             draft = Draft(inquiry, action.get("edit"))
             if not draft.withheld and (change := draft.change(action["title"]))["files"]:
-                changes.append(change | {"kind": action.get("kind") or "", "complete": True, "left_out": []})
+                changes.append({**change, "kind": action.get("kind") or "", "complete": True, "left_out": []})
     return {"items": changes, "omitted": len(offered[_MOST_ACTIONS:]), "complete": is_indexed}
 
 
-async def _offered(inquiry: Inquiry, method: str) -> list[wire.Message]:
+async def _offered(inquiry: Inquiry, method: str) -> list[LspObject]:
     checker, given = inquiry.checker, inquiry.given
     lines, spot = inquiry.places.lines(inquiry.path), await target.find(inquiry, a_line_will_do=True)
     start = end = lines.position(spot.offset)
@@ -55,18 +56,18 @@ async def _offered(inquiry: Inquiry, method: str) -> list[wire.Message]:
     return list({action["title"]: action for action in imports}.values()) + offered
 
 
-def _order(position: wire.Message) -> tuple[int, int]:
+def _order(position: LspObject) -> tuple[int, int]:
     return position["line"], position["character"]
 
 
-async def _imports_by_completion(inquiry: Inquiry, span: wire.Message) -> list[wire.Message]:
+async def _imports_by_completion(inquiry: Inquiry, span: LspObject) -> list[LspObject]:
     """pyright proposes an import only as a completion, and only from the modules that it has read."""
     end = Spot(inquiry.path, inquiry.places.lines(inquiry.path).offset(span["end"]))
     name = inquiry.places.word(end)[1]
     declaration = re.compile(rf"^(?:(?:async +)?def +|class +|type +)?{re.escape(name)}\b", re.MULTILINE)
     for path in (await mentions.sources_with(inquiry, declaration))[:_MOST_ACTIONS]:
         inquiry.open([path])
-        with contextlib.suppress(ResponseError, Unavailable):
+        with tolerating(ResponseError, Unavailable):
             await inquiry.declared(path)
     found = await inquiry.ask_at("textDocument/completion", end)
     return [

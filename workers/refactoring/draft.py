@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from lspfleet.base import sources
 from lspfleet.base.checkouts import Foreign
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines, to_path
 from lspfleet.errors import Unavailable, Unsupported
 from lspfleet.printable import one_line
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Change, FileWrite
 from lspfleet.workers.navigation.inquiry import Inquiry
 from lspfleet.workers.refactoring.splicing import Overlap, Span, hunks, spliced
 
@@ -35,7 +36,7 @@ class _File:
 class Draft:
     """However many paths and answers lead to a file, each edit is made once."""
 
-    def __init__(self, inquiry: Inquiry, edit: wire.Message | None = None, fits: Fits | None = None) -> None:
+    def __init__(self, inquiry: Inquiry, edit: LspObject | None = None, fits: Fits | None = None) -> None:
         self._inquiry, self._fits = inquiry, fits
         self._files: list[_File] = []
         # What each path holds after the steps so far.
@@ -95,7 +96,7 @@ class Draft:
             raise Unavailable(f"{path} would not keep its bytes in the encoding {encoding}. Save it as UTF-8")
         return _File(path, path, data, text, encoding)
 
-    def _take(self, step: wire.Message) -> None:
+    def _take(self, step: LspObject) -> None:
         uris = [step[key] for key in ("uri", "oldUri", "newUri") if key in step] or [
             step["textDocument"]["uri"]
         ]
@@ -127,7 +128,7 @@ class Draft:
         if file := self._at[path]:
             self._at[path] = file.destination = None
 
-    def _edit(self, file: _File, uri: str, edits: list[wire.Message]) -> None:
+    def _edit(self, file: _File, uri: str, edits: list[LspObject]) -> None:
         """A second list for one URI follows the first. One for another path to the file repeats it."""
         follows = uri in self._edited_uris or (file.destination != file.origin and bool(file.spans))
         self._edited_uris.add(uri)
@@ -139,7 +140,7 @@ class Draft:
             known = set(file.spans)
             file.spans += [each for each in spans if each not in known]
 
-    def _span(self, file: _File, lines: Lines, edit: wire.Message) -> Span:
+    def _span(self, file: _File, lines: Lines, edit: LspObject) -> Span:
         start, end = edit["range"]["start"], edit["range"]["end"]
         span = Span(lines.offset(start), lines.offset(end), edit["newText"])
         reached = lines.position(span.start)
@@ -167,7 +168,7 @@ class Draft:
         except Overlap:
             raise Unavailable(f"the server's edits overlap in {file.origin}. Nothing was written") from None
 
-    def change(self, title: str, *, is_indexed: bool = True, root: str = "") -> wire.Message:
+    def change(self, title: str, *, is_indexed: bool = True, root: str = "") -> Change:
         """The diff's paths are relative to the `root`, which is the server's unless one is given."""
         inquiry, root = self._inquiry, root or self._inquiry.root
         for path, foreign in self.withheld.items():
@@ -183,7 +184,8 @@ class Draft:
             "root": root,
             "diff": "".join(f"{line}\n" for file in changed for line in _diff(file, root)),
             "files": _writes(changed),
-            **inquiry.coverage(is_indexed=is_indexed),
+            "complete": is_indexed and not inquiry.left_out,
+            "left_out": inquiry.gaps(),
         }
 
 
@@ -191,7 +193,7 @@ def _order(file: _File) -> str:
     return file.origin or file.destination or ""
 
 
-def _writes(changed: Mapping[_File, str]) -> list[wire.Message]:
+def _writes(changed: Mapping[_File, str]) -> list[FileWrite]:
     """What each path holds before and after. A renamed file is gone from one, and new at another."""
     before = {file.origin: hashlib.sha256(file.data).hexdigest() for file in changed if file.origin}
     after: dict[str, tuple[str | None, str | None]] = dict.fromkeys(before, (None, None))

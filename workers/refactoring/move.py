@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable
 
 from lspfleet.base.positions import to_uri
+from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Pending
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Change
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions
 from lspfleet.workers.navigation.inquiry import REFERENCES, Inquiry, as_list, work_off
@@ -23,7 +24,7 @@ _QUOTED_PATH = re.compile(r"""(?:["'`]|(?<=include )<)([^\s"'`<>]{1,500})(?=["'`
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "Cargo.toml", "CMakeLists.txt", "Makefile")
 
 
-async def move(inquiry: Inquiry, method: str) -> wire.Message:
+async def move(inquiry: Inquiry, method: str) -> Change:
     is_indexed = await inquiry.until_indexed(everywhere=True)
     if not is_indexed and inquiry.entry.indexed != "unknown":
         raise Pending(f"{inquiry.name} is still indexing, so it would miss some imports. Ask again")
@@ -179,6 +180,7 @@ class _Audit:
         try:
             return await self._inquiry.definitions(spot)
         except ResponseError:  # gopls refuses where there is no name
+            tolerated()
             return []
 
     async def examine_users(self, moved: list[str]) -> None:

@@ -12,6 +12,7 @@ import re
 from typing import NamedTuple
 
 from lspfleet.base.checkouts import is_within
+from lspfleet.base.tolerance import tolerated
 from lspfleet.config.project import folder_and_parents
 from lspfleet.workers.navigation.inquiry import Inquiry
 from lspfleet.workers.navigation.locations import Spot
@@ -228,6 +229,7 @@ class _Importer:
         try:
             source = PythonSource(self._move.inquiry.places.text(entry))
         except SyntaxError:
+            tolerated()
             return True
         as_module = [
             source.end(alias) - len(name)

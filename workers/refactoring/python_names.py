@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
+from lspfleet.base.tolerance import tolerated
 from lspfleet.workers.navigation.inquiry import Inquiry
 from lspfleet.workers.navigation.locations import Spot
 from lspfleet.workers.refactoring.python_source import PythonSource, own_nodes
@@ -27,6 +28,7 @@ class PythonNames:
             try:
                 source = self._sources[path] = PythonSource(self._inquiry.places.text(path))
             except SyntaxError:
+                tolerated()
                 self._sources[path] = None
             else:
                 classes = (node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef))

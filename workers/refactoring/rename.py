@@ -4,8 +4,9 @@ import re
 from functools import partial
 
 from lspfleet.base.checkouts import Foreign
+from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import BadRequest, Pending, Unavailable
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Change
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import target
 from lspfleet.workers.navigation.inquiry import Inquiry
@@ -20,7 +21,7 @@ _RENAME = "textDocument/rename"
 _MIDDLE_OF_A_WORD = re.compile(r"(?<=[\w$])[\w$]")
 
 
-async def rename(inquiry: Inquiry, method: str) -> wire.Message:
+async def rename(inquiry: Inquiry, method: str) -> Change:
     if not (new := inquiry.given.new_name).strip():
         raise BadRequest("the new name is empty")
     is_indexed = await inquiry.until_indexed(everywhere=True)
@@ -30,7 +31,7 @@ async def rename(inquiry: Inquiry, method: str) -> wire.Message:
     change = (await work.draft()).change(f"Rename to {new}", is_indexed=is_indexed)
     if not change["files"]:
         raise BadRequest(f"renaming it to {new} would change nothing")
-    return change | {"renamed": {work.old: new} if work.old else {}}
+    return {**change, "renamed": {work.old: new} if work.old else {}}
 
 
 def cuts_no_word(text: str, span: Span) -> bool:
@@ -81,6 +82,7 @@ class _Rename:
         try:
             return await self._ask(spot) or Draft(self._inquiry)
         except ResponseError:
+            tolerated()
             return Draft(self._inquiry)
 
     def _spells_it(self, spot: Spot) -> bool:

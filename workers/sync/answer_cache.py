@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from lspfleet.protocol import wire
+from lspfleet.protocol.results import Diagnostic
 
 ABSENT = b"absent"
 _REMEMBERED_CHANGES = 1000
@@ -21,7 +21,7 @@ Shows = Callable[[str, bytes, bytes], bool]
 
 
 class Answer(NamedTuple):
-    diagnostics: list[wire.Message]
+    diagnostics: list[Diagnostic]
     # The text that they are about. It is not kept where there are none.
     text: str
     # Why it cannot be trusted, if it cannot.

@@ -1,15 +1,15 @@
 """The disk barrier: whatever changed before a request reaches the server before it."""
 
 import asyncio
-import contextlib
 import fnmatch
 import os
 import time
 from collections.abc import Callable
 
 from lspfleet.base import system
+from lspfleet.base.framing import LspObject
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
 from lspfleet.workers.disk.changes import CLOCK_TICK_NANOSECONDS, Change, Kind, changed_at
 from lspfleet.workers.disk.extra_folders import ExtraFolders
 from lspfleet.workers.disk.restart_triggers import RestartTriggers, Root
@@ -34,7 +34,7 @@ class Barrier:
         self._extra_folders = ExtraFolders(launch.root, tuple(documents.languages))
         self.scan = Scan(launch.root, self._extra_folders)
         if system.LINUX and watch == "auto":
-            with contextlib.suppress(OSError):
+            with tolerating(OSError):
                 self.scan = InotifyScan(launch.root, self._extra_folders)
         self.restart_triggers = RestartTriggers(launch, root)
         self.on_change: Callable[[str], None] = lambda path: None
@@ -47,7 +47,7 @@ class Barrier:
         documents.may_be_untold = self._may_be_untold
         session.listen("client/registerCapability", self._hear_watchers)
 
-    def _hear_watchers(self, params: wire.Message) -> None:
+    def _hear_watchers(self, params: LspObject) -> None:
         for each in params.get("registrations", ()):
             watchers = (each.get("registerOptions") or {}).get("watchers", ())
             if fresh := set(self._extra_folders.neighbours(watchers)) - self._asked_for:
@@ -102,7 +102,7 @@ class Barrier:
         changed = {change.path for change in changes}
         for path in shown:
             if path in changed or not self.scan.covers(path):
-                with contextlib.suppress(Unavailable):
+                with tolerating(Unavailable):
                     self._documents.refresh(path)
         if events:
             self._documents.announce(events)

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from lspfleet.base import sources
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import Language
 from lspfleet.errors import Unavailable
-from lspfleet.protocol import wire
 from lspfleet.workers.disk.changes import Kind
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import AnswerCache
@@ -46,11 +47,11 @@ class Documents:
         # Whether a file may have changed since the server was last told of the disk. The barrier knows.
         self.may_be_untold: Callable[[str], bool] = lambda path: False
         # How a change says that it replaces all of the text. In LSP it names no range.
-        self.whole_text: wire.Message = {}
+        self.whole_text: LspObject = {}
         # Whether the server resolves an import to a file that is not on disk only after an event for it.
         self.needs_events_for_overlay = False
         # Sends didSave and didChangeWatchedFiles. A strategy may put itself in between.
-        self.tell_of_disk: Callable[[str, wire.Message], None] = session.rpc.notify
+        self.tell_of_disk: Callable[[str, LspObject], None] = session.rpc.notify
         self._session, self._cache = session, cache
         self._open: dict[str, Document] = {}  # least recently used first
         self._in_use: collections.Counter[str] = collections.Counter()
@@ -138,7 +139,7 @@ class Documents:
         begun = [path for path in overlay if path not in self._open]
         self.revision += 1
         for path in ended:
-            with contextlib.suppress(Unavailable):
+            with tolerating(Unavailable):
                 self.refresh(path)
         self._pretend(ended, Kind.DELETED)
         self._pretend(begun, Kind.CREATED)

@@ -110,7 +110,7 @@ def test_the_whole_library_is_described():
 
 
 def test_each_guarantee_names_a_test_that_exists():
-    source = "".join(path.read_text() for path in REPOSITORY.glob("tests/test_*.py"))
+    source = "".join(path.read_text() for path in REPOSITORY.glob("tests/*/test_*.py"))
     named = {code for code in code_in("guarantees.md") if code.startswith("test_")}
     assert named and named <= set(re.findall(r"def (test_\w+)", source))
 

@@ -26,8 +26,13 @@ def copy_of_the_checkout(target):
 
 
 def wheel(source):
-    run(sys.executable, "-m", "build", source)  # by way of the source distribution
+    run(sys.executable, "-m", "build", "--wheel", source)
     return next(source.glob("dist/*.whl"))
+
+
+def sdist(source):
+    run(sys.executable, "-m", "build", "--sdist", source)
+    return next(source.glob("dist/*.tar.gz"))
 
 
 def git_url(source):
@@ -36,7 +41,17 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
+def zip_file(source):
+    """As a forge offers it. pip unpacks its symbolic links as text files."""
+    git_url(source)
+    run("git", "archive", "--prefix=lspfleet-main/", "--output=main.zip", "HEAD", cwd=source)
+    return source / "main.zip"
+
+
+@pytest.mark.parametrize(
+    "package",
+    [zip_file, *(pytest.param(each, marks=pytest.mark.all_servers) for each in (wheel, sdist, git_url))],
+)
 def test_an_install_finds_real_errors(box, package):
     source, venv = copy_of_the_checkout(box.folder / "source"), box.folder / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)

@@ -1,13 +1,14 @@
 """Documented payloads, replayed through the real command."""
 
+import contextlib
 import os
 import signal
-import time
+import sqlite3
 
 import pytest
 
 import lspfleet
-from lspfleet.baselines import OVERDUE_SECONDS
+from lspfleet.coordinator.state.baselines import OVERDUE_SECONDS
 from support.agent import EVENTS, Agent
 from support.projects import PYTHON, TYPESCRIPT, real_project
 from support.sandbox import until, write
@@ -113,8 +114,9 @@ def test_a_stuck_server_holds_up_no_other_and_is_given_up_on(box):
     assert "The result will follow" in Agent("codex", root, "--seconds", "6").edit("a.stuck", "fine\n")
     agent = Agent("codex", root)
     assert "a.mock:1:1: error: fresh" in agent.edit("a.mock", "ERROR fresh\n")
-    [owed] = (box.home / "baselines").glob("*/*.owed")
-    os.utime(owed, (time.time() - OVERDUE_SECONDS - 1,) * 2)
+    with contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as ledger, ledger:
+        query = "UPDATE baselines SET saved_at = saved_at - ? WHERE role = 'owed'"
+        assert ledger.execute(query, [OVERDUE_SECONDS + 1]).rowcount == 1
     assert "a.stuck: not checked (unavailable): its server has not" in agent.edit("b.mock", "fine\n")
     assert agent.edit("b.mock", "still fine\n") == ""
 

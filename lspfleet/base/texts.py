@@ -1,0 +1,38 @@
+"""The texts that files held before an edit. Each is a file that is named by its digest."""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Collection
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.errors import CoordinatorError
+
+# A text is stored just before the ledger names it, and may still be read just after it has ceased to.
+_GRACE_SECONDS = 60
+
+
+def store(folder: str, content: bytes) -> str:
+    """Returns its name in the folder."""
+    digest = hashlib.sha256(content).hexdigest()
+    try:
+        os.makedirs(folder, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=folder)
+        with open(descriptor, "wb") as file:
+            file.write(content)
+        os.replace(draft, os.path.join(folder, digest))
+    except OSError as error:
+        raise CoordinatorError(f"the text before the edit cannot be saved: {error}") from error
+    return digest
+
+
+def expire(folder: str, *, keep: Collection[str] = (), seconds: float = _GRACE_SECONDS) -> None:
+    """Remove all below the folder that is older than this, but for the names to `keep`."""
+    oldest = time.time() - seconds
+    for here, folders, files in os.walk(folder, topdown=False):
+        for names, remove in ((files, os.unlink), (folders, os.rmdir)):
+            for path in (os.path.join(here, name) for name in names if name not in keep):
+                with tolerating(OSError):
+                    if os.stat(path).st_mtime < oldest:
+                        remove(path)

@@ -1,0 +1,168 @@
+"""What the coordinator answers. A field that an earlier version did not send is not required."""
+
+from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
+
+from lspfleet.base.framing import LspObject
+
+T = TypeVar("T")
+
+Severity = Literal["error", "warning", "info", "hint"]
+Status = Literal["checked", "unconfirmed", "pending", "unavailable", "skipped"]
+# "crash": try again. "failure": it cannot start, so try the next server. "final": give up.
+EndingKind = Literal["crash", "failure", "final"]
+
+
+class Error(TypedDict):
+    type: str
+    message: str
+
+
+class Greeting(TypedDict):
+    version: str
+    pid: int
+    operations: list[str]
+
+
+class Stopping(TypedDict):
+    pid: int
+    identity: str | None
+
+
+class Owner(TypedDict):
+    name: str
+    pid: int | None
+    epoch: int
+    state: str
+    cause: str | None
+
+
+class Release(TypedDict):
+    outcome: Literal["released", "busy", "failed"]
+    cause: NotRequired[str | None]
+
+
+class Sibling(TypedDict):
+    name: str
+    pid: int
+    conversation: str
+    env: dict[str, str] | None
+    # Where the call may come from, and whether a hook has seen this very call.
+    folders: NotRequired[list[str]]
+    is_located: NotRequired[bool]
+
+
+class Diagnostic(TypedDict):
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    severity: Severity
+    message: str
+    code: str | None
+    source: str | None
+
+
+class Outcome(TypedDict):
+    """How it went with one file."""
+
+    status: Status
+    reason: str | None
+    server: str | None
+    diagnostics: NotRequired[list[Diagnostic]]
+    new_only: NotRequired[bool]
+    server_missing: NotRequired[bool]
+
+
+class FileReport(Outcome):
+    path: str
+    root: str | None
+
+
+class Report(TypedDict):
+    files: list[FileReport]
+    warnings: list[str]
+    elsewhere: NotRequired[list[Diagnostic]]
+    elsewhere_complete: NotRequired[bool | None]
+
+
+class Group(TypedDict):
+    key: str
+    paths: list[str]
+
+
+class Routes(TypedDict):
+    groups: list[Group]
+    report: Report
+
+
+class Place(TypedDict):
+    path: str
+    line: int
+    column: int
+    text: str
+
+
+class Symbol(Place):
+    name: str
+    kind: str
+    container: str
+
+
+class LeftOut(TypedDict):
+    path: str
+    line: int | None
+    reason: str
+
+
+class Coverage(TypedDict):
+    complete: bool
+    left_out: NotRequired[list[LeftOut]]
+
+
+class Listing(Coverage, Generic[T]):
+    items: list[T]
+    omitted: int
+    hidden: NotRequired[int]
+
+
+class Hover(TypedDict):
+    text: str
+    complete: bool
+
+
+class FileWrite(TypedDict):
+    path: str
+    # None where there is no file, before or after. The content is in base 64.
+    sha256_before: str | None
+    content: str | None
+    renamed_from: str | None
+
+
+class Change(Coverage):
+    title: str
+    kind: str
+    root: str
+    diff: str
+    files: list[FileWrite]
+    moves: NotRequired[list[tuple[str, str]]]
+    moved_sources: NotRequired[dict[str, str]]
+    renamed: NotRequired[dict[str, str]]
+
+
+class Attached(TypedDict):
+    """The first message after `Attach`. Then come `Passed` ones, and at last the result, `Detached`."""
+
+    attached: str
+    grace: float
+
+
+class Passed(TypedDict):
+    message: LspObject
+
+
+class Detached(TypedDict):
+    cause: str
+    kind: EndingKind
+    # The leases that this cut short.
+    caught: list[int]

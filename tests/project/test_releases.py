@@ -1,0 +1,225 @@
+"""The two promises: what was released keeps working, and what it stored opens whole."""
+
+import contextlib
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+import lspfleet
+from lspfleet.coordinator.state.migrations import FORMAT_VERSION
+from support.agent import Agent
+from support.editor import Editor
+from support.projects import PYTHON, real_project
+from support.releases import RELEASES, Release, python
+from support.sandbox import REPOSITORY, messages, write
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    return Release(request.param, tmp_path_factory.mktemp("release"))
+
+
+# One of each operation of the first release, in a project with `greet`.
+PROGRAM = """
+import pathlib, lspfleet
+library, caller = pathlib.Path("library.py"), pathlib.Path("main.py")
+with lspfleet.connect("program") as fleet:
+    chat = fleet.conversation("chat")
+    with chat.turn():
+        chat.warm(caller)
+        print(chat.check(".").clean, len(fleet.groups(".")[0]), fleet.owner("chat").state)
+        print(chat.references(library, 1).text(), chat.hover(library, 1).text, chat.callers(library, 1).complete)
+        print(chat.rename(library, 1, new_name="hi", apply=True).text(), chat.symbols(library).text())
+        with chat.edit(library) as edit:
+            library.write_text(library.read_text().replace("name: str", "name: str, times: int"))
+        print(edit.report.text(), edit.report.elsewhere_complete)
+        caller.write_text("hi('', 1)\\n")
+        print(chat.apply(chat.code_actions(caller, 1)[0]).clean)
+        try:
+            chat.definition(caller, 99, 1)
+        except lspfleet.BadRequest as error:
+            print(error)
+    chat.settle()
+    print(fleet.release("chat"), sorted(lspfleet.status()))
+"""
+
+
+def hook(run, root, event):
+    body = {
+        "session_id": "s",
+        "hook_event_name": event,
+        "tool_name": "Edit",
+        "tool_input": {"file_path": "a.mock"},
+    }
+    return run("-m", "lspfleet", "hook", "claude-code", input=json.dumps(body), cwd=root)
+
+
+def test_each_client_gets_the_same_from_the_other_versions_coordinator(box, release):
+    outputs = []
+    for number, (coordinator, client) in enumerate(
+        [(release.python, release.python), (release.python, python), (python, release.python)]
+    ):
+        coordinator("-m", "lspfleet", "restart")
+        started = psutil.Process(lspfleet.status()["coordinator_pid"])
+        assert ("PYTHONPATH" in started.environ()) == (coordinator is not python)
+        root = real_project(box, "ty", str(number))
+        hook(client, root, "PreToolUse")
+        write(root / "a.mock", "ERROR new\n")
+        outputs.append([hook(client, root, "PostToolUse"), client("-c", PROGRAM, cwd=root)])
+        assert lspfleet.status()["coordinator_pid"] == started.pid
+    assert outputs[0] == outputs[1] == outputs[2]
+    assert "introduced 1 error" in outputs[0][0] and "main.py:3:11: error" in outputs[0][1]
+
+
+def test_what_an_earlier_coordinator_lacks_is_refused_clearly_and_the_rest_works(box, release):
+    box.configure(
+        languages={"gone": {"extensions": [".gone"], "servers": ["gone"]}},
+        servers={"gone": {"command": ["?"]}},
+    )
+    release.python("-m", "lspfleet", "restart")
+    root = real_project(box, "ty")
+    with pytest.raises(lspfleet.Unsupported, match="lspfleet restart"):
+        box.chat().move(root / PYTHON.library, root / "other.py")
+    assert "is not installed" in Agent("codex", root).edit("a.gone", "")
+    assert Editor(box, "mock").initialize(root)
+
+
+def test_every_module_command_flag_and_argument_is_still_there(release):
+    listing = """
+import argparse, importlib, inspect, lspfleet, lspfleet.aio
+from lspfleet.cli.commands import parser
+[commands] = [each for each in parser()._actions if isinstance(each, argparse._SubParsersAction)]
+print(*(f"{name}{flag}" for name, each in commands.choices.items() for flag in each._option_string_actions))
+for module in (lspfleet, lspfleet.aio):
+    for name in lspfleet.__all__:
+        thing = getattr(module, name, None)
+        members = vars(thing).items() if inspect.isclass(thing) else ()
+        for member, value in [("", thing), *(each for each in members if not each[0].startswith("_"))]:
+            print(label := f"{module.__name__}.{name}.{member}")
+            if inspect.isfunction(value) or hasattr(value, "__match_args__"):
+                for index, each in enumerate(inspect.signature(value).parameters.values()):
+                    place = "" if each.kind is each.KEYWORD_ONLY else index
+                    print(f"{label}({each.name},{place},{each.default is each.empty})")
+"""
+    assert set(release.python("-c", listing).split()) <= set(python("-c", listing).split())
+    files = [
+        each
+        for top in ("lspfleet", "coordinator", "workers")
+        for each in release.folder.glob(f"{top}/**/*.py")
+    ]
+    names = {
+        ".".join(each.relative_to(release.folder).with_suffix("").parts).removeprefix("lspfleet.")
+        for each in files
+    }
+    imports = [f"import lspfleet.{name}" for name in names if not name.endswith(("__main__", "preload"))]
+    python(
+        "-c",
+        "\n".join([*imports, "from lspfleet.workers.analyst import Analyst", "from lspfleet import wire"]),
+    )
+
+
+LEAVE_STATE = """
+import pathlib, lspfleet
+chat = lspfleet.connect("keeper", detached=True).conversation("kept")
+chat.begin_turn()
+chat.before_edit("a.mock", "new.mock", "b.slow")
+for name in ("a.mock", "new.mock", "b.slow"):
+    pathlib.Path(name).write_text("ERROR old\\nERROR fresh\\n")
+print(chat.after_edit("b.slow", wait=0).files[0].status, chat.epoch)
+"""
+
+
+@pytest.fixture
+def stored(box, release):
+    """A project, after the released version has left its ledger and its saved texts."""
+    box.mock("slow", start_gate="go")
+    root = box.project("a", {"a.mock": "ERROR old\n", "b.slow": "ERROR old\n"})
+    assert release.python("-c", LEAVE_STATE, cwd=root) == "pending 1\n"
+    release.python("-m", "lspfleet", "stop")
+    box.open_gate("go")
+    return root
+
+
+def check_all_is_there(box, root):
+    chat = box.connect("keeper", detached=True).conversation("kept")
+    assert [(each["epoch"], each["state"]) for each in lspfleet.status()["conversations"]] == [(1, "turn")]
+    assert box.events("claimed") and not box.events("rebuilt")
+    report = chat.after_edit(root / "a.mock", root / "new.mock", owed=True)
+    assert all(file.new_only for file in report.files)
+    assert {os.path.basename(file.path): messages(file) for file in report.files} == {
+        "a.mock": ["fresh"],
+        "new.mock": ["old", "fresh"],
+        "b.slow": ["fresh"],
+    }
+
+
+def schema(db):
+    """Without its comments and its layout."""
+    rows = db.execute("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL")
+    return {
+        name: [word for line in sql.split("\n") for word in line.partition("--")[0].split()]
+        for name, sql in rows
+    }
+
+
+def test_its_ledger_and_saved_texts_are_migrated_to_exactly_our_schema(box, stored):
+    check_all_is_there(box, stored)
+    with (
+        contextlib.closing(sqlite3.connect(":memory:")) as fresh,
+        contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as migrated,
+    ):
+        fresh.executescript((REPOSITORY / "schema.sql").read_text())
+        assert schema(migrated) == schema(fresh)
+        assert {each.execute("PRAGMA user_version").fetchone()[0] for each in (fresh, migrated)} == {
+            FORMAT_VERSION
+        }
+
+
+DIE_AT_STATEMENT = """
+import itertools, os, sqlite3, sys, time
+from lspfleet.coordinator.state import ledger, migrations
+count = itertools.count(1)
+def migrate(db, *rest):
+    db.set_trace_callback(lambda _: next(count) == int(sys.argv[2]) and os.kill(os.getpid(), 9))
+    migrations.migrate(db, *rest)
+    db.set_trace_callback(None)
+ledger.migrate = migrate
+ledger.Ledger(sys.argv[1], time.time, lambda: None).close()
+"""
+
+
+def test_a_kill_at_any_statement_of_a_migration_leaves_the_earlier_format_whole(box, stored):
+    def dump():
+        with contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as db:
+            return db.execute("PRAGMA user_version").fetchone(), list(db.iterdump())
+
+    before, kills = dump(), 0
+    while code := subprocess.call(
+        [sys.executable, "-c", DIE_AT_STATEMENT, box.home / "fleet.db", str(kills + 1)]
+    ):
+        assert code == -signal.SIGKILL and dump() == before
+        kills += 1
+    assert kills > 5
+    check_all_is_there(box, stored)
+
+
+def test_its_config_and_its_whole_catalog_load(box, release):
+    settings = 'elsewhere_seconds = 9\nwatch = "scan"\nmax_servers = 2\n'
+    write(box.home / "config.toml", settings + (release.folder / "lspfleet/config/catalog.toml").read_text())
+    assert (lspfleet.status()["config_problems"], lspfleet.status()["max_servers"]) == ([], 2)
+
+
+def test_a_ledger_from_a_later_version_is_refused_and_left_as_it_is(box):
+    script = f"PRAGMA journal_mode = WAL; PRAGMA user_version = {FORMAT_VERSION + 1}; CREATE TABLE later (x)"
+    later = f"import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.executescript({script!r}); os._exit(0)"
+    python("-c", later, box.home / "fleet.db")
+    stored = {name: (box.home / name).read_bytes() for name in ("fleet.db", "fleet.db-wal")}
+    done = box.cli("check", box.file("a"))
+    assert done.returncode == 3 and "from a newer lspfleet. Upgrade" in done.stderr
+    assert stored == {name: (box.home / name).read_bytes() for name in stored}

@@ -1,0 +1,85 @@
+"""Rules for the source that no linter holds, and proof that those which do can fail."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import typing
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from lspfleet.coordinator.api import messages
+from lspfleet.protocol import requests
+from support.sandbox import REPOSITORY
+
+SOURCES = [
+    path for top in ("coordinator", "lspfleet", "workers") for path in REPOSITORY.glob(f"{top}/**/*.py")
+]
+
+
+def test_no_exception_is_swallowed_without_a_line():
+    def passes_it_on(handler):
+        inside = [node for statement in handler.body for node in ast.walk(statement)]
+        names = {node.id for node in inside if isinstance(node, ast.Name)}
+        return any(isinstance(node, ast.Raise) for node in inside) or names & {
+            handler.name,
+            "tolerated",
+            "log",
+            "traceback",
+        }
+
+    silent = [
+        f"{path}:{node.lineno}"
+        for path in SOURCES
+        if path.name != "printable.py"  # it lies below the log, and its one handler loses nothing
+        for node in ast.walk(ast.parse(path.read_text()))
+        if (isinstance(node, ast.ExceptHandler) and not passes_it_on(node))
+        or getattr(node, "attr", "") == "suppress"
+    ]
+    assert SOURCES and not silent
+
+
+@pytest.mark.parametrize(
+    ("sent", "checked"),
+    [
+        *((name, name) for name in ("Hello", "ById", "Leave", "BeginTurn", "AfterEdit", "Navigate", "Move")),
+        *((name, name) for name in ("Attach", "Carried", "FindSibling", "Tell", "Stop", "Runner", "Handle")),
+        ("Check", "Work"),
+        ("BeforeEdit", "Edit"),
+    ],
+)
+def test_the_coordinator_checks_the_fields_that_a_runner_sends(sent, checked):
+    sender, fields = getattr(requests, sent), msgspec.structs.fields(getattr(messages, checked))
+    assert typing.get_type_hints(sender).keys() - {"op"} == {each.name for each in fields}
+    assert sender.__required_keys__ - {"op"} == {each.name for each in fields if each.required}
+
+
+def test_a_wrong_import_breaks_its_contract(tmp_path):
+    for name in ("coordinator", "lspfleet", "workers"):
+        shutil.copytree(
+            REPOSITORY / name, tmp_path / name, symlinks=True, ignore=shutil.ignore_patterns("*.pyc")
+        )
+    shutil.copy(REPOSITORY / "schema.sql", tmp_path)
+    wrong = {
+        "lspfleet/base/home.py": "lspfleet.client.link",
+        "lspfleet/agents/hook.py": "msgspec",
+        "lspfleet/cli/check.py": "lspfleet.workers.main",
+        "workers/lsp/rpc.py": "lspfleet.workers.managed, lspfleet.client.link",
+        "coordinator/state/policy.py": "sqlite3, lspfleet.coordinator.core, lspfleet.workers.main",
+    }
+    for name, modules in wrong.items():
+        with open(tmp_path / name, "a") as file:
+            file.write(f"import {modules}\n")
+    command = [
+        Path(sys.executable).with_name("lint-imports"),
+        "--no-cache",
+        "--config",
+        REPOSITORY / "pyproject.toml",
+    ]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+    )
+    assert done.returncode == 1 and "Contracts: 0 kept" in done.stdout
