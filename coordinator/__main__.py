@@ -4,6 +4,7 @@ With --detach, it leaves its parent at once, and closes stderr when it is servin
 Whatever it writes there first is the reason why it could not start.
 """
 
+import gc
 import logging
 import logging.handlers
 import os
@@ -29,6 +30,7 @@ _MOST_DESCRIPTORS = 65_536
 
 
 def main(detached: bool) -> int:
+    gc.disable()  # importing makes little garbage, and the daemon turns it on again
     _shed_inheritance()
     home = Home()
     home.prepare()

@@ -58,6 +58,7 @@ class Daemon:
         core.scheduler.sweep()  # claims lapse while no coordinator runs, too
         server = await loop.create_unix_server(lambda: Connection(self._service), sock=listener, backlog=1024)
         gc.freeze()  # or every full collection would walk all that was imported
+        gc.enable()
         on_ready()
         log.info("lspfleet %s is serving as pid %d", VERSION, os.getpid())
 

@@ -13,6 +13,8 @@ from lspfleet.client.link import Exchange, Link, PathName, Steps, Writing, descr
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from lspfleet.writing import signals
 
+__all__ = ["Conversation", "Fleet", "connect"]
+
 P = ParamSpec("P")
 T = TypeVar("T")
 

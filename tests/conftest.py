@@ -4,10 +4,25 @@ pytest.register_assert_rewrite("support")
 
 from support.sandbox import Sandbox, search_path  # noqa: E402
 
+# Each takes seconds to start.
+SLOW_SERVERS = {"pyright", "typescript-language-server"}
 
-def pytest_itemcollected(item):
-    if "box" not in item.fixturenames:
-        item.add_marker(pytest.mark.pure)
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Sorts the tests into tiers. Of a test's variants, the first with a quick server runs every day."""
+    chosen = set()
+    for item in items:
+        if "box" not in item.fixturenames:
+            item.add_marker(pytest.mark.pure)
+        elif hasattr(item, "callspec"):
+            given, everyday = item.callspec.params, item.get_closest_marker("everyday")
+            is_slow = given.get("cases", [("", given)])[0][1].get("server") in SLOW_SERVERS
+            is_first = not is_slow and (item.path, item.originalname) not in chosen
+            if is_first or (everyday and (not is_slow or everyday.kwargs.get("slow"))):
+                chosen.add((item.path, item.originalname))
+            else:
+                item.add_marker(pytest.mark.all_servers)
 
 
 @pytest.fixture

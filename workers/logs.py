@@ -5,6 +5,7 @@ import logging.handlers
 import time
 from contextvars import ContextVar
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.printable import named, one_line
 from lspfleet.protocol.worker_messages import Answer, Call
 
@@ -28,12 +29,12 @@ class _File(logging.handlers.RotatingFileHandler):
 
 def start(path: str, level: str) -> None:
     logging.raiseExceptions = False  # a full disk or a deleted state folder must not cost the server its life
-    file = _File(path, "a", backupCount=1, encoding="utf-8", delay=True)
-    file.setFormatter(_Formatter())
     # Our stderr is the coordinator's log, where a bug must show too.
-    bugs = logging.StreamHandler()
+    logging.root.addHandler(bugs := logging.StreamHandler())
     bugs.setLevel(logging.ERROR)
-    logging.basicConfig(handlers=[file, bugs])
+    with tolerating(OSError):
+        logging.root.addHandler(file := _File(path, "a", backupCount=1, encoding="utf-8"))
+        file.setFormatter(_Formatter())
     log.setLevel(level.upper())
 
 

@@ -1,10 +1,10 @@
 """Imported once by the fork server, so that workers start at once and share its pages."""
 
-import concurrent.futures.thread  # noqa: F401
-import ctypes  # noqa: F401
 import gc
+import importlib
 
-import lspfleet.workers.main  # noqa: F401
-
-gc.collect()
+gc.disable()
+for name in ("concurrent.futures.thread", "ctypes", "lspfleet.workers.main"):
+    importlib.import_module(name)
 gc.freeze()
+gc.enable()

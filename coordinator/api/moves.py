@@ -53,6 +53,14 @@ class MovePlan(NamedTuple):
 def plan(old: str, new: str, config: Config, caller: Caller, *, into: bool) -> MovePlan:
     """As with `mv`, a `new` that is a folder is the one to move `into`."""
     old, new = _checked(old, new, into=into)
+    if (
+        os.path.isfile(old)
+        and _has_imports(old, config)
+        and routing.language_of(old, config) != routing.language_of(new, config)
+    ):
+        raise BadRequest(
+            f"{new} would not be a file of the same language. For a new folder, end it in a slash"
+        )
     moved = list(source_files(old)) if os.path.isdir(old) else [old]
     sources = [path for path in moved if routing.language_of(path, config) and not os.path.islink(path)]
     importable = [path for path in sources if _has_imports(path, config)]

@@ -70,7 +70,7 @@ class Borders:
         """Why this file is not ours to write, if it is not."""
         if is_within(real_path, self._root):
             return self.foreign_folder(os.path.dirname(real_path) if real_path != self._root else real_path)
-        is_installed = not _PACKAGE_FOLDERS.isdisjoint(real_path.split("/"))
+        is_installed = not _PACKAGE_FOLDERS.isdisjoint(real_path.split("/")) or "/lib/python3" in real_path
         return Foreign.DEPENDENCY if is_installed else Foreign.OUTSIDE
 
     def foreign_folder(self, folder: str) -> Foreign | None:

@@ -80,6 +80,7 @@ class Lines:
         start, end = self._spans[index]
         units, character = self._units_before(index), int(position["character"])
         # tsserver may name the end of the text as a column of the last line, after its break.
+        # Needed by TypeScript 5.9.3.
         if self._runs_on and character > units[-1] and end + character - units[-1] == len(self.text):
             return len(self.text)
         return min(start + bisect.bisect_left(units, character), end)

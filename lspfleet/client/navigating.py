@@ -189,7 +189,9 @@ def _apply_unseen(
     """The caller has not read the change, so this is its only warning."""
     if change.left_out and not partial:
         lines = caveats(change.complete, change.left_out, change.notices, change.root)
-        refusal = "nothing was written, since the change would be incomplete. Use `partial` to write the rest"
+        refusal = (
+            "nothing was written, since the change is incomplete. --partial (partial=True) writes the rest"
+        )
         raise Unavailable(Multiline("\n".join([refusal, *lines])))
     return change.applied((yield from apply_change(chat, change, wait=wait, timeout=timeout)))
 

@@ -30,7 +30,7 @@ class Write(NamedTuple):
         found = content(self.path)
         if found == self.new:
             return
-        if found != self.old and not (may_be_half_done and self._is_torn(found)):
+        if found != self.old and not (may_be_half_done and self.is_torn(found)):
             raise InTheWay(self.path)
         if self.new is None:
             os.unlink(self.path)
@@ -44,7 +44,7 @@ class Write(NamedTuple):
                 with tolerating(PermissionError):
                     os.fchmod(file.fileno(), mode)
 
-    def _is_torn(self, found: bytes | None) -> bool:
+    def is_torn(self, found: bytes | None) -> bool:
         """Whether a write that was cut short, in either direction, can have left this."""
         old, new = self.old or b"", self.new or b""
         if found is None or not min(len(old), len(new)) <= len(found) <= max(len(old), len(new)):

@@ -119,14 +119,20 @@ def _others_built_on_it(journal: Journal) -> bool:
     moves = [each for each in journal.steps[: journal.cursor + 1] if isinstance(each, Move)]
     balance = 0
     for index, step in enumerate(journal.steps):
-        if isinstance(step, Write) and index != journal.cursor:
+        if isinstance(step, Write):
             with tolerating(InTheWay):
                 found = content(_after(moves, step.path))
-                if index < journal.cursor and found != step.new:
-                    balance += -1 if found == step.old else 1
-                elif index > journal.cursor and found != step.old:
-                    balance += 1 if found == step.new else -1
+                as_left = [step.old] * (index >= journal.cursor) + [step.new] * (index <= journal.cursor)
+                if found not in as_left and not (index == journal.cursor and step.is_torn(found)):
+                    balance += _leaning(step, found) or (index < journal.cursor) - (index > journal.cursor)
     return balance > 0
+
+
+def _leaning(step: Write, found: bytes | None) -> int:
+    """1 if it has more of the lines that the step adds than of those that it removes, and -1 if fewer."""
+    old, new, present = (set((each or b"").splitlines()) for each in (step.old, step.new, found))
+    added, removed = len(present & (new - old)), len(present & (old - new))
+    return (added > removed) - (added < removed)
 
 
 def _after(moves: list[Move], path: str) -> str:

@@ -13,10 +13,12 @@ import sqlite_utils
 import lspfleet
 from lspfleet.base.sources import MAX_FILE_BYTES
 from support.sandbox import LSPFLEET, until, write
+from support.tables import in_one_fleet
 
 pytest_plugins = ["support.phases"]
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     ("name", "content", "code", "said"),
     [

@@ -51,12 +51,14 @@ def steady(text):
     return " ".join(re.sub(r"cli:\w+|(?<![:\d])\d[\d,.]*(?! (?:error|file))", "N", text).split())
 
 
+@pytest.mark.everyday
 @pytest.mark.parametrize(("page", "code"), examples("python"))
 def test_a_program_prints_what_is_shown_below_it(shop, page, code):
     shown = re.search(rf"{re.escape(code)}```\n\n```text\n(.*?)```", page.read_text(), re.DOTALL)[1]
     assert output_of(sys.executable, "-c", code, cwd=shop) == shown
 
 
+@pytest.mark.everyday
 @pytest.mark.parametrize(("page", "session"), examples("console"))
 def test_commands_print_what_is_shown(shop, page, session):
     script = "\n".join(re.findall(r"^\$ (.*)", session, re.MULTILINE))
@@ -65,6 +67,7 @@ def test_commands_print_what_is_shown(shop, page, session):
     assert re.fullmatch(".*".join(re.escape(steady(part)) for part in shown.split("...")), steady(printed))
 
 
+@pytest.mark.everyday
 @pytest.mark.parametrize(("page", "config"), examples("toml"))
 def test_a_config_is_accepted(box, page, config):
     write(box.home / "config.toml", config)
@@ -115,12 +118,19 @@ def test_each_guarantee_names_a_test_that_exists():
     assert named and named <= set(re.findall(r"def (test_\w+)", source))
 
 
-@pytest.mark.parametrize("folder", ["coordinator", "workers"])
-def test_the_code_map_has_each_module(folder):
+@pytest.mark.parametrize("top", ["coordinator", "workers", "lspfleet"])
+def test_the_code_map_has_each_module_and_no_folder_is_crowded(top):
     page = (REPOSITORY / "docs/architecture.md").read_text()
-    table = page.partition(f"| in `{folder}/`")[2].partition("\n\n")[0]
-    modules = {path.name for path in (REPOSITORY / folder).glob("[a-z]*.py")}
-    assert set(re.findall(r"`(\w+\.py)`", table)) == modules
+    rows = page.partition(f"| in `{top}/`")[2].partition("\n\n")[0].split("\n")[2:]
+    mapped = {
+        row.split("|")[1].strip(" `/").replace("the top", "."): re.findall(r"`(\w+\.py)`", row)
+        for row in rows
+    }
+    modules = {}
+    for path in sorted((REPOSITORY / top).glob("**/[a-z]*.py")):
+        modules.setdefault(str(path.parent.relative_to(REPOSITORY / top)), []).append(path.name)
+    assert {folder: sorted(names) for folder, names in mapped.items()} == modules
+    assert max(map(len, modules.values())) <= 12
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

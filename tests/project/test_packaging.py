@@ -48,10 +48,8 @@ def zip_file(source):
     return source / "main.zip"
 
 
-@pytest.mark.parametrize(
-    "package",
-    [zip_file, *(pytest.param(each, marks=pytest.mark.all_servers) for each in (wheel, sdist, git_url))],
-)
+@pytest.mark.all_servers
+@pytest.mark.parametrize("package", [zip_file, wheel, sdist, git_url])
 def test_an_install_finds_real_errors(box, package):
     source, venv = copy_of_the_checkout(box.folder / "source"), box.folder / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)

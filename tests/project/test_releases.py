@@ -34,7 +34,8 @@ with lspfleet.connect("program") as fleet:
     with chat.turn():
         chat.warm(caller)
         print(chat.check(".").clean, len(fleet.groups(".")[0]), fleet.owner("chat").state)
-        print(chat.references(library, 1).text(), chat.hover(library, 1).text, chat.callers(library, 1).complete)
+        print(chat.references(library, 1).text(), chat.hover(library, 1).text)
+        print(chat.callers(library, 1).complete)
         print(chat.rename(library, 1, new_name="hi", apply=True).text(), chat.symbols(library).text())
         with chat.edit(library) as edit:
             library.write_text(library.read_text().replace("name: str", "name: str, times: int"))
@@ -92,7 +93,7 @@ def test_what_an_earlier_coordinator_lacks_is_refused_clearly_and_the_rest_works
 
 def test_every_module_command_flag_and_argument_is_still_there(release):
     listing = """
-import argparse, importlib, inspect, lspfleet, lspfleet.aio
+import argparse, dataclasses, inspect, lspfleet, lspfleet.aio
 from lspfleet.cli.commands import parser
 [commands] = [each for each in parser()._actions if isinstance(each, argparse._SubParsersAction)]
 print(*(f"{name}{flag}" for name, each in commands.choices.items() for flag in each._option_string_actions))
@@ -102,7 +103,7 @@ for module in (lspfleet, lspfleet.aio):
         members = vars(thing).items() if inspect.isclass(thing) else ()
         for member, value in [("", thing), *(each for each in members if not each[0].startswith("_"))]:
             print(label := f"{module.__name__}.{name}.{member}")
-            if inspect.isfunction(value) or hasattr(value, "__match_args__"):
+            if inspect.isfunction(value) or dataclasses.is_dataclass(value) and inspect.isclass(value):
                 for index, each in enumerate(inspect.signature(value).parameters.values()):
                     place = "" if each.kind is each.KEYWORD_ONLY else index
                     print(f"{label}({each.name},{place},{each.default is each.empty})")
@@ -217,7 +218,8 @@ def test_its_config_and_its_whole_catalog_load(box, release):
 
 def test_a_ledger_from_a_later_version_is_refused_and_left_as_it_is(box):
     script = f"PRAGMA journal_mode = WAL; PRAGMA user_version = {FORMAT_VERSION + 1}; CREATE TABLE later (x)"
-    later = f"import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.executescript({script!r}); os._exit(0)"
+    later = f"import os, sqlite3, sys; (db := sqlite3.connect(sys.argv[1])).executescript({script!r})"
+    later += "; os._exit(0)"
     python("-c", later, box.home / "fleet.db")
     stored = {name: (box.home / name).read_bytes() for name in ("fleet.db", "fleet.db-wal")}
     done = box.cli("check", box.file("a"))

@@ -12,6 +12,8 @@ from support.manual import blocks
 from support.projects import PYTHON, real_project
 from support.sandbox import REPOSITORY, running, until, write
 
+pytestmark = pytest.mark.all_servers
+
 PAGE = "docs/lsp-clients.md"
 
 # Each driver gets a file's new text on a line, and answers on a line.

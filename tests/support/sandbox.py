@@ -6,6 +6,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from unittest import mock
@@ -17,6 +18,7 @@ import lspfleet
 from lspfleet.base import processes
 from lspfleet.base.home import Home
 from lspfleet.cli import commands
+from lspfleet.client import inspection
 from lspfleet.config.settings import merge
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -76,15 +78,27 @@ class Sandbox:
     """The caller points LSPFLEET_HOME at `home`. Files that end in .mock go to the mock server."""
 
     def __init__(self, folder):
-        self.folder = Path(folder).resolve()
-        self.home = self.folder / "home"
-        self.records_folder = self.folder / "records"
+        self.home = Path(folder).resolve() / "home"
         self.home.mkdir(mode=0o700)
+        self._fleets, self._children, self._earlier_events = [], [], 0
+        self._furnish(self.home.parent)
+
+    def _furnish(self, folder):
+        self.folder, self.records_folder, self._config = folder, folder / "records", {}
         self.records_folder.mkdir()
-        self._config = {}
-        self._fleets, self._children = [], []
         self.configure(max_servers=4)
         self.mock()
+
+    @contextlib.contextmanager
+    def new_case(self):
+        """A new folder, config and conversations, under the same coordinator."""
+        self._furnish(Path(tempfile.mkdtemp(prefix="case-", dir=self.home.parent)))
+        self._earlier_events = max((each["event_id"] for each in inspection.events(1)), default=0)
+        try:
+            yield
+        finally:
+            while self._fleets:
+                self._fleets.pop().close()
 
     def configure(self, **settings):
         """Merge settings into config.toml."""
@@ -148,7 +162,9 @@ class Sandbox:
             return [dict(row) for row in db.execute(query, parameters)]
 
     def events(self, kind):
-        return self.sql("SELECT * FROM fleet_events WHERE kind = ?", kind)
+        return self.sql(
+            "SELECT * FROM fleet_events WHERE kind = ? AND event_id > ?", kind, self._earlier_events
+        )
 
     def servers(self):
         return lspfleet.status()["servers"]

@@ -11,6 +11,7 @@ import pytest
 
 from lspfleet.workers.sync.documents import MOST_OPEN
 from support.sandbox import messages, until, write
+from support.tables import in_one_fleet
 
 both_ways = pytest.mark.parametrize("watch", ["auto", "scan"])
 
@@ -54,6 +55,7 @@ def test_the_server_follows_random_changes_to_the_tree(box, watch):
     assert len(box.records("start")) == 1
 
 
+@in_one_fleet
 @both_ways
 def test_a_rewrite_that_keeps_its_size_and_time_is_noticed(box, watch):
     box.configure(watch=watch)
@@ -65,6 +67,7 @@ def test_a_rewrite_that_keeps_its_size_and_time_is_noticed(box, watch):
     assert not chat.check(user).clean
 
 
+@in_one_fleet
 @both_ways
 def test_a_linked_file_follows_its_target_outside_the_root(box, watch):
     box.configure(watch=watch)
@@ -75,6 +78,7 @@ def test_a_linked_file_follows_its_target_outside_the_root(box, watch):
     assert not chat.check(user).clean
 
 
+@in_one_fleet
 @both_ways
 def test_ignored_and_dependency_folders_are_skipped_until_they_are_not(box, watch):
     box.configure(watch=watch)
@@ -126,6 +130,7 @@ def test_a_config_that_the_server_would_not_reload_replaces_it(box):
     assert "mock.base.cfg changed" in box.events("replaced")[0]["detail"]
 
 
+@in_one_fleet
 @both_ways
 def test_an_ignored_folder_is_followed_once_the_project_imports_from_it(box, watch):
     box.configure(watch=watch)

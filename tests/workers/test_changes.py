@@ -6,6 +6,7 @@ import pytest
 
 import lspfleet
 from support.sandbox import messages, write
+from support.tables import in_one_fleet
 
 FILES = {"a.mock": "def old\n", "b.mock": "use old\n", "c.mock": "use old\n"}
 
@@ -55,6 +56,7 @@ def test_nothing_is_written_if_a_file_has_changed_meanwhile(box):
     assert contents(root) == FILES | {"c.mock": "# mine\nuse old\n"}
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     "misfit",
     [replacing("b.mock", 0, 3), replacing("b.mock", 5, 7), replacing("b.mock", 40, 43)],
@@ -82,6 +84,7 @@ def test_a_file_with_several_paths_is_changed_once(box):
     assert (root / "twin.mock").read_text() == "use n\n" and (root / "link.mock").samefile(root / "twin.mock")
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     ("marker", "said"),
     [
@@ -127,6 +130,7 @@ def test_a_file_name_forges_no_line_in_a_diff_or_an_error(box):
     assert all("x\\n+FORGED" in each and "\n+FORGED" not in each for each in said)
 
 
+@in_one_fleet
 @pytest.mark.parametrize("name", ["../outside.mock", "link.mock"])
 def test_a_change_stays_inside_the_root(box, name):
     outside = write(box.folder / "outside.mock", "use old\n")
@@ -159,6 +163,7 @@ def test_a_raw_request_may_only_read(box):
         assert box.records(method) == []
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     ("place", "cause"),
     [

@@ -6,6 +6,7 @@ from lspfleet.workers.diagnostics.checker import WINDOW
 from lspfleet.workers.edits.matching import introduced
 from lspfleet.workers.sync.answer_cache import Answer
 from support.sandbox import messages, until, write
+from support.tables import in_one_fleet
 
 pytest_plugins = ["support.phases"]
 
@@ -22,6 +23,7 @@ def pulls(box):
     return len(box.records("textDocument/diagnostic"))
 
 
+@in_one_fleet
 @pytest.mark.parametrize("warm", [False, True], ids=["cold", "checked before"])
 @pytest.mark.parametrize(
     ("before", "after", "new_lines"),
@@ -175,6 +177,7 @@ def test_a_block_that_raises_asks_the_server_nothing(box):
     assert box.records("start") == []
 
 
+@in_one_fleet
 @pytest.mark.parametrize("workspace", [False, True], ids=["file by file", "workspace diagnostics"])
 def test_elsewhere_has_the_new_errors_and_none_of_the_old(box, workspace):
     box.mock(capabilities={"diagnosticProvider": {"workspaceDiagnostics": workspace}})
@@ -227,6 +230,7 @@ def test_one_new_error_leads_among_thousands_of_old_ones(box):
     assert omitted == f"... and {5003 - len(listed)} more: {5002 - len(listed)} errors and 1 warning"
 
 
+@in_one_fleet
 @pytest.mark.parametrize(("other", "analyses"), [("def f() -> int:\n    return 2\n", 1), ("f = 2\n", 2)])
 def test_an_earlier_answer_holds_until_something_that_its_file_can_see_changes(box, other, analyses):
     box.configure(languages={"python": {"servers": ["mock"]}})

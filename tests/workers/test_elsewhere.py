@@ -6,6 +6,7 @@ import pytest
 
 from support.projects import PYTHON, SAMPLES, TYPESCRIPT, use_server
 from support.sandbox import write
+from support.tables import in_one_fleet
 
 ATTRIBUTES = """\
 class C:
@@ -298,6 +299,8 @@ FOUND = {
 }
 
 
+@pytest.mark.everyday
+@in_one_fleet
 @pytest.mark.parametrize(("server", "files", "change"), FOUND.values(), ids=FOUND)
 def test_the_broken_file_is_found(box, server, files, change):
     report = report_on(box, server, files, change)
@@ -336,6 +339,7 @@ def test_a_relative_import_is_followed_through_a_link(box, link, target, case):
     assert broken(report_on(box, *case)) == {"main.ts"}
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     ("file", "module"), [("library.ts", "./library.js"), ("library/index.ts", "./library")]
 )
@@ -417,6 +421,7 @@ NEVER_CLEAN = {
 }
 
 
+@in_one_fleet
 @pytest.mark.parametrize(("server", "files", "change"), NEVER_CLEAN.values(), ids=NEVER_CLEAN)
 def test_what_cannot_be_judged_is_not_called_clean(box, server, files, change):
     report = report_on(box, server, files, change)
@@ -463,6 +468,7 @@ HARMLESS = {
 }
 
 
+@in_one_fleet
 @pytest.mark.parametrize("server", ["ty", "pyright"])
 @pytest.mark.parametrize(("files", "change"), HARMLESS.values(), ids=HARMLESS)
 def test_a_harmless_edit_beside_an_old_error_is_clean(box, server, files, change):
@@ -470,6 +476,7 @@ def test_a_harmless_edit_beside_an_old_error_is_clean(box, server, files, change
     assert report.clean, report.text()
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     ("header", "is_sealed"),
     [

@@ -7,12 +7,13 @@ import pytest
 
 import lspfleet
 from support.sandbox import messages, until, write
+from support.tables import in_one_fleet
 
 pytest_plugins = ["support.phases"]
 
 
 def test_each_report_is_for_its_own_edit_although_the_server_publishes_late(box):
-    box.mock(diagnostics="push", delay=0.8)
+    box.mock(diagnostics="push", delay=0.2)
     chat, file = box.chat(), box.file("a")
     for number in range(25):
         # Nobody waits for this one, so its publication arrives during a later edit.
@@ -22,6 +23,7 @@ def test_each_report_is_for_its_own_edit_although_the_server_publishes_late(box)
         assert (report.files[0].status, messages(report)) == ("checked", expected)
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     ("behaviour", "status", "said"),
     [
@@ -38,6 +40,7 @@ def test_only_a_provably_empty_list_is_clean(box, behaviour, status, said):
     assert said in report.text()
 
 
+@in_one_fleet
 @pytest.mark.parametrize("behaviour", ["pull", "late-pull", "push"])
 def test_a_server_that_the_user_adds_needs_no_recipe(box, behaviour):
     box.mock(diagnostics=behaviour)

@@ -4,6 +4,7 @@ import pytest
 
 from support.projects import EVERYDAY, SAMPLES, real_project
 from support.sandbox import write
+from support.tables import in_one_fleet
 
 everyday = pytest.mark.parametrize("server", EVERYDAY)
 
@@ -18,6 +19,7 @@ def linked_project(box, server, folder):
     return library, write(root / sample.caller, sample.calling.replace("library", module))
 
 
+@in_one_fleet
 @everyday
 @pytest.mark.parametrize("folder", ["project/kit", "outside"])
 def test_a_change_behind_our_back_is_seen(box, server, folder):
@@ -42,6 +44,7 @@ def test_an_edit_names_the_caller_but_not_its_old_error(box, server):
     assert {(each.path, each.line) for each in edit.report.elsewhere} == {(str(caller), call)}
 
 
+@in_one_fleet
 @pytest.mark.parametrize(("folder", "is_searched"), [("project/kit", True), ("outside", False)])
 def test_an_edit_through_a_link_that_leaves_the_project_is_not_called_clean(box, folder, is_searched):
     library, caller = linked_project(box, "ty", folder)
@@ -62,6 +65,7 @@ def test_an_edit_through_a_link_into_the_project_is_searched(box, target):
     assert edit.report.elsewhere_complete and {each.path for each in edit.report.elsewhere} == {str(caller)}
 
 
+@in_one_fleet
 @pytest.mark.parametrize(("server", "entry"), [("ty", "__init__.py"), ("tsc", "index.ts")])
 def test_an_entry_file_is_imported_under_the_links_name(box, server, entry):
     sample, chat = SAMPLES[server], box.chat()

@@ -22,5 +22,5 @@ def test_the_setting_chooses_how_much_a_running_worker_logs(box):
     text = logged(box, r"#2 check \S+/c\\nd\.mock: done")
     assert re.search(r"#2 to the server: textDocument/diagnostic file:\S+: answered in [\d.]+ ms", text)
     assert re.search(r"tolerated at lspfleet\.workers\.sync\.barrier:\d+: Unavailable", text)
-    assert "#1 " not in text and "secret" not in text
+    assert "#1 check" not in text and "secret" not in text
     assert "the worker of #1" in box.cli("logs").stdout

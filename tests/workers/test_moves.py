@@ -1,12 +1,14 @@
 """Moving files and folders with their imports, against the real servers."""
 
 import json
+import os
 
 import pytest
 
 import lspfleet
 from support.projects import project_for, real_project, texts_in, workspace
 from support.sandbox import write
+from support.tables import in_one_fleet
 
 python = pytest.mark.parametrize("server", ["ty", "pyright"])
 typescript = pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
@@ -70,6 +72,7 @@ def imports(column):
     return {name: forms[column] + "\n" for name, forms in IMPORTS.items()}
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     ("server", "target"), [*(("ty", each) for each in TARGETS), ("pyright", "shop/core/sums.py")]
 )
@@ -167,6 +170,7 @@ def test_a_server_that_cannot_rewrite_imports_says_so_and_lists_them(box):
     assert str(root / "main.c") in {each.path for each in change.report.elsewhere}
 
 
+@in_one_fleet
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
@@ -178,6 +182,7 @@ def test_a_server_that_cannot_rewrite_imports_says_so_and_lists_them(box):
         ("main.py", "tree/main.py", "nested worktree"),
         ("tree", "other", "nested worktree"),
         ("link.py", "x.py", "symbolic link"),
+        ("main.py", "folder", "same language"),
         ("main.py", "library.py/main.py", "not a folder"),
     ],
 )
@@ -189,3 +194,76 @@ def test_a_bad_move_is_refused(box, old, new, complaint):
     (root / "link.py").symlink_to("main.py")
     with pytest.raises(lspfleet.BadRequest, match=complaint):
         box.chat().move(root / old, root / new, apply=True, partial=True)
+
+
+def left_out(change, root):
+    return {(os.path.relpath(each.path, root), each.line) for each in change.left_out}
+
+
+def test_a_string_is_named_only_if_it_leads_to_something_that_moves(box):
+    strings = [
+        "patch('user.tax')",
+        "emit('user.email')",
+        "import_module('user')",
+        "APPS = ['user']",
+        "print('user')",
+    ]
+    sources = {"user.py": "tax = 1\nclass User:\n    email = ''\n", "a.py": "\n".join(strings)}
+    sources |= PACKAGE | {
+        "shop/__init__.py": "__all__ = ['sums']\n",
+        "b.py": "import shop as s\ns.sums.total\n",
+    }
+    sources |= {"scripts/run.py": "import helper\n", "scripts/helper.py": ""}
+    root, chat = project_for(box, "ty", sources), box.chat()
+    for old, new, expected in (
+        ("user.py", "account.py", {("a.py", 1), ("a.py", 3), ("a.py", 4)}),
+        ("shop/sums.py", "shop/totals.py", {("shop/__init__.py", 1), ("b.py", 1)}),
+        ("scripts/run.py", "tools/run.py", {("scripts/run.py", 1)}),
+        ("shop/tax.py", "shop/class.py", {("shop/sums.py", 1)}),
+    ):
+        assert left_out(chat.move(root / old, root / new), root) == expected
+
+
+def test_names_that_an_import_bound_stay_bound(box):
+    sources = PACKAGE | {
+        "a.py": "import shop.sums\nprint(shop.sums.total, shop.__name__)\n",
+        "common.py": "from shop import sums\n",
+        "b.py": "from common import sums\n",
+        "src/kit/__init__.py": "",
+        "util.py": "h = 1\n",
+        "c.py": "from util import h\n",
+    }
+    root, chat = project_for(box, "ty", sources), box.chat()
+    report = chat.move(root / "shop/sums.py", root / "money/totals.py", apply=True).report
+    assert report.diagnostics + report.elsewhere == []
+    assert (root / "common.py").read_text() == "from money import totals as sums\n"
+    assert chat.move(root / "util.py", root / "src/util.py").files == []
+
+
+@typescript
+def test_a_package_that_moves_whole_keeps_its_name_and_its_config(box, server):
+    sources = {
+        "packages/lib/src/index.ts": "export const one = 1;\n",
+        "packages/app/src/main.ts": 'export * from "lib";\n',
+    }
+    root = workspace(box, server, sources)
+    change = box.chat().move(root / "packages/lib", root / "packages/shared/lib")
+    assert change.files == [] and left_out(change, root) == {("packages/lib/package.json", None)}
+
+
+@typescript
+def test_aliases_that_the_server_does_not_follow_are_named(box, server):
+    sources = {
+        "tsconfig.json": {
+            "compilerOptions": {"module": "preserve", "paths": {"@/*": ["./src/*"]}},
+            "include": ["src"],
+        },
+        "src/ui/button.ts": "export const button = 1;\n",
+        "src/ui/button.css": "",
+        "src/main.ts": 'export * from "@/ui/button";\nimport "@/ui/button.css";\n',
+        "test/a.test.ts": 'import { button } from "@/ui/button";\n',
+        "index.html": '<script src="/src/ui/button.ts"></script>\n',
+    }
+    root = project_for(box, server, sources)
+    change = box.chat().move(root / "src/ui", root / "src/parts")
+    assert left_out(change, root) == {("src/main.ts", 2), ("test/a.test.ts", 1), ("index.html", 1)}

@@ -7,6 +7,7 @@ import pytest
 import lspfleet
 from support.projects import EVERYDAY, SAMPLES, real_project
 from support.sandbox import write
+from support.tables import in_one_fleet
 
 TYPED = ["ty", "pyright", "typescript-language-server", "tsc"]
 SHAPES = {
@@ -142,6 +143,8 @@ def test_a_code_action_adds_a_missing_import(box, server):
     assert chat.apply(action).clean and chat.check(file).clean
 
 
+@pytest.mark.all_servers
+@in_one_fleet
 @pytest.mark.parametrize(
     "head", ["", "\ufeff", 'export const s = "😀\u2028"; '], ids=["plain", "BOM", "U+2028"]
 )

@@ -10,6 +10,7 @@ from lspfleet.workers.sync.documents import MOST_OPEN
 from support.editor import Editor
 from support.projects import EVERYDAY, SAMPLES, real_project
 from support.sandbox import until, write
+from support.tables import in_one_fleet
 
 everyday = pytest.mark.parametrize("server", EVERYDAY)
 
@@ -31,6 +32,7 @@ def test_each_answer_is_for_the_text_on_disk(box, server):
     assert len(box.events("spawned")) == 1
 
 
+@in_one_fleet
 @everyday
 @pytest.mark.parametrize("opened", [False, True], ids=["never opened", "opened earlier"])
 def test_a_dependent_follows_changes_behind_our_back(box, server, opened):
@@ -47,6 +49,7 @@ def test_a_dependent_follows_changes_behind_our_back(box, server, opened):
         assert chat.check(caller).clean
 
 
+@pytest.mark.everyday(slow=True)
 @everyday
 def test_a_changed_signature_names_the_caller_that_was_never_opened(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
@@ -161,6 +164,7 @@ def tsservers(box):
     return [each for each in below if any(word.endswith("/tsserver.js") for word in each.cmdline()[:3])]
 
 
+@pytest.mark.all_servers
 def test_typescript_runs_one_tsserver_with_a_bounded_heap_and_typing_acquisition(box):
     root = real_project(box, "typescript-language-server")
     assert box.chat().check(root / "main.ts").clean
@@ -169,6 +173,7 @@ def test_typescript_runs_one_tsserver_with_a_bounded_heap_and_typing_acquisition
     assert "--disableAutomaticTypingAcquisition" not in tsserver.cmdline()
 
 
+@pytest.mark.all_servers
 def test_tsserver_checks_nothing_in_the_background(box):
     root = real_project(box, "typescript-language-server")
     options = {"tsserver": {"logVerbosity": "verbose", "logDirectory": str(box.folder / "logs")}}
@@ -179,6 +184,7 @@ def test_tsserver_checks_nothing_in_the_background(box):
     assert '"event":"syntaxDiag"' not in log.read_text()
 
 
+@pytest.mark.all_servers
 def test_an_outside_client_still_gets_tsservers_background_checks(box):
     root = real_project(box, "typescript-language-server")
     editor = Editor(box, "typescript-language-server")
@@ -187,6 +193,7 @@ def test_an_outside_client_still_gets_tsservers_background_checks(box):
     until(lambda: any(each["diagnostics"] for each in editor.of_kind("textDocument/publishDiagnostics")), 120)
 
 
+@pytest.mark.all_servers
 def test_tsserver_keeps_the_runners_node_options(box, monkeypatch):
     monkeypatch.setenv("NODE_OPTIONS", "--no-deprecation")
     assert box.chat().check(real_project(box, "typescript-language-server") / "main.ts").clean
@@ -213,6 +220,7 @@ def test_the_projects_own_typescript_decides_the_server(box):
 TYPED = ["ty", "pyright", "typescript-language-server", "tsc"]
 
 
+@in_one_fleet
 @pytest.mark.parametrize("server", TYPED)
 @pytest.mark.parametrize("place", ["outside the root", "in an ignored folder"])
 def test_an_import_from_beyond_the_projects_own_files_follows_the_disk(box, server, place):
@@ -240,6 +248,7 @@ def test_an_import_from_beyond_the_projects_own_files_follows_the_disk(box, serv
     assert len(box.events("spawned")) == 1 or (server, folder) == ("pyright", "../common")
 
 
+@pytest.mark.all_servers
 def test_a_config_that_pyrights_own_extends_is_followed(box):
     root, chat = real_project(box, "pyright"), box.chat()
     write(root / "pyrightconfig.json", '{"extends": "../base.json"}')

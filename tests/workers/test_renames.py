@@ -8,6 +8,7 @@ import pytest
 import lspfleet
 from support.projects import SAMPLES, project_for, real_project, texts_in, workspace
 from support.sandbox import write
+from support.tables import in_one_fleet
 
 python = pytest.mark.parametrize("server", ["ty", "pyright"])
 typescript = pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
@@ -41,6 +42,7 @@ def test_a_cold_search_covers_every_package_and_files_that_no_project_has(box, s
     assert callers.complete and files(callers, root) >= {"packages/app/src/main.ts", "packages/app/script.ts"}
 
 
+@pytest.mark.everyday
 @typescript
 def test_a_rename_goes_through_barrels_from_either_end_and_back(box, server):
     root, chat = workspace(box, server, PACKAGES), box.chat()
@@ -72,6 +74,7 @@ def test_a_type_is_not_taken_for_shorthand_and_an_import_of_a_dependency_gets_an
     assert texts_in(root, sources) == sources
 
 
+@in_one_fleet
 @typescript
 @pytest.mark.parametrize("built", [True, False], ids=["built", "not built"])
 def test_a_package_that_is_used_through_its_build_is_named_and_nothing_is_written(box, server, built):
@@ -109,6 +112,7 @@ def test_files_that_the_server_cannot_read_are_named(box):
     assert not uses.complete and files(uses.left_out, root) == {"Page.vue", "wide.ts"}
 
 
+@in_one_fleet
 @typescript
 @pytest.mark.parametrize("odd", ["\u2028", "\u2029😀"], ids=["U+2028", "U+2029"])
 def test_a_rename_counts_lines_as_the_server_does(box, server, odd):
@@ -237,3 +241,97 @@ def test_a_search_that_runs_out_of_time_names_the_files(box):
     root = box.project("a", {"a.mock": "def old\n", "b.mock": "use old\n", "c.mock": "use other\n"})
     uses = box.chat().references(root / "a.mock", 1, 5, timeout=2)
     assert not uses.complete and "Left out: b.mock: not searched in time" in uses.text(relative_to=root)
+
+
+def left_out(found, root):
+    return {(os.path.relpath(each.path, root), each.line) for each in found.left_out}
+
+
+@python
+def test_a_use_in_a_branch_for_another_platform_is_renamed_or_named(box, server):
+    sources = {
+        "a.py": "def total(): ...\n",
+        "b.py": "import sys\nimport a\n\na.total()\nif sys.platform == 'win32':\n    a.total()\n",
+        "c.py": "import sys\nimport a\n\nif sys.platform == 'linux':\n    a.total()  # total\n",
+        "bin/tool": "#!/usr/bin/env python3\nfrom a import total\n",
+        "notes.ipynb": '"# the total for a"',
+    }
+    root = project_for(box, server, sources)
+    assert left_out(box.chat().rename(root / "a.py", 1, new_name="cost"), root) == {
+        ("b.py", 6),
+        ("bin/tool", None),
+    }
+
+
+def test_a_use_that_the_preprocessor_skips_is_named(box):
+    sample, root = SAMPLES["clangd"], real_project(box, "clangd")
+    skipped = "#ifdef WIN\nint other(void) { return greet(2); }\n// greet\n#endif\n"
+    write(root / sample.caller, sample.calling + skipped)
+    assert left_out(box.chat().references(root / sample.library, symbol="greet"), root) == {
+        (sample.caller, 5)
+    }
+
+
+# The files, and the place of the name `old` in the first. Each `old` in them must change.
+WHOLE_RENAMES = {
+    "an override beside new syntax": (
+        [
+            "class A:\n    def old(self): ...\n",
+            "from m0 import A\ntype N = int\nclass B[T](A):\n    def old(self): ...\n",
+        ],
+        2,
+    ),
+    "a pattern": (["class D:\n    old: int\ndef f(d: D):\n    match d:\n        case D(old=1): ...\n"], 2),
+    "a fallback": (
+        ["def old(): ...\n", "try:\n    from m0 import old\nexcept ImportError:\n    def old(): ...\n"],
+        1,
+    ),
+    "a parameter of an override": (
+        [
+            "class A:\n    def f(self, old): ...\n",
+            "from m0 import A\nclass B(A):\n    def f(self, old):\n        return old\nB().f(old=1)\n",
+        ],
+        2,
+    ),
+}
+
+
+@python
+def test_python_names_that_a_server_passes_over_change_too(box, server):
+    root, chat = project_for(box, server, {}), box.chat()
+    for kind, (texts, line) in WHOLE_RENAMES.items():
+        paths = [write(root / f"m{number}.py", text) for number, text in enumerate([*texts, ""][:2])]
+        chat.rename(paths[0], line, symbol="old", new_name="new", apply=True)
+        assert [path.read_text() for path in paths[: len(texts)]] == [
+            t.replace("old", "new") for t in texts
+        ], kind
+
+
+def test_a_module_a_name_from_a_library_and_a_key_are_not_renamed_by_halves(box):
+    text = "import library\nfrom pathlib import Path\nfrom typing import TypedDict\n"
+    text += "class T(TypedDict):\n    key: int\ndef f(t: T):\n    return t['key'], library.greet, Path\n"
+    root, chat = real_project(box, "ty"), box.chat()
+    file = write(root / "a.py", text)
+    for line, symbol, complaint in (
+        (1, "library", "Use move"),
+        (2, "Path", "declared in"),
+        (5, "key", r"a\.py:7"),
+    ):
+        with pytest.raises(lspfleet.FleetError, match=complaint):
+            chat.rename(file, line, symbol=symbol, new_name="new", apply=True)
+    assert file.read_text() == text
+
+
+@typescript
+def test_a_require_and_an_alias_that_the_server_does_not_follow_are_renamed_or_named(box, server):
+    options = {"allowJs": True, "noEmit": True, "module": "preserve", "paths": {"@/*": ["./src/*"]}}
+    sources = {
+        "tsconfig.json": {"compilerOptions": options, "include": ["src"]},
+        "src/a.ts": "export function total() {}\n",
+        "src/c.js": 'const { total } = require("./a");\ntotal();\n',
+        "test/a.test.ts": 'import { total } from "../src/a";\nimport { total as again } from "@/a";\n',
+    }
+    root = project_for(box, server, sources)
+    change = box.chat().rename(root / "src/a.ts", 1, new_name="sum")
+    assert "test/a.test.ts" in files(change.left_out, root)
+    assert '+const { sum } = require("./a");\n-total();\n+sum();' in change.diff

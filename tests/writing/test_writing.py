@@ -25,6 +25,7 @@ BEFORE = {
 }
 AFTER = {name: text.replace("shop.prices", "store.sums") for name, text in BEFORE.items()}
 AFTER["store/sums.py"] = AFTER.pop("shop/prices.py")
+CALLS_BEFORE_THE_FIRST_WRITE = 8
 MOVE = "move", "shop/prices.py", "store/sums.py", "--apply"
 
 
@@ -65,7 +66,7 @@ def hit(root, number, call, *command, **options):
 
 
 def killed_once(root, condition):
-    for call in itertools.count(1):
+    for call in itertools.count(CALLS_BEFORE_THE_FIRST_WRITE):
         reset(root)
         assert hit(root, signal.SIGKILL, call, *MOVE)
         if condition(tree(root)):
@@ -111,8 +112,9 @@ def only_a_and_b_are_written(found):
         ({"a.py": AFTER["a.py"] + "mine = 1\n"}, AFTER),
         ({"c.py": BEFORE["c.py"] + "mine = 1\n"}, BEFORE),
         ({"a.py": BEFORE["a.py"], "b.py": AFTER["b.py"] + "mine = 1\n"}, BEFORE),
+        ({"b.py": AFTER["b.py"] + "mine = 1\n"}, AFTER),
     ],
-    ids=["on the new text", "on the old text", "on both"],
+    ids=["on the new text", "on the old text", "on both", "on the file that was being written"],
 )
 def test_recovery_keeps_what_somebody_wrote_and_goes_the_way_that_it_needs(box, root, written, rest):
     killed_once(root, only_a_and_b_are_written)

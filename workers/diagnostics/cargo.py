@@ -1,4 +1,7 @@
-"""Having rust-analyzer run `cargo check`, and knowing which state of the disk each run was for."""
+"""Having rust-analyzer run `cargo check`, and knowing which state of the disk each run was for.
+
+Needed by rust-analyzer 1.96.0.
+"""
 
 import asyncio
 import collections

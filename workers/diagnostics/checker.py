@@ -176,6 +176,7 @@ class Checker:
         return sorted(converted, key=lambda each: (each["line"], each["column"]))
 
     # Some servers answer "nothing" for a file that their config excludes. A planted fault shows that.
+    # Needed by ty 1.5.0, pyrefly 1.5.3, ruff 0.17.8: https://github.com/astral-sh/ruff/pull/22455
 
     def _is_unvouched(self, path: str, outcome: Answer | Unavailable) -> bool:
         return (

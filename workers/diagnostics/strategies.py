@@ -123,7 +123,11 @@ class Auto(Push, Pull):
 
 
 class BehindWrapper(Strategy):
-    """typescript-language-server publishes stale results, so we ask the tsserver behind it."""
+    """typescript-language-server publishes stale results, so we ask the tsserver behind it.
+
+    Needed by typescript-language-server 5.3:
+    https://github.com/typescript-language-server/typescript-language-server/issues/983
+    """
 
     environment = staticmethod(without_background_checks)
 
@@ -137,6 +141,7 @@ class BehindWrapper(Strategy):
 
     async def quick_fixes(self, document: Document, diagnostics: list[Any]) -> list[Any] | None:
         # Soon after a change the wrapper ignores the diagnostics that it is given, in favour of its own.
+        # Needed by typescript-language-server 5.3.
         return await self._tsserver.fixes(document, diagnostics)
 
 
@@ -144,6 +149,7 @@ class Recheck(Pull):
     """pyrefly reads the disk in a queue of rechecks, and answers from the old state meanwhile.
 
     It merges notifications that come together, so they are sent one by one, and each has its own progress.
+    Needed by pyrefly 1.5.3.
     """
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
@@ -175,11 +181,15 @@ class Recheck(Pull):
         return await super().ask(document)
 
     def sees_overlay(self, path: str, overlay: Overlay) -> bool:
+        # Needed by pyrefly 1.5.3: https://github.com/facebook/pyrefly/issues/5005
         return overlay.keys() == {path}  # it reads imports from the disk, even those that are open
 
 
 class CargoCheck(Pull):
-    """rust-analyzer's own findings lack what only the compiler sees, so those of `cargo check` are added."""
+    """rust-analyzer's own findings lack what only the compiler sees, so those of `cargo check` are added.
+
+    Needed by rust-analyzer 1.96.0: https://github.com/rust-lang/rust-analyzer/issues/6346
+    """
 
     pushes = True
 
@@ -198,6 +208,7 @@ class CargoCheck(Pull):
 
     async def catch_up(self) -> None:
         # After an event it reads the file in the background. What is opened, it knows at once.
+        # Needed by rust-analyzer 1.96.0.
         while self._changed:
             if self._documents.language(path := self._changed.pop()):
                 with tolerating(Unavailable), self._documents.using(path, briefly=True):
@@ -212,6 +223,7 @@ class CargoCheck(Pull):
         own = await self._pull(document)
         compiled = self._cargo.earlier(overlay) if overlay else run
         # The two word one fault differently.
+        # Needed by rust-analyzer 1.96.0: https://github.com/rust-lang/rust-analyzer/issues/19491
         seen = set(map(_line_and_severity, own))
         more = [
             each

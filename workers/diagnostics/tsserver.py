@@ -12,6 +12,7 @@ from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document
 
 # Without a range the wrapper counts the old text's lines. tsserver may count more, and would keep the rest.
+# Needed by typescript-language-server 5.3.
 WHOLE_TEXT = {"range": {"start": {"line": 0, "character": 0}, "end": {"line": 2**30, "character": 0}}}
 
 _SEVERITIES = {"error": 1, "warning": 2, "message": 3}
@@ -24,6 +25,7 @@ def without_background_checks(env: dict[str, str]) -> dict[str, str]:
     Whenever a file opens, changes or closes, the wrapper cancels its check of all open files and starts
     another. A cancelled check costs tsserver all the types that it has worked out. The wrapper has no option
     against this, and none that passes a flag on, so Node adds the flag as it starts tsserver.
+    Needed by typescript-language-server 5.3.
     """
     option = f"--import=data:text/javascript,{urllib.parse.quote(_ADD_FLAG)}"
     return env | {"NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {option}"}
@@ -38,6 +40,8 @@ class Tsserver:
 
     def _hear(self, params: LspObject) -> None:
         # The wrapper outlives its tsserver, and then answers everything with nothing.
+        # Needed by typescript-language-server 5.3:
+        # https://github.com/typescript-language-server/typescript-language-server/pull/1125
         if "[tsserver] Exited" in (message := str(params.get("message"))[:300]):
             self._crash(f"lost its tsserver: {message}")
 

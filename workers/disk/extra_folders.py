@@ -97,6 +97,7 @@ class ExtraFolders:
                 continue
             if folder in folder_and_parents(self._root)[1:]:
                 # tsc names whatever folder holds all that it reads, even if that is the whole disk.
+                # Needed by tsc 7.1.2.
                 folder = Project(self._root, None).work_tree or os.path.dirname(self._root)
             if not f"{folder}/".startswith(self._inside) and not is_shared(folder):
                 yield folder

@@ -2,6 +2,7 @@
 
 A server cannot be shown that a file is absent, so a created one is shown empty, and may then shadow the
 module that was really there. And some servers look for a deleted one only on disk.
+Needed by ty 1.5.0.
 """
 
 import os

@@ -85,6 +85,7 @@ class Search:
 
         It is never waited for, since a server may hold the request until it has something to say. And a file
         that it leaves out is not cleared, since some servers list only what is open.
+        Needed by ty 1.5.0: https://github.com/astral-sh/ruff/pull/19670
         """
         session, documents = self._checker.session, self._checker.documents
         options = session.options("textDocument/diagnostic", "diagnosticProvider") or {}

@@ -30,6 +30,7 @@ class _Placed(NamedTuple):
 def _words(message: str) -> Hashable:
     # TypeScript lists a union's members in the order in which it happened to meet them, and then
     # names the first again as its example.
+    # Needed by TypeScript 5.9.3: https://github.com/microsoft/TypeScript/issues/29146
     return frozenset(re.findall(r"\w+", message)) if " | " in message else message
 
 

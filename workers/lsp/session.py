@@ -49,7 +49,11 @@ class Session:
         return offered if isinstance(offered, dict) else {} if offered else None
 
     def lines(self, text: str) -> Lines:
-        """The text, with positions counted as this server counts them."""
+        """The text, with positions counted as this server counts them.
+
+        Needed by TypeScript 5.9.3, gopls 0.20.0, rust-analyzer 1.96.0:
+        https://github.com/microsoft/TypeScript/issues/38078
+        """
         server, chosen = self.launch.server, self.capabilities.get("positionEncoding")
         encoding = chosen if chosen in ("utf-8", "utf-32") else "utf-16"
         return Lines(text, encoding, "ecmascript" if server.freshness == "tsserver" else server.line_breaks)

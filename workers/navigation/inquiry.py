@@ -118,6 +118,7 @@ class Inquiry:
         with tolerating(TimeoutError, Unavailable):
             async with asyncio.timeout(self.limit.remaining() / 2):
                 # Only an analysis makes such a server begin to index, or read a changed header again.
+                # Needed by clangd 22.1.1, pyrefly 1.5.3.
                 if self.entry.indexed == "after-analysis":
                     await self.checker.current(self.path)
                 await session.until(lambda: session.is_indexed)

@@ -78,7 +78,10 @@ class Places:
         return [path for path in paths if self._documents.language(path) and not self._documents.get(path)]
 
     def is_plain(self, path: str) -> bool:
-        """Servers differ in how they count a byte order mark or another encoding on disk."""
+        """Servers differ in how they count a byte order mark or another encoding on disk.
+
+        Needed by ty 1.5.0, pyright 1.1.414.
+        """
         return not (self.lines(path) and path in self._not_plain)
 
     def spot(self, location: LspObject) -> Spot:

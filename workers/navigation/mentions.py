@@ -13,6 +13,7 @@ from lspfleet.workers.navigation.inquiry import Inquiry
 
 # A longer file is data, and is only searched this far.
 _MOST_BYTES = 16 * sources.MAX_FILE_BYTES
+_LONGEST_SHEBANG = 256
 _PACKAGE_NAME = re.compile(
     r"""^\W*name["']?\s*[:=]\s*["']([^"'\n]+)|[{,]\s*"name":\s*"([^"\n]+)""", re.MULTILINE
 )
@@ -38,16 +39,28 @@ async def sources_with(inquiry: Inquiry, pattern: re.Pattern[str]) -> list[str]:
     return found
 
 
-async def leave_out_embedded_code(inquiry: Inquiry, *patterns: re.Pattern[str]) -> None:
-    """Components and notebooks hold code that the server never reads."""
+async def leave_out_embedded_code(inquiry: Inquiry, name: re.Pattern[str], imported: re.Pattern[str]) -> None:
+    """Components, notebooks and scripts without an extension hold code that the server never reads."""
     languages = inquiry.checker.session.launch.languages.values()
     extensions = tuple(extension for language in languages for extension in language.embedded_in)
+    interpreter = "python" if inquiry.checker.documents.is_python(inquiry.path) else "node"
+    importing = re.compile(rf"\b(?:import|from|require|include)\b.{{0,200}}{imported.pattern}")
+
+    def is_script(path: str) -> bool:
+        first_line = (
+            "" if "." in os.path.basename(path) else rough_text(path, _LONGEST_SHEBANG).partition("\n")[0]
+        )
+        return first_line.startswith("#!") and interpreter in first_line
 
     def search() -> list[str]:
-        texts = ((path, rough_text(path)) for path in own_files(inquiry, extensions))
-        return [path for path, text in texts if all(pattern.search(text) for pattern in patterns)]
+        files = (
+            path
+            for path in inquiry.checker.barrier.scan.files(("",))
+            if path.endswith(extensions) or is_script(path)
+        )
+        return [path for path in files if name.search(text := rough_text(path)) and importing.search(text)]
 
-    for path in await asyncio.to_thread(search) if extensions else ():
+    for path in await asyncio.to_thread(search):
         inquiry.leave_out(path, f"it has the name, and {inquiry.name} does not read this kind of file")
 
 
@@ -59,11 +72,11 @@ def own_files(inquiry: Inquiry, endings: tuple[str, ...]) -> list[str]:
     )
 
 
-def rough_text(path: str) -> str:
+def rough_text(path: str, most_bytes: int = _MOST_BYTES) -> str:
     """Good enough to find an ASCII name in any encoding. Without its NULs, UTF-16 spells it as ASCII does."""
     try:
         with open(path, "rb") as file:
-            return file.read(_MOST_BYTES).replace(b"\0", b"").decode(errors="replace")
+            return file.read(most_bytes).replace(b"\0", b"").decode(errors="replace")
     except OSError:
         tolerated()
         return ""

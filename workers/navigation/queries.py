@@ -66,6 +66,7 @@ async def callers(inquiry: Inquiry, method: str) -> Listing[Symbol]:
         found.extend(_with_callers(inquiry, unlisted[path], await inquiry.declared(path)))
 
     # Servers pass over calls in other projects, and some over those at the top level of a file.
+    # Needed by typescript-language-server 5.3.
     async with inquiry.searching(unsearched := dict.fromkeys(unlisted)):
         await work_off(unsearched, add_calls)
     return _listing(inquiry, _ordered(found), is_indexed=is_indexed)
@@ -130,6 +131,8 @@ async def workspace_symbols(inquiry: Inquiry, method: str) -> Listing[Symbol]:
     """The server's own matches, and then those in the outline of each file that holds the query.
 
     A server searches only the projects that it has loaded, and some stop at a hundred results.
+    Needed by TypeScript 5.9.3, tsc 7.1.2, ty 1.5.0, pyright 1.1.414:
+    https://github.com/microsoft/TypeScript/issues/47839
     """
     is_indexed, query = await inquiry.until_indexed(everywhere=True), inquiry.given.query
     listed = inquiry.places.of_symbols(await inquiry.ask(method, {"query": query}), to_uri(inquiry.path))

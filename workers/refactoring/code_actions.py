@@ -61,7 +61,10 @@ def _order(position: LspObject) -> tuple[int, int]:
 
 
 async def _imports_by_completion(inquiry: Inquiry, span: LspObject) -> list[LspObject]:
-    """pyright proposes an import only as a completion, and only from the modules that it has read."""
+    """pyright proposes an import only as a completion, and only from the modules that it has read.
+
+    Needed by pyright 1.1.414: https://github.com/microsoft/pyright/issues/251
+    """
     end = Spot(inquiry.path, inquiry.places.lines(inquiry.path).offset(span["end"]))
     name = inquiry.places.word(end)[1]
     declaration = re.compile(rf"^(?:(?:async +)?def +|class +|type +)?{re.escape(name)}\b", re.MULTILINE)

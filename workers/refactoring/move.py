@@ -3,24 +3,24 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable
+from pathlib import Path
 
+from lspfleet.base.checkouts import is_within
 from lspfleet.base.positions import to_uri
-from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Pending
 from lspfleet.protocol.results import Change
-from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions
-from lspfleet.workers.navigation.inquiry import REFERENCES, Inquiry, as_list, work_off
-from lspfleet.workers.navigation.locations import Spot, whole_words
+from lspfleet.workers.navigation.inquiry import Inquiry, work_off
+from lspfleet.workers.navigation.locations import whole_words
 from lspfleet.workers.refactoring.draft import Draft
-from lspfleet.workers.refactoring.python_move import PythonMove
+from lspfleet.workers.refactoring.move_audit import MoveAudit
+from lspfleet.workers.refactoring.python_modules import MovedModule
+from lspfleet.workers.refactoring.python_move import rewrite_imports
 from lspfleet.workers.refactoring.relocation import Relocation
 from lspfleet.workers.refactoring.rename import cuts_no_word
-from lspfleet.workers.refactoring.splicing import Covered
 
 _WILL_RENAME = "workspace/willRenameFiles"
-_QUOTED_PATH = re.compile(r"""(?:["'`]|(?<=include )<)([^\s"'`<>]{1,500})(?=["'`>])""")
+_PAGES_AND_STYLES = (".html", ".css", ".scss", ".less")
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "Cargo.toml", "CMakeLists.txt", "Makefile")
 
 
@@ -61,24 +61,55 @@ class _Move:
         own = await asyncio.to_thread(mentions.own_files, inquiry, self._extensions)
         self._moved = list(filter(self._relocation.takes, own))
         files = list(dict.fromkeys([*self._moved, *await mentions.sources_with(inquiry, names)]))
-        await mentions.leave_out_embedded_code(
-            inquiry, re.compile(rf"(?:import|from|include).*{names.pattern}")
-        )
+        await mentions.leave_out_embedded_code(inquiry, names, names)
+        others, packages = await asyncio.to_thread(self._other_files_and_packages, names)
         if self._language and self._language.python:
-            draft, python = Draft(inquiry), PythonMove(inquiry, self._relocation)
+            draft, python = Draft(inquiry), MovedModule(inquiry, self._relocation, files)
             self._unsearched |= dict.fromkeys(files)
             async with inquiry.searching(self._unsearched):
-                await work_off(self._unsearched, lambda path: python.rewrite(path, draft))
+                await work_off(self._unsearched, lambda path: rewrite_imports(python, draft, path))
             self._module_names = python.module_names
         else:
             draft = await self._ask_with_all_loaded(files)
-        self._unsearched |= dict.fromkeys(files)
-        audit = _Audit(inquiry, self._relocation, draft, names, self._why())
+            self._spare_what_moves_whole(draft, packages)
+        self._unsearched |= dict.fromkeys(files + others)
+        audit = MoveAudit(inquiry, self._relocation, draft, names, self._why(), packages)
         async with inquiry.searching(self._unsearched):
             await work_off(self._unsearched, audit.examine)
             if not draft.spans and self._language and self._language.reach == "project":
                 await audit.examine_users(self._moved)
         return draft
+
+    def _other_files_and_packages(self, names: re.Pattern[str]) -> tuple[list[str], set[str]]:
+        """The pages, styles and configs that may hold a path, and the names of the packages that move."""
+        inquiry, takes, packages = self._inquiry, self._relocation.takes, set[str]()
+        if inquiry.checker.documents.is_python(inquiry.path):
+            return [], packages
+        for manifest in filter(takes, mentions.own_files(inquiry, ("package.json",))):
+            packages |= mentions.Packages(inquiry).names(os.path.dirname(manifest))
+            inquiry.leave_out(
+                manifest, "the workspace must list this package's new place, and be installed again"
+            )
+        pages = mentions.own_files(inquiry, _PAGES_AND_STYLES)
+        configs = filter(takes, mentions.own_files(inquiry, ("config.json",)))
+        return [
+            *(path for path in pages if takes(path) or names.search(mentions.rough_text(path))),
+            *configs,
+        ], packages
+
+    def _spare_what_moves_whole(self, draft: Draft, packages: set[str]) -> None:
+        """TypeScript rewrites a config that moves as if it stayed, and a package's name as a path.
+
+        Needed by TypeScript 5.9.3, tsc 7.1.2.
+        """
+        for path, spans in draft.spans.items():
+            is_config = self._relocation.takes(path) and not self._inquiry.checker.documents.language(path)
+            text = self._inquiry.places.text(path)
+            spans[:] = [
+                span
+                for span in spans
+                if not (is_config or any(is_within(text[span.start : span.end], name) for name in packages))
+            ]
 
     def _why(self) -> str:
         if self._can_rewrite or (self._language and self._language.python):
@@ -111,92 +142,9 @@ class _Move:
                 # A bare word may be anything, unless it is used as a folder or as a module.
                 as_path += "" if "/" in relative or "." in relative else "(?=/)"
                 as_modules = (rf"(?<![\w./-]){re.escape(name)}(?=[\w.]*:\w)\b" for name in self._module_names)
+                stem = re.escape(Path(relative).stem)
+                listed = rf"""^ *(?:packages|py.modules|include|members) *=.*["']{stem}\*?["']"""
                 text = mentions.rough_text(path)
-                if found := re.search("|".join([as_path, *as_modules]), text):
+                if found := re.search("|".join([as_path, listed, *as_modules]), text, re.MULTILINE):
                     line = text.count("\n", 0, found.start()) + 1
                     inquiry.leave_out(path, "it names what moves, and must be changed by hand", line)
-
-
-class _Audit:
-    """Finds the places that lead to what moves, or out of it, and that the draft leaves as they are."""
-
-    def __init__(
-        self, inquiry: Inquiry, relocation: Relocation, draft: Draft, names: re.Pattern[str], why: str
-    ) -> None:
-        self._inquiry, self._relocation, self._names, self._why = inquiry, relocation, names, why
-        self._spans = draft.spans
-        documents = inquiry.checker.documents
-        self._is_python = documents.is_python(inquiry.path)
-        self._endings = ["", *documents.languages, ".d.ts"]
-        self._endings += [f"/index{ending}" for ending in self._endings[1:]]
-        # The server may have changed what an alias stands for, in place of the imports that use it.
-        self._configs = "".join(
-            inquiry.places.text(path) for path in self._spans if not documents.language(path)
-        )
-
-    def _report(self, spot: Spot) -> None:
-        self._inquiry.leave_out(spot.path, self._why, self._inquiry.places.line_of(spot))
-
-    async def examine(self, path: str) -> None:
-        text, is_covered = self._inquiry.places.text(path), Covered(self._spans.get(path, ()))
-        for found in _QUOTED_PATH.finditer(text):
-            if not is_covered(*found.span(1)) and await self._would_break(
-                Spot(path, found.end() - 1), found[1]
-            ):
-                self._report(Spot(path, found.start(1)))
-        if not (self._spans or self._is_python or self._relocation.takes(path)):
-            # In some languages an import has no quotes. Its definition is the start of a file.
-            for found in self._names.finditer(text):
-                targets = await self._definitions(spot := Spot(path, found.start()))
-                if any(self._relocation.takes(each.path) and each.offset == 0 for each in targets):
-                    self._report(spot)
-                    break
-
-    async def _would_break(self, spot: Spot, named: str) -> bool:
-        relocation, folder = self._relocation, os.path.dirname(spot.path)
-        looks_relative = named.startswith(("./", "../")) or bool(os.path.splitext(named)[1])
-        if looks_relative and (target := self._resolve(folder, named, os.path.isfile)):
-            later = self._resolve(
-                os.path.dirname(relocation.after(spot.path)), named, relocation.will_be_file
-            )
-            return later != relocation.after(target)
-        if not self._names.search(named) or f'"{named.partition("/")[0]}/*"' in self._configs:
-            return False
-        if looks_relative and relocation.takes(os.path.normpath(os.path.join(self._inquiry.root, named))):
-            return True
-        return not self._is_python and any(
-            relocation.takes(each.path) for each in await self._definitions(spot)
-        )
-
-    def _resolve(self, folder: str, named: str, is_file: Callable[[str], bool]) -> str | None:
-        path = os.path.normpath(os.path.join(folder, named))
-        # TypeScript imports a source file under the name of its output.
-        stems = dict.fromkeys([path, re.sub(r"\.[mc]?jsx?$", "", path)])
-        return next(
-            (stem + ending for stem in stems for ending in self._endings if is_file(stem + ending)), None
-        )
-
-    async def _definitions(self, spot: Spot) -> list[Spot]:
-        try:
-            return await self._inquiry.definitions(spot)
-        except ResponseError:  # gopls refuses where there is no name
-            tolerated()
-            return []
-
-    async def examine_users(self, moved: list[str]) -> None:
-        """Where a folder is a package, a file that leaves it takes its names away from the others."""
-        inquiry, (old, new) = self._inquiry, self._relocation
-        if (
-            os.path.isdir(old)
-            or os.path.dirname(old) == os.path.dirname(new)
-            or not inquiry.offers(REFERENCES)
-        ):
-            return
-        for path in moved:
-            lines = inquiry.places.lines(path)
-            for place in (each.place for each in await inquiry.declared(path) if not each.place["container"]):
-                spot = Spot(path, lines.start_of(place["line"], place["column"]))
-                found = await inquiry.ask_at(REFERENCES, spot, context={"includeDeclaration": False})
-                for use in map(inquiry.places.spot, as_list(found)):
-                    if use.path != path:
-                        self._report(use)

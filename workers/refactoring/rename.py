@@ -2,8 +2,8 @@
 
 import re
 from functools import partial
+from pathlib import Path
 
-from lspfleet.base.checkouts import Foreign
 from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import BadRequest, Pending, Unavailable
 from lspfleet.protocol.results import Change
@@ -18,6 +18,7 @@ from lspfleet.workers.refactoring.splicing import Covered, Span
 from lspfleet.workers.refactoring.typescript_names import TypeScriptNames
 
 _RENAME = "textDocument/rename"
+_IN_A_MODULES_NAME = re.compile(r"\s*(?:from|import)\s+[\w.]*")
 _MIDDLE_OF_A_WORD = re.compile(r"(?<=[\w$])[\w$]")
 
 
@@ -41,6 +42,7 @@ def cuts_no_word(text: str, span: Span) -> bool:
 def _touches(name: str, text: str, span: Span) -> bool:
     """A server may also add to the name, as it does to a shorthand field, or replace all around it."""
     nearby = whole_words(name).search(text, max(span.start - len(name), 0), span.end + len(name) + 1)
+    # Needed by clangd 22.1.1, whose ranges are empty after a lone carriage return.
     is_glued_on = span.start == span.end and span.text.isidentifier()
     return bool(nearby and nearby.start() <= span.end) and cuts_no_word(text, span) and not is_glued_on
 
@@ -89,21 +91,23 @@ class _Rename:
         return self._places.word(spot) == (spot, self.old)
 
     def _is_ours(self, spot: Spot) -> bool:
-        return self._spells_it(spot) and self._inquiry.borders.foreign(spot.path) in (None, Foreign.OUTSIDE)
+        return self._spells_it(spot) and not self._inquiry.borders.foreign(spot.path)
 
     async def _complete_python(self, draft: Draft) -> None:
         """Python has no shorthand, so wherever a use spells the name, the new one can simply stand.
 
         The servers' own renames pass over excluded files, `import x as x`, overrides and `__all__`.
+        Needed by pyright 1.1.414, ty 1.5.0: https://github.com/astral-sh/ty/issues/3347
         """
         uses, names = self._uses, PythonNames(self._inquiry, self.old)
+        self._refuse_modules_and_imports(draft)
         if not (declarations := list(filter(self._is_ours, uses.declarations))):
             return
         async with self._inquiry.searching(()):
             if relatives := await names.relatives(declarations, uses.mentioning):
                 await uses.search(*relatives)
         spots = {*filter(self._spells_it, uses.spots), *declarations, *names.members}
-        spots |= await names.listings(spots, uses.mentioning)
+        spots |= await names.further_spellings(spots, uses.mentioning)
         covered = {path: Covered(spans) for path, spans in draft.spans.items()}
         missing: dict[str, list[Span]] = {}
         for path, start in spots:
@@ -112,16 +116,41 @@ class _Rename:
         for path, spans in missing.items():
             draft.add(path, spans)
 
+    def _refuse_modules_and_imports(self, draft: Draft) -> None:
+        """ty would change the import, and leave what it imports as it is.
+
+        Needed by ty 1.5.0.
+        """
+        declarations = sorted(self._uses.declarations)
+        modules = (Path(each.path) for each in declarations if not (each.offset or self._spells_it(each)))
+        is_module = any(
+            self.old == (each.parent if each.stem == "__init__" else each).stem for each in modules
+        )
+        for path, spans in draft.spans.items():
+            lines = self._places.lines(path)
+            for line, column in (lines.place(span.start) for span in spans):
+                is_module |= bool(_IN_A_MODULES_NAME.fullmatch(lines.line(line), 0, column - 1))
+        if is_module:
+            raise BadRequest(f"{self.old} is a module. Use move to give it another name")
+        if declarations and all(self._spells_it(s) and not self._is_ours(s) for s in declarations):
+            path = declarations[0].path
+            raise BadRequest(f"it is declared in {path}, which is {self._inquiry.borders.foreign(path)}")
+
+    def _renames_the_declaration(self, draft: Draft) -> bool:
+        """Otherwise it only gives the symbol a local name."""
+        spans = draft.spans
+        return any(Covered(spans.get(path, ()))(offset, offset) for path, offset in self._uses.declarations)
+
     async def _add_files_passed_over(self, draft: Draft, names: TypeScriptNames) -> None:
-        for origin in self._uses.origins[1:]:
-            if origin.path not in draft.spans and self._spells_it(origin):
+        if not self._renames_the_declaration(draft):
+            return
+        for origin in filter(self._is_ours, self._uses.origins[1:]):
+            if origin.path not in draft.spans:
                 further = await self._try(origin)
-                if not names.aliases(further):
+                if names.through_require(further) or self._renames_the_declaration(further):
                     _merge(draft, further)
-                if origin.path not in draft.spans:
-                    self._inquiry.leave_out(
-                        origin.path, f"it has a use, which {self._inquiry.name} cannot rename"
-                    )
+        for path in {spot.path for spot in filter(self._is_ours, self._uses.spots)} - draft.spans.keys():
+            self._inquiry.leave_out(path, f"it has a use, which {self._inquiry.name} does not rename")
 
 
 def _merge(draft: Draft, further: Draft) -> None:

@@ -2,6 +2,7 @@
 
 The servers stop at each of those, and write an alias there. Their option against that would also rename the
 properties of shorthand objects. So we ask again from the other side of each alias.
+Needed by TypeScript 5.9.3, tsc 7.1.2: https://github.com/microsoft/TypeScript/pull/29314
 """
 
 import re
@@ -13,6 +14,7 @@ from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.splicing import Span
 
 _NO_KEY_FOLLOWS = re.compile(r"(?:[\w$.#]|\?\s*|\bcase\s+)\Z")
+_REQUIRED = re.compile(r"[^{}]*\}\s*=\s*require\(")
 _MEMBER_ENDS = re.compile(r"\s*(?:[,}]|=(?![=>]))")
 _IS_VALUE = re.compile(r"```(?:type|java)script\w*\\n(?:\(\w+\) )?(?:const|let|var|function) |\(parameter\) ")
 
@@ -63,6 +65,20 @@ class TypeScriptNames:
         for path, spans in by_path.items():
             whole.add(path, spans)
         return whole
+
+    def through_require(self, draft: Draft) -> bool:
+        """Make a rename of the local name in `{ name } = require(...)` take the new name from the module.
+
+        Returns whether the draft is such a rename.
+        """
+        found = False
+        for path, spans in draft.spans.items():
+            for index, span in enumerate(spans):
+                if span.text == f"{self._old}: {self._new}" and _REQUIRED.match(
+                    self._inquiry.places.text(path), span.end
+                ):
+                    spans[index], found = span._replace(text=self._new), True
+        return found
 
     async def restore_shorthand(self, draft: Draft) -> None:
         """Write `{ name }` for `{ name: name }`, so that renaming back undoes a rename."""

@@ -49,6 +49,7 @@ class Documents:
         # How a change says that it replaces all of the text. In LSP it names no range.
         self.whole_text: LspObject = {}
         # Whether the server resolves an import to a file that is not on disk only after an event for it.
+        # Needed by TypeScript 5.9.3.
         self.needs_events_for_overlay = False
         # Sends didSave and didChangeWatchedFiles. A strategy may put itself in between.
         self.tell_of_disk: Callable[[str, LspObject], None] = session.rpc.notify
@@ -170,6 +171,7 @@ class Documents:
         language_id = next(ids, name)
         item = {"uri": document.uri, "languageId": language_id, "version": document.version, "text": text}
         self._session.rpc.notify("textDocument/didOpen", {"textDocument": item})
+        # Needed by pyright 1.1.414.
         if is_news:  # pyright looks at a file's importers again after a change, but not after an opening
             self.revision += 1
             self.resend(document)
@@ -203,6 +205,7 @@ class Documents:
 
     def announce(self, changes: list[tuple[str, Kind]]) -> None:
         # tsserver ignores the creation of a file that is open, and then never resolves an import of it.
+        # Needed by TypeScript 5.9.3.
         for path in [path for path, kind in changes if kind is Kind.CREATED and path in self._open]:
             if path in self._overlay:
                 self.present({})

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import cast
@@ -12,20 +13,36 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _BEFORE_NAME = re.compile(r"(?:async\s+)?(?:def|class)[\s\\]+")
 _MODULE = re.compile(r"from[\s\\]*(.*?)[\s\\]*(?:(?<=[\s.])import\b)", re.DOTALL)
+# Python 3.11 cannot parse these, and nothing here needs them.
+_TYPE_PARAMETERS = re.compile(
+    r"^([ \t]*)(type +|(?:async +)?def +|class +)(\w+)(\[[^\n]*?\](?= *[(:=])|(?= *=))", re.MULTILINE
+)
+
+
+def _blanked(found: re.Match[str]) -> str:
+    """Every offset stays as it is."""
+    indent, keyword, name, parameters = found.groups()
+    return (
+        indent
+        + ("0;".ljust(len(keyword)) if keyword.startswith("type") else keyword)
+        + name
+        + " " * len(parameters)
+    )
 
 
 class PythonSource:
     def __init__(self, text: str) -> None:
-        """Raises SyntaxError, also for syntax that is newer than the Python that lspfleet runs on."""
+        """Raises SyntaxError."""
         self.text = text
-        self._lines = Lines(text, "utf-8")
+        parsable = _TYPE_PARAMETERS.sub(_blanked, text) if sys.version_info < (3, 12) else text
+        self._lines = Lines(parsable, "utf-8")
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.tree = ast.parse(text)
+                self.tree = ast.parse(parsable)
         except (ValueError, RecursionError, MemoryError) as error:
             raise SyntaxError(str(error)) from None
 
-    def start(self, node: ast.stmt | ast.expr | ast.alias) -> int:
+    def start(self, node: ast.stmt | ast.expr | ast.alias | ast.arg | ast.pattern) -> int:
         return self._lines.offset({"line": node.lineno - 1, "character": node.col_offset})
 
     def end(self, node: ast.stmt | ast.expr | ast.alias) -> int:

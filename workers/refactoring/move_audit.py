@@ -1,0 +1,120 @@
+"""Finding the places that lead to what moves, or out of it, and that the draft leaves as they are."""
+
+import os
+import re
+from collections.abc import Callable
+
+from lspfleet.base.checkouts import is_within
+from lspfleet.base.tolerance import tolerated
+from lspfleet.config.project import folder_and_parents
+from lspfleet.workers.lsp.rpc import ResponseError
+from lspfleet.workers.navigation.inquiry import REFERENCES, Inquiry, as_list
+from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.relocation import Relocation
+from lspfleet.workers.refactoring.splicing import Covered
+
+_QUOTED_PATH = re.compile(r"""(?:["'`]|(?<=include )<)([^\s"'`<>]{1,500})(?=["'`>])""")
+# A path from the project's top, or from a folder for which its bundler has a sign.
+_ALIASED = re.compile(r"(?:[@~#$]\w*)?/(.+)")
+
+
+class MoveAudit:
+    def __init__(
+        self,
+        inquiry: Inquiry,
+        relocation: Relocation,
+        draft: Draft,
+        names: re.Pattern[str],
+        why: str,
+        packages: set[str],
+    ) -> None:
+        self._inquiry, self._relocation, self._names, self._why = inquiry, relocation, names, why
+        # The packages that move whole, and so keep their names.
+        self._packages, self._spans = packages, draft.spans
+        documents = inquiry.checker.documents
+        self._is_python = documents.is_python(inquiry.path)
+        self._endings = ["", *documents.languages, ".d.ts"]
+        self._endings += [f"/index{ending}" for ending in self._endings[1:]]
+        # The server may have changed what an alias stands for, in place of the imports that use it.
+        self._configs = "".join(
+            inquiry.places.text(path) for path in self._spans if not documents.language(path)
+        )
+
+    def _report(self, spot: Spot) -> None:
+        self._inquiry.leave_out(spot.path, self._why, self._inquiry.places.line_of(spot))
+
+    async def examine(self, path: str) -> None:
+        text, is_covered = self._inquiry.places.text(path), Covered(self._spans.get(path, ()))
+        for found in _QUOTED_PATH.finditer(text):
+            if not is_covered(*found.span(1)) and await self._would_break(
+                Spot(path, found.end() - 1), found[1]
+            ):
+                self._report(Spot(path, found.start(1)))
+        if not (self._spans or self._is_python or self._relocation.takes(path)):
+            # In some languages an import has no quotes. Its definition is the start of a file.
+            for found in self._names.finditer(_QUOTED_PATH.sub(lambda each: " " * len(each[0]), text)):
+                targets = await self._definitions(spot := Spot(path, found.start()))
+                if any(self._relocation.takes(each.path) and each.offset == 0 for each in targets):
+                    self._report(spot)
+                    break
+
+    async def _would_break(self, spot: Spot, named: str) -> bool:
+        relocation, folder = self._relocation, os.path.dirname(spot.path)
+        looks_relative = named.startswith(("./", "../")) or bool(os.path.splitext(named)[1])
+        if looks_relative and (target := self._resolve(folder, named, os.path.isfile)):
+            later = self._resolve(
+                os.path.dirname(relocation.after(spot.path)), named, relocation.will_be_file
+            )
+            return later != relocation.after(target)
+        if not self._names.search(named) or f'"{named.partition("/")[0]}/*"' in self._configs:
+            return False
+        if looks_relative and relocation.takes(os.path.normpath(os.path.join(self._inquiry.root, named))):
+            return True
+        if self._is_python or any(is_within(named, name) for name in self._packages):
+            return False
+        if targets := await self._definitions(spot):
+            return any(relocation.takes(each.path) for each in targets)
+        aliased = _ALIASED.fullmatch(named)
+        meanings = (
+            self._resolve(each, aliased[1], os.path.isfile)
+            for each in folder_and_parents(relocation.old)
+            if aliased
+        )
+        return any(relocation.takes(each) for each in meanings if each)
+
+    def _resolve(self, folder: str, named: str, is_file: Callable[[str], bool]) -> str | None:
+        path = os.path.normpath(os.path.join(folder, named))
+        # TypeScript imports a source file under the name of its output.
+        stems = dict.fromkeys([path, re.sub(r"\.[mc]?jsx?$", "", path)])
+        return next(
+            (stem + ending for stem in stems for ending in self._endings if is_file(stem + ending)), None
+        )
+
+    async def _definitions(self, spot: Spot) -> list[Spot]:
+        try:
+            is_code = self._inquiry.checker.documents.language(spot.path)
+            found = await self._inquiry.definitions(spot) if is_code else []
+            return [each for each in found if each.path != spot.path and os.path.isfile(each.path)]
+        # Needed by gopls 0.20.0.
+        except ResponseError:  # gopls refuses where there is no name
+            tolerated()
+            return []
+
+    async def examine_users(self, moved: list[str]) -> None:
+        """Where a folder is a package, a file that leaves it takes its names away from the others."""
+        inquiry, (old, new) = self._inquiry, self._relocation
+        if (
+            os.path.isdir(old)
+            or os.path.dirname(old) == os.path.dirname(new)
+            or not inquiry.offers(REFERENCES)
+        ):
+            return
+        for path in moved:
+            lines = inquiry.places.lines(path)
+            for place in (each.place for each in await inquiry.declared(path) if not each.place["container"]):
+                spot = Spot(path, lines.start_of(place["line"], place["column"]))
+                found = await inquiry.ask_at(REFERENCES, spot, context={"includeDeclaration": False})
+                for use in map(inquiry.places.spot, as_list(found)):
+                    if use.path != path:
+                        self._report(use)
