@@ -33,7 +33,7 @@ def start(path: str, level: str) -> None:
     logging.root.addHandler(bugs := logging.StreamHandler())
     bugs.setLevel(logging.ERROR)
     with tolerating(OSError):
-        logging.root.addHandler(file := _File(path, "a", backupCount=1, encoding="utf-8"))
+        logging.root.addHandler(file := _File(path, "w", backupCount=1, encoding="utf-8"))
         file.setFormatter(_Formatter())
     log.setLevel(level.upper())
 

@@ -1,6 +1,7 @@
 """A server whose client is another program. We only add the catalog's defaults to what that program says."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,8 @@ from lspfleet.errors import Unsupported
 from lspfleet.protocol.worker_messages import Answer, Call, FromWorker
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.lsp.session import section
+
+log = logging.getLogger(__name__)
 
 
 class Passthrough:
@@ -35,6 +38,7 @@ class Passthrough:
         raise Unsupported("this server belongs to an outside client")
 
     def from_client(self, message: LspObject) -> None:
+        _log("to the server", message)
         settings = self._entry.settings
         match message:
             case {"method": "initialize"} if not self._initialize.done():
@@ -56,9 +60,14 @@ class Passthrough:
             self._rpc.notify("workspace/didChangeConfiguration", {"settings": settings})
 
     def _from_server(self, message: LspObject) -> None:
+        _log("from the server", message)
         if message.get("method") == "workspace/configuration" and self._entry.settings:
             self._sections[message["id"]] = [item.get("section") for item in message["params"]["items"]]
         self._send({"kind": "lsp", "message": message})
+
+
+def _log(direction: str, message: LspObject) -> None:
+    log.debug("%s: %s, id %s", direction, message.get("method", "a response"), message.get("id"))
 
 
 def _over(default: Any, given: Any) -> Any:

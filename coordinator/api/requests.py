@@ -107,8 +107,8 @@ class Requests:
                 "renamed": work.renamed,
             }
 
-        answers: list[worker_messages.Compared]
-        outcomes, answers = await self._ask_groups(hello, work, edit.plan, request, late=edit.late)
+        outcomes, checked = await self._ask_groups(hello, work, edit.plan, request, late=edit.late)
+        answers = cast(list[worker_messages.Compared], checked)
         for path in overdue:
             if outcomes[path]["status"] == "pending":
                 reason = f"its server has not answered for {OVERDUE_SECONDS} s. See `lspfleet status`"
@@ -187,10 +187,10 @@ class Requests:
         plan: Plan,
         request: Callable[[list[str]], worker_messages.Request],
         late: Set[str] = frozenset(),
-    ) -> tuple[dict[str, results.Outcome], list[Any]]:
+    ) -> tuple[dict[str, results.Outcome], list[worker_messages.Checked]]:
         """Pass the groups through the slot. Returns each file's outcome, and the workers' whole answers."""
         relay = Relay(self._core, hello.runner, work)
-        outcomes, answers = dict(plan.decided), []
+        outcomes, answers = dict(plan.decided), list[worker_messages.Checked]()
         out_of_time = False
         # A server that was late before must not hold up the report on the edit at hand.
         groups = self._present_server_first(plan.groups, relay, work)

@@ -53,8 +53,9 @@ class Baselines:
 
     def owed(self, *, older_than: float = -math.inf) -> list[str]:
         paths = self._ledger.column(
-            "SELECT path FROM baselines WHERE conversation = ? AND role = 'owed' AND ? - saved_at >= ?",
-            *(self._conversation, self._ledger.now(), older_than),
+            "SELECT path FROM baselines WHERE conversation = ? AND role = 'owed'"
+            " AND ? - saved_at BETWEEN ? AND ?",
+            *(self._conversation, self._ledger.now(), older_than, EXPIRY_SECONDS),
         )
         return list(map(os.fsdecode, paths))
 

@@ -181,13 +181,23 @@ def _open(path: str) -> sqlite_utils.Database:
             schema = resources.files("lspfleet").joinpath("schema.sql").read_text(encoding="utf-8")
             db.conn.executescript(f"BEGIN; {schema} COMMIT;")
         elif version < FORMAT_VERSION:
-            migrate(db.conn, version, Path(path).parent)
+            _migrate(db.conn, version, path)
         db.execute("PRAGMA foreign_keys = ON")
         _verify(db)
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _migrate(db: sqlite3.Connection, version: int, path: str) -> None:
+    try:
+        migrate(db, version, Path(path).parent)
+    except sqlite3.OperationalError as error:  # no sign of damage, so the ledger must not be set aside
+        raise CoordinatorError(
+            f"the ledger {path} cannot be brought from format {version} to {FORMAT_VERSION}: {error}."
+            " It is left as it was. Delete it to start afresh"
+        ) from error
 
 
 def _format_of(path: str) -> int:

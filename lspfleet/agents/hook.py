@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import time
+import zlib
 from typing import TYPE_CHECKING, Any
 
 from lspfleet.agents.ancestry import agent_process
@@ -185,9 +186,16 @@ class _Event:
             return {**file, "reason": f"{file['server']} needs more time. The result will follow"}
         if not file.get("server_missing"):
             return file
-        try:
-            is_news = self._call({"op": "tell", "conversation": self._id, "fact": file["reason"] or ""})
-        except Unsupported:  # the coordinator is of an earlier version
-            tolerated()
-            return file
+        is_news = self._tell(file["reason"] or "")
         return {**file, "reason": f"{file['reason']}. You will not be told again"} if is_news else None
+
+    def _tell(self, fact: str) -> bool:
+        """Returns whether it is news to the conversation."""
+        with tolerating(Unsupported):
+            return bool(self._call({"op": "tell", "conversation": self._id, "fact": fact}))
+        # A coordinator of format 1 keeps no such record. The migration takes these marks over.
+        os.makedirs(folder := self._link.home.baselines, exist_ok=True)
+        mark = f"{folder}/told-{zlib.crc32(wire.encode({self._id: fact})):08x}"
+        is_news = not os.path.exists(mark)
+        with open(mark, "wb"):
+            return is_news

@@ -58,6 +58,7 @@ def entries(
             Entry(place / "hooks.json", hooks),
             Entry(place / "config.toml", partial(_mcp, "mcp_servers", command)),
         ]
+    assert host == "gemini", f"the settings files of {host} are not known"
     settings = (here if project else folder("GEMINI_CLI_HOME", home)) / ".gemini" / "settings.json"
     return [
         Entry(settings, _all_of(hooks, mcp, partial(_allow, "tools", "allowed", "mcp_lspfleet_", command)))

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import CoordinatorError
 
-# A text is stored just before the ledger names it, and may still be read just after it has ceased to.
+# A text is stored just before the ledger names it.
 _GRACE_SECONDS = 60
 
 

@@ -123,7 +123,9 @@ def test_the_code_map_has_each_module_and_no_folder_is_crowded(top):
     page = (REPOSITORY / "docs/architecture.md").read_text()
     rows = page.partition(f"| in `{top}/`")[2].partition("\n\n")[0].split("\n")[2:]
     mapped = {
-        row.split("|")[1].strip(" `/").replace("the top", "."): re.findall(r"`(\w+\.py)`", row)
+        row.split("|")[1].strip(" `/").replace("loose files", "."): re.findall(
+            r"`(\w+\.py)`", row.split("|")[3]
+        )
         for row in rows
     }
     modules = {}

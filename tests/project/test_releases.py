@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -88,6 +89,7 @@ def test_what_an_earlier_coordinator_lacks_is_refused_clearly_and_the_rest_works
     with pytest.raises(lspfleet.Unsupported, match="lspfleet restart"):
         box.chat().move(root / PYTHON.library, root / "other.py")
     assert "is not installed" in Agent("codex", root).edit("a.gone", "")
+    assert Agent("codex", root).edit("a.gone", "again") == ""
     assert Editor(box, "mock").initialize(root)
 
 
@@ -163,10 +165,7 @@ def check_all_is_there(box, root):
 def schema(db):
     """Without its comments and its layout."""
     rows = db.execute("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL")
-    return {
-        name: [word for line in sql.split("\n") for word in line.partition("--")[0].split()]
-        for name, sql in rows
-    }
+    return {name: re.findall(r"\w+|\S", re.sub("--.*", "", sql)) for name, sql in rows}
 
 
 def test_its_ledger_and_saved_texts_are_migrated_to_exactly_our_schema(box, stored):
@@ -207,6 +206,14 @@ def test_a_kill_at_any_statement_of_a_migration_leaves_the_earlier_format_whole(
         assert code == -signal.SIGKILL and dump() == before
         kills += 1
     assert kills > 5
+    check_all_is_there(box, stored)
+
+
+def test_a_migration_that_fails_keeps_the_ledger(box, stored):
+    with contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as db:
+        db.execute("CREATE TABLE told (x)")
+        assert "It is left as it was" in box.cli("check", stored / "a.mock").stderr
+        db.execute("DROP TABLE told")
     check_all_is_there(box, stored)
 
 

@@ -24,3 +24,10 @@ def test_the_setting_chooses_how_much_a_running_worker_logs(box):
     assert re.search(r"tolerated at lspfleet\.workers\.sync\.barrier:\d+: Unavailable", text)
     assert "#1 check" not in text and "secret" not in text
     assert "the worker of #1" in box.cli("logs").stdout
+
+
+def test_a_runner_says_what_it_tolerated_when_asked_to(box, monkeypatch):
+    (box.home / "config.toml").unlink()
+    assert "tolerated" not in box.cli("status").stderr
+    monkeypatch.setenv("LSPFLEET_DEBUG", "1")
+    assert re.search(r"tolerated at lspfleet\.config\.settings:\d+: FileNotFound", box.cli("status").stderr)

@@ -248,10 +248,10 @@ def left_out(found, root):
 
 
 @python
-def test_a_use_in_a_branch_for_another_platform_is_renamed_or_named(box, server):
+def test_a_use_in_a_branch_for_another_platform_is_named(box, server):
     sources = {
         "a.py": "def total(): ...\n",
-        "b.py": "import sys\nimport a\n\na.total()\nif sys.platform == 'win32':\n    a.total()\n",
+        "b.py": "import sys\nfrom a import total\n\nif sys.platform == 'win32':\n    import a\n    a.total()\n",
         "c.py": "import sys\nimport a\n\nif sys.platform == 'linux':\n    a.total()  # total\n",
         "bin/tool": "#!/usr/bin/env python3\nfrom a import total\n",
         "notes.ipynb": '"# the total for a"',
