@@ -251,7 +251,8 @@ def left_out(found, root):
 def test_a_use_in_a_branch_for_another_platform_is_named(box, server):
     sources = {
         "a.py": "def total(): ...\n",
-        "b.py": "import sys\nfrom a import total\n\nif sys.platform == 'win32':\n    import a\n    a.total()\n",
+        "b.py": "import sys\nfrom a import total\n\n"
+        "if sys.platform == 'win32':\n    import a\n    a.total()\n",
         "c.py": "import sys\nimport a\n\nif sys.platform == 'linux':\n    a.total()  # total\n",
         "bin/tool": "#!/usr/bin/env python3\nfrom a import total\n",
         "notes.ipynb": '"# the total for a"',

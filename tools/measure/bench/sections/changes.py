@@ -27,8 +27,8 @@ def measure(run: Run) -> Iterator[str]:
     yield "Each change is worked out, written and reported on. The time is the CPU of all but the server, ty."
     loads = {
         "files in a moved folder": (_move, run.size(100, quick=10)),
-        "uses in one file": (partial(_rename, "assert total(1) == 1\n"), run.size(2000, quick=200)),
-        "uses in one line": (partial(_rename, "print('é', total(1)); "), run.size(1000, quick=100)),
+        "uses in one file": (partial(_rename, "one = total(1)\n"), run.size(2000, quick=200)),
+        "uses in one line": (partial(_rename, "one = 'é', total(1); "), run.size(1000, quick=100)),
     }
     rows = []
     for noun, (load, size) in loads.items():
