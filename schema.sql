@@ -145,15 +145,58 @@ CREATE TABLE history (
 -- What files held before an edit.
 CREATE TABLE baselines (
     conversation TEXT NOT NULL,
-    -- before: saved for an edit. owed: that edit's report came back pending, so this outlasts further edits.
+    -- before: saved for an edit.
     -- reported: what the last report was for, which serves an edit whose own baseline that report used up.
-    role         TEXT NOT NULL CHECK (role IN ('before', 'owed', 'reported')),
+    role         TEXT NOT NULL CHECK (role IN ('before', 'reported')),
     path         BLOB NOT NULL,
     kind         TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
     -- The name of the content's file in the folder `texts`.
     digest       TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
+    -- For a file that a server reads only from the disk: the name there of a sweep from the same moment.
+    recorded     TEXT,
     saved_at     REAL NOT NULL,
     PRIMARY KEY (conversation, role, path)
+) WITHOUT ROWID;
+
+-- The report that a conversation is owed on one or more edits, for one server. It outlives that server.
+CREATE TABLE jobs (
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    conversation    TEXT NOT NULL,
+    root            TEXT NOT NULL,
+    -- These two are empty for a job from format 1.
+    language        TEXT NOT NULL,
+    server          TEXT NOT NULL,
+    -- Whether other files are to be swept.
+    elsewhere       INTEGER NOT NULL DEFAULT FALSE,
+    -- As in `baselines`.
+    recorded        TEXT,
+    -- It rises whenever its files have changed again.
+    revision        INTEGER NOT NULL DEFAULT 0,
+    since           REAL NOT NULL,
+    revised_at      REAL,
+    -- All is known, and only waits to be reported.
+    is_done         INTEGER NOT NULL DEFAULT FALSE,
+    -- When its worker last answered, in nanoseconds of the clock that files have their times from.
+    heard_at        INTEGER NOT NULL DEFAULT 0,
+    -- How long its server has been asked without any progress.
+    stalled_seconds REAL NOT NULL DEFAULT 0,
+    -- As JSON: the new name of each renamed symbol, the worker's last word, and the errors already reported.
+    renamed         TEXT NOT NULL DEFAULT '{}',
+    progress        TEXT NOT NULL DEFAULT 'null',
+    told            TEXT NOT NULL DEFAULT '{}'
+);
+CREATE INDEX jobs_by_conversation ON jobs (conversation);
+
+-- The whole of a job's edits, with what each file held before the first.
+CREATE TABLE job_files (
+    job     INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    path    BLOB NOT NULL,
+    kind    TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
+    digest  TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
+    -- The file itself has not been reported on. Its outcome is JSON, once it is known.
+    is_owed INTEGER NOT NULL,
+    outcome TEXT,
+    PRIMARY KEY (job, path)
 ) WITHOUT ROWID;
 
 -- What is said only once. The key is a digest of the conversation and the fact.
@@ -204,6 +247,22 @@ SELECT conversation, name AS server, root, operation,
     held_until IS NOT NULL AS held
 FROM waiters
 ORDER BY since;
+
+CREATE VIEW fleet_jobs AS
+SELECT j.id AS job_id, j.conversation, j.server, j.root,
+    CASE WHEN j.is_done THEN 'done'
+         WHEN c.state NOT IN ('idle', 'turn') THEN 'paused'
+         WHEN EXISTS (SELECT 1 FROM slots JOIN servers s ON s.id = server_id
+                      WHERE slots.conversation = c.id AND s.root = j.root) THEN 'running'
+         ELSE 'waiting'
+    END AS state,
+    (SELECT count(*) FROM job_files WHERE job = j.id) AS edited_files,
+    ifnull(json_extract(j.progress, '$.checked'), 0) AS checked_files,
+    ifnull(json_extract(j.progress, '$.total'), 0) AS total_files,
+    round(max(0.0, (julianday('now') - 2440587.5) * 86400 - j.since), 3) AS age_seconds
+FROM jobs j
+JOIN conversations c ON c.id = j.conversation AND c.runner_id IS NOT NULL
+ORDER BY j.id;
 
 CREATE VIEW fleet_events AS
 SELECT strftime('%Y-%m-%dT%H:%M:%fZ', at, 'unixepoch') AS at, kind, server_id, server, root, conversation, detail,

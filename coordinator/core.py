@@ -52,6 +52,10 @@ class Core:
     def busy(self) -> bool:
         return bool(self._leases)
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed is not None
+
     def refresh_config(self) -> None:
         if self._config_file.refresh():
             self.scheduler.reconfigure(self._config_file.config)

@@ -17,7 +17,7 @@ from lspfleet.config.settings import ConfigFile
 from lspfleet.coordinator.api.service import Connection, Service
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import forkserver, trees
-from lspfleet.coordinator.state import baselines
+from lspfleet.coordinator.state import baselines, jobs
 from lspfleet.coordinator.state.ledger import Ledger, LedgerLost, is_same_file
 from lspfleet.coordinator.state.scheduler import Ending
 from lspfleet.errors import CoordinatorError
@@ -122,7 +122,7 @@ class Daemon:
                 tidied = now
                 scheduler.forget_old()
                 with self._ledger.transaction():
-                    needed_texts = set(baselines.forget_old(self._ledger))
+                    needed_texts = {*baselines.forget_old(self._ledger), *jobs.forget_old(self._ledger)}
                 await asyncio.to_thread(self._tidy_folder, needed_texts)
             if self._service.connections or scheduler.roster.ids() or scheduler.leases.waiting():
                 needed = now

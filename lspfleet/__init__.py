@@ -27,18 +27,19 @@ if TYPE_CHECKING:
     from lspfleet.client.blocking import Conversation, Fleet, connect
     from lspfleet.client.calls import Edit, Owner, ReleaseOutcome
     from lspfleet.client.inspection import status
-    from lspfleet.client.reports import Diagnostic, FileReport, Report
+    from lspfleet.client.reports import Caveat, Diagnostic, FileReport, Report
 
 _HOMES = {
     "client.answers": ("Change", "Hover", "LeftOut", "Listing", "Location", "Locations", "Symbol"),
     "client.blocking": ("Conversation", "Fleet", "connect"),
     "client.calls": ("Edit", "Owner", "ReleaseOutcome"),
     "client.inspection": ("status",),
-    "client.reports": ("Diagnostic", "FileReport", "Report"),
+    "client.reports": ("Caveat", "Diagnostic", "FileReport", "Report"),
 }
 
 __all__ = [
     "BadRequest",
+    "Caveat",
     "Change",
     "CleanupFailed",
     "Conversation",

@@ -52,8 +52,7 @@ def answered(call: Call, answer: Answer, began: float) -> None:
     if request["op"] == "navigate":
         what = f"{request['action']} {request['path']}"
     else:
-        paths = request["paths"] if request["op"] == "check" else list(request["baselines"])
-        what = f"{request['op']} {named(paths)}"
+        what = f"{request['op']} {named(request['paths']) or 'the sweep'}"
     if "error" in answer:
         how = f"{answer['error']['type']} ({answer['error']['message']})"
     else:

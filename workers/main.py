@@ -17,6 +17,7 @@ import msgspec
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.config.routing import Launch
+from lspfleet.config.settings import merge
 from lspfleet.errors import FleetError, Unavailable
 from lspfleet.printable import one_line
 from lspfleet.protocol import wire
@@ -30,6 +31,7 @@ from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.managed import Managed
 from lspfleet.workers.passthrough import Passthrough
 from lspfleet.workers.process.server import Server
+from lspfleet.workers.surveys import SURVEYS
 from lspfleet.workers.sync.barrier import Outdated
 
 log = logging.getLogger(__name__)
@@ -57,8 +59,12 @@ class Worker:
         self._assignment = assignment
         self._launch = launch = msgspec.convert(assignment["launch"], Launch)
         if not launch.client_folder:
-            env = STRATEGIES[launch.server.freshness].environment(launch.env)
-            self._launch = msgspec.structs.replace(launch, env=env)
+            entry = launch.server
+            env = STRATEGIES[entry.freshness].environment(launch.env)
+            server = msgspec.structs.replace(
+                entry, settings=merge(entry.settings, SURVEYS[entry.sweep].settings)
+            )
+            self._launch = msgspec.structs.replace(launch, env=env, server=server)
         self._channel = Channel(lambda message: self._receive(cast(ToWorker, message)), limit=2**31)
         self._stopping = asyncio.Event()
         self._calls: dict[int, asyncio.Task[None]] = {}

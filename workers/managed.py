@@ -15,19 +15,22 @@ from lspfleet.protocol.worker_messages import AfterEdit, Answer, Call, Checked, 
 from lspfleet.workers import actions
 from lspfleet.workers.diagnostics.checker import LIMIT, Checker, Limit, Outcomes
 from lspfleet.workers.disk.restart_triggers import Root
+from lspfleet.workers.edits import recording
+from lspfleet.workers.edits.baseline import Baseline
 from lspfleet.workers.edits.report import EditReport
-from lspfleet.workers.impact.dependents import Dependents
+from lspfleet.workers.edits.sweeps import Sweeps
 from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.process.server import Server
+from lspfleet.workers.surveys import SURVEYS
 
 
 class Managed:
     def __init__(self, server: Server, launch: Launch, root: Root, watch: str) -> None:
         self._session = Session(server.rpc, launch)
         self._checker = Checker(self._session, root, watch, server.fail)
-        self._dependents = Dependents(self._checker.barrier.scan)
-        self._checker.barrier.on_change = self._dependents.forget
+        self._survey = SURVEYS[launch.server.sweep](self._checker, server.tree)
+        self._sweeps = Sweeps(self._survey)
 
     async def initialize_params(self) -> LspObject:
         await self._checker.barrier.start()
@@ -50,6 +53,8 @@ class Managed:
         if request["op"] == "after_edit":
             return await self._after_edit(request, limit, terms["elsewhere_seconds"])
         async with _until(limit):
+            if request["op"] == "record":
+                return {"result": await recording.make(self._survey, request["paths"], request["folder"])}
             return {"result": await self._navigate(request, limit)}
         return {"error": wire.described(Pending(self._too_slow)), "pending": True}
 
@@ -64,21 +69,31 @@ class Managed:
         return _reply({"files": self._files(paths, outcomes)})
 
     async def _after_edit(self, request: AfterEdit, limit: Limit, elsewhere_seconds: float) -> Answer:
-        report = EditReport(self._checker, self._dependents, request["baselines"], request["renamed"])
-        async with _until(limit):
-            await report.make(limit, elsewhere_seconds if request["elsewhere"] else None)
-        files = self._files(request["baselines"], report.outcomes)
+        job, paths, share = request["job"], request["paths"], request["share"]
+        # A slice that only sweeps has no need to read the edited files again.
+        baseline = Baseline(self._checker, request["baselines"] or (job["baselines"] if paths else {}), job)
+        report = EditReport(self._checker, baseline, paths)
+        # Whether the edit is private is worked out while the server is busy with its files.
+        with self._sweeps.using(job, baseline, paths) if share else contextlib.nullcontext() as in_hand:
+            async with _until(limit):
+                await report.make()
+                if in_hand:
+                    await in_hand.attend(
+                        min(elsewhere_seconds, share * limit.remaining()), request["is_hurried"]
+                    )
+            progress = in_hand.progress() if in_hand else None
+        files = self._files(paths, report.outcomes)
         for path in report.compared:
             files[path]["new_only"] = True
-        for path in report.deleted:
+        for path in baseline.inputs.intersection(paths):
+            if not progress:
+                files[path] |= {"status": "skipped", "reason": "only other files would show what it broke"}
+            elif progress["is_done"]:
+                files[path] |= {"status": "checked", "reason": None, "new_only": True}
+        for path in baseline.deleted.intersection(paths):
             files[path] |= {"status": "skipped", "reason": "the edit deleted it"}
-        compared: Compared = {
-            "files": files,
-            "elsewhere": report.elsewhere,
-            "complete": report.complete,
-            "private": report.is_private,
-        }
-        return _reply(compared)
+        compared: Compared = {"files": files, "progress": progress} if progress else {"files": files}
+        return _reply(compared) | {"unfinished": bool(progress and not progress["is_done"])}
 
     async def _navigate(self, request: Navigate, limit: Limit) -> Any:
         checker = self._checker

@@ -6,6 +6,7 @@ from lspfleet.coordinator.api.siblings import Siblings
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.state import baselines
+from lspfleet.coordinator.state.jobs import Jobs
 from lspfleet.coordinator.state.ownership import Handle, Purpose, Runner, cleanup_failed
 from lspfleet.errors import ConversationBusy, OwnershipLost
 from lspfleet.protocol import requests, results
@@ -78,7 +79,7 @@ class Conversations:
         began = self._tear_down(hello.runner, request.conversation, request.handle, "settle")
         if began and request.heir:
             with self._scheduler.ledger.transaction():
-                baselines.Baselines(self._scheduler.ledger, request.conversation).hand_on(request.heir)
+                Jobs(self._scheduler.ledger, request.conversation).hand_on(request.heir)
         if began and (failure := await self._core.until_clean(request.conversation)):
             raise cleanup_failed(request.conversation, failure)
 

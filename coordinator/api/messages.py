@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from lspfleet.config.routing import Caller
 from lspfleet.coordinator.state.ownership import Handle, Runner
 from lspfleet.errors import BadRequest
 from lspfleet.protocol import wire
@@ -39,6 +40,10 @@ class Hello(Struct):
         if (self.runner.pid is None) != (self.runner.identity is None):
             raise ValueError("a runner has both a pid and an identity, or neither")
 
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.env, self.scripts)
+
 
 class ById(Struct):
     conversation: str
@@ -46,7 +51,7 @@ class ById(Struct):
     force: bool = False
     # From a handle's own call, which does nothing once the handle is stale.
     handle: Handle | None = None
-    # For settle: the conversation that is to get the reports which came back pending.
+    # For settle: the conversation that is to get its jobs.
     heir: str | None = None
 
     def __post_init__(self) -> None:
@@ -85,11 +90,13 @@ class BeginTurn(Work):
 class Edit(Work):
     # Other edits of these files may be running beside this one, as an agent's parallel tool calls do.
     may_overlap: bool = False
+    # From a caller that is holding up an agent: one limit for all, in place of `wait` and `timeout`.
+    within: Seconds | None = None
 
 
 class AfterEdit(Edit):
     elsewhere: bool = True
-    # Also report the earlier edits that came back pending.
+    # Also report what is owed on earlier edits.
     owed: bool = False
     # By path, the text before the edit, for files that before_edit never saw.
     originals: dict[str, str] = {}

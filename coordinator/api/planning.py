@@ -1,7 +1,7 @@
 """Sorting a request's paths into groups that share a server. It reads the disk, so it runs off the loop."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lspfleet.base import sources, texts
@@ -13,7 +13,7 @@ from lspfleet.config.settings import Config
 from lspfleet.coordinator.api.messages import AfterEdit
 from lspfleet.coordinator.state.baselines import Text
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.protocol.results import Outcome, Status
+from lspfleet.protocol.results import FileReport, Outcome, Report, Status
 
 MAX_FILES = 50_000
 
@@ -34,15 +34,13 @@ class Plan(NamedTuple):
 
 class EditPlan(NamedTuple):
     plan: Plan
-    # All by real path: the earlier edits that came back pending, what the host says that files held, and what
-    # they hold now, if edits may overlap.
-    late: set[str]
+    # By real path: what the host says that files held, and what they hold now, if edits may overlap.
     originals: dict[str, Text]
     present: dict[str, Text]
-    # The files whose old text would be analysed under a new config, so that its faults would pass for old.
-    reconfigured: set[str]
-    changes_config: bool
-    leaves_a_project: bool
+    # The links through which a file was named, in a project that its server does not cover.
+    escaping: list[str]
+    # The jobs whose files have changed since they found their errors.
+    stale_jobs: list[int]
 
 
 def outcome(status: Status, reason: str, server: str | None = None) -> Outcome:
@@ -91,27 +89,85 @@ def plan(
     return Plan(real_paths, distinct, decided)
 
 
-def plan_edit(work: AfterEdit, owed: list[str], folder: str, config: Config, caller: Caller) -> EditPlan:
-    """The texts that it reads are stored in `folder`."""
-    real = [os.path.realpath(path) for path in work.paths]
-    late = sorted(set(owed).difference(real))
-    planned = plan(work.paths + late, config, caller, folders=False, may_be_gone=real + late)
+def plan_baselines(
+    paths: list[str], folder: str, config: Config, caller: Caller
+) -> tuple[dict[str, Text], list[Group]]:
+    """What the files hold now, stored in `folder`. And the groups that have an input among them."""
+    for each in filter(os.path.isdir, paths):
+        raise BadRequest(f"{each} is a folder. Name the files that the edit will change")
+    real = list(map(os.path.realpath, paths))
+    inputs = [path for path in real if routing.reading_language(path, config)]
+    groups = _plan_with_inputs(paths, config, caller).groups if inputs else []
+    texts = present_texts([*(path for path in real if routing.language_of(path, config)), *inputs], folder)
+    return texts, [group for group in groups if any(is_input(path, group) for path in group.paths)]
+
+
+def plan_edit(
+    work: AfterEdit, jobs: Mapping[int, tuple[int, list[str]]], folder: str, config: Config, caller: Caller
+) -> EditPlan:
+    """It stores texts in `folder`. Each job comes with the time of its result, and the files at stake."""
+    planned = _plan_with_inputs(work.paths, config, caller)
     served = {path for group in planned.groups for path in group.paths}
     originals = {
         path: Text("content", texts.store(folder, text.encode(errors="replace")))
         for named, text in work.originals.items()
         if (path := os.path.realpath(named)) in served
     }
-    languages = routing.configured_by(real, config)
-    return EditPlan(
-        planned,
-        set(late),
-        originals,
-        present_texts(served if work.may_overlap else (), folder),
-        {path for path in served if routing.language_of(path, config) in languages},
-        bool(languages),
-        _leaves_a_project(planned, config),
-    )
+    stale = [
+        job for job, (moment, files) in jobs.items() if any(_changed_at(each) > moment for each in files)
+    ]
+    present = present_texts(served if work.may_overlap else (), folder)
+    return EditPlan(planned, originals, present, list(_escaping(planned, config)), stale)
+
+
+def _plan_with_inputs(paths: list[str], config: Config, caller: Caller) -> Plan:
+    """An edited file that a server reads, such as its config, joins that server's group."""
+    planned = plan(paths, config, caller, folders=False, may_be_gone=map(os.path.realpath, paths))
+    groups = {tuple(each.key for each in group.launches): group for group in planned.groups}
+    for path in dict.fromkeys(planned.real_paths.values()):
+        language, decided = routing.reading_language(path, config), planned.decided.get(path)
+        if language and (decided is None or decided["status"] == "skipped"):
+            launches = _route(os.path.dirname(path), language, config, caller)
+            if isinstance(launches, list) and os.path.isdir(launches[0].root):
+                groups.setdefault(tuple(each.key for each in launches), Group(launches, [])).paths.append(
+                    path
+                )
+                planned.decided.pop(path, None)
+    return planned._replace(groups=list(groups.values()))
+
+
+def is_input(path: str, group: Group) -> bool:
+    return not any(path.endswith(tuple(each.extensions)) for each in group.launches[0].languages.values())
+
+
+def language_of(group: Group, config: Config) -> str:
+    path = group.paths[0]
+    return (routing.reading_language if is_input(path, group) else routing.language_of)(path, config) or ""
+
+
+def _changed_at(path: str) -> int:
+    """Of a file that is gone, only its folder can tell."""
+    for each in (path, os.path.dirname(path)):
+        with tolerating(OSError):
+            return os.stat(each).st_ctime_ns
+    return 0
+
+
+def report(
+    planned: Plan, outcomes: Mapping[str, Outcome], config: Config, roots: Mapping[str, str] | None = None
+) -> Report:
+    """`roots` are those of the files that are in no group."""
+    roots = {**(roots or {}), **_roots(planned)}
+    files: list[FileReport] = [
+        {"path": named, "root": roots.get(path), **outcomes[path]}
+        for named, path in planned.real_paths.items()
+        if path in outcomes
+    ]
+    return {"files": files, "warnings": list(config.problems)}
+
+
+def _roots(planned: Plan) -> dict[str, str]:
+    return {path: group.launches[0].root for group in planned.groups for path in group.paths}
 
 
 def present_texts(paths: Iterable[str], folder: str) -> dict[str, Text]:
@@ -125,15 +181,13 @@ def present_texts(paths: Iterable[str], folder: str) -> dict[str, Text]:
     return {path: text(path) for path in paths}
 
 
-def _leaves_a_project(planned: Plan, config: Config) -> bool:
-    """Whether a file was named through a link in a project that its server does not cover."""
-    roots = {path: group.launches[0].root for group in planned.groups for path in group.paths}
+def _escaping(planned: Plan, config: Config) -> Iterator[str]:
+    roots = _roots(planned)
     for named, path in planned.real_paths.items():
         if named != path and path in roots and (language := routing.language_of(path, config)):
             project = Project(os.path.dirname(named), config.settings.languages[language])
             if not f"{os.path.realpath(project.root)}/".startswith(os.path.join(roots[path], "")):
-                return True
-    return False
+                yield named
 
 
 def _route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch] | Unavailable:

@@ -1,11 +1,13 @@
 """Getting one request to a ready server and back, within its two time limits."""
 
 import asyncio
+import math
 import time
 from typing import Any
 
 from lspfleet.config.routing import Launch
-from lspfleet.coordinator.api.messages import Work
+from lspfleet.coordinator.api.messages import Edit, Work
+from lspfleet.coordinator.api.planning import Group
 from lspfleet.coordinator.core import Core, Lease
 from lspfleet.coordinator.processes.worker import ServerEnded, Worker
 from lspfleet.coordinator.state.ownership import Runner
@@ -15,6 +17,9 @@ from lspfleet.protocol.worker_messages import Answer, Request, Terms
 
 # The worker keeps to the timeout itself, and returns what it has by then. This is for a frozen worker.
 _WORKER_SLACK_SECONDS = 0.5
+_REACHED: Answer = {"result": None, "unfinished": True}
+# Where several servers are asked, asking for all again could close each just as it gets warm.
+ONLY_PENDING = ", for the pending files only"
 
 
 class Relay:
@@ -22,35 +27,64 @@ class Relay:
 
     def __init__(self, core: Core, runner: Runner, work: Work) -> None:
         self._core, self._runner, self._work = core, runner, work
-        self._wait, self._timeout = work.wait, work.timeout
+        self.conversation = work.handle.conversation
+        within = work.within if isinstance(work, Edit) else None
+        self.is_hurried = within is not None
+        self._wait, self._timeout = (work.wait, work.timeout) if within is None else (within, within)
+        self._deadline = math.inf if within is None else time.monotonic() + within
         # The name of the server that was last tried.
         self.server: str | None = None
 
-    def hurry(self, seconds: float) -> None:
-        self._wait, self._timeout = min(self._wait, seconds), min(self._timeout, seconds)
+    @property
+    def has_time(self) -> bool:
+        return self._left(self._timeout) > 0
+
+    def _left(self, seconds: float) -> float:
+        return max(min(seconds, self._deadline - time.monotonic()), 0)
+
+    def present_server_first(self, groups: list[Group]) -> list[Group]:
+        if len(groups) < 2:
+            return groups
+        held = self._core.scheduler.roster.held_key(self.conversation)
+        return sorted(
+            groups, key=lambda group: all(each.key != held for each in self.candidates(group.launches))
+        )
 
     def candidates(self, launches: list[Launch]) -> list[Launch]:
         if self._core.scheduler.settings.share_servers:
             return launches
         return [launch.private_to(self._work.handle.conversation) for launch in launches]
 
-    async def ask(self, launches: list[Launch], operation: str, request: Request) -> Any:
-        """The worker's result. Raises Pending or Unavailable when the server has trouble."""
+    async def reach(self, launches: list[Launch], job_since: float) -> None:
+        """Wait until a job has its server."""
+        await self.ask(launches, "job", None, job_since=job_since)
+
+    async def ask(
+        self, launches: list[Launch], operation: str, request: Request | None, *, job_since: float = math.inf
+    ) -> Any:
+        """The worker's result. Raises Pending or Unavailable when the server has trouble.
+
+        A server that was started for a job is protected until it has done that job.
+        """
+        roster = self._core.scheduler.roster
         remaining, crashed, failures = self.candidates(launches), False, []
         self.server = remaining[0].name
         while True:
-            launch = self._core.scheduler.roster.choose(remaining)
+            launch = roster.choose(remaining)
             self.server = launch.name
             try:
                 with self._core.lease(self._work.handle, self._runner, launch, operation) as lease:
                     lease.pending = True
                     try:
-                        reply = await self._call(await self.ready_worker(lease, launch), request)
+                        worker = await self.ready_worker(lease, launch)
+                        reply = await self._call(worker, request) if request else _REACHED
                     except (asyncio.CancelledError, ServerEnded):
                         lease.pending = False
                         raise
                     lease.pending = reply.get("pending", False)
-                    lease.answered = "result" in reply and not lease.pending
+                    lease.answered = request is not None and "result" in reply and not lease.pending
+                    if reply.get("unfinished"):
+                        lease.pending |= roster.holds_one_newer_than(self.conversation, job_since)
                 if not reply.get("outdated"):
                     return wire.result(reply)
             except ServerEnded as ended:
@@ -69,7 +103,7 @@ class Relay:
         if self._core.scheduler.roster.held_key(self._work.handle.conversation) not in (None, launch.key):
             phase += ", or for its conversation's last server to finish,"
         try:
-            async with asyncio.timeout(self._wait):
+            async with asyncio.timeout(self._left(self._wait)):
                 worker = await lease.granted
                 phase = "is still starting"
                 await worker.until_ready()
@@ -80,7 +114,7 @@ class Relay:
         return worker
 
     async def _call(self, worker: Worker, request: Request) -> Answer:
-        began, seconds = time.monotonic(), max(self._timeout, 0)
+        began, seconds = time.monotonic(), self._left(self._timeout)
         settings = self._core.scheduler.settings
         terms: Terms = {
             "timeout": seconds,

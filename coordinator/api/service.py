@@ -11,6 +11,9 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.api import messages
 from lspfleet.coordinator.api.bridge import Bridge
 from lspfleet.coordinator.api.conversations import Conversations
+from lspfleet.coordinator.api.disk import Disk
+from lspfleet.coordinator.api.edits import Edits
+from lspfleet.coordinator.api.foreman import Foreman
 from lspfleet.coordinator.api.messages import Hello
 from lspfleet.coordinator.api.requests import Requests
 from lspfleet.coordinator.api.siblings import Siblings
@@ -35,7 +38,8 @@ class Service:
         self.core = core
         self._stop = stop
         self._siblings = Siblings(core)
-        conversations, requests = Conversations(core, self._siblings), Requests(core)
+        conversations, disk, foreman = Conversations(core, self._siblings), Disk(), Foreman(core)
+        requests, edits = Requests(core, disk, foreman), Edits(core, disk, foreman)
         self._operations: dict[str, tuple[type, Operation]] = {
             "claim": (messages.ById, conversations.claim),
             "owner": (messages.ById, conversations.owner),
@@ -48,8 +52,8 @@ class Service:
             "tell": (messages.Tell, conversations.tell),
             "route": (messages.Paths, requests.route),
             "check": (messages.Work, requests.guarded(requests.check)),
-            "before_edit": (messages.Edit, requests.guarded(requests.before_edit)),
-            "after_edit": (messages.AfterEdit, requests.guarded(requests.after_edit)),
+            "before_edit": (messages.Edit, requests.guarded(edits.before_edit)),
+            "after_edit": (messages.AfterEdit, requests.guarded(edits.after_edit)),
             "warm": (messages.Work, requests.guarded(requests.warm)),
             "navigate": (messages.Navigate, requests.guarded(requests.navigate)),
             "move": (messages.Move, requests.guarded(requests.move)),

@@ -1,6 +1,5 @@
 """The rows for what files held before an edit, and what was told. Runs inside the caller's transaction."""
 
-import math
 import os
 import zlib
 from collections.abc import Iterable, Mapping
@@ -10,12 +9,11 @@ from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.protocol import wire
 
 EXPIRY_SECONDS = 3600
-OVERDUE_SECONDS = 180
 # Edits of one file this close together may be running side by side.
 _OVERLAP_SECONDS = 10
 
 # schema.sql says what each is for.
-Role = Literal["before", "owed", "reported"]
+Role = Literal["before", "reported"]
 
 
 class Text(NamedTuple):
@@ -24,86 +22,66 @@ class Text(NamedTuple):
     digest: str | None = None
 
 
+class Baseline(NamedTuple):
+    text: Text
+    # The name of a stored sweep from the same moment.
+    recorded: str | None = None
+
+
 class Baselines:
     """One conversation's baselines, by real path."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
         self._ledger, self._conversation = ledger, conversation
 
-    def save(self, texts: Mapping[str, Text], *, may_overlap: bool) -> None:
+    def save(self, texts: Mapping[str, Text], recorded: Mapping[str, str], *, may_overlap: bool) -> None:
         for path, text in texts.items():
-            if not (self._get(path, "owed") or (may_overlap and self._get(path, "before", _OVERLAP_SECONDS))):
-                self._put(path, "before", text)
+            if not (may_overlap and self._get(path, "before", _OVERLAP_SECONDS)):
+                self._put(path, "before", text, recorded.get(path))
 
     def save_as_reported(self, texts: Mapping[str, Text]) -> None:
         for path, text in texts.items():
             self._put(path, "reported", text)
 
-    def find(self, paths: Iterable[str], originals: Mapping[str, Text]) -> dict[str, Text]:
-        """The baseline of each path that has one. `originals` stand in for those that were not saved."""
+    def take(self, paths: Iterable[str], originals: Mapping[str, Text]) -> dict[str, Baseline]:
+        """Use up each path's baseline. `originals` stand in for those that were not saved."""
         found = {}
         for path in paths:
-            if text := self._get(path, "owed") or self._get(path, "before"):
-                found[path] = text
-            elif text := originals.get(path) or self._get(path, "reported", _OVERLAP_SECONDS):
-                found[path] = text
-                self._put(path, "before", text)
-                self._drop(path, "reported")
+            original = Baseline(originals[path]) if path in originals else None
+            if (
+                baseline := self._get(path, "before")
+                or original
+                or self._get(path, "reported", _OVERLAP_SECONDS)
+            ):
+                found[path] = baseline
+            self.forget([path])
         return found
 
-    def owed(self, *, older_than: float = -math.inf) -> list[str]:
-        paths = self._ledger.column(
-            "SELECT path FROM baselines WHERE conversation = ? AND role = 'owed'"
-            " AND ? - saved_at BETWEEN ? AND ?",
-            *(self._conversation, self._ledger.now(), older_than, EXPIRY_SECONDS),
-        )
-        return list(map(os.fsdecode, paths))
-
-    def hand_on(self, heir: str) -> None:
-        """Make what is owed to this conversation owed to another."""
-        self._ledger.execute(
-            "UPDATE OR IGNORE baselines SET conversation = ? WHERE conversation = ? AND role = 'owed'",
-            (heir, self._conversation),
-        )
-
-    def close(self, *, reported: Iterable[str], pending: Iterable[str], failed: Iterable[str]) -> None:
-        """A baseline is used up by a report. After a failure it stays, until the next edit replaces it."""
-        for path in reported:
-            self._drop(path, "before")
-            self._drop(path, "owed")
-        for path in failed:
-            self._change_role(path, "owed", "before")
-        for path in pending:
-            self._change_role(path, "before", "owed")
-            if not self._get(path, "owed"):
-                self._put(path, "owed", Text("unknown"))
+    def give_back(self, texts: Mapping[str, Text]) -> None:
+        """After a failure a baseline stays, until the next edit replaces it."""
+        for path, text in texts.items():
+            if not self._get(path, "before"):
+                self._put(path, "before", text)
 
     def forget(self, paths: Iterable[str]) -> None:
         for path in paths:
-            self._drop(path, "before")
+            query = (
+                "DELETE FROM baselines WHERE conversation = ? AND role IN ('before', 'reported') AND path = ?"
+            )
+            self._ledger.execute(query, (self._conversation, _key(path)))
 
-    def _get(self, path: str, role: Role, younger_than: float = EXPIRY_SECONDS) -> Text | None:
+    def _get(self, path: str, role: Role, younger_than: float = EXPIRY_SECONDS) -> Baseline | None:
         row = self._ledger.execute(
-            "SELECT kind, digest FROM baselines"
+            "SELECT kind, digest, recorded FROM baselines"
             " WHERE conversation = ? AND role = ? AND path = ? AND saved_at > ?",
             (self._conversation, role, _key(path), self._ledger.now() - younger_than),
         ).fetchone()
-        return Text._make(row) if row else None
+        return Baseline(Text._make(row[:2]), row[2]) if row else None
 
-    def _put(self, path: str, role: Role, text: Text) -> None:
+    def _put(self, path: str, role: Role, text: Text, recorded: str | None = None) -> None:
         self._ledger.execute(
-            "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?)",
-            (self._conversation, role, _key(path), *text, self._ledger.now()),
-        )
-
-    def _drop(self, path: str, role: Role) -> None:
-        query = "DELETE FROM baselines WHERE conversation = ? AND role = ? AND path = ?"
-        self._ledger.execute(query, (self._conversation, role, _key(path)))
-
-    def _change_role(self, path: str, old: Role, new: Role) -> None:
-        self._ledger.execute(
-            "UPDATE OR REPLACE baselines SET role = ? WHERE conversation = ? AND role = ? AND path = ?",
-            (new, self._conversation, old, _key(path)),
+            "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (self._conversation, role, _key(path), *text, recorded, self._ledger.now()),
         )
 
 
@@ -125,4 +103,4 @@ def forget_old(ledger: Ledger) -> list[str]:
     oldest = ledger.now() - EXPIRY_SECONDS
     ledger.execute("DELETE FROM baselines WHERE saved_at < ?", (oldest,))
     ledger.execute("DELETE FROM told WHERE at < ?", (oldest,))
-    return ledger.column("SELECT DISTINCT digest FROM baselines WHERE digest IS NOT NULL")
+    return ledger.column("SELECT digest FROM baselines UNION SELECT recorded FROM baselines")

@@ -21,10 +21,14 @@ class Leases:
     def enqueue(self, ticket: int, conversation: str, launch: Launch, operation: str) -> None:
         """Join the queue, at the place that is held for this conversation and key if there is one."""
         held = self._ledger.execute(
-            "DELETE FROM waiters WHERE conversation = ? AND held_until IS NOT NULL RETURNING key, since",
+            "DELETE FROM waiters WHERE conversation = ? AND held_until IS NOT NULL"
+            " RETURNING key, since, operation",
             (conversation,),
         )
-        since = min([since for key, since in held if key == launch.key], default=self._ledger.now())
+        since = min(
+            [since for key, since, was in held if key == launch.key and was != "job"],
+            default=self._ledger.now(),
+        )
         self._ledger.execute(
             "INSERT INTO waiters VALUES (?, ?, ?, ?, ?, ?, ?, NULL)",
             (ticket, conversation, launch.key, launch.name, launch.root, operation, since),
@@ -37,6 +41,10 @@ class Leases:
         query = (
             "SELECT 1 FROM slots WHERE conversation = ?1 UNION SELECT 1 FROM waiters WHERE conversation = ?1"
         )
+        return bool(self._ledger.value(query, conversation))
+
+    def has_place(self, conversation: str) -> bool:
+        query = "SELECT 1 FROM waiters WHERE conversation = ? AND operation != 'job'"
         return bool(self._ledger.value(query, conversation))
 
     def slot_server(self, conversation: str) -> int | None:

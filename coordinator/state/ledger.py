@@ -28,19 +28,22 @@ _SERVERS = """
         EXISTS (SELECT 1 FROM leases WHERE server_id = servers.id),
         (SELECT count(*) FROM slots WHERE server_id = servers.id),
         ifnull((SELECT max(protected_until) FROM slots
-                WHERE server_id = servers.id AND protected_until IS NOT NULL), 0)
+                WHERE server_id = servers.id AND protected_until IS NOT NULL), 0),
+        EXISTS (SELECT 1 FROM jobs CROSS JOIN slots USING (conversation)
+                WHERE server_id = servers.id AND jobs.root = servers.root AND NOT is_done)
     FROM servers"""
 _SLOT = """
     c.id, s.server_id, c.keep_warm,
     EXISTS (SELECT 1 FROM leases l WHERE l.server_id = s.server_id AND l.conversation = c.id),
     ifnull(s.protected_until, 0)"""
 _WAITERS = f"""
-    SELECT w.ticket, w.key, w.since, w.held_until, ifnull(h.peak_mib, 0), w.operation = 'warm', {_SLOT}
+    SELECT w.ticket, w.key, w.since, w.held_until, ifnull(h.peak_mib, 0), w.operation = 'warm', {_SLOT},
+        w.operation = 'job' AS is_job
     FROM waiters w
     CROSS JOIN conversations c ON c.id = w.conversation
     LEFT JOIN slots s ON s.conversation = c.id
     LEFT JOIN history h ON h.key = w.key
-    ORDER BY w.since, w.ticket"""
+    ORDER BY is_job, w.since, w.ticket"""
 _CLEANUPS = f"""
     SELECT c.state, {_SLOT}
     FROM conversations c INDEXED BY conversations_in_cleanup
@@ -142,7 +145,10 @@ class Ledger:
         cleanups = self.execute(_CLEANUPS).fetchall()
         return policy.Snapshot(
             [policy.Server._make(row) for row in self.execute(_SERVERS)],
-            [policy.Waiter._make((*row[:6], policy.Slot._make(row[6:]))) for row in self.execute(_WAITERS)],
+            [
+                policy.Waiter._make((*row[:6], policy.Slot._make(row[6:-1]), row[-1]))
+                for row in self.execute(_WAITERS)
+            ],
             [policy.Slot._make(row[1:]) for row in cleanups if row[0] == "cleaning"],
             [policy.Slot._make(row[1:]) for row in cleanups if row[0] == "failed"],
         )
@@ -215,7 +221,7 @@ def _verify(db: sqlite_utils.Database) -> None:
         _SERVERS,
         _WAITERS,
         _CLEANUPS,
-        "SELECT 1 FROM events, fleet_conversations, baselines, told LIMIT 1",
+        "SELECT 1 FROM events, fleet_conversations, baselines, told, job_files LIMIT 1",
     ):
         db.execute(query).fetchall()
     verdict = db.execute("PRAGMA integrity_check(1)").fetchone()[0]

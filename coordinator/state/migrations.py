@@ -11,35 +11,101 @@ from pathlib import Path
 
 from lspfleet.base.tolerance import tolerating
 
+_FORMAT_2 = """
+CREATE TABLE baselines (
+    conversation TEXT NOT NULL,
+    role         TEXT NOT NULL CHECK (role IN ('before', 'reported')),
+    path         BLOB NOT NULL,
+    kind         TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
+    digest       TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
+    recorded     TEXT,
+    saved_at     REAL NOT NULL,
+    PRIMARY KEY (conversation, role, path)
+) WITHOUT ROWID;
+
+CREATE TABLE told ( key TEXT PRIMARY KEY, at REAL NOT NULL ) WITHOUT ROWID;
+
+CREATE TABLE jobs (
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    conversation    TEXT NOT NULL,
+    root            TEXT NOT NULL,
+    language        TEXT NOT NULL,
+    server          TEXT NOT NULL,
+    elsewhere       INTEGER NOT NULL DEFAULT FALSE,
+    recorded        TEXT,
+    revision        INTEGER NOT NULL DEFAULT 0,
+    since           REAL NOT NULL,
+    revised_at      REAL,
+    is_done         INTEGER NOT NULL DEFAULT FALSE,
+    heard_at        INTEGER NOT NULL DEFAULT 0,
+    stalled_seconds REAL NOT NULL DEFAULT 0,
+    renamed         TEXT NOT NULL DEFAULT '{}',
+    progress        TEXT NOT NULL DEFAULT 'null',
+    told            TEXT NOT NULL DEFAULT '{}'
+);
+CREATE INDEX jobs_by_conversation ON jobs (conversation);
+
+CREATE TABLE job_files (
+    job     INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    path    BLOB NOT NULL,
+    kind    TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
+    digest  TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
+    is_owed INTEGER NOT NULL,
+    outcome TEXT,
+    PRIMARY KEY (job, path)
+) WITHOUT ROWID;
+
+CREATE VIEW fleet_jobs AS
+SELECT j.id AS job_id, j.conversation, j.server, j.root,
+    CASE WHEN j.is_done THEN 'done'
+         WHEN c.state NOT IN ('idle', 'turn') THEN 'paused'
+         WHEN EXISTS (SELECT 1 FROM slots JOIN servers s ON s.id = server_id
+                      WHERE slots.conversation = c.id AND s.root = j.root) THEN 'running'
+         ELSE 'waiting'
+    END AS state,
+    (SELECT count(*) FROM job_files WHERE job = j.id) AS edited_files,
+    ifnull(json_extract(j.progress, '$.checked'), 0) AS checked_files,
+    ifnull(json_extract(j.progress, '$.total'), 0) AS total_files,
+    round(max(0.0, (julianday('now') - 2440587.5) * 86400 - j.since), 3) AS age_seconds
+FROM jobs j
+JOIN conversations c ON c.id = j.conversation AND c.runner_id IS NOT NULL
+ORDER BY j.id;
+"""
+
 
 def _baselines_become_rows(db: sqlite3.Connection, state: Path) -> None:
     """Format 1 kept each in a file: the source's path, a NUL, a byte for its kind, and the content.
 
     Its folder was a digest of the conversation, and its suffix was its role. The files are left to expire.
+    Those of a pending report become a job for each folder and kind of file, since these share a server.
     """
-    db.execute(
-        """CREATE TABLE baselines (
-            conversation TEXT NOT NULL,
-            role         TEXT NOT NULL CHECK (role IN ('before', 'owed', 'reported')),
-            path         BLOB NOT NULL,
-            kind         TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
-            digest       TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
-            saved_at     REAL NOT NULL,
-            PRIMARY KEY (conversation, role, path)
-        ) WITHOUT ROWID"""
-    )
-    db.execute("CREATE TABLE told ( key TEXT PRIMARY KEY, at REAL NOT NULL ) WITHOUT ROWID")
-    roles, kinds = {"": "before", ".owed": "owed", ".reported": "reported"}, {b"+": "content", b"-": "absent"}
+    for statement in _FORMAT_2.split(";"):
+        db.execute(statement)
+    roles, kinds = {"": "before", ".reported": "reported"}, {b"+": "content", b"-": "absent"}
     (state / "texts").mkdir(exist_ok=True)
     for [conversation] in db.execute("SELECT id FROM conversations").fetchall():
         folder = hashlib.blake2b(ascii(conversation).encode(), digest_size=12).hexdigest()
+        jobs: dict[tuple[str, bytes], int | None] = {}
         for file in (state / "baselines" / folder).glob("[0-9a-f]" * 24 + "*"):
             path, _, body = file.read_bytes().partition(b"\0")
-            kind, digest = kinds.get(body[:1], "unknown"), None
+            kind, digest, saved_at = kinds.get(body[:1], "unknown"), None, file.stat().st_mtime
             if kind == "content":
                 (state / "texts" / (digest := hashlib.sha256(body[1:]).hexdigest())).write_bytes(body[1:])
-            row = conversation, roles.get(file.suffix), path, kind, digest, file.stat().st_mtime
-            db.execute("INSERT OR IGNORE INTO baselines VALUES (?, ?, ?, ?, ?, ?)", row)
+            if file.suffix != ".owed":
+                row = conversation, roles.get(file.suffix), path, kind, digest, saved_at
+                db.execute("INSERT OR IGNORE INTO baselines VALUES (?, ?, ?, ?, ?, NULL, ?)", row)
+                continue
+            if (
+                key := (os.path.dirname(path).decode(errors="replace"), os.path.splitext(path)[1])
+            ) not in jobs:
+                jobs[key] = db.execute(
+                    "INSERT INTO jobs (conversation, root, language, server, elsewhere, since)"
+                    " VALUES (?, ?, '', '', TRUE, ?)",
+                    (conversation, key[0], saved_at),
+                ).lastrowid
+            db.execute(
+                "INSERT INTO job_files VALUES (?, ?, ?, ?, TRUE, NULL)", (jobs[key], path, kind, digest)
+            )
     for mark in state.glob("baselines/told-*"):
         with tolerating(FileNotFoundError):
             db.execute("INSERT INTO told VALUES (?, ?)", (mark.name[5:], os.path.getmtime(mark)))

@@ -28,6 +28,7 @@ class Server(NamedTuple):
     leased: bool
     slots: int
     protected_until: float
+    has_job: bool = False
 
 
 class Slot(NamedTuple):
@@ -47,11 +48,13 @@ class Waiter(NamedTuple):
     # It takes free room, but makes none.
     modest: bool
     slot: Slot
+    # It evicts only an idle server that has no job of its own, and never drains one.
+    is_job: bool = False
 
 
 class Snapshot(NamedTuple):
     servers: list[Server]
-    waiters: list[Waiter]  # oldest first
+    waiters: list[Waiter]  # oldest first, and jobs behind all others
     cleaning: list[Slot]
     failed: list[Slot]
 
@@ -200,10 +203,11 @@ class _Plan:
             need = group[0].expected_mib
             limit = None
             if not all(waiter.modest for waiter in group):
-                aged = self._now - group[0].since >= PATIENCE_SECONDS
+                for_job = all(waiter.is_job or waiter.modest for waiter in group)
+                aged = not for_job and self._now - group[0].since >= PATIENCE_SECONDS
                 while limit := self._exceeded([*map(_weight, staying.values()), *promised, need]):
                     drain = aged and not (overflows and limit == "max_servers")
-                    if not self._free_one(staying, limit, drain=drain):
+                    if not self._free_one(staying, limit, drain=drain, for_job=for_job):
                         break
             # Overflow is for when nothing can be evicted, not for when a victim is merely slow.
             lacking = self._exceeded([*present, need])
@@ -223,9 +227,11 @@ class _Plan:
             return "memory_budget_mib"
         return "max_servers" if len(weights) > self._settings.max_servers else None
 
-    def _free_one(self, staying: dict[int, Server], limit: str, *, drain: bool) -> bool:
-        if idle := [server for server in staying.values() if self._is_evictable(server)]:
-            victim = _least_missed(idle)
+    def _free_one(
+        self, staying: dict[int, Server], limit: str, *, drain: bool, for_job: bool = False
+    ) -> bool:
+        if idle := [s for s in staying.values() if self._is_evictable(s) and not (for_job and s.has_job)]:
+            victim = _least_missed([server for server in idle if not server.has_job] or idle)
             self._stop(victim, "evicted", f"to keep within {limit} = {getattr(self._settings, limit):g}")
         elif drain and (busy := [s for s in staying.values() if s.state in ("ready", "draining")]):
             # The one that last finished a request is the least likely to be hung.

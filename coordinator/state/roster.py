@@ -34,6 +34,17 @@ class Roster:
         key: str | None = self._ledger.value(query, conversation)
         return key
 
+    def held_root(self, conversation: str) -> str | None:
+        query = "SELECT root FROM slots JOIN servers ON id = server_id WHERE conversation = ?"
+        root: str | None = self._ledger.value(query, conversation)
+        return root
+
+    def holds_one_newer_than(self, conversation: str, moment: float) -> bool:
+        query = (
+            "SELECT 1 FROM slots JOIN servers ON id = server_id WHERE conversation = ? AND reserved_at >= ?"
+        )
+        return bool(self._ledger.value(query, conversation, moment))
+
     def choose(self, launches: list[Launch]) -> Launch:
         """The first that works. One that has failed is tried again after its backoff, if no other runs."""
         causes, recovering = [], None

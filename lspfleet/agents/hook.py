@@ -28,10 +28,13 @@ from lspfleet.protocol import wire
 if TYPE_CHECKING:
     from lspfleet.protocol import requests, results
 
-DEFAULT_SECONDS = 18.0
+DEFAULT_SECONDS = 6.0
 # Hosts allow as little as one second at the end of a conversation.
 _END_SECONDS = 0.8
-_WAIT_SHARE, _TIMEOUT_SHARE = 0.3, 0.6
+# For giving up on a frozen worker, and printing the report.
+_SPARE_SECONDS = 0.8
+# An earlier coordinator takes two limits.
+_WAIT_SHARE, _TIMEOUT_SHARE = 0.35, 0.65
 # An event that is no edit gives a late result only this much of the time, since it may well be late again.
 _CATCH_UP_SHARE = 0.3
 
@@ -137,12 +140,21 @@ class _Event:
         if payload.moment is Moment.AFTER_TOOL and payload.edited:
             return self._describe(self._report(handle, payload.edited, share=1))
         if payload.edited:
-            self._call({"op": "before_edit", "handle": handle, "paths": payload.edited, "may_overlap": True})
+            self._call(
+                {
+                    "op": "before_edit",
+                    "handle": handle,
+                    "paths": payload.edited,
+                    "may_overlap": True,
+                    "within": self._seconds(1),
+                }
+            )
         text = ""
-        # The report of this very edit will bring what is owed, and asking now could use up its baseline.
+        # The report of this very edit will bring what is owed, unless the edit has mended it.
         if payload.moment in HOSTS[self._host].speaks_at and not payload.edited:
-            late = self._report(handle, [], share=_CATCH_UP_SHARE)
-            text = self._describe({**late, "files": [f for f in late["files"] if f["status"] != "pending"]})
+            # The end of the same tool call is a better time to wait.
+            share = 0 if payload.moment is Moment.BEFORE_TOOL else _CATCH_UP_SHARE
+            text = self._describe(self._report(handle, [], share=share))
         if payload.read:
             self._call({"op": "warm", "handle": handle, "paths": payload.read})
         return text and f"On an earlier edit, whose result came late:\n{text}"
@@ -160,14 +172,19 @@ class _Event:
             handle = self._call(claim)
         return handle
 
+    def _seconds(self, share: float) -> float:
+        left = max(self._deadline - time.monotonic(), 0)
+        return round(max(left - _SPARE_SECONDS, left / 2) * share, 2)
+
     def _report(self, handle: requests.Handle, paths: list[str], share: float) -> results.Report:
-        seconds = max(self._deadline - time.monotonic(), 0) * share
+        seconds = self._seconds(share)
         request: requests.AfterEdit = {
             "op": "after_edit",
             "handle": handle,
             "paths": paths,
             "wait": round(seconds * _WAIT_SHARE, 1),
             "timeout": round(seconds * _TIMEOUT_SHARE, 1),
+            "within": seconds,
             "originals": self._payload.originals,
             "owed": True,
             "may_overlap": True,
@@ -177,17 +194,20 @@ class _Event:
 
     def _describe(self, report: results.Report) -> str:
         files = [news for file in report["files"] if (news := self._as_news(file))]
-        if len(files) < len(report["files"]) or not files:  # what is left out explains the incomplete search
+        if files != report["files"] or not files:  # the status of these has explained an incomplete sweep
             report = {**report, "elsewhere_complete": None}
         return wording.report({**report, "files": files}, wording.TEXT_LIMIT, self._payload.cwd, is_edit=True)
 
     def _as_news(self, file: results.FileReport) -> results.FileReport | None:
         if file["status"] == "pending":
-            return {**file, "reason": f"{file['server']} needs more time. The result will follow"}
-        if not file.get("server_missing"):
+            reason = f"{file['server']} needs more time. The result will follow"
+            return {**file, "reason": reason} if file["path"] in self._payload.edited else None
+        if file["status"] not in ("unavailable", "unconfirmed"):
             return file
-        is_news = self._tell(file["reason"] or "")
-        return {**file, "reason": f"{file['reason']}. You will not be told again"} if is_news else None
+        # A missing server is the same news for every file.
+        if self._tell(f"{'' if file.get('server_missing') else file['path']}{file['reason']}"):
+            return {**file, "reason": f"{file['reason']}. You will not be told again"}
+        return {**file, "status": "checked"} if file.get("diagnostics") else None
 
     def _tell(self, fact: str) -> bool:
         """Returns whether it is news to the conversation."""

@@ -95,3 +95,8 @@ def name_and_parent(pid: int) -> tuple[str, int] | None:
     except OSError:
         tolerated()
         return None
+
+
+def half_of_the_cores() -> int:
+    """What work may use that nobody is waiting for."""
+    return max((len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1) // 2, 1)

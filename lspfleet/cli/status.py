@@ -47,6 +47,11 @@ def describe(fleet: Row) -> str:
             (w["conversation"], w["operation"], w["server"], _age(w["age_seconds"]), w["root"]) for w in queue
         )
         lines += ["", table(("WAITING", "FOR", "SERVER", "SINCE", "ROOT"), rows)]
+    if jobs := fleet["jobs"]:
+        lines += [
+            "",
+            table(("JOB", "FOR", "STATE", "SERVER", "CHECKED", "SINCE", "ROOT"), map(_job_row, jobs)),
+        ]
     failed = [each for each in fleet["conversations"] if each["state"] == "failed"]
     lines += [one_line(f"The cleanup of {each['conversation']} failed: {each['cause']}") for each in failed]
     if slotless := sum(each["server_id"] is None for each in fleet["conversations"]):
@@ -69,6 +74,12 @@ def _server_row(server: Row, conversations: list[Row]) -> Sequence[object]:
         server["root"],
         ", ".join(holders[:_MOST_HOLDERS]) + more or "-",
     )
+
+
+def _job_row(job: Row) -> Sequence[object]:
+    checked = f"{job['checked_files']} of {job['total_files']}" if job["total_files"] else "-"
+    named = (job[name] for name in ("job_id", "conversation", "state", "server"))
+    return *named, checked, _age(job["age_seconds"]), job["root"]
 
 
 def _age(seconds: float) -> str:

@@ -173,11 +173,12 @@ class ConversationCalls:
     def before_edit(
         self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT, may_overlap: bool = False
     ) -> Steps[None]:
-        """Save what the files hold now. They need not exist. No server is involved."""
+        """Save what the files hold now. They need not exist. Only a config or the like needs a server."""
         request: requests.BeforeEdit = {
             "op": "before_edit",
             **self.work(paths, wait, timeout),
             "may_overlap": may_overlap,
+            "within": None,
         }
         yield from self.send(request)
 
@@ -194,8 +195,8 @@ class ConversationCalls:
     ) -> Steps[Report]:
         """What has been broken since `before_edit`, in these files and in others.
 
-        `originals` gives the earlier text of files that `before_edit` did not see. `owed` adds the files of
-        earlier calls that came back pending. `may_overlap`, given to both calls, is for edits of one file
+        `originals` gives the earlier text of files that `before_edit` did not see. `owed` adds what is still
+        owed on earlier edits. `may_overlap`, given to both calls, is for edits of one file
         that may run side by side: the first report then covers them all. `renamed` maps old names to new
         ones, so that an old error which quotes one stays old.
         """
@@ -207,6 +208,7 @@ class ConversationCalls:
             "originals": texts,
             "owed": owed,
             "may_overlap": may_overlap,
+            "within": None,
             "renamed": dict(renamed or {}),
         }
         return parse_report((yield from self.send(request)), is_edit=True, notices=self.take_notices())

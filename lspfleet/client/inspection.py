@@ -29,6 +29,15 @@ def _rows(db: sqlite3.Connection, sql: str, *parameters: object) -> list[Row]:
     return [dict(row) for row in db.execute(sql, parameters)]
 
 
+def _view(db: sqlite3.Connection, name: str) -> list[Row]:
+    """An earlier version's ledger may lack it."""
+    return (
+        _rows(db, f"SELECT * FROM {name}")
+        if _rows(db, "SELECT 1 FROM sqlite_master WHERE name = ?", name)
+        else []
+    )
+
+
 def status() -> Row:
     """The fleet as it is now. What a dead coordinator left in the ledger is not shown."""
     home = Home()
@@ -36,7 +45,7 @@ def status() -> Row:
     with tolerating(sqlite3.Error), _reading(home) as db:
         for fleet in _rows(db, "SELECT * FROM fleet WHERE coordinator_pid IS NOT NULL"):
             if system.process_identity(fleet["coordinator_pid"]) == fleet["coordinator_identity"]:
-                views = {name: _rows(db, f"SELECT * FROM fleet_{name}") for name in _VIEWS}
+                views = {name: _view(db, f"fleet_{name}") for name in _VIEWS}
                 running = {
                     "running": True,
                     "coordinator_pid": fleet["coordinator_pid"],
@@ -51,7 +60,7 @@ def status() -> Row:
     return stopped | ConfigFile(home).config.limits() | {name: [] for name in _VIEWS}
 
 
-_VIEWS = ("servers", "conversations", "leases", "queue")
+_VIEWS = ("servers", "conversations", "leases", "queue", "jobs")
 
 
 def events(limit: int) -> list[Row]:

@@ -41,6 +41,18 @@ class FileReport:
 
 
 @dataclass(frozen=True)
+class Caveat:
+    """Files that an edit may have broken, and that were not judged."""
+
+    # The first of `count`.
+    paths: list[str]
+    count: int
+    reason: str
+    # The conversation has not had it before. `text` leaves out the others.
+    is_news: bool
+
+
+@dataclass(frozen=True)
 class Report:
     files: list[FileReport]
     # What an edit introduced in other files.
@@ -52,6 +64,10 @@ class Report:
     is_edit: bool
     # Of a change that was cut short, and that this call finished or undid.
     notices: list[str] = field(default_factory=list)
+    # Why `elsewhere_complete` is false, unless a file's status says so.
+    caveats: list[Caveat] = field(default_factory=list)
+    # Earlier edits may be the cause of some of its errors.
+    includes_earlier: bool = False
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -75,6 +91,7 @@ class Report:
         """
         files = [vars(file) | {"diagnostics": list(map(vars, file.diagnostics))} for file in self.files]
         plain = vars(self) | {"files": files, "elsewhere": list(map(vars, self.elsewhere))}
+        plain["caveats"] = list(map(vars, self.caveats))
         return wording.report(
             cast(results.Report, plain), limit, relative_to, is_edit=self.is_edit, notices=self.notices
         )
@@ -96,7 +113,9 @@ def parse_report(message: results.Report, *, is_edit: bool = False, notices: Ite
     ]
     elsewhere = [_diagnostic(each, each["path"]) for each in message.get("elsewhere", ())]
     warnings = message.get("warnings", [])
-    return Report(files, elsewhere, message.get("elsewhere_complete"), warnings, is_edit, list(notices))
+    caveats = [Caveat(c["paths"], c["count"], c["reason"], c["is_news"]) for c in message.get("caveats", ())]
+    complete, includes_earlier = message.get("elsewhere_complete"), message.get("includes_earlier", False)
+    return Report(files, elsewhere, complete, warnings, is_edit, list(notices), caveats, includes_earlier)
 
 
 def _diagnostic(found: results.Diagnostic, path: str) -> Diagnostic:

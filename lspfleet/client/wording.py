@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from lspfleet.client.causes import by_cause
 from lspfleet.printable import counted, fit, one_line, shown_path, untagged
 
 if TYPE_CHECKING:
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
 
 TEXT_LIMIT = 4000
 _LONGEST_MESSAGE = 500
+# More are grouped by their cause.
+_MANY = 8
+_NAMED_FILES = 3
 # Hints are left out: they are for an editor's margin.
 _NOUNS = {"error": "error", "warning": "warning", "info": "note"}
 _VERDICTS = {
@@ -37,22 +42,61 @@ def report(
     others = [each for file in files if not file.get("new_only") for each in _worth_telling(file)]
     listed = sorted(new + others, key=lambda each: list(_NOUNS).index(each["severity"]))
 
-    there = f" ({len(elsewhere)} in other files)" if elsewhere else ""
+    own = {file["path"] for file in files}
+    there = (
+        f" ({count} in other files)" if (count := sum(each["path"] not in own for each in elsewhere)) else ""
+    )
+    cause = "This edit and earlier ones" if plain.get("includes_earlier") else "This edit"
     heading = [_safe(each, 1000) for each in notices]
-    heading += [f"This edit introduced {_tally(new)}{there}:"] if new else []
-    notes = list(_caveats(files, base, is_edit))
-    if plain.get("elsewhere_complete") is False and not any(file["status"] in _VERDICTS for file in files):
-        notes.append(
-            "Not every file that depends on this edit was checked, so there may be errors elsewhere."
-        )
+    heading += [f"{cause} introduced {_tally(new)}{there}:"] if new else []
+    notes = [*_troubles(files, base, is_edit), *_caveats(plain, base)]
     share = limit and (limit // 3 if listed else limit)
     caveats = fit(notes, share, lambda count: f"... and {counted(count, 'caveat')} omitted", total=len(notes))
     room = limit and max(limit - sum(len(line) + 1 for line in heading + caveats), 0)
-    lines = (_describe(each, base) for each in listed)
-    body = fit(
-        lines, room, lambda count: f"... and {count} more: {_tally(listed[-count:])}", total=len(listed)
+    # Without a limit, the reader is a person or a program, who wants a line for each.
+    body = (
+        _summary(listed, base, room)
+        if room and len(listed) > _MANY
+        else _list([[e] for e in listed], base, room)
     )
     return "\n".join(heading + body + caveats)[:limit]
+
+
+def _summary(listed: list[results.Diagnostic], base: str, room: int) -> list[str]:
+    counts = collections.Counter(each["path"] for each in listed)
+    names = {_name(path, base): count for path, count in counts.items()}
+    overview = [_overview(names, room * 3 // 4)] if len(counts) > 1 else []
+    return overview + _list(by_cause(listed), base, room - sum(len(line) + 1 for line in overview))
+
+
+def _overview(counts: dict[str, int], room: int) -> str:
+    """Every file and its count. If that is too long, each folder is named only once."""
+    if len(whole := ", ".join(f"{name} ({count})" for name, count in counts.items())) <= room:
+        return whole
+    entries, last = [], ""
+    for (folder, name), count in sorted((os.path.split(name), count) for name, count in counts.items()):
+        entries.append(f"{f'in {folder}/: ' if folder != last else ''}{name} ({count}),")
+        last = folder
+    kept = fit(entries, room, lambda count: f"and {counted(count, 'more file')}", total=len(entries))
+    return " ".join(kept).removesuffix(",")
+
+
+def _list(groups: list[list[results.Diagnostic]], base: str, room: int | None) -> list[str]:
+    def omission(count: int) -> str:
+        left_out = [each for group in groups[-count:] for each in group]
+        return f"... and {len(left_out)} more: {_tally(left_out)}"
+
+    def describe(group: list[results.Diagnostic]) -> str:
+        places = [f"{_name(each['path'], base)}:{each['line']}" for each in group[1 : 1 + most_places]]
+        rest = f" and {len(group) - 1 - len(places)} more" if len(group) > 1 + len(places) else ""
+        return _describe(group[0], base) + (f"\n  likewise at {', '.join(places)}{rest}" if places else "")
+
+    # The causes share the room, so that a common one does not hide the others.
+    longest = max(
+        (len(_name(path, base)) for path in {each["path"] for g in groups[:_MANY] for each in g}), default=0
+    )
+    most_places = max(((room or 0) // min(len(groups) or 1, _MANY) - 300) // (longest + 8), 1)
+    return fit(map(describe, groups), room, omission, total=len(groups))
 
 
 def _base(files: list[results.FileReport]) -> str:
@@ -66,7 +110,7 @@ def _worth_telling(file: results.FileReport) -> list[results.Diagnostic]:
     return [each | {"path": file["path"]} for each in found if each["severity"] in _NOUNS]
 
 
-def _caveats(files: list[results.FileReport], base: str, is_edit: bool) -> Iterator[str]:
+def _troubles(files: list[results.FileReport], base: str, is_edit: bool) -> Iterator[str]:
     troubled: dict[str, list[str]] = {}
     for file in files:
         if (status := file["status"]) in _VERDICTS:
@@ -75,14 +119,33 @@ def _caveats(files: list[results.FileReport], base: str, is_edit: bool) -> Itera
             note = "its state before the edit is unknown, so problems listed for it may be old"
             troubled.setdefault(note, []).append(file["path"])
     for note, paths in troubled.items():
-        more = f" and {counted(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
-        yield _safe(shown_path(paths[0], base), 200) + f"{more}: {_safe(_flowing(note), 1000)}"
+        yield _caveat(paths, len(paths), note, base)
+
+
+def _caveats(plain: results.Report, base: str) -> Iterator[str]:
+    caveats = plain.get("caveats", [])
+    yield from (
+        _caveat(each["paths"], each["count"], each["reason"], base) for each in caveats if each["is_news"]
+    )
+    is_explained = caveats or any(file["status"] in _VERDICTS for file in plain["files"])
+    if plain.get("elsewhere_complete") is False and not is_explained:  # from an earlier version's coordinator
+        yield "Not every file that depends on this edit was checked. Check the project with `lspfleet check`."
+
+
+def _caveat(paths: list[str], count: int, note: str, base: str) -> str:
+    names = [_name(path, base) for path in paths[:_NAMED_FILES]]
+    more = f" and {counted(count - len(names), 'other file')}" if count > len(names) else ""
+    return f"{', '.join(names)}{more}: {_safe(_flowing(note), 1000)}"
+
+
+def _name(path: str, base: str) -> str:
+    return _safe(shown_path(os.path.join(path, "") if path == base else path, base) or "the project", 300)
 
 
 def _describe(each: results.Diagnostic, base: str) -> str:
     code = f" [{_safe(each['code'], 60)}]" if each["code"] else ""
     message = _safe(_flowing(each["message"][: 4 * _LONGEST_MESSAGE]), _LONGEST_MESSAGE)
-    place = f"{_safe(shown_path(each['path'], base), 300)}:{each['line']}:{each['column']}"
+    place = f"{_name(each['path'], base)}:{each['line']}:{each['column']}"
     return f"{place}: {each['severity']}: {message}{code}"
 
 

@@ -17,40 +17,22 @@ def _check_patterns(*patterns: str) -> None:
 
 
 class Outline(Struct, frozen=True, forbid_unknown_fields=True):
-    """Patterns that tell what a file shows to others. They only ever narrow the search elsewhere."""
+    """Earlier versions read source with these patterns. A config that has them still loads."""
 
-    # Comments and string literals, in which brackets and line starts mean nothing.
-    opaque: str
-    # The last line of the header of a function whose body cannot change its type.
-    sealed: str
-    # In such a function, something that shows outside it after all.
-    leaks: str = "(?!)"
-    # A comment on a line of its own that means nothing to the checker, and likewise a string.
-    inert: str = "(?!)"
-    docstring: str = "(?!)"
-    # The header of a block whose statements are in the scope of the file.
-    block: str = "(?!)"
-    # How imports are written. Without this, names are not followed, and the patterns below are not used.
-    imports: Literal["", "python", "ecmascript"] = ""
-
-    # These three see a statement without comments, strings, decorators or the contents of brackets.
-    # Its groups capture the names that it declares. A match with no group may declare any.
-    declares: str = "(?!)"
-    # A whole statement that declares nothing.
-    plain: str = "(?!)"
-    # A sign that other files can use its names.
+    opaque: str = ""
+    sealed: str = ""
+    leaks: str = ""
+    inert: str = ""
+    docstring: str = ""
+    block: str = ""
+    imports: str = ""
+    declares: str = ""
+    plain: str = ""
     exports: str = ""
-
-    # The start of a plain statement, as far as it may change the types of the names in it.
-    operands: str = "(?!)"
-    # In a statement, a sign that it may declare any name.
-    wildcard: str = "(?!)"
-    # In a statement, and in a file, a sign that others see what it declares without importing it.
-    ambient: str = "(?!)"
-    script: str = "(?!)"
-
-    def __post_init__(self) -> None:
-        _check_patterns(*(getattr(self, field) for field in self.__struct_fields__))
+    operands: str = ""
+    wildcard: str = ""
+    ambient: str = ""
+    script: str = ""
 
 
 class Language(Struct, frozen=True, forbid_unknown_fields=True):
@@ -63,7 +45,7 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     workspace_markers: dict[str, str] = {}
     # LSP's id by the end of a path, which may have wildcards, where it is not the language's name.
     language_ids: dict[str, str] = {}
-    # Which files an edit can break: none, those that name the file, or any.
+    # How files depend on each other: not at all, by naming each other, or in any way.
     reach: Literal["file", "importers", "project"] = "project"
     # Stems of the files that are imported under their folder's name.
     entry_files: list[str] = []
@@ -74,6 +56,12 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     python: bool = False
     # Projects in any language have such files. Without a server they are passed over, unless checked by name.
     optional: bool = False
+    # The parser that can tell a private edit.
+    grammar: Literal["", "python", "typescript"] = ""
+    # Names of other files that its servers read, with wildcards. Their `restart_on` counts too.
+    inputs: list[str] = []
+    # Extensions of files that are compiled one by one, and that others see only by including them.
+    units: list[str] = []
 
     def __post_init__(self) -> None:
         _check_patterns(*self.workspace_markers.values())
@@ -132,6 +120,10 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     bundled: bool = False
     # lspfleet's tests run against the real thing.
     tested: bool = False
+    # How a sweep finds the files that it covers, and asks about them.
+    sweep: Literal["open", "ty", "pyright", "tsc", "tsserver"] = "open"
+    # The message by which it says that it cannot load the project's config.
+    config_failure: str = ""
 
     def __post_init__(self) -> None:
-        _check_patterns(self.indexed_log, *self.configured_by.values())
+        _check_patterns(self.indexed_log, self.config_failure, *self.configured_by.values())

@@ -72,6 +72,10 @@ class Project:
         outside_packages = (folder for folder in self._parents if not self._is_package(folder))
         return nearest or self.work_tree or next(outside_packages, "/")
 
+    @property
+    def is_marked(self) -> bool:
+        return bool(self._nearest(self._language.root_markers + self._language.fallback_root_markers))
+
     def _nearest(self, markers: list[str]) -> str | None:
         for folder in self._inside:
             found = [name for name in markers if exists(f"{folder}/{name}")]

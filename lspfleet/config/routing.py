@@ -52,15 +52,33 @@ def language_of(path: str, config: Config) -> str | None:
     return config.language_by_extension.get(os.path.splitext(path)[1])
 
 
-def configured_by(paths: Iterable[str], config: Config) -> set[str]:
-    """The languages whose servers take one of these files for their config."""
-    names, settings = {os.path.basename(path) for path in paths}, config.settings
-    return {
-        language
-        for language in settings.languages
-        for server in _candidates(language, config)
-        if any(fnmatch.filter(names, pattern) for pattern in settings.servers[server].restart_on)
-    }
+def is_read_by(path: str, launch: Launch) -> bool:
+    """Whether the server reads the file, although it is not in its language."""
+    inputs = (each for language in launch.languages.values() for each in language.inputs)
+    return _matches(os.path.basename(path), [*inputs, *launch.server.restart_on])
+
+
+def reading_language(path: str, config: Config) -> str | None:
+    """The language for which the file is an input. A server's config comes before the language's `inputs`."""
+    settings, own = config.settings, language_of(path, config)
+    if own and settings.languages[own].reach != "file":
+        return None
+    name, others = os.path.basename(path), {k: v for k, v in settings.languages.items() if v.reach != "file"}
+    for key in others:
+        if _matches(
+            name,
+            (each for server in _candidates(key, config) for each in settings.servers[server].restart_on),
+        ):
+            return key
+    # Such a file may just as well belong to a project in another language.
+    for key, language in others.items():
+        if _matches(name, language.inputs) and Project(os.path.dirname(path), language).is_marked:
+            return key
+    return None
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch]:

@@ -40,7 +40,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     start_timeout_seconds: Seconds = 120
     pending_grace_seconds: Seconds = 30
     linger_seconds: Seconds = 60
-    elsewhere_seconds: Seconds = 15
+    elsewhere_seconds: Seconds = 3600
     project_servers: bool = True
     watch: Literal["auto", "scan"] = "auto"
     log_level: Literal["warning", "info", "debug"] = "info"

@@ -75,11 +75,13 @@ class BeginTurn(Work):
 class BeforeEdit(Work):
     op: Literal["before_edit"]
     may_overlap: NotRequired[bool]
+    within: NotRequired[float | None]
 
 
 class AfterEdit(Work):
     op: Literal["after_edit"]
     may_overlap: NotRequired[bool]
+    within: NotRequired[float | None]
     elsewhere: NotRequired[bool]
     owed: NotRequired[bool]
     originals: NotRequired[dict[str, str]]

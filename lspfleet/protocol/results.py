@@ -61,6 +61,8 @@ class Diagnostic(TypedDict):
     message: str
     code: str | None
     source: str | None
+    # In the report on an edit. Within its file, it stays the same while the line does.
+    fingerprint: NotRequired[str]
 
 
 class Outcome(TypedDict):
@@ -79,11 +81,26 @@ class FileReport(Outcome):
     root: str | None
 
 
+class Caveat(TypedDict):
+    """Files that an edit may have broken, and that were not judged."""
+
+    # The first of `count`.
+    paths: list[str]
+    count: int
+    # It ends in a remedy.
+    reason: str
+    # The conversation has not had it before.
+    is_news: bool
+
+
 class Report(TypedDict):
     files: list[FileReport]
     warnings: list[str]
     elsewhere: NotRequired[list[Diagnostic]]
     elsewhere_complete: NotRequired[bool | None]
+    caveats: NotRequired[list[Caveat]]
+    # Earlier edits may be the cause of some of its errors.
+    includes_earlier: NotRequired[bool]
 
 
 class Group(TypedDict):

@@ -30,12 +30,43 @@ class Saved(TypedDict):
     text_file: str | None
 
 
+# By the path of each edited file. None where nothing was saved.
+Baselines = dict[str, Saved | None]
+
+
+class Job(TypedDict):
+    """The sweep that is owed for one or more edits."""
+
+    id: int
+    # It rises when another edit joins.
+    revision: int
+    baselines: Baselines
+    # The file with a sweep from before the edits, if one was recorded.
+    recorded: str | None
+    renamed: dict[str, str]
+    # Files in which it has found errors before.
+    faulty: list[str]
+
+
 class AfterEdit(TypedDict):
     op: Literal["after_edit"]
-    # By the path of each edited file. None where nothing was saved.
-    baselines: dict[str, Saved | None]
-    elsewhere: bool
-    renamed: dict[str, str]
+    # The files whose own outcome is wanted, and what they are compared with if that is not the job's.
+    paths: list[str]
+    baselines: Baselines | None
+    job: Job
+    # The share of the time that the sweep may take. With none, no other file is looked at.
+    share: float
+    # Stop waiting once the likely files are done, if the rest will not be done in time either.
+    is_hurried: bool
+
+
+class Record(TypedDict):
+    """Sweep now, and keep the result in `folder`. The answer is its name there."""
+
+    op: Literal["record"]
+    # The sources that are about to be edited.
+    paths: list[str]
+    folder: str
 
 
 class Navigate(TypedDict):
@@ -45,7 +76,7 @@ class Navigate(TypedDict):
     arguments: Arguments
 
 
-Request = Check | AfterEdit | Navigate
+Request = Check | AfterEdit | Record | Navigate
 
 
 class Terms(TypedDict):
@@ -87,11 +118,28 @@ class Checked(TypedDict):
     files: dict[str, Outcome]
 
 
-class Compared(Checked):
-    elsewhere: list[Diagnostic]
-    complete: bool
+class Progress(TypedDict):
+    """How far a job's sweep has got."""
+
+    revision: int
+    is_done: bool
     # No other file, in any project, can see the edit.
-    private: bool
+    is_private: bool
+    found: list[Diagnostic]
+    # Those of the job's `faulty` files for which `found` is up to date.
+    judged_again: list[str]
+    # By the reason, which ends in a remedy, the files that could not be judged.
+    gaps: dict[str, list[str]]
+    checked: int
+    total: int
+    # The first of the files that are still to come.
+    next: list[str]
+    # It rises with every answer of the server.
+    steps: int
+
+
+class Compared(Checked):
+    progress: NotRequired[Progress]
 
 
 class Answer(TypedDict):
@@ -99,6 +147,8 @@ class Answer(TypedDict):
     error: NotRequired[Error]
     # The server is still at work on it.
     pending: NotRequired[bool]
+    # Its files are answered for, but its sweep goes on.
+    unfinished: NotRequired[bool]
     # A new server must be asked.
     outdated: NotRequired[bool]
 

@@ -8,7 +8,7 @@ import sqlite3
 import pytest
 
 import lspfleet
-from lspfleet.coordinator.state.baselines import OVERDUE_SECONDS
+from lspfleet.coordinator.api.foreman import OVERDUE_SECONDS
 from support.agent import EVENTS, Agent
 from support.projects import PYTHON, TYPESCRIPT, real_project
 from support.sandbox import until, write
@@ -111,20 +111,21 @@ def test_edits_of_one_file_side_by_side_lose_no_error_and_blame_no_old_one(box):
 def test_a_stuck_server_holds_up_no_other_and_is_given_up_on(box):
     box.mock("stuck", start_gate="never")
     root = box.project("a", {})
-    assert "The result will follow" in Agent("codex", root, "--seconds", "6").edit("a.stuck", "fine\n")
+    assert "The result will follow" in Agent("codex", root, "--seconds", "2").edit("a.stuck", "fine\n")
     agent = Agent("codex", root)
     assert "a.mock:1:1: error: fresh" in agent.edit("a.mock", "ERROR fresh\n")
     with contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as ledger, ledger:
-        query = "UPDATE baselines SET saved_at = saved_at - ? WHERE role = 'owed'"
+        query = "UPDATE jobs SET stalled_seconds = ?"
         assert ledger.execute(query, [OVERDUE_SECONDS + 1]).rowcount == 1
-    assert "a.stuck: not checked (unavailable): its server has not" in agent.edit("b.mock", "fine\n")
+    hurried = Agent("codex", root, "--seconds", "3")
+    assert "a.stuck: not checked (unavailable): its server has not" in hurried.event("UserPromptSubmit")
     assert agent.edit("b.mock", "still fine\n") == ""
 
 
 def test_the_late_result_of_a_subagent_goes_to_its_parent(box):
     box.mock(start_gate="go")
     root = box.project("a", {})
-    helper = Agent("claude-code", root, "--seconds", "6", agent_id="helper")
+    helper = Agent("claude-code", root, "--seconds", "2", agent_id="helper")
     assert "The result will follow" in helper.edit("a.mock", "ERROR late\n")
     helper.event("SubagentStop")
     box.open_gate("go")
@@ -144,7 +145,7 @@ def test_a_missing_server_is_mentioned_once(box):
 def test_a_late_result_comes_with_the_next_event_and_only_once(box, host):
     box.mock(start_gate="go")
     root = box.file("a", "ERROR old\n").parent
-    hurried, agent = Agent(host, root, "--seconds", "6"), Agent(host, root)
+    hurried, agent = Agent(host, root, "--seconds", "2"), Agent(host, root)
     assert "The result will follow" in hurried.edit("a.mock", "ERROR old\nERROR late\n")
     box.open_gate("go")
     text = agent.event(agent.after, tool_name="Bash", tool_input={"command": "ls"})

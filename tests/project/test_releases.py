@@ -120,6 +120,11 @@ for module in (lspfleet, lspfleet.aio):
         ".".join(each.relative_to(release.folder).with_suffix("").parts).removeprefix("lspfleet.")
         for each in files
     }
+    # These read source with patterns, which sweeps have replaced.
+    names -= {
+        f"workers.{each}"
+        for each in ["aliases", "dependents", "importers", "imports", "outline", "spread", "taint"]
+    }
     imports = [f"import lspfleet.{name}" for name in names if not name.endswith(("__main__", "preload"))]
     python(
         "-c",

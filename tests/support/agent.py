@@ -11,11 +11,13 @@ EVENTS = {
     "codex": ("UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"),
     "gemini": ("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent"),
 }
+# Tests run side by side, so a real server may need longer to start than a hook waits by default.
+_PATIENT = ("--seconds", "60")
 
 
 class Agent:
     def __init__(self, host, cwd, *flags, env=None, **common):
-        self.host, self.cwd, self._flags, self._env = host, cwd, flags, env or {}
+        self.host, self.cwd, self._flags, self._env = host, cwd, flags or _PATIENT, env or {}
         self.prompt, self.before, self.after, self.stop = EVENTS[host]
         self._common = {"session_id": "session-1", "cwd": str(cwd)} | common
 

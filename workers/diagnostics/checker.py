@@ -7,14 +7,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from lspfleet.base import sources
 from lspfleet.base.positions import Lines
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.protocol.results import Diagnostic, Severity
 from lspfleet.workers.diagnostics.strategies import STRATEGIES, Findings
 from lspfleet.workers.disk.restart_triggers import Root
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
-from lspfleet.workers.sync.answer_cache import Answer, AnswerCache
+from lspfleet.workers.sync.answer_cache import Answer, AnswerCache, digest
 from lspfleet.workers.sync.barrier import Barrier
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 from lspfleet.workers.sync.rwlock import ReadWriteLock
@@ -48,20 +50,20 @@ LIMIT: ContextVar[Limit | None] = ContextVar("limit", default=None)
 
 class Checker:
     def __init__(self, session: Session, root: Root, watch: str, crash: Callable[[str], None]) -> None:
-        self.session, self.name = session, session.launch.name
+        self.session, self.name, self.crash = session, session.launch.name, crash
         self.cache = AnswerCache()
         self.documents = Documents(session, self.cache)
         self.barrier = Barrier(session, root, watch, self.documents, self.cache)
         self.strategy = STRATEGIES[session.launch.server.freshness](session, self.documents, crash)
-        self._turns = ReadWriteLock()
+        self.turns = ReadWriteLock()
         self._left_running: dict[str, tuple[tuple[int, int], asyncio.Task[Findings | None]]] = {}
         # By path, whether the server has ever found fault with it. False once a canary went unnoticed.
         self._noticed: dict[str, bool] = {}
 
     @contextlib.asynccontextmanager
-    async def turn(self, *, alone: bool = False) -> AsyncIterator[None]:
+    async def turn(self, *, alone: bool = False, patience: float = 0) -> AsyncIterator[None]:
         """Use the server, behind the disk barrier. Only who is `alone` may show it an overlay."""
-        async with self._turns.take(alone=alone):
+        async with self.turns.take(alone=alone, patience=patience):
             await self.barrier.cross()
             await self.strategy.catch_up()
             yield
@@ -104,11 +106,28 @@ class Checker:
         else:
             await asyncio.gather(*(work() for _ in range(WINDOW)))
 
+    async def learn_contents(self, paths: Iterable[str]) -> None:
+        """Answers serve as a baseline for the edit of a file only if we know what it held at their time."""
+        cache, generation = self.cache, self.cache.generation
+
+        def read(unknown: list[str]) -> dict[str, bytes]:
+            found = {}
+            for path in unknown:
+                with tolerating(Unavailable):
+                    content = sources.read_bytes(path)
+                    if self.barrier.scan.covers(path) and not self.documents.may_be_untold(path):
+                        found[path] = digest(content)
+            return found
+
+        if unknown := [path for path in paths if not cache.knows(path)]:
+            cache.learn(await asyncio.to_thread(read, unknown), generation)
+
+    def known(self, path: str) -> Answer | None:
+        """An earlier answer for the same state of the disk."""
+        return self.cache.current(path) if self.barrier.scan.covers(path) else None
+
     async def current(self, path: str, *, briefly: bool = False) -> Answer:
-        """As `diagnose`, but an answer for the same state of the disk will do."""
-        if self.barrier.scan.covers(path) and (known := self.cache.current(path)):
-            return known
-        return await self.diagnose(path, briefly=briefly)
+        return self.known(path) or await self.diagnose(path, briefly=briefly)
 
     async def diagnose(self, path: str, overlay: Overlay | None = None, *, briefly: bool = False) -> Answer:
         """The file's diagnostics, with the disk as it is except for the overlay. The caller has a turn."""
@@ -119,7 +138,7 @@ class Checker:
                 findings = await self.ask(document)
                 if findings is not None and self.documents.refresh(path).text is text:
                     break
-        answer = Answer(self._convert(findings, path, text), text if findings.items else "", findings.doubt)
+        answer = Answer(self.convert(findings, path, text), text if findings.items else "", findings.doubt)
         if answer.diagnostics:
             self._noticed[path] = True
         if not overlay and generation == self.cache.generation:
@@ -167,7 +186,7 @@ class Checker:
         except ResponseError as error:
             raise Unavailable(f"{self.name} could not check the file: {error}") from None
 
-    def _convert(self, findings: Findings, path: str, text: str) -> list[Diagnostic]:
+    def convert(self, findings: Findings, path: str, text: str) -> list[Diagnostic]:
         lines = self.session.lines(text)
         try:
             converted = [_diagnostic(item, path, lines) for item in findings.items]

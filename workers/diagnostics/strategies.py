@@ -55,17 +55,7 @@ class Pull(Strategy):
     pulls = True
 
     async def ask(self, document: Document) -> Findings | None:
-        return Findings(await self._pull(document))
-
-    async def _pull(self, document: Document) -> list[Any]:
-        params = {"textDocument": {"uri": document.uri}}
-        match await self._session.rpc.request("textDocument/diagnostic", params):
-            case {"items": list(items)}:
-                return items
-            case other:
-                raise Unavailable(
-                    f"{self._session.launch.name} gave no list of diagnostics: {str(other)[:200]}"
-                )
+        return Findings(await self._session.pull(document.uri))
 
 
 class Push(Strategy):
@@ -137,7 +127,7 @@ class BehindWrapper(Strategy):
         documents.whole_text, documents.needs_events_for_overlay = WHOLE_TEXT, True
 
     async def ask(self, document: Document) -> Findings | None:
-        return Findings(await self._tsserver.diagnostics(document))
+        return Findings(await self._tsserver.diagnostics(document.uri))
 
     async def quick_fixes(self, document: Document, diagnostics: list[Any]) -> list[Any] | None:
         # Soon after a change the wrapper ignores the diagnostics that it is given, in favour of its own.
@@ -220,7 +210,7 @@ class CargoCheck(Pull):
             self._cargo.is_stale = True
             return None
         await self.catch_up()
-        own = await self._pull(document)
+        own = await self._session.pull(document.uri)
         compiled = self._cargo.earlier(overlay) if overlay else run
         # The two word one fault differently.
         # Needed by rust-analyzer 1.96.0: https://github.com/rust-lang/rust-analyzer/issues/19491

@@ -45,8 +45,14 @@ class Tsserver:
         if "[tsserver] Exited" in (message := str(params.get("message"))[:300]):
             self._crash(f"lost its tsserver: {message}")
 
-    async def diagnostics(self, document: Document) -> list[LspObject]:
-        file = {"file": document.uri}
+    async def program(self, file: str, *, with_files: bool) -> tuple[str, list[str]]:
+        """The name of an open file's project, which is its config if it has one, and the files in that."""
+        body = await self._request("projectInfo", {"file": file, "needFileNameList": with_files})
+        return body["configFileName"], body.get("fileNames", [])
+
+    async def diagnostics(self, name: str, config: str | None = None) -> list[LspObject]:
+        """For the URI of an open file, or the path of any file in the loaded program of that config."""
+        file = {"file": name} | ({"projectFileName": config} if config else {})
         bodies = await asyncio.gather(
             self._request("syntacticDiagnosticsSync", file), self._request("semanticDiagnosticsSync", file)
         )

@@ -14,8 +14,7 @@ from lspfleet.config.catalog import Language
 from lspfleet.config.project import marker_text
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.edits import matching
-from lspfleet.workers.impact.dependents import Edit
-from lspfleet.workers.impact.imports import WORD, import_words, is_entry, module_name
+from lspfleet.workers.edits.clues import WORD, Edit, import_words, is_entry, module_name
 from lspfleet.workers.sync.answer_cache import Answer
 
 _ABOUT_IMPORTS = re.compile(r"\b(?:import|module|namespace|file)", re.IGNORECASE)
@@ -40,7 +39,7 @@ class AbsentFiles:
         # A new Python module hides all below any other of its name, and a new package renames its modules.
         self._hidden_parents: set[str] = set()
         self._hidden_names: set[str] = set()
-        self._has_excused_a_hidden_module = False
+        self._with_hidden_module: set[str] = set()
         for path, edit in edits.items():
             if (language := language_of(path)) and edit.new is None:
                 self._deleted |= import_words(path, language)
@@ -54,14 +53,13 @@ class AbsentFiles:
                     if rival in edits or os.path.isfile(rival):
                         self._unseen[rival] = edits[rival].old or "" if rival in edits else marker_text(rival)
 
-    @property
-    def may_have_hidden_something(self) -> bool:
-        """What follows from an unseen module was there on both sides, and so passed for old."""
+    def in_doubt(self) -> set[str]:
+        """Files with an error that follows from an unseen module, and so was there on both sides."""
+        files = set(self._with_hidden_module)
         for module, text in self._unseen.items():
-            words = self._excused if _PASSES_ON_ANY_NAME.search(text) else WORD.findall(text)
-            if any(path != module for word in words for path in self._excused.get(word, ())):
-                return True
-        return self._has_excused_a_hidden_module
+            words = self._excused if _PASSES_ON_ANY_NAME.search(text) else set(WORD.findall(text))
+            files.update(path for word in words for path in self._excused.get(word, ()) if path != module)
+        return files
 
     def removed_from(self, old: Answer) -> Answer:
         lines = Lines(old.text)
@@ -71,7 +69,7 @@ class AbsentFiles:
         message = diagnostic["message"]
         if not ((self._created or self._deleted) and _ABOUT_IMPORTS.search(message)):
             return False
-        if not self._deleted.isdisjoint(_pointed_at(diagnostic, lines)):
+        if not self._deleted.isdisjoint(pointed_at(diagnostic, lines)):
             return True
         words = WORD.findall(f"{message} {lines.line(diagnostic['line'])}")
         return not (_UNRESOLVED.search(message) or self._created.isdisjoint(words))
@@ -80,14 +78,14 @@ class AbsentFiles:
         lines, new = Lines(now.text), set(map(id, but))
         for each in now.diagnostics if self._created or self._deleted else ():
             if matching.matters(each) and id(each) not in new:
-                for word in (words := _pointed_at(each, lines)):
+                for word in (words := pointed_at(each, lines)):
                     self._excused.setdefault(word, set()).add(origin)
                 if is_unresolved_import(each["message"]):
                     hidden = self._hidden_names & set(words[:1]) or self._hidden_parents & set(words[:-1])
-                    self._has_excused_a_hidden_module |= bool(hidden)
+                    self._with_hidden_module |= {origin} if hidden else set()
 
 
-def _pointed_at(diagnostic: Diagnostic, lines: Lines) -> list[str]:
+def pointed_at(diagnostic: Diagnostic, lines: Lines) -> list[str]:
     line = lines.line(diagnostic["line"])
     end = diagnostic["end_column"] - 1 if diagnostic["end_line"] == diagnostic["line"] else None
     return WORD.findall(line[diagnostic["column"] - 1 : end]) or WORD.findall(line)

@@ -1,107 +1,106 @@
-"""Telling which of a file's diagnostics are new: those that it lacks when the edit is undone."""
+"""What the files held before an edit, and what the server said of them then."""
 
+import functools
 import os
-from collections.abc import Mapping
 from functools import partial
 
 from lspfleet.base import sources
 from lspfleet.base.tolerance import tolerating
+from lspfleet.config.routing import is_read_by
 from lspfleet.errors import Unavailable
-from lspfleet.protocol.results import Diagnostic
-from lspfleet.protocol.worker_messages import Saved
-from lspfleet.workers.diagnostics.checker import Checker, Outcomes
+from lspfleet.protocol.worker_messages import Baselines, Job
+from lspfleet.workers.diagnostics.checker import Checker
 from lspfleet.workers.disk import symlinks
-from lspfleet.workers.edits import matching
+from lspfleet.workers.edits import recording
 from lspfleet.workers.edits.absent_files import AbsentFiles
+from lspfleet.workers.edits.clues import Clues, Edit
 from lspfleet.workers.edits.moved_files import MovedFiles
-from lspfleet.workers.impact.dependents import Edit
+from lspfleet.workers.privacy import is_private
 from lspfleet.workers.sync.answer_cache import Answer, digest
-
-# By path.
-NewDiagnostics = dict[str, list[Diagnostic]]
 
 
 class Baseline:
-    def __init__(
-        self, checker: Checker, saved: Mapping[str, Saved | None], renamed: Mapping[str, str]
-    ) -> None:
-        """`saved` has each edited file's baseline, if there is one."""
+    def __init__(self, checker: Checker, saved: Baselines, job: Job) -> None:
+        self.saved, self.renamed = saved, job["renamed"]
         self.deleted = {path for path in saved if not os.path.lexists(path)}
-        # The files whose text before and after is known.
+        # Files that the server reads only from the disk, such as its config.
+        self.inputs = {path for path in saved if not checker.documents.language(path)}
+        # The sources whose text before and after is known.
         self.edits: dict[str, Edit] = {}
-        self._checker, self._renamed = checker, renamed
+        # The inputs that may have changed, and the sources of which there is no telling.
+        self.changed_inputs, self.unknown = set(self.inputs), saved.keys() - self.inputs
+        self._checker = checker
+        # The sweep from before the job is also from before this edit, unless others have come between.
+        self._recorded = job["recorded"] if saved == job["baselines"] else None
         self._digests: dict[str, bytes] = {}
+        self._differences: dict[tuple[int, int], set[str] | None] = {}
         for path, baseline in saved.items():
             if baseline:
                 self._load(path, baseline["text_file"])
-        changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
+        self.changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
+        self.has_absent_files = any(None in edit for edit in self.changed.values())
         # A server cannot be shown that a file is absent. An empty one comes closest.
-        self._overlay = {path: edit.old or "" for path, edit in changed.items()}
-        targets = checker.barrier.scan.links(tuple(checker.documents.languages))
-        for path in changed:
-            self._overlay |= dict.fromkeys(symlinks.other_paths(path, targets), self._overlay[path])
+        self.overlay = {path: edit.old or "" for path, edit in self.changed.items()}
+        targets = checker.barrier.scan.links(tuple(checker.documents.languages)) if self.changed else {}
+        for path in self.changed:
+            self.overlay |= dict.fromkeys(symlinks.other_paths(path, targets), self.overlay[path])
         self._moved_files = MovedFiles(
-            {path: text for path, text in self._overlay.items() if path in self.deleted}
+            {path: self.overlay[path] for path in self.deleted & self.overlay.keys()}
         )
-        self._absent_files = AbsentFiles(changed, checker.documents.language)
-
-    @property
-    def may_have_missed(self) -> bool:
-        return self._absent_files.may_have_hidden_something
+        self.absent_files = AbsentFiles(self.changed, checker.documents.language)
+        self.clues = Clues(self.changed, checker.documents.language)
 
     def _load(self, path: str, file: str | None) -> None:
         decode = partial(self._checker.documents.decode, path)
         with tolerating(Unavailable):
             old = None if file is None else sources.read_bytes(file)
-            new = decode(sources.read_bytes(path)) if os.path.lexists(path) else None
-            self.edits[path] = Edit(None if old is None else decode(old), new)
-            self._digests[path] = digest(old)
+            new = None if path in self.deleted else sources.read_bytes(path)
+            if path not in self.inputs:
+                self.edits[path] = Edit(*(None if each is None else decode(each) for each in (old, new)))
+                self._digests[path] = digest(old)
+                self.unknown.remove(path)
+            elif old == new:
+                self.changed_inputs.remove(path)
 
-    async def sift(self, answers: Mapping[str, Answer], new: NewDiagnostics) -> None:
-        """Fill in what is new in each file. A file is left out if there is no telling."""
-        cache, unexplained = self._checker.cache, {}
-        for path, now in answers.items():
-            if not now.diagnostics or (origin := self._origin(path)) is None:
-                new[path] = now.diagnostics
-            elif not self._overlay:
-                new[path] = []
-            elif cache.current(path) == now and (known := cache.before(origin, self._digests, self._shows)):
-                new[path] = matching.introduced(known, now, self._renamed)
-            elif self._checker.strategy.sees_overlay(path, self._overlay):
-                unexplained[path] = origin
-        while unexplained:
-            async with self._checker.turn(alone=True):
-                unexplained = await self._ask_both_sides(unexplained, new)
+    @functools.cached_property
+    def recorded(self) -> recording.Recording | None:
+        """What stands in for the old text of an input."""
+        file = self._recorded if self.changed_inputs else None
+        return recording.load(file, self._checker.session.launch) if file else None
 
-    def _shows(self, path: str, old: bytes, new: bytes) -> bool:
-        documents = self._checker.documents
-        with tolerating(Unavailable):
-            if language := documents.language(path):
-                return Edit(documents.decode(path, old), documents.decode(path, new)).is_visible(language)
-        return True
+    @property
+    def is_blind(self) -> bool:
+        """An input has changed, and nothing says how things were before."""
+        return bool(self.changed_inputs) and not self.recorded
 
-    async def _ask_both_sides(self, origins: dict[str, str], new: NewDiagnostics) -> dict[str, str]:
-        """Both sides must see the same of others' edits. Returns the files for which they did not."""
-        checker, generation = self._checker, self._checker.cache.generation
-        after: Outcomes = {}
-        disturbed = {}
-
-        async def compare(path: str) -> Answer:
-            old = await checker.diagnose(origins[path], self._overlay, briefly=True)
-            if generation != checker.cache.generation:
-                disturbed[path] = origins[path]
-            elif isinstance(now := after[path], Answer):
-                new[path] = matching.introduced(self._absent_files.removed_from(old), now, self._renamed)
-                self._absent_files.called_old(origins[path], now, but=new[path])
-            return old
-
-        await checker.fill(after, origins, partial(checker.current, briefly=True))
-        await checker.fill({}, origins, compare)
-        return disturbed
-
-    def _origin(self, path: str) -> str | None:
+    def origin(self, path: str) -> str | None:
         """Where the file's content was before the edit: in itself, in a file that was renamed, or nowhere."""
         edit = self.edits.get(path)
         if edit is None or edit.old is not None:
             return path
         return self._moved_files.most_like(path, edit.new or "")
+
+    def earlier_answer(self, path: str) -> Answer | None:
+        """One from when all that the file can see was as it is now, but for the edit."""
+        cache = self._checker.cache
+        for generation, answer in cache.history(path):
+            if (key := (generation, cache.generation)) not in self._differences:
+                self._differences[key] = cache.differences(generation, self._digests, self._shows)
+            if (
+                (differing := self._differences[key]) is not None
+                and path not in differing
+                and not answer.doubt
+            ):
+                return answer
+        return None
+
+    def _shows(self, path: str, old: bytes | None, new: bytes | None) -> bool:
+        documents, launch = self._checker.documents, self._checker.session.launch
+        if not (language := documents.language(path)):
+            return is_read_by(path, launch)
+        with tolerating(Unavailable):
+            if old is not None and new is not None:
+                return not is_private(
+                    path, documents.decode(path, old), documents.decode(path, new), language
+                )
+        return True

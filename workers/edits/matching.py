@@ -3,9 +3,11 @@
 import bisect
 import collections
 import difflib
+import functools
 import itertools
 import operator
 import re
+import zlib
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
@@ -23,6 +25,8 @@ class _Placed(NamedTuple):
     # The same before and after the edit, for a line that was kept and for all lines of one hunk.
     place: Hashable
     line: str
+    # Where in that line it is, whatever the indentation.
+    span: Hashable
     # Without line numbers.
     message: str
 
@@ -40,6 +44,9 @@ _LIKENESSES: tuple[Callable[[_Placed], Hashable], ...] = (
     lambda each: (each.place, each.line, _words(each.message)),
     lambda each: (each.line, each.message),  # its line was moved
     lambda each: (each.place, each.message),  # its line was edited
+    # The same check fails on the same piece of code, in other words.
+    lambda each: (each.place, each.line, each.span),
+    lambda each: (each.line, each.span),
 )
 
 
@@ -51,6 +58,8 @@ def introduced(before: Answer, after: Answer, renamed: Mapping[str, str] | None 
     """The diagnostics of `after` that none of `before` explains. Each old one explains at most one."""
     if not (before.diagnostics and after.diagnostics):
         return after.diagnostics
+    if before[:2] == after[:2]:
+        return []
     old_lines, new_lines = _stripped(before.text), _stripped(after.text)
     old_places, new_places = _places(old_lines, new_lines)
     old, new = _placed(before, old_lines, old_places), _placed(after, new_lines, new_places)
@@ -62,9 +71,34 @@ def introduced(before: Answer, after: Answer, renamed: Mapping[str, str] | None 
     return [each.diagnostic for each in new]
 
 
+def fingerprinted(answer: Answer) -> list[Diagnostic]:
+    """Each with a name that stays the same while its line does, wherever that line moves."""
+    lines = Lines(answer.text)
+    # Many diagnostics may share one long line.
+    marks = functools.cache(lambda number: zlib.crc32(lines.line(number).strip().encode(errors="replace")))
+    indents = _indents(lines)
+    return [
+        {**each, "fingerprint": f"{marks(each['line']):08x}:{_span(each, indents)[0]}:{each['code'] or ''}"}
+        for each in answer.diagnostics
+    ]
+
+
+def _indents(lines: Lines) -> Callable[[int], int]:
+    return functools.cache(lambda number: len(line := lines.line(number)) - len(line.lstrip()))
+
+
+def _span(each: Diagnostic, indents: Callable[[int], int]) -> tuple[int, int | None]:
+    width = each["end_column"] - each["column"] if each["end_line"] == each["line"] else None
+    return each["column"] - indents(each["line"]), width
+
+
 def _placed(answer: Answer, lines: list[str], places: list[Hashable]) -> list[_Placed]:
     indexes = ((each, min(each["line"], len(lines)) - 1) for each in answer.diagnostics)
-    return [_Placed(each, places[i], lines[i], _LINE_NUMBER.sub("", each["message"])) for each, i in indexes]
+    indents = _indents(Lines(answer.text))
+    return [
+        _Placed(each, places[i], lines[i], _span(each, indents), _LINE_NUMBER.sub("", each["message"]))
+        for each, i in indexes
+    ]
 
 
 def _unmatched(

@@ -1,112 +1,54 @@
-"""The report on an edit: what it introduced in its own files, and then elsewhere."""
+"""What an edit introduced in its own files."""
 
-import asyncio
-import time
-from collections.abc import Mapping
+from collections.abc import Iterable
 
-from lspfleet.base.tolerance import tolerating
-from lspfleet.config.catalog import Language
-from lspfleet.protocol.results import Diagnostic
-from lspfleet.protocol.worker_messages import Saved
-from lspfleet.workers.diagnostics.checker import LIMIT, Checker, Limit, Outcomes
-from lspfleet.workers.edits.baseline import Baseline, NewDiagnostics
-from lspfleet.workers.edits.elsewhere import Search
-from lspfleet.workers.impact.dependents import Dependents, Edit, Suspects
+from lspfleet.workers.diagnostics.checker import Checker, Outcomes
+from lspfleet.workers.edits import matching
+from lspfleet.workers.edits.baseline import Baseline
+from lspfleet.workers.edits.comparison import Comparison
+from lspfleet.workers.edits.pace import Hear
 from lspfleet.workers.sync.answer_cache import Answer
-
-# A thread that reads source would compete with the loop, which has yet to put the server to work.
-_HEAD_START_SECONDS = 0.001
+from lspfleet.workers.sync.documents import Overlay
 
 
 class EditReport:
     """Filled in step by step, so that whatever is finished at the deadline can be reported."""
 
-    def __init__(
-        self,
-        checker: Checker,
-        dependents: Dependents,
-        saved: Mapping[str, Saved | None],
-        renamed: Mapping[str, str],
-    ) -> None:
+    def __init__(self, checker: Checker, baseline: Baseline, paths: list[str]) -> None:
         self.outcomes: Outcomes = {}
         # The files whose outcome holds only what is new.
         self.compared: set[str] = set()
-        self.complete = False
-        # No other file, in any project, can see the edit.
-        self.is_private = False
-        self._checker, self._dependents, self._paths = checker, dependents, dict.fromkeys(saved)
-        self._baseline = Baseline(checker, saved, renamed)
-        self._search = Search(checker, self._baseline, list(saved))
-        self.deleted = self._baseline.deleted
+        self._checker, self._baseline, self._paths = checker, baseline, paths
+        self._now: Outcomes = {}
 
-    @property
-    def elsewhere(self) -> list[Diagnostic]:
-        return self._search.found
-
-    async def make(self, limit: Limit, search_seconds: float | None) -> None:
-        if search_seconds is None:
-            return await self._own_files()
-        # The suspects are found while the server is busy with the edited files.
-        finding = asyncio.create_task(self._find_suspects(time.monotonic() + limit.remaining()))
+    async def make(self) -> None:
+        baseline, comparison = self._baseline, Comparison(self._checker, self._baseline, self._hear_verdict)
+        paths = [path for path in self._paths if path not in baseline.deleted and path not in baseline.inputs]
         try:
-            await self._own_files()
-            if not self.outcomes:
-                # A cold server loads the project for its first answer. That is not the search's time.
-                await self._checker.check((await finding).paths[:1], {}, reuse=True)
-            LIMIT.set(None)
-            with tolerating(TimeoutError):
-                await self._other_files(finding, min(search_seconds, limit.remaining()))
+            await self._checker.check(paths, self._now, reuse=True)
         finally:
-            finding.cancel()
+            for path, outcome in self._now.items():
+                # With the old text under a new input, faults that the input brings would pass for old.
+                if isinstance(outcome, Answer) and path in baseline.edits and not baseline.is_blind:
+                    comparison.add(path, outcome)
+                else:
+                    self._hear_verdict(path, None)
+        await comparison.settle(self._ask)
 
-    async def _own_files(self) -> None:
-        now: Outcomes = {}
-        new: NewDiagnostics = {}
-        edits = self._baseline.edits
+    def _hear_verdict(self, path: str, new: Answer | None) -> None:
+        outcome = self.outcomes[path] = new or self._now[path]
+        if isinstance(outcome, Answer):
+            self.outcomes[path] = outcome._replace(diagnostics=matching.fingerprinted(outcome))
+        if new:
+            self.compared.add(path)
+
+    async def _ask(self, paths: Iterable[str], overlay: Overlay, hear: Hear) -> None:
+        outcomes: Outcomes = {}
         try:
-            await self._checker.check([p for p in self._paths if p not in self.deleted], now, reuse=True)
-            answers = {path: each for path, each in now.items() if path in edits and isinstance(each, Answer)}
-            await self._baseline.sift(answers, new)
-            self.outcomes |= answers
+            async with self._checker.turn(alone=bool(overlay)):
+                await self._checker.fill(
+                    outcomes, paths, lambda path: self._checker.diagnose(path, overlay, briefly=True)
+                )
         finally:
-            for path, outcome in now.items():
-                if isinstance(outcome, Answer) and path in new:
-                    self.outcomes[path] = outcome._replace(diagnostics=new[path])
-                    self.compared.add(path)
-                elif not isinstance(outcome, Answer) or path not in edits:
-                    self.outcomes[path] = outcome
-
-    async def _other_files(self, finding: asyncio.Task[Suspects], seconds: float) -> None:
-        deadline = asyncio.get_running_loop().time() + seconds
-        async with asyncio.timeout_at(deadline):
-            suspects = await finding
-            judged_all = not suspects.paths or await self._search.run(suspects.paths, deadline)
-        self.complete = suspects.complete and judged_all and not self._baseline.may_have_missed
-
-    async def _find_suspects(self, deadline: float) -> Suspects:
-        await asyncio.sleep(_HEAD_START_SECONDS)
-        languages = {path: language for path in self._paths if (language := self._reaching_language(path))}
-        # With no baseline, there is no telling what an edit changed.
-        paths, complete = [], languages.keys() <= self._baseline.edits.keys()
-        visible = await asyncio.to_thread(self._visible_edits, languages)
-        self.is_private = not visible
-        for language, edits in visible:
-            async with self._checker.turn():
-                pass  # the list of files must be up to date
-            found = await asyncio.to_thread(self._dependents.find, edits, language, deadline)
-            paths += [path for path in found.paths if path not in self._paths]
-            complete &= found.complete
-        return Suspects(paths, complete)
-
-    def _reaching_language(self, path: str) -> Language | None:
-        """The file's language, if an edit of it can break another file."""
-        language = self._checker.documents.language(path)
-        reaches = language and language.reach != "file" and self._checker.session.launch.server.cross_file
-        return language if reaches else None
-
-    def _visible_edits(self, languages: Mapping[str, Language]) -> list[tuple[Language, dict[str, Edit]]]:
-        groups: dict[int, tuple[Language, dict[str, Edit]]] = {}
-        for path, edit in self._baseline.edits.items():
-            if (language := languages.get(path)) and edit.is_visible(language):
-                groups.setdefault(id(language), (language, {}))[1][path] = edit
-        return list(groups.values())
+            for path, outcome in outcomes.items():
+                hear(path, outcome)

@@ -8,6 +8,7 @@ from typing import Any
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines
 from lspfleet.config.routing import Launch
+from lspfleet.errors import Unavailable
 from lspfleet.workers.lsp.capabilities import workspace_folders
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, Rpc
 
@@ -22,6 +23,8 @@ class Session:
         self.progress: set[str | int] = set()
         # By the server's last status, if it sends any.
         self.quiescent = False
+        # Its own words, if it has said that it cannot load the project's config.
+        self.config_failure: str | None = None
         self._logged_indexed = False
         self._registrations: dict[str, LspObject] = {}
         self._listeners: dict[str, list[Callable[[Any], None]]] = {}
@@ -47,6 +50,13 @@ class Session:
                 return registration.get("registerOptions") or {}
         offered = self.capabilities.get(provider)
         return offered if isinstance(offered, dict) else {} if offered else None
+
+    async def pull(self, uri: str) -> list[Any]:
+        match await self.rpc.request("textDocument/diagnostic", {"textDocument": {"uri": uri}}):
+            case {"items": list(items)}:
+                return items
+            case other:
+                raise Unavailable(f"{self.launch.name} gave no list of diagnostics: {str(other)[:200]}")
 
     def lines(self, text: str) -> Lines:
         """The text, with positions counted as this server counts them.
@@ -103,8 +113,11 @@ class Session:
                 self.progress.discard(token)
             case "experimental/serverStatus", {"quiescent": quiescent}:
                 self.quiescent = bool(quiescent)
-            case "window/logMessage", {"message": str(text)} if self.launch.server.indexed_log:
-                self._logged_indexed |= re.search(self.launch.server.indexed_log, text) is not None
+            case "window/logMessage" | "window/showMessage", {"message": str(text)}:
+                entry = self.launch.server
+                self._logged_indexed |= bool(entry.indexed_log and re.search(entry.indexed_log, text))
+                if entry.config_failure and re.search(entry.config_failure, text):
+                    self.config_failure = text[:300]
 
 
 def section(settings: Any, name: str | None) -> Any:

@@ -6,6 +6,7 @@ their environment, by which a coordinator finds them if both of those fail.
 """
 
 import asyncio
+import contextlib
 import os
 import signal
 import subprocess
@@ -34,20 +35,34 @@ class Tree:
         system.adopt_orphans()
         loop.add_signal_handler(signal.SIGCHLD, self._reap)
 
-        mark = {processes.MARKER: marker}
+        self._launch, self._mark = launch, {processes.MARKER: marker}
         pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
-        self._guard = subprocess.Popen(_GUARD, stdin=pipe, stdout=nowhere, env=mark, process_group=0)
-        self.process = subprocess.Popen(
-            launch.server.command,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
+        self._guard = subprocess.Popen(_GUARD, stdin=pipe, stdout=nowhere, env=self._mark, process_group=0)
+        self.process = self._spawn(launch.server.command, stdin=pipe, stderr=pipe)
+
+    def _spawn(self, command: list[str], *, stdin: int, stderr: int) -> subprocess.Popen[bytes]:
+        folder = self._launch.client_folder or self._launch.root
+        return subprocess.Popen(
+            command,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
             bufsize=0,
-            cwd=(folder := launch.client_folder or launch.root),
-            env=launch.env | mark | {"PWD": folder},
+            cwd=folder,
+            env=self._launch.env | self._mark | {"PWD": folder},
             process_group=self._guard.pid,
             umask=0o022,  # the coordinator's own is for its private files
         )
+
+    async def output_of(self, command: list[str]) -> str:
+        """Run another program as part of the tree, so that it is counted and ended with the server."""
+        process = self._spawn(command, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+        process.returncode = 0  # only `_reap` may wait for it
+        reader = asyncio.StreamReader()
+        protocol = asyncio.StreamReaderProtocol(reader)
+        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, process.stdout)
+        with contextlib.closing(pipe):
+            return os.fsdecode(await reader.read())
 
     def _reap(self) -> None:
         try:

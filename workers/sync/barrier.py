@@ -4,7 +4,6 @@ import asyncio
 import fnmatch
 import os
 import time
-from collections.abc import Callable
 
 from lspfleet.base import system
 from lspfleet.base.framing import LspObject
@@ -37,7 +36,6 @@ class Barrier:
             with tolerating(OSError):
                 self.scan = InotifyScan(launch.root, self._extra_folders)
         self.restart_triggers = RestartTriggers(launch, root)
-        self.on_change: Callable[[str], None] = lambda path: None
         self._entry, self._inside = launch.server, os.path.join(launch.root, "")
         self._documents, self._cache = documents, cache
         self._outdated: str | None = None
@@ -91,9 +89,11 @@ class Barrier:
 
     def _apply(self, changes: list[Change]) -> None:
         shown = self._documents.on_disk()
+        closed = (each.path for each in changes if not each.is_folder and each.path not in shown)
+        if written := [changed_at(path) or changed_at(os.path.dirname(path)) for path in closed]:
+            self._cache.doubt_since(min(written))
         events = []
         for path, kind, is_folder in changes:
-            self.on_change(path)
             # An open document hides the disk, so what it needs is a didChange.
             if not (kind is Kind.CHANGED and path in shown):
                 events.append((path, kind))

@@ -3,29 +3,44 @@
 import asyncio
 import collections
 import contextlib
+import time
 from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+
+class _Entry(NamedTuple):
+    admitted: asyncio.Future[None]
+    alone: bool
+    # From when on a sweep should make way for it.
+    due: float
 
 
 class ReadWriteLock:
     """A readers-writer lock that serves in order of arrival."""
 
     def __init__(self) -> None:
-        self._queue: collections.deque[tuple[asyncio.Future[None], bool]] = collections.deque()
+        self._queue: collections.deque[_Entry] = collections.deque()
 
     @contextlib.asynccontextmanager
-    async def take(self, *, alone: bool) -> AsyncIterator[None]:
-        entry = asyncio.get_running_loop().create_future(), alone
+    async def take(self, *, alone: bool, patience: float = 0) -> AsyncIterator[None]:
+        entry = _Entry(asyncio.get_running_loop().create_future(), alone, time.monotonic() + patience)
         self._queue.append(entry)
         try:
             self._admit()
-            await entry[0]
+            await entry.admitted
             yield
         finally:
             self._queue.remove(entry)
             self._admit()
 
+    def is_wanted(self, seconds: float = 0) -> bool:
+        """Whether somebody has waited so much longer than their patience."""
+        return any(
+            not each.admitted.done() and each.due + seconds <= time.monotonic() for each in self._queue
+        )
+
     def _admit(self) -> None:
-        for index, (admitted, alone) in enumerate(self._queue):
+        for index, (admitted, alone, _) in enumerate(self._queue):
             if not admitted.done() and not (alone and index):
                 admitted.set_result(None)
             if alone:

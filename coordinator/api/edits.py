@@ -1,0 +1,191 @@
+"""The two operations around an edit. The second makes the edit a job, and reports what is known in time."""
+
+import collections
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.coordinator.api import planning
+from lspfleet.coordinator.api.disk import Disk
+from lspfleet.coordinator.api.foreman import Foreman
+from lspfleet.coordinator.api.messages import AfterEdit, Edit, Hello
+from lspfleet.coordinator.api.news import News
+from lspfleet.coordinator.api.planning import EditPlan, Group, outcome
+from lspfleet.coordinator.api.relay import ONLY_PENDING, Relay
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.state.baselines import Baseline, Baselines, Text
+from lspfleet.coordinator.state.jobs import Job
+from lspfleet.errors import CoordinatorError, Pending, Unavailable
+from lspfleet.protocol import results, worker_messages
+
+
+class _Part(NamedTuple):
+    """The share of an edit that one server answers for."""
+
+    job_id: int
+    group: Group
+    # What its files held just before. None if they must be compared with what the job has.
+    texts: dict[str, Text] | None
+
+
+class Edits:
+    def __init__(self, core: Core, disk: Disk, foreman: Foreman) -> None:
+        self._core, self._disk, self._foreman = core, disk, foreman
+        self._scheduler, self._ledger = core.scheduler, core.scheduler.ledger
+        # By conversation and path, the calls in flight that will report on that file themselves.
+        self._asking = collections.Counter[tuple[str, str]]()
+
+    async def before_edit(self, hello: Hello, work: Edit) -> None:
+        store, folder = Baselines(self._ledger, work.handle.conversation), self._core.home.texts
+        relay = Relay(self._core, hello.runner, work)
+        read = partial(planning.plan_baselines, work.paths, folder, self._scheduler.config, hello.caller)
+        try:
+            texts, to_record = await self._disk.run(work.paths, read)
+        except CoordinatorError:
+            with self._ledger.transaction():
+                store.forget(map(os.path.realpath, work.paths))  # an older one would give a wrong report
+            raise
+        recorded: dict[str, str] = {}
+        for group in to_record:
+            sources = [path for path in group.paths if not planning.is_input(path, group)]
+            request: worker_messages.Record = {"op": "record", "paths": sources, "folder": folder}
+            with tolerating(Pending, Unavailable):
+                name = await relay.ask(group.launches, "before_edit", request)
+                recorded |= dict.fromkeys(set(group.paths).difference(sources), name)
+        with self._ledger.transaction():
+            store.save(texts, recorded, may_overlap=work.may_overlap)
+
+    async def after_edit(self, hello: Hello, work: AfterEdit) -> results.Report:
+        name, relay = work.handle.conversation, Relay(self._core, hello.runner, work)
+        jobs = self._foreman.jobs(name)
+        waiting = {
+            job.id: (job.heard_at, files) for job in jobs.all() if (files := self._at_stake(name, job))
+        }
+        plan = partial(
+            planning.plan_edit, work, waiting, self._core.home.texts, self._scheduler.config, hello.caller
+        )
+        edit = await self._disk.run(work.paths, plan)
+        with self._ledger.transaction():
+            for job in filter(None, map(jobs.get, edit.stale_jobs)):
+                jobs.revise(job)
+            store, groups = Baselines(self._ledger, name), relay.present_server_first(edit.plan.groups)
+            saved = store.take({path for group in groups for path in group.paths}, edit.originals)
+            store.save_as_reported(edit.present)
+            parts = [self._enter(work, group, saved) for group in groups]
+        asked = collections.Counter((name, path) for part in parts for path in part.group.paths)
+        self._asking.update(asked)
+        try:
+            pending = await (
+                self._advance(relay, work, parts) if parts else self._catch_up(relay, hello, work)
+            )
+        finally:
+            self._asking -= asked
+        with self._ledger.transaction():
+            return self._report(work, edit, parts, pending)
+
+    def _at_stake(self, conversation: str, job: Job) -> list[str]:
+        """The files whose change would put in doubt the errors that the job has yet to report."""
+        jobs = self._foreman.jobs(conversation)
+        found = [each["path"] for each in job.progress["found"]] if job.progress else []
+        has_errors = found or any(each and each.get("diagnostics") for each in jobs.owed(job).values())
+        return [*jobs.texts(job), *dict.fromkeys(found)] if has_errors else []
+
+    def _enter(self, work: AfterEdit, group: Group, saved: Mapping[str, Baseline]) -> _Part:
+        """Make it a job, or part of one that is still owed."""
+        name, launch = work.handle.conversation, group.launches[0]
+        jobs, language = self._foreman.jobs(name), planning.language_of(group, self._scheduler.config)
+        own = {path: saved[path] for path in group.paths if path in saved}
+        recordings = (each.recorded for path, each in own.items() if planning.is_input(path, group))
+        recorded = next(filter(None, recordings), None)
+
+        def fits(job: Job) -> bool:
+            shares_a_file = job.language in (language, "") and not jobs.texts(job).keys().isdisjoint(
+                group.paths
+            )
+            return shares_a_file or (work.owed and (job.root, job.language) == (launch.root, language))
+
+        # A recording has the errors of earlier edits as old ones, so it cannot serve their job.
+        job = None if recorded else next(filter(fits, reversed(jobs.all())), None)
+        job = job or jobs.open(launch.root, language, launch.name, recorded)
+        texts = {path: own[path].text if path in own else Text("unknown") for path in group.paths}
+        is_behind = any(path in texts or not self._asking[name, path] for path in jobs.owed(job))
+        is_asked_again = not own and jobs.texts(job).keys() >= set(group.paths)
+        jobs.add(job, texts, work.renamed, elsewhere=work.elsewhere)
+        if not is_asked_again:
+            jobs.revise(job)
+        elif not work.owed:
+            jobs.set_told(job, {})  # who asks again wants the whole answer
+        return _Part(job.id, group, None if is_behind or is_asked_again else texts)
+
+    async def _advance(self, relay: Relay, work: AfterEdit, parts: list[_Part]) -> dict[str, results.Outcome]:
+        """Returns the outcomes that are pending."""
+        jobs, pending = self._foreman.jobs(relay.conversation), dict[str, results.Outcome]()
+        for index, (job_id, (launches, paths), texts) in enumerate(parts):
+            if pending:
+                # Moving on would cost the pending work its server.
+                reason = "the time went to other files' servers. Ask again"
+                pending |= dict.fromkeys(paths, outcome("pending", reason, launches[0].name))
+            elif (job := jobs.get(job_id)) and not job.is_done:
+                wanted, share = paths if texts else None, 1 / (len(parts) - index)
+                left = await self._foreman.advance(
+                    relay, job, launches, paths=wanted, texts=texts, share=share
+                )
+                pending |= {
+                    path: each
+                    for path, each in left.items()
+                    if not planning.is_input(path, parts[index].group)
+                }
+        if len(parts) > 1:
+            pending = {
+                path: each | {"reason": f"{each['reason']}{ONLY_PENDING}"} for path, each in pending.items()
+            }
+        return pending
+
+    async def _catch_up(self, relay: Relay, hello: Hello, work: AfterEdit) -> dict[str, results.Outcome]:
+        pending: dict[str, results.Outcome] = {}
+        for job in self._foreman.unfinished(relay.conversation) if work.owed and not work.paths else ():
+            if (
+                not pending
+                and relay.has_time
+                and (launches := await self._foreman.launches(hello, work.handle, job))
+            ):
+                pending = await self._foreman.advance(relay, job, launches)
+        return pending
+
+    def _report(
+        self, work: AfterEdit, edit: EditPlan, parts: list[_Part], pending: Mapping[str, results.Outcome]
+    ) -> results.Report:
+        name, by_job = work.handle.conversation, {part.job_id: part for part in parts}
+        jobs, news = self._foreman.jobs(name), News(self._ledger, name, will_follow=work.owed)
+        asked, includes_earlier = {path for part in parts for path in part.group.paths}, False
+
+        def is_wanted(path: str) -> bool:
+            return path in asked or not self._asking[name, path]
+
+        for job_id in [job.id for job in jobs.all()] if work.owed else by_job:
+            if job := jobs.get(job_id):
+                fresh = (by_job[job_id].texts or {}) if job_id in by_job else {}
+                includes_earlier |= news.take(job, is_wanted, fresh, pending)
+        if edit.escaping and work.elsewhere and not news.is_private:
+            reason = "it links to another project, so its users here are unchecked. Run `lspfleet check`"
+            news.admit(edit.escaping, reason)
+
+        outcomes, plan = edit.plan.decided | news.outcomes, edit.plan
+        named = set(plan.real_paths.values())
+        plan = plan._replace(
+            real_paths=plan.real_paths | {path: path for path in outcomes if path not in named}
+        )
+        report = planning.report(plan, outcomes, self._scheduler.config, news.roots)
+        if work.elsewhere:
+            has_failed = any(each["status"] == "unavailable" for each in outcomes.values())
+            report["elsewhere"], report["elsewhere_complete"] = (
+                news.elsewhere,
+                news.is_complete and not has_failed,
+            )
+            report["caveats"], report["includes_earlier"] = (
+                news.caveats,
+                includes_earlier and work.owed and bool(parts),
+            )
+        return report

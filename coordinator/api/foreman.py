@@ -1,0 +1,198 @@
+"""Getting jobs done: within the call that asks for one, and afterwards in slices, behind every request."""
+
+import asyncio
+import collections
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+
+from lspfleet.base.system import half_of_the_cores
+from lspfleet.base.tolerance import tolerating
+from lspfleet.config import routing
+from lspfleet.config.routing import Launch
+from lspfleet.coordinator.api.messages import Hello, Work
+from lspfleet.coordinator.api.planning import outcome
+from lspfleet.coordinator.api.relay import Relay
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.state.baselines import Text
+from lspfleet.coordinator.state.jobs import Job, Jobs
+from lspfleet.coordinator.state.ownership import Handle
+from lspfleet.errors import FleetError, Pending, Unavailable
+from lspfleet.protocol import worker_messages
+from lspfleet.protocol.results import Outcome
+from lspfleet.protocol.worker_messages import Compared, Progress
+
+log = logging.getLogger(__name__)
+
+OVERDUE_SECONDS = 180
+# A request that needs the room waits for at most one slice.
+_SLICE_SECONDS = 0.5
+_FOR_EVER = 86_400
+
+
+class Foreman:
+    def __init__(self, core: Core) -> None:
+        self._core, self._scheduler = core, core.scheduler
+        self._cores = asyncio.Semaphore(half_of_the_cores())
+        # By conversation: its calls in flight, and the task that does its jobs while there is none.
+        self._calls = collections.Counter[str]()
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    @contextlib.contextmanager
+    def standing_by(self, hello: Hello, handle: Handle) -> Iterator[None]:
+        """A call has the slot to itself. It also brings the environment that the jobs need afterwards."""
+        name = handle.conversation
+        self._calls[name] += 1
+        if task := self._tasks.pop(name, None):
+            task.cancel()
+        try:
+            yield
+        finally:
+            self._calls[name] -= 1
+            if not self._calls[name]:
+                del self._calls[name]
+                if not self._scheduler.ledger.loss and self.jobs(name).has_unfinished():
+                    self._tasks[name] = self._core.tasks.start(self._work(hello, handle))
+
+    def jobs(self, conversation: str) -> Jobs:
+        return Jobs(self._scheduler.ledger, conversation)
+
+    async def _work(self, hello: Hello, handle: Handle) -> None:
+        name = handle.conversation
+        try:
+            with tolerating(FleetError), self._core.fenceable(name):
+                # A place that is held for one of its requests comes first.
+                while self._scheduler.leases.has_place(name):
+                    await asyncio.sleep(_SLICE_SECONDS / 5)
+                while not self._core.is_closed and (jobs := self.unfinished(name)):
+                    await self._finish(hello, handle, jobs[0])
+        except Exception:
+            log.exception("a job of %s failed", name)
+        finally:
+            if self._tasks.get(name) is asyncio.current_task():
+                del self._tasks[name]
+
+    def unfinished(self, conversation: str) -> list[Job]:
+        """One for the root that its slot points at comes first."""
+        root = self._scheduler.roster.held_root(conversation)
+        return sorted(
+            (job for job in self.jobs(conversation).all() if not job.is_done),
+            key=lambda job: job.root != root,
+        )
+
+    async def _finish(self, hello: Hello, handle: Handle, job: Job) -> None:
+        launches, jobs = await self.launches(hello, handle, job), self.jobs(handle.conversation)
+        while launches and not self._core.is_closed and (now := jobs.get(job.id)) and not now.is_done:
+            # It waits for its server without holding up other jobs. A failure shows again in the slice.
+            with tolerating(Pending, Unavailable):
+                await Relay(self._core, hello.runner, Work(handle=handle, wait=_FOR_EVER)).reach(
+                    launches, job.since
+                )
+            async with self._cores:
+                work = Work(handle=handle, wait=_SLICE_SECONDS, timeout=_SLICE_SECONDS)
+                await self.advance(Relay(self._core, hello.runner, work), now, launches, operation="job")
+
+    async def launches(self, hello: Hello, handle: Handle, job: Job) -> list[Launch]:
+        """The servers for the job. If there is none, the job has ended."""
+        config, jobs = self._scheduler.config, self.jobs(handle.conversation)
+        path = next(iter(jobs.texts(job)), "")
+
+        def route() -> list[Launch]:
+            language = job.language or routing.language_of(path, config)
+            if language not in config.settings.languages or not os.path.isdir(job.root):
+                return []
+            return routing.route(os.path.dirname(path), language, config, hello.caller)
+
+        try:
+            if launches := await asyncio.to_thread(route):
+                return launches
+            with self._scheduler.ledger.transaction():
+                jobs.drop(job)
+        except Unavailable as problem:
+            self._give_up(jobs, job, str(problem), job.server)
+        return []
+
+    async def advance(
+        self,
+        relay: Relay,
+        job: Job,
+        launches: list[Launch],
+        *,
+        operation: str = "after_edit",
+        paths: list[str] | None = None,
+        texts: Mapping[str, Text] | None = None,
+        share: float = 1,
+    ) -> dict[str, Outcome]:
+        """Work on the job for the relay's time, and record the result. Returns the outcomes that are pending.
+
+        It asks about `paths`, by default all that still need it. They are compared with `texts`, by default
+        the job's own. The sweep gets that `share` of the time.
+        """
+        jobs, began = self.jobs(relay.conversation), time.monotonic()
+        if paths is None:
+            paths = [path for path, known in jobs.owed(job).items() if not known]
+        request: worker_messages.AfterEdit = {
+            "op": "after_edit",
+            "paths": paths,
+            "baselines": self._saved(texts) if texts else None,
+            "job": {
+                "id": job.id,
+                "revision": job.revision,
+                "baselines": self._saved(jobs.texts(job)),
+                "recorded": self._file(job.recorded),
+                "renamed": job.renamed,
+                "faulty": list(job.told),
+            },
+            "share": share if job.elsewhere else 0,
+            "is_hurried": relay.is_hurried,
+        }
+        answer: Compared
+        try:
+            answer = await relay.ask(launches, operation, request, job_since=job.since)
+        except Pending as trouble:
+            answer = {"files": dict.fromkeys(paths, outcome("pending", str(trouble), relay.server))}
+        except Unavailable as problem:
+            if not (self._core.is_closed and operation == "job"):  # the next coordinator will do it
+                self._give_up(jobs, job, str(problem), relay.server)
+            return {}
+        with self._scheduler.ledger.transaction():
+            if now := jobs.get(job.id):
+                jobs.hear(now, answer["files"], answer.get("progress"), time.monotonic() - began)
+        if (now := jobs.get(job.id)) and now.stalled_seconds > OVERDUE_SECONDS:
+            reason = f"its server has not answered for {OVERDUE_SECONDS} s. See `lspfleet status`"
+            self._give_up(jobs, job, reason, relay.server)
+        return {path: each for path, each in answer["files"].items() if each["status"] == "pending"}
+
+    def _give_up(self, jobs: Jobs, job: Job, reason: str, server: str | None) -> None:
+        with self._scheduler.ledger.transaction():
+            if not (now := jobs.get(job.id)):
+                return
+            failed = [path for path, known in jobs.owed(now).items() if not known]
+            others = sorted(jobs.texts(now).keys() - set(failed))
+            gap = (
+                f"what its edit broke elsewhere is unknown: {reason}. Check the project with `lspfleet check`"
+            )
+            progress: Progress = {
+                "revision": now.revision,
+                "is_done": True,
+                "is_private": False,
+                "found": now.progress["found"] if now.progress else [],
+                "judged_again": [],
+                "gaps": {gap: others} if others and now.elsewhere else {},
+                "checked": 0,
+                "total": 0,
+                "next": [],
+                "steps": -1,
+            }
+            jobs.hear(now, dict.fromkeys(failed, outcome("unavailable", reason, server)), progress, 0)
+
+    def _saved(self, texts: Mapping[str, Text]) -> worker_messages.Baselines:
+        return {
+            path: None if text.kind == "unknown" else {"text_file": self._file(text.digest)}
+            for path, text in texts.items()
+        }
+
+    def _file(self, digest: str | None) -> str | None:
+        return digest and os.path.join(self._core.home.texts, digest)

@@ -1,0 +1,186 @@
+"""The rows for what a conversation is still owed on its edits. Runs inside the caller's transaction."""
+
+import collections
+import json
+import os
+import time
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, Text
+from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.protocol.results import Diagnostic, Outcome
+from lspfleet.protocol.worker_messages import Progress
+
+_ALL_KNOWN = "NOT EXISTS (SELECT 1 FROM job_files WHERE job = id AND is_owed AND outcome IS NULL)"
+
+# By path, the fingerprints of the errors that the conversation has been told of.
+Told = dict[str, list[str]]
+
+
+class Job(NamedTuple):
+    """schema.sql says what each field is for."""
+
+    id: int
+    root: str
+    language: str
+    server: str
+    elsewhere: bool
+    recorded: str | None
+    revision: int
+    since: float
+    is_done: bool
+    heard_at: int
+    stalled_seconds: float
+    renamed: dict[str, str]
+    progress: Progress | None
+    told: Told
+
+
+class Jobs:
+    """One conversation's jobs. Paths are real paths."""
+
+    def __init__(self, ledger: Ledger, conversation: str) -> None:
+        self._ledger, self._conversation = ledger, conversation
+
+    def all(self) -> list[Job]:
+        """Oldest first."""
+        return self._select("conversation = ?", self._conversation)
+
+    def get(self, job_id: int) -> Job | None:
+        return next(iter(self._select("id = ? AND conversation = ?", job_id, self._conversation)), None)
+
+    def _select(self, condition: str, *parameters: object) -> list[Job]:
+        rows = self._ledger.execute(
+            f"SELECT {', '.join(Job._fields)} FROM jobs WHERE {condition} ORDER BY id", parameters
+        )
+        return [Job._make((*row[:-3], *map(json.loads, row[-3:]))) for row in rows]
+
+    def has_unfinished(self) -> bool:
+        query = "SELECT 1 FROM jobs WHERE conversation = ? AND NOT is_done"
+        return bool(self._ledger.value(query, self._conversation))
+
+    def texts(self, job: Job) -> dict[str, Text]:
+        """What each of its files held before its first edit."""
+        rows = self._ledger.execute("SELECT path, kind, digest FROM job_files WHERE job = ?", (job.id,))
+        return {os.fsdecode(path): Text(kind, digest) for path, kind, digest in rows}
+
+    def owed(self, job: Job) -> dict[str, Outcome | None]:
+        """The files that have not been reported on, with their outcome once it is known."""
+        rows = self._ledger.execute(
+            "SELECT path, outcome FROM job_files WHERE job = ? AND is_owed", (job.id,)
+        )
+        return {os.fsdecode(path): outcome and json.loads(outcome) for path, outcome in rows}
+
+    def open(self, root: str, language: str, server: str, recorded: str | None) -> Job:
+        job_id = self._ledger.value(
+            "INSERT INTO jobs (conversation, root, language, server, recorded, since)"
+            " VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
+            *(self._conversation, root, language, server, recorded, self._ledger.now()),
+        )
+        return self._select("id = ?", job_id)[0]
+
+    def add(
+        self, job: Job, texts: Mapping[str, Text], renamed: Mapping[str, str], *, elsewhere: bool
+    ) -> None:
+        """Let an edit join. A file that is already there keeps its older text."""
+        for path, text in texts.items():
+            self._ledger.execute(
+                "INSERT INTO job_files VALUES (?, ?, ?, ?, TRUE, NULL)"
+                " ON CONFLICT DO UPDATE SET is_owed = TRUE",
+                (job.id, os.fsencode(path), *text),
+            )
+        self._ledger.execute(
+            f"UPDATE jobs SET is_done = is_done AND elsewhere >= ?1 AND {_ALL_KNOWN},"
+            " elsewhere = elsewhere OR ?1, renamed = ?2 WHERE id = ?3",
+            (elsewhere, json.dumps(job.renamed | dict(renamed)), job.id),
+        )
+
+    def revise(self, job: Job) -> None:
+        """Its files have changed again, so what it has found may no longer be there."""
+        self._ledger.execute("UPDATE job_files SET outcome = NULL WHERE job = ?", (job.id,))
+        self._ledger.execute(
+            "UPDATE jobs SET revision = revision + 1, is_done = FALSE, stalled_seconds = 0,"
+            " progress = 'null', revised_at = ? WHERE id = ?",
+            (self._ledger.now(), job.id),
+        )
+
+    def hear(
+        self, job: Job, outcomes: Mapping[str, Outcome], progress: Progress | None, seconds: float
+    ) -> None:
+        """Record what an attempt of so many seconds has brought."""
+        known = {path: each for path, each in outcomes.items() if each["status"] != "pending"}
+        for path, each in known.items():
+            query = "UPDATE job_files SET outcome = ? WHERE job = ? AND path = ? AND is_owed"
+            self._ledger.execute(query, (json.dumps(each), job.id, os.fsencode(path)))
+        progress = progress if progress and progress["revision"] == job.revision else job.progress
+        steps = [each["steps"] if each else 0 for each in (progress, job.progress)]
+        is_swept = not job.elsewhere or bool(progress and progress["is_done"])
+        self._ledger.execute(
+            "UPDATE jobs SET progress = ?, told = ?, heard_at = ?, stalled_seconds = ?,"
+            f" is_done = ? AND {_ALL_KNOWN} WHERE id = ?",
+            (
+                json.dumps(progress),
+                json.dumps(_still_there(job.told, progress) if progress else job.told),
+                time.time_ns(),
+                0 if known or steps[0] != steps[1] else job.stalled_seconds + seconds,
+                is_swept,
+                job.id,
+            ),
+        )
+
+    def mark_reported(self, job: Job, paths: Collection[str], news: Iterable[Diagnostic]) -> None:
+        """A job ends when it is done and all of it has been reported."""
+        for path in paths:
+            query = "UPDATE job_files SET is_owed = FALSE, outcome = NULL WHERE job = ? AND path = ?"
+            self._ledger.execute(query, (job.id, os.fsencode(path)))
+        if job.is_done and not self.owed(job):
+            self.drop(job)
+        # Another job may find the same errors.
+        for each in self.all() if (told := fingerprints(news)) else ():
+            self.set_told(each, each.told | {path: each.told.get(path, []) + told[path] for path in told})
+
+    def set_told(self, job: Job, told: Told) -> None:
+        self._ledger.execute("UPDATE jobs SET told = ? WHERE id = ?", (json.dumps(told), job.id))
+
+    def drop(self, job: Job) -> None:
+        self._ledger.execute("DELETE FROM jobs WHERE id = ?", (job.id,))
+
+    def hand_on(self, heir: str) -> None:
+        """Make what is owed to this conversation owed to another."""
+        query = "UPDATE jobs SET conversation = ? WHERE conversation = ?"
+        self._ledger.execute(query, (heir, self._conversation))
+
+
+def untold(found: Iterable[Diagnostic], told: Told) -> list[Diagnostic]:
+    """Each error that was told accounts for one of those found."""
+    spare = collections.Counter((path, each) for path in told for each in told[path])
+    news = []
+    for each in found:
+        spare[key := (each["path"], each.get("fingerprint", ""))] -= 1
+        if spare[key] < 0:
+            news.append(each)
+    return news
+
+
+def fingerprints(diagnostics: Iterable[Diagnostic]) -> Told:
+    found: Told = {}
+    for each in diagnostics:
+        found.setdefault(each["path"], []).append(each.get("fingerprint", ""))
+    return found
+
+
+def _still_there(told: Told, progress: Progress) -> Told:
+    """An error that was mended is news if it comes back."""
+    found, count = fingerprints(progress["found"]), collections.Counter[str]
+    kept = {
+        path: list((count(told.get(path)) & count(found.get(path))).elements())
+        for path in progress["judged_again"]
+    }
+    return {path: each for path, each in (told | kept).items() if each}
+
+
+def forget_old(ledger: Ledger) -> list[str]:
+    """Returns the texts that are still needed."""
+    ledger.execute("DELETE FROM jobs WHERE ifnull(revised_at, since) < ?", (ledger.now() - EXPIRY_SECONDS,))
+    return ledger.column("SELECT digest FROM job_files UNION SELECT recorded FROM jobs")

@@ -1,0 +1,113 @@
+"""Telling which of a file's diagnostics are new: those that it lacks when the edit is undone.
+
+Some errors come and go with the order in which a checker meets the files. So one that the edit does not
+plainly explain is new only if it goes when the server is shown the old text, and comes back with the new.
+"""
+
+import collections
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
+
+from lspfleet.errors import Unavailable
+from lspfleet.protocol.results import Diagnostic
+from lspfleet.workers.diagnostics.checker import Checker
+from lspfleet.workers.disk.changes import changed_at
+from lspfleet.workers.edits import matching
+from lspfleet.workers.edits.baseline import Baseline
+from lspfleet.workers.edits.pace import Hear
+from lspfleet.workers.sync.answer_cache import Answer
+from lspfleet.workers.sync.documents import Overlay
+
+# Asks the server anew about these files, with this overlay.
+Ask = Callable[[Iterable[str], Overlay, Hear], Awaitable[None]]
+
+
+class _Open(NamedTuple):
+    now: Answer
+    origin: str
+    # Those of its diagnostics that may be new, for all that is known so far.
+    suspects: list[Diagnostic]
+
+
+class Comparison:
+    def __init__(
+        self, checker: Checker, baseline: Baseline, on_verdict: Callable[[str, Answer | None], None]
+    ) -> None:
+        """`on_verdict` gets what is new in a file, or None if there is no telling."""
+        # The files that wait for `settle`.
+        self.open: dict[str, _Open] = {}
+        self._checker, self._baseline, self._on_verdict = checker, baseline, on_verdict
+
+    def add(self, path: str, now: Answer) -> None:
+        """The verdict comes at once, unless the server must be asked again."""
+        baseline = self._baseline
+        if not now.diagnostics or (origin := baseline.origin(path)) is None:
+            return self._on_verdict(path, now)
+        if recorded := baseline.recorded:
+            old = recorded.answers.get(origin, Answer([], ""))
+            new = old and self._introduced(old, now)
+            is_by_others = path not in baseline.saved and changed_at(path) > recorded.began
+            return self._on_verdict(path, None if new is None or (new and is_by_others) else _only(now, new))
+        if not baseline.overlay:
+            return self._on_verdict(path, _only(now, []))
+        can_show = self._checker.strategy.sees_overlay(path, baseline.overlay)
+        old = baseline.earlier_answer(origin) if self._is_current(path, now) else None
+        suspects = self._introduced(old, now) if old else now.diagnostics
+        # An earlier answer is truer than an overlay, which cannot make a file absent.
+        if old and (not can_show or baseline.has_absent_files or self._is_plain(path, now, suspects)):
+            return self._on_verdict(path, _only(now, suspects))
+        if not can_show:
+            return self._on_verdict(path, None)
+        self.open[path] = _Open(now, origin, suspects)
+        return None
+
+    async def settle(self, ask: Ask) -> None:
+        waiting, self.open = self.open, {}
+        absent_files, by_origin = self._baseline.absent_files, collections.defaultdict(list)
+        for path, each in waiting.items():
+            by_origin[each.origin].append(path)
+        unconfirmed: dict[str, list[Diagnostic]] = {}
+
+        def hear_old(origin: str, old: Answer | Unavailable) -> None:
+            for path in by_origin[origin]:
+                now, _, suspects = waiting[path]
+                if isinstance(old, Unavailable):
+                    self._on_verdict(path, None)
+                    continue
+                new = self._introduced(absent_files.removed_from(old), now)
+                absent_files.called_old(origin, now, but=new)
+                new = _among(suspects, new)
+                # If the disk has changed meanwhile, the difference may be somebody else's doing.
+                if not new or now.doubt or (self._is_current(path, now) and self._is_plain(path, now, new)):
+                    self._on_verdict(path, _only(now, new))
+                else:
+                    unconfirmed[path] = new
+
+        def hear_again(path: str, again: Answer | Unavailable) -> None:
+            now = waiting[path].now
+            gone = set(map(id, self._introduced(again, now))) if isinstance(again, Answer) else set()
+            self._on_verdict(path, _only(now, [each for each in unconfirmed[path] if id(each) not in gone]))
+
+        if waiting:
+            await ask(by_origin, self._baseline.overlay, hear_old)
+        if unconfirmed:
+            await ask(unconfirmed, {}, hear_again)
+
+    def _introduced(self, old: Answer, now: Answer) -> list[Diagnostic]:
+        return matching.introduced(old, now, self._baseline.renamed)
+
+    def _is_current(self, path: str, now: Answer) -> bool:
+        return self._checker.cache.current(path) == now
+
+    def _is_plain(self, path: str, now: Answer, new: list[Diagnostic]) -> bool:
+        errors = list(filter(matching.matters, new))
+        return not errors or self._baseline.clues.explain(path, _only(now, errors))
+
+
+def _only(answer: Answer, diagnostics: list[Diagnostic]) -> Answer:
+    return answer._replace(diagnostics=diagnostics)
+
+
+def _among(diagnostics: list[Diagnostic], others: list[Diagnostic]) -> list[Diagnostic]:
+    wanted = set(map(id, others))
+    return [each for each in diagnostics if id(each) in wanted]

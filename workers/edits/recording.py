@@ -1,0 +1,58 @@
+"""A sweep that is kept in a file. A server cannot be shown an old config, so one is made before the edit."""
+
+import asyncio
+import json
+import math
+import os
+import time
+
+import msgspec
+from msgspec import Struct
+
+from lspfleet.base import texts
+from lspfleet.base.tolerance import tolerating
+from lspfleet.config.routing import Launch
+from lspfleet.errors import Unavailable
+from lspfleet.workers.edits.pace import Pace
+from lspfleet.workers.surveys import Survey
+from lspfleet.workers.sync.answer_cache import Answer
+
+
+class Recording(Struct):
+    server: str
+    root: str
+    # In nanoseconds of the wall clock.
+    began: int
+    # Clean files are left out. None stands for a file that could not be checked.
+    answers: dict[str, Answer | None]
+
+
+async def make(survey: Survey, sources: list[str], folder: str) -> str:
+    """Returns its name in the folder. It also covers these `sources`, as the report on their edit will."""
+    launch, pace = survey.checker.session.launch, Pace(survey)
+    made = Recording(launch.name, launch.root, time.time_ns(), {})
+
+    def hear(path: str, answer: Answer | Unavailable) -> None:
+        if isinstance(answer, Unavailable):
+            made.answers[path] = None
+        elif answer.diagnostics:
+            made.answers[path] = answer
+
+    pace.permit(math.inf)
+    await pace.ask(await pace.files(None), {}, hear)
+    own: dict[str, Answer | Unavailable] = {}
+    await survey.checker.check(list(filter(os.path.isfile, sources)), own, reuse=True)
+    for path, answer in own.items():
+        hear(path, answer)
+    return await asyncio.to_thread(
+        lambda: texts.store(folder, json.dumps(msgspec.to_builtins(made)).encode())
+    )
+
+
+def load(file: str, launch: Launch) -> Recording | None:
+    """None if it is gone, or if the edit has led to another checker or a wider root."""
+    with tolerating(OSError, ValueError, msgspec.ValidationError), open(file, "rb") as opened:
+        found = msgspec.convert(json.load(opened), Recording)
+        if found.server == launch.name and os.path.commonpath([found.root, launch.root]) == found.root:
+            return found
+    return None

@@ -1,0 +1,179 @@
+"""The proof that nothing else broke: every file that the checker covers is compared with its baseline."""
+
+import asyncio
+import collections
+import functools
+import math
+import os
+import time
+from collections.abc import Mapping
+
+from lspfleet.base.positions import Lines
+from lspfleet.config.project import Project
+from lspfleet.errors import Unavailable
+from lspfleet.printable import named
+from lspfleet.protocol.results import Diagnostic
+from lspfleet.workers.diagnostics.checker import LIMIT
+from lspfleet.workers.edits import matching
+from lspfleet.workers.edits.absent_files import is_unresolved_import, pointed_at
+from lspfleet.workers.edits.baseline import Baseline
+from lspfleet.workers.edits.clues import WORD, Edit
+from lspfleet.workers.edits.comparison import Comparison
+from lspfleet.workers.edits.pace import Pace
+from lspfleet.workers.privacy import is_private
+from lspfleet.workers.surveys import Survey
+from lspfleet.workers.sync.answer_cache import Answer
+
+# A thread that parses would compete with the loop, which has yet to put the server to work.
+_HEAD_START_SECONDS = 0.001
+# After a doubtful error it looks on for so long before it asks about the old text. Then for twice as long.
+_FIRST_ROUND_SECONDS = 1.0
+_HOW = " with `lspfleet check`"
+_SEE = "Run `lspfleet check` on it"
+
+
+class Sweep:
+    """One state of a job. Whatever it has judged stays valid when it is cancelled."""
+
+    def __init__(self, survey: Survey, pace: Pace, baseline: Baseline) -> None:
+        self.baseline = baseline
+        self.is_private = False
+        # By path: the new errors, or the reason why there is no telling.
+        self.verdicts: dict[str, list[Diagnostic] | str] = {}
+        self.files: list[str] = []
+        # When it came to the files that are not likely to be broken, and how many it had judged by then.
+        self._unlikely_since: tuple[float, int] | None = None
+        self._survey, self._pace, self._checker = survey, pace, survey.checker
+        self._comparison = Comparison(self._checker, baseline, self._hear_verdict)
+        self._round_seconds, self._round_ends = _FIRST_ROUND_SECONDS, math.inf
+        # By path, why the lack of a new error there would prove nothing.
+        self._doubts: dict[str, str] = {}
+        self._root_of = functools.cache(self._find_root)
+
+    async def run(self, earlier: "Sweep | None", first: list[str]) -> None:
+        """It keeps what is still valid of an `earlier` state of the same job."""
+        LIMIT.set(None)
+        await asyncio.sleep(_HEAD_START_SECONDS)
+        baseline = self.baseline
+        reason = "its text before the edit is unknown, so what it broke elsewhere is too. Check the project"
+        self.verdicts |= dict.fromkeys(filter(self._reaches_others, baseline.unknown), reason + _HOW)
+        if not (baseline.changed_inputs or await self._shows(baseline.changed)):
+            self.is_private = not baseline.unknown
+            return
+        if earlier and not baseline.changed_inputs:
+            await self._take_over(earlier)
+        is_plain = not (baseline.has_absent_files or baseline.changed_inputs)
+        try:
+            self.files = await self._pace.files(baseline.overlay.keys() if is_plain else None)
+        except Unavailable as problem:
+            self.verdicts[self._checker.session.launch.root] = f"{problem}. Check the project{_HOW}"
+            return
+        waiting = [path for path in self.files if path not in self.verdicts]
+        if not self._survey.is_wholesale:
+            urgent = set(waiting).intersection(first)
+            likely, waiting = await asyncio.to_thread(baseline.clues.sort, waiting)
+            await self._judge([*sorted(urgent), *likely])
+            self._unlikely_since = time.monotonic(), len(self.verdicts)
+        await self._judge(waiting)
+        self._admit_doubts()
+
+    def will_take_longer(self, seconds: float) -> bool:
+        """Whether the likely files are done, and the others need well over that time at their rate."""
+        if not self._unlikely_since:
+            return False
+        spent, done = time.monotonic() - self._unlikely_since[0], len(self.verdicts) - self._unlikely_since[1]
+        left = len(self.files) - len(self.verdicts)
+        return spent > _FIRST_ROUND_SECONDS and spent / max(done, 1) * left > 3 * seconds
+
+    def _reaches_others(self, path: str) -> bool:
+        language = self._checker.documents.language(path)
+        return bool(language and language.reach != "file" and self._checker.session.launch.server.cross_file)
+
+    async def _shows(self, edits: Mapping[str, Edit]) -> bool:
+        language_of, paths = self._checker.documents.language, list(filter(self._reaches_others, edits))
+
+        def are_private() -> bool:
+            return all(is_private(path, *edits[path], language_of(path)) for path in paths)
+
+        return bool(paths) and not await asyncio.to_thread(are_private)
+
+    async def _take_over(self, earlier: "Sweep") -> None:
+        seen = earlier.baseline.edits
+        since = {
+            path: Edit(was, edit.new)
+            for path, edit in self.baseline.edits.items()
+            if (was := seen[path].new if path in seen else edit.old) != edit.new
+        }
+        if not (earlier.baseline.has_absent_files or await self._shows(since)):
+            self.verdicts |= {path: each for path, each in earlier.verdicts.items() if path not in since}
+
+    async def _judge(self, paths: list[str]) -> None:
+        waiting = collections.deque(path for path in dict.fromkeys(paths) if path not in self.verdicts)
+        while waiting:
+            self._round_ends = math.inf
+            await self._pace.work_off(
+                waiting, {}, self._hear, enough=lambda: time.monotonic() > self._round_ends
+            )
+            await self._comparison.settle(self._pace.ask_anew)
+            self._round_seconds *= 2
+
+    def _hear(self, path: str, answer: Answer | Unavailable) -> None:
+        name = self._checker.name
+        if isinstance(answer, Unavailable):
+            self.verdicts[path] = f"not checked: {answer}" if os.path.lexists(path) else []
+        elif answer.doubt:
+            self.verdicts[path] = f"not confirmed: {answer.doubt}. Run the project's own checks"
+        elif not any(map(matching.matters, answer.diagnostics)):
+            self.verdicts[path] = []
+        else:
+            if self.baseline.is_blind:
+                inputs = named(sorted(map(os.path.basename, self.baseline.changed_inputs)))
+                self._doubts[path] = (
+                    f"it has errors, and there was no time to check it before {inputs} changed"
+                )
+            if self._is_out_of_its_depth(path, answer):
+                self._doubts[path] = f"it is in a project of its own, where {name} cannot resolve the import"
+            self._comparison.add(path, answer)
+            if self._comparison.open:
+                self._round_ends = min(self._round_ends, time.monotonic() + self._round_seconds)
+
+    def _hear_verdict(self, path: str, new: Answer | None) -> None:
+        if new is None:
+            self.verdicts[path] = f"it has errors that may be old, since its state before is unknown. {_SEE}"
+        else:
+            errors = list(filter(matching.matters, new.diagnostics))
+            self.verdicts[path] = errors and matching.fingerprinted(new._replace(diagnostics=errors))
+
+    def _is_out_of_its_depth(self, path: str, answer: Answer) -> bool:
+        """A nested project has a server of its own. Ours will do, unless it cannot find the edited code."""
+        unresolved = [each for each in answer.diagnostics if is_unresolved_import(each["message"])]
+        root = os.path.join(self._checker.session.launch.root, "")
+        if not (
+            unresolved and self._root_of(os.path.dirname(path), os.path.splitext(path)[1]).startswith(root)
+        ):
+            return False
+        lines = Lines(answer.text)
+        return any(not self._edited_words.isdisjoint(pointed_at(each, lines)) for each in unresolved)
+
+    def _find_root(self, folder: str, extension: str) -> str:
+        return Project(folder, self._checker.documents.language(f"any{extension}")).root
+
+    @functools.cached_property
+    def _edited_words(self) -> set[str]:
+        """Those of the edited modules, and of the packages that they are in."""
+        root = self._checker.session.launch.root
+        folders = {os.path.dirname(path).removeprefix(root) for path in self.baseline.changed}
+        return self.baseline.clues.modules.union(*map(WORD.findall, folders)) - {"src"}
+
+    def _admit_doubts(self) -> None:
+        """About files that seemed to have nothing new."""
+        baseline, session = self.baseline, self._checker.session
+        hidden = "a module came or went, which may have made a new error in it look old"
+        for path, doubt in (self._doubts | dict.fromkeys(baseline.absent_files.in_doubt(), hidden)).items():
+            if not self.verdicts.get(path):
+                self.verdicts[path] = f"{doubt}. {_SEE}"
+        if session.config_failure and baseline.changed_inputs:
+            reason = (
+                f"{session.launch.name} cannot load its config now: {session.config_failure} Mend that first"
+            )
+            self.verdicts = dict.fromkeys(baseline.changed_inputs, reason)

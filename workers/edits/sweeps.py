@@ -1,0 +1,117 @@
+"""The jobs that a worker has in hand. Each goes on only while a call attends to it, and waits in between."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterator
+
+from lspfleet.base.tolerance import tolerated
+from lspfleet.protocol.worker_messages import Job, Progress
+from lspfleet.workers.edits.baseline import Baseline
+from lspfleet.workers.edits.pace import Pace
+from lspfleet.workers.edits.sweep import Sweep
+from lspfleet.workers.surveys import Survey
+
+_GLANCE_SECONDS = 0.1
+# Long enough for a job's next slice to arrive.
+_LINGER_SECONDS = 0.25
+# Long enough for the slices of other jobs.
+_KEPT_SECONDS = 30
+_NAMED_FILES = 5
+
+
+class JobInHand:
+    _sweep: Sweep
+    _task: asyncio.Task[None]
+
+    def __init__(self, survey: Survey) -> None:
+        self.job: Job | None = None
+        # The calls that are using it, and what will drop it once there is none.
+        self.users = 0
+        self.expiry: asyncio.TimerHandle | None = None
+        self._survey, self._pace = survey, Pace(survey)
+
+    @property
+    def has_ended(self) -> bool:
+        return not self.job or self._task.done()
+
+    @property
+    def is_done(self) -> bool:
+        return self._task.done() and not self._task.cancelled() and not self._task.exception()
+
+    def update(self, job: Job, own: Baseline, paths: list[str]) -> None:
+        """A newer state of the job supersedes the sweep. The call itself compares `paths` with `own`."""
+        if self.job and self.job["revision"] >= job["revision"]:
+            return
+        earlier = self._sweep if self.job else None
+        self.cancel()
+        is_all = own.saved == job["baselines"]
+        baseline = own if is_all else Baseline(self._survey.checker, job["baselines"], job)
+        self.job, self._sweep = job, Sweep(self._survey, self._pace, baseline)
+        self._spared = own.edits.keys() & paths if is_all else set[str]()
+        self._sweep.verdicts |= {path: [] for path in self._spared}
+        self._task = asyncio.create_task(self._sweep.run(earlier, job["faulty"]))
+
+    def cancel(self) -> None:
+        if self.job and not self._task.cancel() and not self._task.cancelled():
+            tolerated(self._task.exception())
+
+    async def attend(self, seconds: float, is_hurried: bool) -> None:
+        """Let it go on, until it is done or the time is up."""
+        deadline = time.monotonic() + seconds
+        while not self._task.done() and (left := deadline - time.monotonic()) > 0:
+            self._pace.permit(_GLANCE_SECONDS + _LINGER_SECONDS)
+            if is_hurried and self._sweep.will_take_longer(left):
+                return
+            await asyncio.wait([self._task], timeout=min(left, _GLANCE_SECONDS))
+        if self._task.done():
+            self._task.result()
+
+    def progress(self) -> Progress:
+        assert self.job
+        verdicts, files = self._sweep.verdicts, self._sweep.files
+        gaps: dict[str, list[str]] = {}
+        for path, verdict in verdicts.items():
+            if isinstance(verdict, str):
+                gaps.setdefault(verdict, []).append(path)
+        waiting = [path for path in files if path not in verdicts] if not self.is_done else []
+        return {
+            "revision": self.job["revision"],
+            "is_done": self.is_done,
+            "is_private": self._sweep.is_private,
+            "found": [each for verdict in verdicts.values() if isinstance(verdict, list) for each in verdict],
+            "judged_again": [
+                path for path in self.job["faulty"] if path in verdicts and path not in self._spared
+            ],
+            "gaps": gaps,
+            "checked": len(files) - len(waiting),
+            "total": len(files),
+            "next": waiting[:_NAMED_FILES],
+            "steps": self._pace.steps,
+        }
+
+
+class Sweeps:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._in_hand: dict[int, JobInHand] = {}
+
+    @contextlib.contextmanager
+    def using(self, job: Job, own: Baseline, paths: list[str]) -> Iterator[JobInHand]:
+        if not (in_hand := self._in_hand.get(job["id"])):
+            in_hand = self._in_hand[job["id"]] = JobInHand(self._survey)
+        if in_hand.expiry:
+            in_hand.expiry.cancel()
+        in_hand.users += 1
+        try:
+            in_hand.update(job, own, paths)
+            yield in_hand
+        finally:
+            in_hand.users -= 1
+            if not in_hand.users and in_hand.has_ended:
+                self._drop(job["id"])
+            elif not in_hand.users:
+                in_hand.expiry = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._drop, job["id"])
+
+    def _drop(self, job_id: int) -> None:
+        self._in_hand.pop(job_id).cancel()

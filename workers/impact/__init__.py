@@ -1,1 +1,0 @@
-"""Which other files an edit can have broken, judged from their text."""

@@ -1,0 +1,24 @@
+"""The one shortcut past a sweep: an edit that no other file can see. In doubt, an edit is not private."""
+
+from lspfleet.config.catalog import Language
+
+# A parser holds up the whole worker while it runs.
+_MOST_CHARACTERS = 2**19
+
+
+def is_private(path: str, old: str | None, new: str | None, language: Language | None) -> bool:
+    """A text is None where the file does not exist."""
+    if old == new:
+        return True
+    if old is None or new is None or language is None or max(len(old), len(new)) > _MOST_CHARACTERS:
+        return False
+    # A worker pays only for the parser that it uses.
+    if language.grammar == "python":
+        from lspfleet.workers.privacy import python
+
+        return python.look_alike(old, new)
+    if language.grammar == "typescript":
+        from lspfleet.workers.privacy import typescript
+
+        return typescript.look_alike(path, old, new)
+    return False

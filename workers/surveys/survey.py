@@ -1,0 +1,103 @@
+"""The way that serves for any server: open each of the project's files in turn."""
+
+import asyncio
+import os
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+from lspfleet.base import sources
+from lspfleet.base.tolerance import tolerating
+from lspfleet.errors import Unavailable
+from lspfleet.workers.diagnostics.checker import Checker
+from lspfleet.workers.diagnostics.strategies import Findings
+from lspfleet.workers.disk.scan import stamp
+from lspfleet.workers.lsp.rpc import ResponseError
+from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.sync.answer_cache import Answer
+from lspfleet.workers.sync.documents import Overlay
+
+NOTHING = Answer([], "")
+_FEW = 8
+
+
+class Uncovered(Exception):
+    """The checker's command line would pass over the file."""
+
+
+class Survey:
+    """The caller has a turn."""
+
+    # What the server must be told for this way to work.
+    settings: ClassVar[dict[str, Any]] = {}
+    # It has all answers at once, so their order does not matter.
+    is_wholesale = False
+
+    def __init__(self, checker: Checker, tree: Tree) -> None:
+        self.checker, self._tree = checker, tree
+        self._session, self._scan = checker.session, checker.barrier.scan
+        self._extensions = tuple(checker.documents.languages)
+        # By path, the stamp of the file and the server's items that the answer was made from.
+        self._converted: dict[str, tuple[int | None, list[Any], Answer]] = {}
+
+    async def files(self, edited: Collection[str] | None) -> list[str]:
+        """Those that the checker covers. Given the files that an edit rewrote, it may spare what is apart."""
+        files = await asyncio.to_thread(self._scan.files, self._extensions)
+        paths = list(edited or ())
+        is_apart = await asyncio.to_thread(self._are_compiled_alone, paths, files) if paths else False
+        return paths if is_apart else files
+
+    def _are_compiled_alone(self, edited: Collection[str], files: list[str]) -> bool:
+        """Only an #include that names it can bring one translation unit into another."""
+        languages = self._session.launch.languages.values()
+        if not all(path.endswith(tuple(end for each in languages for end in each.units)) for path in edited):
+            return False
+        included = self._scan.files(tuple(end for each in languages for end in each.embedded_in))
+        names = {os.fsencode(os.path.basename(path)) for path in edited}
+        with tolerating(Unavailable):
+            contents = (sources.read_bytes(path) for path in files + included if path not in edited)
+            return len(names) <= _FEW and not any(name in data for data in contents for name in names)
+        return False
+
+    async def prepare(self, count: int) -> None:
+        """So many files are about to be asked about, with the server's documents as they are now."""
+
+    async def answer(self, path: str, overlay: Overlay, *, anew: bool = False) -> Answer:
+        """Unless it is wanted `anew`, an answer for the same state of the disk will do."""
+        checker = self.checker
+        if not (overlay or anew) and (known := checker.known(path)):
+            return known
+        checker.documents.present(overlay)
+        generation = checker.cache.generation
+        with tolerating(Uncovered):
+            if path in overlay or not (answer := await self._ask_unopened(path)):
+                return await self._ask_opened(path, overlay)
+            if not overlay and generation == checker.cache.generation:
+                checker.cache.remember(path, answer)
+            return answer
+        return NOTHING
+
+    async def _ask_opened(self, path: str, overlay: Overlay) -> Answer:
+        return await self.checker.diagnose(path, overlay, briefly=True)
+
+    async def _ask_unopened(self, path: str) -> Answer | None:
+        with tolerating(ResponseError):
+            if (items := await self._items(path)) is not None:
+                return self._convert(path, items) if items else NOTHING
+        return None
+
+    async def _items(self, path: str) -> list[Any] | None:
+        """The server's findings for a file that need not be open, or None if it must be."""
+        return None
+
+    def _convert(self, path: str, items: list[Any]) -> Answer | None:
+        """None if the text on disk may not be the one that the server has read."""
+        documents, found = self.checker.documents, stamp(path)
+        known = self._converted.get(path)
+        if known and found and known[:2] == (found, items):
+            return known[2]
+        text = documents.decode(path, sources.read_bytes(path))
+        if documents.language(path) and documents.may_be_untold(path):
+            return None
+        answer = Answer(self.checker.convert(Findings(items), path, text), text)
+        self._converted[path] = found, items, answer
+        return answer
