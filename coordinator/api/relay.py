@@ -35,6 +35,9 @@ class Relay:
         # The name of the server that was last tried.
         self.server: str | None = None
 
+    def hurry(self, seconds: float) -> None:
+        self._wait, self._timeout = min(self._wait, seconds), min(self._timeout, seconds)
+
     @property
     def has_time(self) -> bool:
         return self._left(self._timeout) > 0

@@ -7,7 +7,7 @@ from typing import Any, cast
 from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.api import moves, planning
 from lspfleet.coordinator.api.disk import Disk
-from lspfleet.coordinator.api.foreman import Foreman
+from lspfleet.coordinator.api.edits.foreman import Foreman
 from lspfleet.coordinator.api.messages import Hello, Move, Navigate, Paths, Work
 from lspfleet.coordinator.api.planning import Plan, outcome
 from lspfleet.coordinator.api.relay import ONLY_PENDING, Relay

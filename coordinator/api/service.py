@@ -12,8 +12,8 @@ from lspfleet.coordinator.api import messages
 from lspfleet.coordinator.api.bridge import Bridge
 from lspfleet.coordinator.api.conversations import Conversations
 from lspfleet.coordinator.api.disk import Disk
-from lspfleet.coordinator.api.edits import Edits
-from lspfleet.coordinator.api.foreman import Foreman
+from lspfleet.coordinator.api.edits.foreman import Foreman
+from lspfleet.coordinator.api.edits.operations import Edits
 from lspfleet.coordinator.api.messages import Hello
 from lspfleet.coordinator.api.requests import Requests
 from lspfleet.coordinator.api.siblings import Siblings

@@ -31,11 +31,15 @@ def trio(root: Path) -> Path:
     return _python_package(root, "trio")
 
 
-def _python_package(root: Path, name: str) -> Path:
-    [site] = _FETCHED.glob("httpx-venv/lib/python*/site-packages")
-    shutil.copytree(site / name, root / name, ignore=shutil.ignore_patterns("__pycache__"))
+def django(root: Path) -> Path:
+    return _python_package(root, "django", "django-venv")
+
+
+def _python_package(root: Path, name: str, environment: str = "httpx-venv") -> Path:
+    [site] = _FETCHED.glob(f"{environment}/lib/python*/site-packages")
+    shutil.copytree(site / name, root / name, ignore=shutil.ignore_patterns("__pycache__", "*.[pm]o"))
     (root / "pyproject.toml").write_text(f'[project]\nname = "{name}"\nrequires-python = ">=3.11"\n')
-    (root / ".venv").symlink_to(_FETCHED / "httpx-venv")
+    (root / ".venv").symlink_to(_FETCHED / environment)
     return root
 
 
@@ -60,4 +64,19 @@ def zod(root: Path) -> Path:
     shutil.copytree(source, root / "src", ignore=shutil.ignore_patterns("tests", "benchmarks"))
     (root / "package.json").write_text('{"name": "zod", "type": "module"}\n')
     (root / "tsconfig.json").write_text(json.dumps(_TSCONFIG))
+    return root
+
+
+def viem(root: Path) -> Path:
+    """viem's source in `root`/src, with links to the packages that it imports."""
+    installed = _FETCHED / "viem/node_modules"
+    ignore = shutil.ignore_patterns("_cjs", "_esm", "_types", "node_modules", "*.json", "*.md")
+    shutil.copytree(installed / "viem", root / "src", ignore=ignore)
+    (root / "node_modules").mkdir()
+    for package in installed.glob("[@a-z]*"):
+        if package.name != "viem":
+            (root / "node_modules" / package.name).symlink_to(package)
+    (root / "package.json").write_text('{"name": "viem", "type": "module"}\n')
+    options = _TSCONFIG["compilerOptions"] | {"target": "es2022"}
+    (root / "tsconfig.json").write_text(json.dumps(_TSCONFIG | {"compilerOptions": options}))
     return root

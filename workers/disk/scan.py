@@ -156,11 +156,10 @@ class Scan:
 
     def _files_where(self, is_wanted: Callable[[str], object], extensions: tuple[str, ...]) -> list[str]:
         return [
-            os.path.join(path, name)
+            f"{path.rstrip('/')}/{name}"
             for path, folder in self._folders.items()
-            if is_wanted(path)
-            for name in folder.stamps
-            if name.endswith(extensions)
+            if (names := [name for name in folder.stamps if name.endswith(extensions)]) and is_wanted(path)
+            for name in names
         ]
 
     def _visit(self, top: str, inherited: IgnoreRules) -> None:

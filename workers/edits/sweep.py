@@ -48,7 +48,6 @@ class Sweep:
         self._round_seconds, self._round_ends = _FIRST_ROUND_SECONDS, math.inf
         # By path, why the lack of a new error there would prove nothing.
         self._doubts: dict[str, str] = {}
-        self._root_of = functools.cache(self._find_root)
 
     async def run(self, earlier: "Sweep | None", first: list[str]) -> None:
         """It keeps what is still valid of an `earlier` state of the same job."""
@@ -146,17 +145,21 @@ class Sweep:
 
     def _is_out_of_its_depth(self, path: str, answer: Answer) -> bool:
         """A nested project has a server of its own. Ours will do, unless it cannot find the edited code."""
-        unresolved = [each for each in answer.diagnostics if is_unresolved_import(each["message"])]
-        root = os.path.join(self._checker.session.launch.root, "")
-        if not (
-            unresolved and self._root_of(os.path.dirname(path), os.path.splitext(path)[1]).startswith(root)
-        ):
+        if not path.startswith(self._nested_roots):
             return False
-        lines = Lines(answer.text)
+        unresolved, lines = (
+            (each for each in answer.diagnostics if is_unresolved_import(each["message"])),
+            Lines(answer.text),
+        )
         return any(not self._edited_words.isdisjoint(pointed_at(each, lines)) for each in unresolved)
 
-    def _find_root(self, folder: str, extension: str) -> str:
-        return Project(folder, self._checker.documents.language(f"any{extension}")).root
+    @functools.cached_property
+    def _nested_roots(self) -> tuple[str, ...]:
+        launch, roots = self._checker.session.launch, set[str]()
+        for language in launch.languages.values():
+            markers = self._checker.barrier.scan.files(tuple(language.root_markers))
+            roots.update(Project(os.path.dirname(path), language).root for path in markers)
+        return tuple(f"{root}/" for root in roots if root.startswith(os.path.join(launch.root, "")))
 
     @functools.cached_property
     def _edited_words(self) -> set[str]:

@@ -23,12 +23,14 @@ from measure.bench.sections import (
     roundtrip,
     scaling,
     stdio,
+    sweeps,
     throughput,
     warm,
 )
 
 SECTIONS: dict[str, Callable[[Run], Iterator[str]]] = {
     **{server: partial(warm.measure, server) for server in warm.MATCHES},
+    **{f"sweep-{server}": partial(sweeps.measure, server) for server in sweeps.MATCHES},
     "cold": cold.measure,
     "incident": incident.measure,
     "roundtrip": roundtrip.measure,

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.api import planning
 from lspfleet.coordinator.api.disk import Disk
-from lspfleet.coordinator.api.foreman import Foreman
+from lspfleet.coordinator.api.edits.foreman import Foreman
+from lspfleet.coordinator.api.edits.news import News
 from lspfleet.coordinator.api.messages import AfterEdit, Edit, Hello
-from lspfleet.coordinator.api.news import News
 from lspfleet.coordinator.api.planning import EditPlan, Group, outcome
 from lspfleet.coordinator.api.relay import ONLY_PENDING, Relay
 from lspfleet.coordinator.core import Core
@@ -19,6 +19,8 @@ from lspfleet.coordinator.state.baselines import Baseline, Baselines, Text
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.errors import CoordinatorError, Pending, Unavailable
 from lspfleet.protocol import results, worker_messages
+
+_CATCH_UP_SECONDS = 0.5
 
 
 class _Part(NamedTuple):
@@ -77,9 +79,9 @@ class Edits:
         asked = collections.Counter((name, path) for part in parts for path in part.group.paths)
         self._asking.update(asked)
         try:
-            pending = await (
-                self._advance(relay, work, parts) if parts else self._catch_up(relay, hello, work)
-            )
+            pending = await self._advance(relay, parts)
+            if work.owed and not pending:
+                pending = await self._catch_up(relay, hello, work, parts)
         finally:
             self._asking -= asked
         with self._ledger.transaction():
@@ -119,7 +121,7 @@ class Edits:
             jobs.set_told(job, {})  # who asks again wants the whole answer
         return _Part(job.id, group, None if is_behind or is_asked_again else texts)
 
-    async def _advance(self, relay: Relay, work: AfterEdit, parts: list[_Part]) -> dict[str, results.Outcome]:
+    async def _advance(self, relay: Relay, parts: list[_Part]) -> dict[str, results.Outcome]:
         """Returns the outcomes that are pending."""
         jobs, pending = self._foreman.jobs(relay.conversation), dict[str, results.Outcome]()
         for index, (job_id, (launches, paths), texts) in enumerate(parts):
@@ -143,14 +145,17 @@ class Edits:
             }
         return pending
 
-    async def _catch_up(self, relay: Relay, hello: Hello, work: AfterEdit) -> dict[str, results.Outcome]:
+    async def _catch_up(
+        self, relay: Relay, hello: Hello, work: AfterEdit, parts: list[_Part]
+    ) -> dict[str, results.Outcome]:
+        """Work on the jobs of earlier edits. They must not hold up the report on the edit at hand."""
         pending: dict[str, results.Outcome] = {}
-        for job in self._foreman.unfinished(relay.conversation) if work.owed and not work.paths else ():
-            if (
-                not pending
-                and relay.has_time
-                and (launches := await self._foreman.launches(hello, work.handle, job))
-            ):
+        if work.paths:
+            relay.hurry(0 if relay.is_hurried else _CATCH_UP_SECONDS)
+        for job in self._foreman.unfinished(relay.conversation):
+            if pending or not relay.has_time or any(part.job_id == job.id for part in parts):
+                continue
+            if launches := await self._foreman.launches(hello, work.handle, job):
                 pending = await self._foreman.advance(relay, job, launches)
         return pending
 

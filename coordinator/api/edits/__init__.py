@@ -1,0 +1,1 @@
+"""What an edit asks of the coordinator: baselines, jobs and the report."""
