@@ -1,109 +1,30 @@
-"""Applies seeded edits to httpx and zod, and compares each report with the checker's command line."""
+"""Applies edits to real projects, and compares what lspfleet says with the checker's own verdict."""
 
 import argparse
-import itertools
 import sys
-from pathlib import Path
-from statistics import median
 
-import lspfleet
-from measure import corpora
-from measure.accuracy import mutations, scoring
-from measure.accuracy.mutations import Mutator, Step, Tree
-from measure.accuracy.scoring import Score, State
-from measure.accuracy.verdicts import CHECKERS, verdict
-from measure.samples import ms, percentile, timed
-from measure.scratch import scratch_fleet
+from measure.accuracy import private, releases, seeded
 from measure.tables import table
-from support.projects import use_server
 
-_HTTPX, _ZOD = (corpora.httpx, "httpx", mutations.PYTHON), (corpora.zod, "src", mutations.TYPESCRIPT)
-_PROJECTS = {"ty": _HTTPX, "pyright": _HTTPX, "typescript-language-server": _ZOD, "tsc": _ZOD}
-_EDITS_PER_SERVER_START = 40
-_MOST_FILES_TO_CHECK = 4
-
-
-def measure(server: str, edits: int, seed: int) -> Score:
-    copy, folder, syntax = _PROJECTS[server]
-    with scratch_fleet() as box:
-        root = copy(box.folder / "project")
-        use_server(box, server, root)
-        original = mutations.read(root, folder, syntax)
-        mutator = Mutator(original, syntax, seed)
-        steps = [Step("start", mutator.prepare()), *itertools.islice(mutator.steps(), edits)]
-        states = _ask_checker(server, copy(box.folder / "reference"), original, steps)
-
-        mutations.write(root, original, steps[0].tree)
-        chat, score = box.chat(), Score(root)
-        for number, (step, before, after) in enumerate(zip(steps[1:], states, states[1:], strict=False)):
-            if number % _EDITS_PER_SERVER_START == 0:
-                chat.settle()
-                chat.begin_turn()
-            evidence = (_edit if step.announced else _change_unannounced)(chat, score, before, after)
-            for fault, places in evidence.items():
-                paths = mutations.changed_paths(before.tree, after.tree)
-                print(f"{server}, edit {number} ({step.kind} in {paths}): {fault}: {places}", file=sys.stderr)
-    return score
-
-
-def _ask_checker(server: str, root: Path, tree: Tree, steps: list[Step]) -> list[State]:
-    """All at once and in a copy of its own, so that it takes no time from the server."""
-    states = []
-    for step in steps:
-        mutations.write(root, tree, step.tree)
-        tree = step.tree
-        states.append(State(tree, verdict(CHECKERS[server], root, tree)))
-    return states
-
-
-def _edit(chat: lspfleet.Conversation, score: Score, before: State, after: State) -> dict[str, object]:
-    paths = [score.root / path for path in mutations.changed_paths(before.tree, after.tree)]
-    chat.before_edit(*paths)
-    mutations.write(score.root, before.tree, after.tree)
-    seconds, report = timed(chat.after_edit, *paths)
-    score.seconds.append(seconds)
-    return score.judge_edit(report, before, after)
-
-
-def _change_unannounced(
-    chat: lspfleet.Conversation, score: Score, before: State, after: State
-) -> dict[str, object]:
-    """Then check the files whose errors differ, and those that changed."""
-    mutations.write(score.root, before.tree, after.tree)
-    differing = scoring.introduced(before, after) + scoring.introduced(after, before)
-    paths = [each.path for each in differing] + mutations.changed_paths(before.tree, after.tree)
-    present = [score.root / path for path in dict.fromkeys(paths) if path in after.tree]
-    return score.judge_check(chat.check(*present[:_MOST_FILES_TO_CHECK]), after)
-
-
-def _column(score: Score) -> dict[str, str]:
-    def share(part: int, whole: int) -> str:
-        return f"{part} of {whole} ({part / max(whole, 1):.1%})"
-
-    return {
-        "edits": str(score.edits),
-        "changes behind our back": str(score.behind_our_back),
-        **{fault: str(score.faults[fault]) for fault in scoring.FAULTS},
-        "newly broken other files reported": share(score.reported_files, score.broken_files),
-        "`elsewhere_complete`": share(score.complete, score.edits),
-        "`after_edit`, median": ms(median(score.seconds or [0])),
-        "`after_edit`, 90th percentile": ms(percentile(score.seconds or [0], 90)),
-        "targets": "met" if score.meets_targets else "**missed**",
-    }
+_KINDS = {"seeded": seeded, "releases": releases, "private": private}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/accuracy", description=__doc__)
-    parser.add_argument("servers", nargs="*", metavar="SERVER", help=f"{', '.join(_PROJECTS)} (all)")
-    parser.add_argument("--edits", type=int, default=200, help="for each server (200)")
+    parser.add_argument(
+        "servers", nargs="*", metavar="[KIND] SERVER", help=f"a kind is one of {', '.join(_KINDS)}"
+    )
+    parser.add_argument("--edits", type=int, default=200, help="for each server, where they are seeded (200)")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    if unknown := set(arguments.servers) - _PROJECTS.keys():
-        parser.error(f"there is no checker for {min(unknown)!r}. Choose from {', '.join(_PROJECTS)}")
-    scores = {name: measure(name, arguments.edits, arguments.seed) for name in arguments.servers or _PROJECTS}
-    columns = list(map(_column, scores.values()))
-    print(table(["", *scores], ([name, *(column[name] for column in columns)] for name in columns[0])))
-    return int(not all(score.meets_targets for score in scores.values()))
+    names = arguments.servers
+    kind = _KINDS[names.pop(0) if names and names[0] in _KINDS else "seeded"]
+    if unknown := set(names) - set(kind.SERVERS):
+        parser.error(f"there is no checker for {min(unknown)!r}. Choose from {', '.join(kind.SERVERS)}")
+    columns = {name: kind.column(name, arguments.edits, arguments.seed) for name in names or kind.SERVERS}
+    rows = next(iter(columns.values()))
+    print(table(["", *columns], ([row, *(each[row] for each in columns.values())] for row in rows)))
+    return int(any(each["targets"] != "met" for each in columns.values()))
 
 
 sys.exit(main())

@@ -103,6 +103,7 @@ def text_of(lines: tuple[Line, ...]) -> str:
 def write(root: Path, old: Tree, new: Tree) -> None:
     for path in changed_paths(old, new):
         if path in new:
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_text(text_of(new[path]))
         else:
             (root / path).unlink()

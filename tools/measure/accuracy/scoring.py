@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -28,20 +28,38 @@ class State(NamedTuple):
     tree: Tree
     errors: list[Error]
 
-    def identity(self, error: Error) -> object:
-        """The same for one error in two states: its line wherever that went, its code and its words."""
-        lines = self.tree[error.path]
-        # TypeScript orders a union's members by chance.
-        words = tuple(sorted(re.findall(r"\w+", error.message)))
-        return lines[min(error.line, len(lines)) - 1].identity, error.code, words
+    def line_of(self, error: Error) -> object:
+        """The same for one line in two states, wherever it went."""
+        lines = self.tree.get(error.path)
+        return lines[min(error.line, len(lines)) - 1].identity if lines else error.path
 
 
-def introduced(before: State, after: State) -> list[Error]:
-    spare, new = Counter(map(before.identity, before.errors)), []
-    for error in after.errors:
-        spare[identity := after.identity(error)] -= 1
-        if spare[identity] < 0:
-            new.append(error)
+def _words(error: Error) -> object:
+    # TypeScript orders a union's members by chance.
+    return tuple(sorted(re.findall(r"\w+", error.message)))
+
+
+def introduced(before: State, after: State, *, surely: bool = False) -> list[Error]:
+    """An error is old if its line had one of that code before, in the same words or at the same column.
+
+    It is not `surely` new either if its file has lost one in the same words, since a diff may miss a line.
+    """
+    likenesses: list[Callable[[State, Error], object]] = [
+        lambda state, error: (state.line_of(error), _words(error)),
+        lambda state, error: (state.line_of(error), error.column),
+        lambda state, error: (error.path, _words(error)),
+    ]
+    old, new = before.errors, after.errors
+    for likeness in likenesses[: 2 + surely]:
+        spare = defaultdict(list)
+        for error in old:
+            spare[error.code, likeness(before, error)].append(error)
+        new = [
+            error
+            for error in new
+            if not ((twins := spare[error.code, likeness(after, error)]) and twins.pop())
+        ]
+        old = [error for twins in spare.values() for error in twins]
     return new
 
 
@@ -52,6 +70,8 @@ def _places(errors: Iterable[Error]) -> Counter[Place]:
 @dataclass
 class Score:
     root: Path
+    # False where the lines' identities come from a diff.
+    knows_lines: bool = True
     edits: int = 0
     complete: int = 0
     behind_our_back: int = 0
@@ -64,7 +84,8 @@ class Score:
         """Returns the evidence for each fault."""
         edited = {os.path.relpath(file.path, self.root) for file in report.files}
         said, present = self._said(report), _places(after.errors)
-        new = _places(introduced(before, after))
+        maybe_new = _places(introduced(before, after))
+        new = _places(introduced(before, after, surely=not self.knows_lines))
         missed = new - said
         broken = {path for path, _, _ in new} - edited
         self.edits += 1
@@ -76,7 +97,7 @@ class Score:
             {
                 FALSE_CLEAN: report.clean and new,
                 STALE: said - present,
-                OLD_CALLED_NEW: (said & present) - new,
+                OLD_CALLED_NEW: (said & present) - maybe_new,
                 MISSED_IN_EDITED: [place for place in missed if place[0] in edited],
                 MISSED_WHILE_COMPLETE: report.elsewhere_complete and [p for p in missed if p[0] in broken],
             },
@@ -102,6 +123,17 @@ class Score:
         found = {fault: each for fault, each in evidence.items() if each}
         self.faults.update(found.keys())
         return found
+
+    def column(self) -> dict[str, str]:
+        def share(part: int, whole: int) -> str:
+            return f"{part} of {whole} ({part / max(whole, 1):.1%})"
+
+        return {
+            "edits": str(self.edits),
+            **{fault: str(self.faults[fault]) for fault in FAULTS},
+            "newly broken other files reported": share(self.reported_files, self.broken_files),
+            "`elsewhere_complete`": share(self.complete, self.edits),
+        }
 
     @property
     def meets_targets(self) -> bool:

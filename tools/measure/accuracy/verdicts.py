@@ -15,7 +15,7 @@ from measure.accuracy.mutations import Tree, text_of
 from support.sandbox import REPOSITORY, SERVERS
 
 _KEPT = REPOSITORY / ".cache" / "verdicts"
-_CONFIGS = ("pyproject.toml", "tsconfig.json", "package.json")
+_CONFIGS = ("pyproject.toml", "tsconfig.json", "package.json", "Cargo.toml")
 
 
 class Error(NamedTuple):
@@ -53,6 +53,22 @@ def _parse_pyright(output: str, root: Path) -> list[Error]:
     ]
 
 
+def _parse_cargo(output: str, root: Path) -> list[Error]:
+    found = (json.loads(line).get("message") for line in output.splitlines())
+    return [
+        Error(
+            span["file_name"],
+            span["line_start"],
+            span["column_start"],
+            (each["code"] or {}).get("code", ""),
+            each["message"],
+        )
+        for each in found
+        if each and each["level"] == "error"
+        for span in [span for span in each["spans"] if span["is_primary"]][:1]
+    ]
+
+
 _parse_ty = functools.partial(_parse_lines, r"^(\S+):(\d+):(\d+): error\[([\w-]+)\] (.*)")
 _parse_tsc = functools.partial(_parse_lines, r"^(\S+)\((\d+),(\d+)\): error TS(\d+): (.*(?:\n .*)*)")
 _NODE, _TYPESCRIPT_7 = (f"{SERVERS}/{name}/node_modules/.bin" for name in ("node", "typescript7"))
@@ -65,13 +81,18 @@ CHECKERS = {
     ),
     "typescript-language-server": Checker((f"{_NODE}/tsc", "--pretty", "false"), _parse_tsc),
     "tsc": Checker((f"{_TYPESCRIPT_7}/tsc", "--pretty", "false"), _parse_tsc),
+    "rust-analyzer": Checker(
+        ("cargo", "check", "--all-targets", "--keep-going", "--message-format=json"), _parse_cargo
+    ),
 }
 
 
 def run_checker(checker: Checker, root: Path, *arguments: str) -> list[Error]:
     done = subprocess.run([*checker.command, *arguments], cwd=root, capture_output=True, text=True)
     errors = checker.parse(done.stdout, root)
-    if done.returncode not in (0, 1, 2) or bool(done.returncode) != bool(errors):
+    if checker.command[0] == "cargo":  # it checks a library twice, once with its tests
+        errors = list(dict.fromkeys(errors))
+    if done.returncode not in (0, 1, 2, 101) or bool(done.returncode) != bool(errors):
         raise RuntimeError(f"{checker.command[0]} exited with {done.returncode}: {done.stderr}")
     return errors
 
