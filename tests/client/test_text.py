@@ -51,7 +51,9 @@ def test_no_message_or_name_can_forge_a_line_close_a_tag_or_drive_a_terminal(giv
         (each.severity for each in listed), key=["error", "warning", "info"].index
     )
     omitted = re.search(r"^\.\.\. and (\d+) more", bounded, re.MULTILINE)
-    assert bounded.count(":1:1: ") + (int(omitted[1]) if omitted else 0) == len(listed)
+    alike = re.findall(r"^  likewise at (.*?)(?: and (\d+) more)?$", bounded, re.MULTILINE)
+    grouped = sum(places.count(":1, ") + 1 + int(more or 0) for places, more in alike)
+    assert bounded.count(":1:1: ") + grouped + (int(omitted[1]) if omitted else 0) == len(listed)
     assert (whole == "") == (not listed and all(file.status == "checked" for file in report.files))
 
 

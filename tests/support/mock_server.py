@@ -5,6 +5,7 @@ It checks a toy language, line by line:
     ERROR text     an error            def NAME      defines a name for the whole project
     WARN text      a warning           use NAME      an error unless some file defines the name
     HOLD gate      the answer waits until the file RECORDS_FOLDER/gate exists
+    ONCE gate      an error, unless that file exists; it creates the file
     CRASH gate     the server dies, unless that file exists; it creates the file first
 
 Like real servers, it reads the disk once, and then only learns of changes that it is told about.
@@ -19,7 +20,7 @@ import subprocess
 import sys
 import threading
 import time
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 RECORDS = sys.argv[1]
 OPTIONS = {
@@ -123,15 +124,17 @@ def path_of(uri):
 def diagnose(text, files):
     items, defined = [], None
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text)):
-        if not (found := re.search(r"\b(ERROR|WARN|use|HOLD|CRASH) ([^#]*[^#\s])", line)):
+        if not (found := re.search(r"\b(ERROR|WARN|use|HOLD|CRASH|ONCE) ([^#]*[^#\s])", line)):
             continue
         word, rest = found.groups()
         if word == "HOLD":
             record("holding", gate=rest)
             wait_for(rest)
-        elif word == "CRASH" and not os.path.exists(f"{RECORDS}/{rest}"):
+        elif word in ("CRASH", "ONCE") and not os.path.exists(f"{RECORDS}/{rest}"):
             os.close(os.open(f"{RECORDS}/{rest}", os.O_CREAT))
-            os.kill(os.getpid(), signal.SIGKILL)
+            if word == "CRASH":
+                os.kill(os.getpid(), signal.SIGKILL)
+            word = "ERROR"
         elif word == "use" and defined is None:
             defined = {name for each in files.values() for name in re.findall(r"\bdef (\w+)", each)}
         if word in ("ERROR", "WARN") or (word == "use" and rest not in defined):
@@ -193,11 +196,6 @@ def answer(number, method, params):
     elif method == "shutdown":
         wait_for(OPTIONS["stop_gate"])
         send(id=number, result=None)
-    elif method == "workspace/diagnostic":
-        items = [
-            {"uri": "file://" + quote(p), "kind": "full", "items": diagnose(files[p], files)} for p in files
-        ]
-        send(id=number, result={"items": items})
     elif method == "mock/buffers":
         send(id=number, result={"pid": os.getpid(), "buffers": buffers})
     elif method != "textDocument/diagnostic":

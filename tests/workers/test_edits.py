@@ -50,12 +50,21 @@ def test_only_what_is_new_is_reported(box, warm, before, after, new_lines):
     assert report.files[0].new_only and report.clean == (not new_lines)
 
 
-@pytest.mark.parametrize(("message", "is_new"), [("b | a, as b", False), ("a | c, as a", True)])
-def test_a_union_in_another_order_is_the_same_error(message, is_new):
-    def answer(message):
-        return Answer([{"line": 1, "column": 1, "severity": "error", "code": "1", "message": message}], "x\n")
+@pytest.mark.parametrize(
+    ("message", "column", "code", "is_new"),
+    [
+        pytest.param("b | a, as b", 1, "1", False, id="a union in another order"),
+        pytest.param("other words", 1, "1", False, id="the same check on the same piece of code"),
+        pytest.param("other words", 3, "1", True, id="the same check on another piece"),
+        pytest.param("a | b, as a", 1, "2", True, id="another check"),
+    ],
+)
+def test_an_old_error_in_other_words_is_still_old(message, column, code, is_new):
+    def answer(message, column, code):
+        span = {"line": 1, "column": column, "end_line": 1, "end_column": column + 1}
+        return Answer([span | {"severity": "error", "code": code, "message": message}], "x y\n")
 
-    assert bool(introduced(answer("a | b, as a"), answer(message))) == is_new
+    assert bool(introduced(answer("a | b, as a", 1, "1"), answer(message, column, code))) == is_new
 
 
 def test_before_edit_costs_the_server_nothing_and_an_edit_one_analysis(box):
@@ -177,10 +186,7 @@ def test_a_block_that_raises_asks_the_server_nothing(box):
     assert box.records("start") == []
 
 
-@in_one_fleet
-@pytest.mark.parametrize("workspace", [False, True], ids=["file by file", "workspace diagnostics"])
-def test_elsewhere_has_the_new_errors_and_none_of_the_old(box, workspace):
-    box.mock(capabilities={"diagnosticProvider": {"workspaceDiagnostics": workspace}})
+def test_elsewhere_has_the_new_errors_and_none_of_the_old(box):
     users = {f"user{number}.mock": "use y\nuse x\nERROR old\n" for number in range(20)}
     root = box.project("a", {"library.mock": "def x\n", "bystander.mock": "ERROR old\n", **users})
     chat = box.chat()
@@ -189,18 +195,17 @@ def test_elsewhere_has_the_new_errors_and_none_of_the_old(box, workspace):
     assert {(each.path, each.line) for each in report.elsewhere} == {(str(root / name), 2) for name in users}
     assert report.elsewhere_complete and not report.clean
     assert report.text().startswith("This edit introduced 20 errors (20 in other files):\nuser")
-    assert bool(box.records("workspace/diagnostic")) == workspace
 
 
-def test_a_search_that_runs_out_of_time_says_so(box):
+def test_a_sweep_that_runs_out_of_time_names_what_is_left(box):
     box.configure(elsewhere_seconds=0.3)
     root = box.project("a", {"library.mock": "def x\n", "slow.mock": "HOLD never\nuse x\n"})
     report = edit(box.chat(), {root / "library.mock": ""})
     assert (report.files[0].status, report.elsewhere_complete, report.clean) == ("checked", False, False)
-    assert "there may be errors elsewhere" in report.text()
+    assert report.text().startswith("slow.mock: not checked yet.")
 
 
-def test_a_cold_start_does_not_eat_the_time_for_the_search(box, background):
+def test_a_cold_start_does_not_eat_the_time_for_the_sweep(box, background):
     box.configure(elsewhere_seconds=2)
     box.mock(start_gate="go")
     chat, root = box.chat(), box.project("a", {"library.mock": "def x\n", "user.mock": "use x\n"})
@@ -240,3 +245,41 @@ def test_an_earlier_answer_holds_until_something_that_its_file_can_see_changes(b
     asked = pulls(box)
     assert messages(edit(chat, {file: "ERROR old\nERROR new\n"}, elsewhere=False)) == ["new"]
     assert pulls(box) == asked + analyses
+
+
+def test_an_error_that_comes_and_goes_by_itself_is_not_blamed_on_an_edit(box):
+    root = box.project("a", {"library.mock": "def x\n", "fickle.mock": "ONCE met\n", "user.mock": "use x\n"})
+    report = edit(box.chat(), {root / "library.mock": "def y\n"})
+    assert (box.records_folder / "met").exists()
+    assert (messages(report.elsewhere), report.elsewhere_complete) == (["x is not defined"], True)
+
+
+def test_one_sweep_is_the_baseline_of_the_next(box):
+    others = {f"other{number}.mock": "use x\n" for number in range(10)}
+    root, chat = box.project("a", {"library.mock": "def x\n", **others}), box.chat()
+    assert edit(chat, {root / "library.mock": "def x\ndef y\n"}).clean
+    asked = pulls(box)
+    assert len(edit(chat, {root / "library.mock": "def y\n"}).elsewhere) == 10
+    assert pulls(box) == asked + 11
+
+
+def test_a_caveat_names_its_file_and_is_said_once(box):
+    root = box.project("a", {"library.mock": "def x\n", "latin.mock": b"use x # \xe9\n"})
+    chat = box.chat()
+    first, second = (edit(chat, {root / "library.mock": f"def x\ndef {name}\n"}) for name in "yz")
+    assert first.text().startswith("latin.mock: not checked: ") and "UTF-8" in first.text()
+    assert (second.text(), second.clean, second.caveats[0].paths) == ("", False, [str(root / "latin.mock")])
+    assert edit(box.chat("other"), {root / "library.mock": "def x\n"}).text() == first.text()
+
+
+def test_many_errors_are_grouped_by_cause_after_the_count_of_every_file(box):
+    box.configure(languages={"python": {"servers": ["ty"]}})
+    library = "def often(): ...\ndef seldom(): ...\n"
+    users = {f"user{number:02}.py": "from library import often\n" + "often()\n" * 5 for number in range(40)}
+    users["z.py"] = "import library\nlibrary.seldom()\n"
+    root = box.project("a", {"pyproject.toml": "", "library.py": library, **users})
+    text = edit(box.chat(), {root / "library.py": "def often(a): ...\n"}).text()
+    heading, overview, *details = text.split("\n")
+    assert heading == "This edit introduced 201 errors (201 in other files):" and len(text) <= 4000
+    assert overview == ", ".join(f"{name} ({1 if name == 'z.py' else 5})" for name in users)
+    assert [line.split()[0] for line in details] == ["user00.py:2:1:", "likewise", "z.py:2:1:"]

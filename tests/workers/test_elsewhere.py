@@ -1,4 +1,4 @@
-"""Edits that could fool the search for broken files, against real servers."""
+"""Edits whose harm is hard to see from their text, against real servers."""
 
 import json
 
@@ -296,6 +296,52 @@ FOUND = {
         },
         {"lib.ts": "export {};\n"},
     ),
+    "a module's own way to find attributes": replacing(
+        "__getattr__ =",
+        "lookup =",
+        "lib.py",
+        {
+            "lib.py": "def find(name: str) -> int:\n    return 1\n__getattr__ = find\n",
+            "main.py": "from lib import anything\n",
+        },
+    ),
+    "a caller that git ignores": (
+        "pyright",
+        {".gitignore": "local/\n", "library.py": PYTHON.good, "local/main.py": PYTHON.calling},
+        {"library.py": PYTHON.changed},
+    ),
+    "a generated caller that nothing imports": (
+        "tsc",
+        {".gitignore": "made/\n", "library.ts": TYPESCRIPT.good, "made/main.ts": calling("../library")},
+        {"library.ts": TYPESCRIPT.changed},
+    ),
+    "an excluded file that a new import brings in": (
+        "tsc",
+        {
+            "tsconfig.json": '{"include": ["src"]}',
+            "attic/main.ts": TYPESCRIPT.fault,
+            "src/entry.ts": "export {};\n",
+        },
+        {"src/entry.ts": 'export * from "../attic/main";\n'},
+    ),
+    "a new import whose globals hide the old ones": (
+        "tsc",
+        {
+            "node_modules/kit/index.d.ts": "export const a: 1;\n"
+            "declare global { function parseInt(text: string): bigint }\n",
+            "lib.ts": "export {};\n",
+            "main.ts": 'export const count: number = parseInt("1");\n',
+        },
+        {"lib.ts": 'export { a } from "kit";\n'},
+    ),
+    "an alias from the base of a config": signature(
+        "kit/library.ts",
+        calling("@kit"),
+        {
+            "tsconfig.json": '{"extends": "./shared.json"}',
+            "shared.json": '{"compilerOptions": {"paths": {"@kit": ["./kit/library.ts"]}}}',
+        },
+    ),
 }
 
 
@@ -337,31 +383,6 @@ THROUGH_A_LINK = {
 def test_a_relative_import_is_followed_through_a_link(box, link, target, case):
     box.project("project", {}).joinpath(link).symlink_to(target)
     assert broken(report_on(box, *case)) == {"main.ts"}
-
-
-@in_one_fleet
-@pytest.mark.parametrize(
-    ("file", "module"), [("library.ts", "./library.js"), ("library/index.ts", "./library")]
-)
-def test_the_users_of_another_module_with_the_same_name_are_not_asked(box, file, module):
-    box.configure(languages={"typescript": {"servers": ["mock"]}})
-    files = {file: TYPESCRIPT.good, "main.ts": calling(module)}
-    root = box.project(
-        "a", {"package.json": "{}"} | {f"{side}/{n}": files[n] for side in "xy" for n in files}
-    )
-    with box.chat().edit(root / "x" / file) as edit:
-        write(root / "x" / file, TYPESCRIPT.changed)
-    assert edit.report.elsewhere_complete
-    assert len(box.records("textDocument/didOpen")) == len(files)
-
-
-def test_dropping_an_import_of_a_file_without_globals_asks_about_no_other(box):
-    box.configure(languages={"typescript": {"servers": ["mock"]}})
-    files = {"x/library.ts": TYPESCRIPT.good, "y/library.ts": 'import "server-only";\n', "package.json": "{}"}
-    root = box.project("a", files | {"x/main.ts": 'import { greet } from "./library";\nexport {};\n'})
-    with box.chat().edit(root / "x/main.ts") as edit:
-        write(root / "x/main.ts", "export {};\n")
-    assert edit.report.clean and len(box.records("textDocument/didOpen")) == 1
 
 
 NEVER_CLEAN = {
@@ -476,24 +497,42 @@ def test_a_harmless_edit_beside_an_old_error_is_clean(box, server, files, change
     assert report.clean, report.text()
 
 
-@in_one_fleet
-@pytest.mark.parametrize(
-    ("header", "is_sealed"),
-    [
-        ("export function f(a: string): number {", True),
-        ("export function f(): { a: number; b: string } | null {", True),
-        ("export default function (): { a: number } {", True),
-        ("export const f: () => number = () => {", True),
-        ("export const f: Handler<A, B> = async (a, b) => {", True),
-        ("export function f(a: { b: number }) {", False),
-        ("export function f(): { a: number } & {", False),
-        ("export const f = (a: number) => {", False),
-        ("export const a: number = 1, f = () => {", False),
-    ],
-)
-def test_only_a_body_that_cannot_change_a_type_spares_the_search(box, header, is_sealed):
-    box.configure(languages={"typescript": {"servers": ["mock"]}})
-    root = box.project("a", {"lib.ts": f"{header}\n  one\n}}\n", "main.ts": 'export * from "./lib";\n'})
-    with box.chat().edit(root / "lib.ts"):
-        write(root / "lib.ts", f"{header}\n  two\n}}\n")
-    assert len(box.records("textDocument/didOpen")) == (1 if is_sealed else 2)
+def test_only_an_edit_that_is_not_private_asks_about_other_files(box):
+    box.configure(languages={"python": {"servers": ["mock"]}})
+    root, chat = box.project("a", {"library.py": PYTHON.good, "main.py": PYTHON.calling}), box.chat()
+    for text, opened in (PYTHON.good.replace("return name", "return name * 2"), 1), (PYTHON.changed, 2):
+        with chat.edit(root / "library.py") as edit:
+            write(root / "library.py", text)
+        assert edit.report.clean and len(box.records("textDocument/didOpen")) == opened
+
+
+@pytest.mark.parametrize("server", ["ty", "tsc", "pyright", "typescript-language-server"])
+def test_what_the_checkers_command_line_passes_over_is_not_blamed(box, server):
+    sample = SAMPLES[server]
+    configs = {
+        "pyproject.toml": '[tool.ty.src]\nexclude = ["old_*"]\n',
+        "pyrightconfig.json": '{"exclude": ["old_*"], /* why */}',
+        "tsconfig.json": '{"exclude": ["old_*"]}',
+    }
+    files = {sample.library: sample.good} | {f"{age}{sample.caller}": sample.calling for age in ("", "old_")}
+    report = report_on(box, server, configs | files, {sample.library: sample.changed})
+    assert (broken(report), report.elsewhere_complete) == ({sample.caller}, True)
+
+
+def test_a_notebook_is_reported_at_its_line_and_cell(box):
+    cells = [
+        {"cell_type": "markdown", "metadata": {}, "source": ["greet()"]},
+        {"cell_type": "code", "metadata": {}, "outputs": [], "source": PYTHON.calling.splitlines(True)},
+    ]
+    text = json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}, indent=1)
+    report = report_on(
+        box, "ty", {"library.py": PYTHON.good, "a.ipynb": text}, {"library.py": PYTHON.changed}
+    )
+    [error] = report.elsewhere
+    assert "message = greet" in text.split("\n")[error.line - 1] and error.message.startswith("cell 2: ")
+
+
+def test_a_nested_project_with_its_own_dependencies_costs_no_caveat(box):
+    files = {"library.py": PYTHON.good, "demo/pyproject.toml": "", "demo/main.py": "import absent\n"}
+    report = report_on(box, "ty", files, {"library.py": PYTHON.changed})
+    assert report.clean and not report.text()

@@ -74,12 +74,13 @@ class JobInHand:
         for path, verdict in verdicts.items():
             if isinstance(verdict, str):
                 gaps.setdefault(verdict, []).append(path)
+        faulty = {path: each for path, each in verdicts.items() if each and isinstance(each, list)}
         waiting = [path for path in files if path not in verdicts] if not self.is_done else []
         return {
             "revision": self.job["revision"],
             "is_done": self.is_done,
             "is_private": self._sweep.is_private,
-            "found": [each for verdict in verdicts.values() if isinstance(verdict, list) for each in verdict],
+            "found": [each for path in sorted(faulty) for each in faulty[path]],
             "judged_again": [
                 path for path in self.job["faulty"] if path in verdicts and path not in self._spared
             ],

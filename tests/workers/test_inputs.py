@@ -1,0 +1,114 @@
+"""Edits of the files that a checker reads, but that are not its sources."""
+
+import json
+
+import pytest
+
+from support.agent import Agent
+from support.projects import PYTHON, TYPESCRIPT, C, project_for
+from support.sandbox import write
+from support.tables import in_one_fleet
+
+
+def tsconfig(**options):
+    return json.dumps({"compilerOptions": {"lib": ["es5"], "module": "preserve", **options}})
+
+
+def edit(box, root, name, text):
+    with box.chat().edit(root / name) as made:
+        write(root / name, text)
+    return made.report
+
+
+def places(report):
+    return [f"{each.path.rpartition('/')[2]}:{each.line}" for each in report.diagnostics + report.elsewhere]
+
+
+ALIASED = {
+    "kit/library.ts": TYPESCRIPT.good,
+    "main.ts": TYPESCRIPT.calling.replace("./library", "@kit") + TYPESCRIPT.fault,
+}
+ALIAS = tsconfig(paths={"@kit": ["./kit/library.ts"]})
+APART = {"kit/library.py": PYTHON.good, "main.py": PYTHON.calling + PYTHON.fault}
+# In each, the main file also has an old error.
+BREAKING = {
+    "a config": ("tsc", ALIASED | {"tsconfig.json": ALIAS}, "tsconfig.json", tsconfig(), "main.ts:1"),
+    "a config that its server does not reload": (
+        "typescript-language-server",
+        ALIASED | {"tsconfig.json": ALIAS},
+        "tsconfig.json",
+        tsconfig(),
+        "main.ts:1",
+    ),
+    "the base of a config": (
+        "tsc",
+        ALIASED | {"tsconfig.json": '{"extends": "./shared.json"}', "shared.json": ALIAS},
+        "shared.json",
+        tsconfig(),
+        "main.ts:1",
+    ),
+    "imported JSON": (
+        "tsc",
+        {
+            "tsconfig.json": tsconfig(resolveJsonModule=True),
+            "prices.json": '{"tea": 1}',
+            "main.ts": f'import prices from "./prices.json";\nprices.tea;\n{TYPESCRIPT.fault}',
+        },
+        "prices.json",
+        '{"coffee": 1}',
+        "main.ts:2",
+    ),
+    "a manifest": (
+        "ty",
+        APART | {"pyproject.toml": '[tool.ty.environment]\nextra-paths = ["kit"]\n'},
+        "pyproject.toml",
+        "",
+        "main.py:1",
+    ),
+    "pyright's config": (
+        "pyright",
+        APART | {"pyrightconfig.json": '{"extraPaths": ["kit"]}'},
+        "pyrightconfig.json",
+        "{}",
+        "main.py:1",
+    ),
+    "an included fragment": (
+        "clangd",
+        {"part.inl": C.good, "main.c": C.calling.replace("library.h", "part.inl") + C.fault},
+        "part.inl",
+        C.changed,
+        "main.c:3",
+    ),
+    "a header behind one": (
+        "clangd",
+        {
+            "library.h": C.good,
+            "part.inl": '#include "library.h"\n',
+            "main.c": C.calling.replace("library.h", "part.inl") + C.fault,
+        },
+        "library.h",
+        C.changed,
+        "main.c:3",
+    ),
+}
+
+
+@pytest.mark.everyday
+@in_one_fleet
+@pytest.mark.parametrize(("server", "files", "name", "text", "place"), BREAKING.values(), ids=BREAKING)
+def test_what_an_input_broke_is_reported_and_nothing_older(box, server, files, name, text, place):
+    report = edit(box, project_for(box, server, files), name, text)
+    assert (places(report), report.elsewhere_complete) == ([place], True), report
+
+
+def test_a_hook_is_silent_on_a_harmless_edit_of_a_manifest_and_not_on_one_that_breaks_it(box):
+    agent = Agent("claude-code", project_for(box, "ty", {"main.py": PYTHON.fault}))
+    assert agent.edit("pyproject.toml", '[project]\nname = "shop"\n') == ""
+    assert agent.edit("pyproject.toml", "[project\n").startswith("pyproject.toml: ty cannot load its config")
+
+
+def test_without_a_sweep_from_before_an_error_is_neither_blamed_nor_passed_over(box):
+    root = project_for(box, "tsc", ALIASED | {"tsconfig.json": tsconfig()})
+    report = box.chat().after_edit(root / "tsconfig.json", originals={root / "tsconfig.json": ALIAS})
+    assert (report.elsewhere, report.clean) == ([], False)
+    assert report.text().startswith("main.ts: it has errors")

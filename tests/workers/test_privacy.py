@@ -1,0 +1,69 @@
+"""Which edits are private, and so spare the sweep."""
+
+import pytest
+
+from lspfleet.config.catalog import Language
+from lspfleet.workers.privacy import is_private
+
+
+def judged(name, template, old, new):
+    language = Language([".any"], ["any"], grammar="python" if name.endswith(".py") else "typescript")
+    return is_private(name, template.replace("$", old), template.replace("$", new), language)
+
+
+METHOD = "class A:\n    def f(self) -> int:\n        $\n"
+FUNCTION = "let outer = 1;\nexport function f(a: number): number {\n  $\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "template", "old", "new"),
+    [
+        ("a.py", METHOD, "return 1", "total = self.count; return total"),
+        ("a.py", METHOD, "return 1", f"return '{'as long as a prompt ' * 10_000}'"),
+        ("a.py", "x = 1  # $\n", "one", "two"),
+        ("a.py", 'def f():\n    "$"\n    return 1\n', "One.", "Two."),
+        ("a.py", "x = [$]\n", "1,2", "\n    1,\n    2,\n"),
+        ("a.ts", FUNCTION, "return 1;", "let b = outer; b++; a = b; return a;"),
+        ("a.ts", "export const f = (): { a: 1 } | null => $;\n", "null", "({ a: 1 })"),
+        ("a.tsx", "export function F(): object { return <a>$</a>; }\n", "one", "image/*"),
+        ("a.js", "export const a = 1; // $\n", "one", "two"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_comments_and_sealed_bodies_are_private(name, template, old, new):
+    assert judged(name, template, old, new)
+
+
+@pytest.mark.parametrize(
+    ("name", "template", "old", "new"),
+    [
+        ("a.py", "def f():\n    return $\n", "1", "'a'"),
+        ("a.py", "def f(a=$) -> int:\n    return 1\n", "1", "None"),
+        ("a.py", METHOD, "return 1", "self.count /= 2; return 1"),
+        ("a.py", METHOD, "b = 1; self.a = b", "b = ''; self.a = b"),
+        ("a.py", METHOD, "return 1", "global a; a = 1"),
+        ("a.py", "def f():\n a = 1\n def g() -> None:\n  $\n return a\n", "print()", "nonlocal a; a = ''"),
+        ("a.py", METHOD, "return 1", "import kit.part; return 1"),
+        ("a.py", METHOD, "return 1", "yield 1"),
+        ("a.py", METHOD, "return 1", "raise NotImplementedError"),
+        ("a.py", METHOD, "return 1", "return ("),
+        ("a.py", "x = []  # $\n", "type: list[int]", "type: list[str]"),
+        ("a.py", "x = $\n", "1", "True"),
+        ("a.py", "x = 1\n# $\n", "", "long " * 200_000),
+        ("a.ts", "export function f() { return $; }\n", "1", "'a'"),
+        ("a.ts", "export const f: (() => 1) | (() => 2) = () => { return $; };\n", "1", "2"),
+        ("a.ts", FUNCTION, "return 1;", "void import('kit'); return 1;"),
+        ("a.ts", FUNCTION, "return 1;", "[outer] = [2]; return 1;"),
+        ("a.ts", FUNCTION, "return 1;", "{ let outer; } outer++; return 1;"),
+        ("a.ts", FUNCTION, "return 1;", "return (;"),
+        ("a.ts", "function f(): number { return $; }\n", "1", "2"),
+        ("a.ts", '/// <reference lib="$" />\nexport {};\n', "dom", "es5"),
+        ("a.ts", "export const f = (): number => 1, b = $;\n", "1", "2"),
+        ("a.js", "/** @type {$} */\nexport let a;\n", "number", "string"),
+        ("a.tsx", "export const F = () => <a>image/*</a>;\nexport type P = $; /**/\n", "1", "2"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_whatever_may_show_outside_or_is_in_doubt_is_not(name, template, old, new):
+    assert not judged(name, template, old, new)
+    assert not judged(name, template, new, old)
