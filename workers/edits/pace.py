@@ -69,7 +69,7 @@ class Pace:
         anew: bool = False,
         enough: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Take files from `waiting`, until there is none or that is `enough`."""
+        """Take files from `waiting`, until there is none or that is `enough`, which cuts a question short."""
 
         async def work() -> None:
             rested = time.monotonic()
@@ -101,24 +101,26 @@ class Pace:
                     group.create_task(work())
 
         while waiting and not enough():
-            await self._take_turn(work_together, alone=bool(overlay))
+            await self._take_turn(work_together, alone=bool(overlay), enough=enough)
 
     def _is_permitted(self) -> bool:
         return time.monotonic() < self._permitted_until
 
-    async def _take_turn(self, work: Callable[[], Awaitable[None]], *, alone: bool) -> None:
+    async def _take_turn(
+        self, work: Callable[[], Awaitable[None]], *, alone: bool, enough: Callable[[], bool] = lambda: False
+    ) -> None:
         while not self._is_permitted():
             self._permitted.clear()
             await self._permitted.wait()
         async with self._checker.turn(alone=alone, patience=_PATIENCE_SECONDS):
             task = asyncio.ensure_future(work())
             try:
-                while not (task.done() or self._checker.turns.is_wanted(self._overrun_seconds)):
+                while not (task.done() or enough() or self._checker.turns.is_wanted(self._overrun_seconds)):
                     await asyncio.wait([task], timeout=_GLANCE_SECONDS)
             finally:
                 task.cancel()
                 await asyncio.wait([task])
-            if task.cancelled():
-                self._overrun_seconds *= 2
-            else:
+            if not task.cancelled():
                 task.result()
+            elif not enough():
+                self._overrun_seconds *= 2

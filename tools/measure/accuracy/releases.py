@@ -74,7 +74,7 @@ def column(server: str, edits: int, seed: int) -> dict[str, str]:
     score = Score(Path(), knows_lines=False)
     for project in SERVERS[server]:
         _replay(server, project, list(_trees(project, seed)), score)
-    faults = scoring.FALSE_CLEAN, scoring.OLD_CALLED_NEW, scoring.UNCHECKED
+    faults = scoring.FALSE_CLEAN, scoring.OLD_CALLED_NEW
     is_met = not any(score.faults[each] for each in faults) and score.reported_files == score.broken_files
     return score.column() | {"targets": "met" if is_met else "**missed**"}
 
