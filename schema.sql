@@ -152,7 +152,7 @@ CREATE TABLE baselines (
     kind         TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
     -- The name of the content's file in the folder `texts`.
     digest       TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
-    -- For a file that a server reads only from the disk: the name there of a sweep from the same moment.
+    -- For an edit that its server cannot be shown undone: the name there of a sweep from the same moment.
     recorded     TEXT,
     saved_at     REAL NOT NULL,
     PRIMARY KEY (conversation, role, path)

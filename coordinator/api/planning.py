@@ -92,14 +92,24 @@ def plan(
 def plan_baselines(
     paths: list[str], folder: str, config: Config, caller: Caller
 ) -> tuple[dict[str, Text], list[Group]]:
-    """What the files hold now, stored in `folder`. And the groups that have an input among them."""
+    """What the files hold now, stored in `folder`. And the groups that need a sweep before the edit."""
     for each in filter(os.path.isdir, paths):
         raise BadRequest(f"{each} is a folder. Name the files that the edit will change")
     real = list(map(os.path.realpath, paths))
     inputs = [path for path in real if routing.reading_language(path, config)]
-    groups = _plan_with_inputs(paths, config, caller).groups if inputs else []
+    groups = _plan_with_inputs(paths, config, caller).groups if inputs or _may_move(real) else []
     texts = present_texts([*(path for path in real if routing.language_of(path, config)), *inputs], folder)
-    return texts, [group for group in groups if any(is_input(path, group) for path in group.paths)]
+    return texts, list(filter(_cannot_be_undone, groups))
+
+
+def _cannot_be_undone(group: Group) -> bool:
+    """Whether its server could not be shown afterwards how things were."""
+    hides_move = not group.launches[0].server.sees_deleted_modules and _may_move(group.paths)
+    return hides_move or any(is_input(path, group) for path in group.paths)
+
+
+def _may_move(paths: list[str]) -> bool:
+    return len(set(map(os.path.lexists, paths))) == 2
 
 
 def plan_edit(
@@ -128,7 +138,9 @@ def _plan_with_inputs(paths: list[str], config: Config, caller: Caller) -> Plan:
         language, decided = routing.reading_language(path, config), planned.decided.get(path)
         if language and (decided is None or decided["status"] == "skipped"):
             launches = _route(os.path.dirname(path), language, config, caller)
-            if isinstance(launches, list) and os.path.isdir(launches[0].root):
+            if isinstance(launches, Unavailable) or routing.is_for_another_server(path, launches[0], config):
+                continue
+            if os.path.isdir(launches[0].root):
                 groups.setdefault(tuple(each.key for each in launches), Group(launches, [])).paths.append(
                     path
                 )

@@ -32,7 +32,7 @@ class Requests:
                     await self._core.until_clean(name)
                 self._scheduler.admit(work.handle, hello.runner)
             self._core.runners.add(hello.runner)
-            with self._foreman.standing_by(hello, work.handle), self._core.fenceable(name):
+            with self._foreman.standing_by(hello, work), self._core.fenceable(name):
                 return await operation(hello, work)
 
         return run

@@ -153,14 +153,21 @@ class Jobs:
 
 
 def untold(found: Iterable[Diagnostic], told: Told) -> list[Diagnostic]:
-    """Each error that was told accounts for one of those found."""
-    spare = collections.Counter((path, each) for path in told for each in told[path])
-    news = []
-    for each in found:
-        spare[key := (each["path"], each.get("fingerprint", ""))] -= 1
-        if spare[key] < 0:
-            news.append(each)
+    """Each error that was told accounts for one of those found: by its place, or else by its message."""
+    news, left = list(found), [(path, each.partition(" ")[::2]) for path in told for each in told[path]]
+    for index in range(2):
+        spare = collections.defaultdict(list)
+        for path, names in left:
+            spare[path, names[index]].append((path, names))
+        news = [
+            each for each in news if not ((twins := spare[each["path"], _names(each)[index]]) and twins.pop())
+        ]
+        left = [each for twins in spare.values() for each in twins]
     return news
+
+
+def _names(diagnostic: Diagnostic) -> tuple[str, str]:
+    return diagnostic.get("fingerprint", "").partition(" ")[::2]
 
 
 def fingerprints(diagnostics: Iterable[Diagnostic]) -> Told:
@@ -172,11 +179,9 @@ def fingerprints(diagnostics: Iterable[Diagnostic]) -> Told:
 
 def _still_there(told: Told, progress: Progress) -> Told:
     """An error that was mended is news if it comes back."""
-    found, count = fingerprints(progress["found"]), collections.Counter[str]
-    kept = {
-        path: list((count(told.get(path)) & count(found.get(path))).elements())
-        for path in progress["judged_again"]
-    }
+    new = set(map(id, untold(progress["found"], told)))
+    found = fingerprints(each for each in progress["found"] if id(each) not in new)
+    kept = {path: found.get(path, []) for path in progress["judged_again"]}
     return {path: each for path, each in (told | kept).items() if each}
 
 

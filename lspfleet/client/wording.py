@@ -116,7 +116,7 @@ def _troubles(files: list[results.FileReport], base: str, is_edit: bool) -> Iter
         if (status := file["status"]) in _VERDICTS:
             troubled.setdefault(f"{_VERDICTS[status]} ({status}): {file['reason']}", []).append(file["path"])
         if is_edit and not file.get("new_only") and _worth_telling(file):
-            note = "its state before the edit is unknown, so problems listed for it may be old"
+            note = "its state before the edit is unknown, so problems listed for it may be old. Mend your own"
             troubled.setdefault(note, []).append(file["path"])
     for note, paths in troubled.items():
         yield _caveat(paths, len(paths), note, base)

@@ -124,6 +124,12 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     sweep: Literal["open", "ty", "pyright", "tsc", "tsserver"] = "open"
     # The message by which it says that it cannot load the project's config.
     config_failure: str = ""
+    # Names of files that only this server reads, with wildcards.
+    inputs: list[str] = []
+    # It can be shown the old text of a deleted module, and then resolves imports of it and in it.
+    sees_deleted_modules: bool = True
+    # In a file that another includes, it checks only the declarations.
+    skips_included_bodies: bool = False
 
     def __post_init__(self) -> None:
         _check_patterns(self.indexed_log, self.config_failure, *self.configured_by.values())

@@ -13,6 +13,7 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.catalog import Language
 
 _MARKER_BYTES = 2**20
+_EXTENDS = re.compile(r"""\bextends?"?\s*[:=]\s*["']([^"']+)""")
 
 
 def folder_and_parents(folder: str) -> list[str]:
@@ -45,6 +46,15 @@ def marker_text(path: str) -> str:
     except OSError:
         tolerated()
         return ""
+
+
+def with_bases(configs: list[str]) -> list[str]:
+    """These config files, and all that they extend."""
+    for config in configs:
+        for name in _EXTENDS.findall(marker_text(config)) if os.path.isfile(config) else ():
+            if (base := os.path.normpath(os.path.join(os.path.dirname(config), name))) not in configs:
+                configs.append(base)
+    return configs
 
 
 class Project:

@@ -10,7 +10,14 @@ from typing import Any
 from msgspec import Struct, structs
 
 from lspfleet.config.catalog import Language, NodePackage, Server
-from lspfleet.config.project import Project, exists, first_environment, folder_and_parents, marker_text
+from lspfleet.config.project import (
+    Project,
+    exists,
+    first_environment,
+    folder_and_parents,
+    marker_text,
+    with_bases,
+)
 from lspfleet.config.settings import Config
 from lspfleet.errors import Unavailable
 
@@ -55,26 +62,42 @@ def language_of(path: str, config: Config) -> str | None:
 def is_read_by(path: str, launch: Launch) -> bool:
     """Whether the server reads the file, although it is not in its language."""
     inputs = (each for language in launch.languages.values() for each in language.inputs)
-    return _matches(os.path.basename(path), [*inputs, *launch.server.restart_on])
+    return _matches(os.path.basename(path), [*inputs, *launch.server.inputs, *launch.server.restart_on])
 
 
 def reading_language(path: str, config: Config) -> str | None:
-    """The language for which the file is an input. A server's config comes before the language's `inputs`."""
+    """The language for which the file may be an input. A server's config comes before other inputs."""
     settings, own = config.settings, language_of(path, config)
     if own and settings.languages[own].reach != "file":
         return None
-    name, others = os.path.basename(path), {k: v for k, v in settings.languages.items() if v.reach != "file"}
-    for key in others:
-        if _matches(
-            name,
-            (each for server in _candidates(key, config) for each in settings.servers[server].restart_on),
-        ):
+    folder, name = os.path.split(path)
+    servers = {
+        key: [settings.servers[each] for each in _candidates(key, config)]
+        for key, language in settings.languages.items()
+        if language.reach != "file"
+    }
+    for key in servers:
+        configs = {each for server in servers[key] for each in server.restart_on}
+        if _matches(name, configs) or _is_extended(path, configs):
             return key
     # Such a file may just as well belong to a project in another language.
-    for key, language in others.items():
-        if _matches(name, language.inputs) and Project(os.path.dirname(path), language).is_marked:
+    for key in servers:
+        language = settings.languages[key]
+        inputs = [*language.inputs, *(each for server in servers[key] for each in server.inputs)]
+        if _matches(name, inputs) and Project(folder, language).is_marked:
             return key
     return None
+
+
+def is_for_another_server(path: str, launch: Launch, config: Config) -> bool:
+    """Whether it is an input of some server, but not of this one."""
+    inputs = (each for server in config.settings.servers.values() for each in server.inputs)
+    return _matches(os.path.basename(path), inputs) and not is_read_by(path, launch)
+
+
+def _is_extended(path: str, config_names: Iterable[str]) -> bool:
+    folders = folder_and_parents(os.path.dirname(path)) if path.endswith((".json", ".toml")) else ()
+    return path in with_bases([f"{folder}/{name}" for folder in folders for name in config_names])
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

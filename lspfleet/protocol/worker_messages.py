@@ -128,8 +128,8 @@ class Progress(TypedDict):
     found: list[Diagnostic]
     # Those of the job's `faulty` files for which `found` is up to date.
     judged_again: list[str]
-    # By the reason, which ends in a remedy, the files that could not be judged.
-    gaps: dict[str, list[str]]
+    # By the reason, which ends in a remedy, the files that were not judged. Each has a name for its trouble.
+    gaps: dict[str, dict[str, str]]
     checked: int
     total: int
     # The first of the files that are still to come.

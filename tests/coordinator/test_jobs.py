@@ -155,3 +155,28 @@ def test_a_server_that_was_started_for_a_job_is_not_evicted_before_it_is_done(bo
         hurried_edit(chat, {box.project(chat.id, {"library.mock": "def x\n", **users}) / "library.mock": ""})
     until_done(box)
     assert [len(news(chat)) for chat in chats] == [4, 4] and len(box.records("start")) == 2
+
+
+def test_taking_an_edit_back_during_its_job_breaks_what_had_begun_to_use_it(box):
+    box.configure(languages={"python": {"servers": ["mock"]}})
+    user = "def f() -> str:\n    return 'nothing'\n"
+    files = {"pyproject.toml": "", "library.py": "", "user.py": user, "z/slow.py": "'HOLD go # x'\n"}
+    chat, root = box.chat(), box.project("a", files)
+    for name, text in ("library.py", "def x(): ...\n"), ("user.py", user.replace("nothing", "use x #")):
+        hurried_edit(chat, {root / name: text})
+        until(
+            lambda: "pending" not in {file.status for file in chat.after_edit(owed=True, timeout=0.2).files}
+        )
+    assert [job["edited_files"] for job in jobs(box)] == [2]
+    chat.before_edit(root / "library.py")
+    write(root / "library.py", "")
+    assert messages(chat.after_edit(root / "library.py", owed=True).elsewhere) == ["x is not defined"]
+
+
+def test_an_error_is_not_told_again_when_its_line_is_edited_during_the_job(box, stalled):
+    chat, root = stalled
+    assert until(lambda: news(chat)) == BOTH[:1]
+    hurried_edit(chat, {root / "near.mock": "still use x # later\nERROR old\n"})
+    box.open_gate("go")
+    until_done(box)
+    assert news(chat) == BOTH[1:]

@@ -1,10 +1,11 @@
 """Edits whose harm is hard to see from their text, against real servers."""
 
 import json
+import os
 
 import pytest
 
-from support.projects import PYTHON, SAMPLES, TYPESCRIPT, use_server
+from support.projects import PYTHON, SAMPLES, TYPESCRIPT, project_for, use_server
 from support.sandbox import write
 from support.tables import in_one_fleet
 
@@ -23,6 +24,7 @@ NARROWED = {
     "ensure(raw);\nexport const url = raw;\n",
     "main.ts": 'import { url } from "./env";\nexport const n = url.length;\n',
 }
+RELATIVE = PYTHON.calling.replace("library", ".library")
 OLD_FAULT = {"main.py": PYTHON.calling + PYTHON.fault}
 
 
@@ -334,6 +336,11 @@ FOUND = {
         },
         {"lib.ts": 'export { a } from "kit";\n'},
     ),
+    "a module that moves away from what it imports": (
+        "ty",
+        {"kit/__init__.py": "", "kit/library.py": PYTHON.good, "kit/main.py": RELATIVE},
+        {"kit/main.py": None, "other/main.py": RELATIVE},
+    ),
     "an alias from the base of a config": signature(
         "kit/library.ts",
         calling("@kit"),
@@ -478,6 +485,18 @@ HARMLESS = {
         {"shop/cart.py": "from absent.db import models\n", "a/models.py": "x = 1\n"},
         {"a/models.py": None, "b/models.py": "x = 1\n"},
     ),
+    "a rename whose importer has an old error in its use of it": (
+        {"library.py": PYTHON.good, "main.py": PYTHON.calling.replace("message", "message: int")},
+        {
+            "library.py": None,
+            "core.py": PYTHON.good,
+            "main.py": PYTHON.calling.replace("message", "message: int").replace("library", "core"),
+        },
+    ),
+    "a rename of a module with an old error behind a relative import": (
+        {"kit/__init__.py": "", "kit/library.py": PYTHON.good, "kit/a.py": RELATIVE + "greet()\n"},
+        {"kit/a.py": None, "kit/b.py": RELATIVE + "greet()\n"},
+    ),
     "a rename whose importer has an old error": (
         {"library.py": PYTHON.good, **OLD_FAULT},
         {
@@ -536,3 +555,28 @@ def test_a_nested_project_with_its_own_dependencies_costs_no_caveat(box):
     files = {"library.py": PYTHON.good, "demo/pyproject.toml": "", "demo/main.py": "import absent\n"}
     report = report_on(box, "ty", files, {"library.py": PYTHON.changed})
     assert report.clean and not report.text()
+
+
+def test_a_move_with_no_sweep_before_it_neither_blames_nor_hides_an_error(box):
+    root = project_for(
+        box, "ty", {"kit/__init__.py": "", "kit/library.py": PYTHON.good, "kit/a.py": RELATIVE}
+    )
+    chat, old, new = box.chat(), root / "kit/a.py", root / "other/a.py"
+    chat.before_edit(old)
+    chat.before_edit(new)
+    os.renames(old, new)
+    report = chat.after_edit(old, new)
+    assert not report.clean and "may be old" in report.text() and "introduced" not in report.text()
+
+
+def test_a_caveat_about_a_files_errors_is_news_again_when_those_differ(box):
+    stubs = {f"{name}.pyi": "def greet(name: str) -> str: ...\n" for name in ("one", "two")}
+    files = {"one.py": PYTHON.changed, "two.py": PYTHON.changed, "main.py": "import one, two\n"} | stubs
+    root, chat = project_for(box, "ty", files), box.chat()
+    for name in ("one", "two", "one"):
+        write(root / f"{name}.pyi", stubs["one.pyi"])
+        write(root / "main.py", f"import {name}\n{name}.greet('you')\n")
+        with chat.edit(root / f"{name}.pyi") as edit:
+            (root / f"{name}.pyi").unlink()
+        write(root / f"{name}.py", PYTHON.changed.replace("times", "copies"))
+        assert "main.py" in edit.report.text()

@@ -72,6 +72,20 @@ BREAKING = {
         "{}",
         "main.py:1",
     ),
+    "the base of pyright's config": (
+        "pyright",
+        APART | {"pyrightconfig.json": '{"extends": "base.json"}', "base.json": '{"extraPaths": ["kit"]}'},
+        "base.json",
+        "{}",
+        "main.py:1",
+    ),
+    "the list of ignored files": (
+        "ty",
+        {".ignore": "made.py\n", "made.py": PYTHON.fault, "main.py": PYTHON.fault},
+        ".ignore",
+        "",
+        "made.py:1",
+    ),
     "an included fragment": (
         "clangd",
         {"part.inl": C.good, "main.c": C.calling.replace("library.h", "part.inl") + C.fault},
@@ -101,10 +115,40 @@ def test_what_an_input_broke_is_reported_and_nothing_older(box, server, files, n
     assert (places(report), report.elsewhere_complete) == ([place], True), report
 
 
+@in_one_fleet
+@pytest.mark.parametrize("server", ["tsc", "typescript-language-server"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("prices.json", '{"tea": 1 "coffee": 2}'),
+        ("tsconfig.json", tsconfig(resolveJsonModule=True, strickt=True)),
+        ("tsconfig.json", tsconfig(resolveJsonModule=True, types=["absent"])),
+    ],
+)
+def test_an_error_in_the_input_itself_is_reported(box, server, name, text):
+    files = BREAKING["imported JSON"][1]
+    assert places(edit(box, project_for(box, server, files), name, text)) == [f"{name}:1"]
+
+
+def test_an_included_body_that_clangd_skips_is_not_called_clean(box):
+    body = "static int one(void) { return 1; }\n"
+    root = project_for(box, "clangd", {"part.inl": body, "main.c": '#include "part.inl"\n'})
+    report = edit(box, root, "part.inl", body.replace("1", "unknown"))
+    assert not report.clean and report.text().startswith("part.inl: clangd does not check the bodies")
+
+
+def test_a_file_that_only_another_server_reads_starts_none(box):
+    box.configure(languages={"python": {"servers": ["mock", "ty"]}})
+    assert edit(box, box.project("a", PYTHON.config), ".gitignore", "").files[0].status == "skipped"
+    assert not box.events("spawned")
+
+
 def test_a_hook_is_silent_on_a_harmless_edit_of_a_manifest_and_not_on_one_that_breaks_it(box):
     agent = Agent("claude-code", project_for(box, "ty", {"main.py": PYTHON.fault}))
-    assert agent.edit("pyproject.toml", '[project]\nname = "shop"\n') == ""
-    assert agent.edit("pyproject.toml", "[project\n").startswith("pyproject.toml: ty cannot load its config")
+    for _ in range(2):
+        assert agent.edit("pyproject.toml", '[project]\nname = "shop"\n') == ""
+        assert agent.edit("pyproject.toml", "[project\n").startswith("pyproject.toml: ty cannot load its")
+    assert "unclosed table" in box.cli("logs", "ty").stdout
 
 
 def test_without_a_sweep_from_before_an_error_is_neither_blamed_nor_passed_over(box):

@@ -56,6 +56,7 @@ def test_comments_and_sealed_bodies_are_private(name, template, old, new):
         ("a.ts", FUNCTION, "return 1;", "[outer] = [2]; return 1;"),
         ("a.ts", FUNCTION, "return 1;", "{ let outer; } outer++; return 1;"),
         ("a.ts", FUNCTION, "return 1;", "return (;"),
+        ("a.ts", "((): void => { if (!url) $; })();\nexport const a = url;\n", "throw 1", "return"),
         ("a.ts", "function f(): number { return $; }\n", "1", "2"),
         ("a.ts", '/// <reference lib="$" />\nexport {};\n', "dom", "es5"),
         ("a.ts", "export const f = (): number => 1, b = $;\n", "1", "2"),

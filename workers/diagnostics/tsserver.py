@@ -56,17 +56,22 @@ class Tsserver:
         bodies = await asyncio.gather(
             self._request("syntacticDiagnosticsSync", file), self._request("semanticDiagnosticsSync", file)
         )
+        return [_diagnostic(item) for body in bodies for item in body]
+
+    async def config_diagnostics(self, config: str) -> list[LspObject]:
+        """What is wrong in the config of a loaded program, or with that program as a whole."""
+        project = {"projectFileName": config}
+        placed = await self._request(
+            "semanticDiagnosticsSync", {"file": config, "includeLinePosition": True} | project
+        )
+        start = {"line": 1, "offset": 1}
         return [
-            {
-                "range": _range(item),
-                "severity": _SEVERITIES.get(item["category"], 4),
-                "message": item["text"],
-                "code": item.get("code"),
-                "source": item.get("source", "typescript"),
-                "data": {"start": item["start"], "end": item["end"]},
-            }
-            for body in bodies
-            for item in body
+            _diagnostic(
+                item
+                | {"text": item["message"]}
+                | {end: item.get(f"{end}Location") or start for end in ("start", "end")}
+            )
+            for item in placed + await self._request("compilerOptionsDiagnostics-full", project)
         ]
 
     async def fixes(self, document: Document, diagnostics: list[LspObject]) -> list[LspObject]:
@@ -101,6 +106,17 @@ class Tsserver:
                     await asyncio.Future()  # the caller is retried on a new server
                 case other:
                     raise Unavailable(f"tsserver did not answer {command}: {str(other)[:200]}")
+
+
+def _diagnostic(item: LspObject) -> LspObject:
+    return {
+        "range": _range(item),
+        "severity": _SEVERITIES.get(item["category"], 4),
+        "message": item["text"],
+        "code": item.get("code"),
+        "source": item.get("source", "typescript"),
+        "data": {"start": item["start"], "end": item["end"]},
+    }
 
 
 def _action(title: str, changes: list[LspObject]) -> LspObject:

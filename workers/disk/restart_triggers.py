@@ -1,12 +1,11 @@
 """What a server reads once and never again: its root, its packages, its config."""
 
 import os
-import re
 from collections.abc import Iterable
 from glob import escape, glob
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.project import exists, folder_and_parents, marker_text
+from lspfleet.config.project import exists, folder_and_parents, with_bases
 from lspfleet.config.routing import Launch
 
 # Package managers rewrite these on every install, and Prisma generates the last among the packages.
@@ -17,7 +16,6 @@ _INSTALL_RECORDS = (
     ".yarn-state.yml",
     ".prisma/client/index.d.ts",
 )
-_EXTENDS = re.compile(r"""\bextends?"?\s*[:=]\s*["']([^"']+)""")
 
 
 def _stamp(path: str) -> tuple[int, ...]:
@@ -26,15 +24,6 @@ def _stamp(path: str) -> tuple[int, ...]:
             found = os.stat(path)
             return found.st_ino, found.st_size, found.st_mtime_ns
     return ()
-
-
-def _with_bases(configs: list[str]) -> list[str]:
-    """These config files, and all that they extend."""
-    for config in configs:
-        for name in _EXTENDS.findall(marker_text(config)) if os.path.isfile(config) else ():
-            if (base := os.path.normpath(os.path.join(os.path.dirname(config), name))) not in configs:
-                configs.append(base)
-    return configs
 
 
 class _Packages:
@@ -84,7 +73,7 @@ class RestartTriggers:
         top = next((index for index, folder in enumerate(folders) if exists(f"{folder}/.git")), 0)
         names = launch.server.restart_on
         patterns = (f"{escape(folder)}/{name}" for folder in folders[: top + 1] for name in names)
-        configs = _with_bases([path for pattern in patterns for path in glob(pattern)])
+        configs = with_bases([path for pattern in patterns for path in glob(pattern)])
         self._configs = {path: _stamp(path) for path in configs}
         self._packages: dict[str, _Packages] = {}
         self.follow(f"{folder}/node_modules" for folder in folders[: top + 1])

@@ -64,14 +64,20 @@ class Baseline:
 
     @functools.cached_property
     def recorded(self) -> recording.Recording | None:
-        """What stands in for the old text of an input."""
-        file = self._recorded if self.changed_inputs else None
+        """What stands in for the old text of an input, or of a file that came or went."""
+        file = self._recorded if self.changed_inputs or self.has_absent_files else None
         return recording.load(file, self._checker.session.launch) if file else None
 
     @property
     def is_blind(self) -> bool:
         """An input has changed, and nothing says how things were before."""
         return bool(self.changed_inputs) and not self.recorded
+
+    @functools.cached_property
+    def can_be_shown(self) -> bool:
+        """Without its moved modules, a server would lose old errors and find others."""
+        created = (path for path, edit in self.changed.items() if edit.old is None)
+        return self._checker.session.launch.server.sees_deleted_modules or not any(map(self.origin, created))
 
     def origin(self, path: str) -> str | None:
         """Where the file's content was before the edit: in itself, in a file that was renamed, or nowhere."""

@@ -50,7 +50,7 @@ class Comparison:
             return self._on_verdict(path, None if new is None or (new and is_by_others) else _only(now, new))
         if not baseline.overlay:
             return self._on_verdict(path, _only(now, []))
-        can_show = self._checker.strategy.sees_overlay(path, baseline.overlay)
+        can_show = baseline.can_be_shown and self._checker.strategy.sees_overlay(path, baseline.overlay)
         old = baseline.earlier_answer(origin) if self._is_current(path, now) else None
         suspects = self._introduced(old, now) if old else now.diagnostics
         # An earlier answer is truer than an overlay, which cannot make a file absent.

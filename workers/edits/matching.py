@@ -72,15 +72,25 @@ def introduced(before: Answer, after: Answer, renamed: Mapping[str, str] | None 
 
 
 def fingerprinted(answer: Answer) -> list[Diagnostic]:
-    """Each with a name that stays the same while its line does, wherever that line moves."""
+    """Each with two names, and a space between. One lasts as long as its line, and one as its message."""
     lines = Lines(answer.text)
     # Many diagnostics may share one long line.
-    marks = functools.cache(lambda number: zlib.crc32(lines.line(number).strip().encode(errors="replace")))
-    indents = _indents(lines)
-    return [
-        {**each, "fingerprint": f"{marks(each['line']):08x}:{_span(each, indents)[0]}:{each['code'] or ''}"}
-        for each in answer.diagnostics
-    ]
+    of_line, indents = functools.cache(lambda number: _digest(lines.line(number).strip())), _indents(lines)
+
+    def fingerprint(each: Diagnostic) -> str:
+        by_place = _digest(f"{of_line(each['line'])} {_span(each, indents)[0]} {each['code']}")
+        return f"{by_place} {_digest(_LINE_NUMBER.sub('', each['message']))}"
+
+    return [{**each, "fingerprint": fingerprint(each)} for each in answer.diagnostics]
+
+
+def mark(answer: Answer) -> str:
+    """A name for all of its errors together, wherever they are."""
+    return _digest(str(sorted(each["message"] for each in answer.diagnostics if matters(each))))
+
+
+def _digest(text: str) -> str:
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def _indents(lines: Lines) -> Callable[[int], int]:

@@ -1,4 +1,4 @@
-"""A sweep that is kept in a file. A server cannot be shown an old config, so one is made before the edit."""
+"""A sweep that is kept in a file. One is made before an edit that a server cannot be shown undone."""
 
 import asyncio
 import json

@@ -5,15 +5,17 @@ import collections
 import functools
 import math
 import os
+import re
 import time
 from collections.abc import Mapping
 
 from lspfleet.base.positions import Lines
-from lspfleet.config.project import Project
+from lspfleet.config.project import Project, marker_text
 from lspfleet.errors import Unavailable
 from lspfleet.printable import named
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.diagnostics.checker import LIMIT
+from lspfleet.workers.disk.changes import changed_at
 from lspfleet.workers.edits import matching
 from lspfleet.workers.edits.absent_files import is_unresolved_import, pointed_at
 from lspfleet.workers.edits.baseline import Baseline
@@ -28,6 +30,7 @@ from lspfleet.workers.sync.answer_cache import Answer
 _HEAD_START_SECONDS = 0.001
 # After a doubtful error it looks on for so long before it asks about the old text. Then for twice as long.
 _FIRST_ROUND_SECONDS = 1.0
+_BODY = re.compile(r"\)[\w\s]*+\{")
 _HOW = " with `lspfleet check`"
 _SEE = "Run `lspfleet check` on it"
 
@@ -35,11 +38,14 @@ _SEE = "Run `lspfleet check` on it"
 class Sweep:
     """One state of a job. Whatever it has judged stays valid when it is cancelled."""
 
-    def __init__(self, survey: Survey, pace: Pace, baseline: Baseline) -> None:
-        self.baseline = baseline
+    def __init__(self, survey: Survey, pace: Pace, baseline: Baseline, spared: set[str]) -> None:
+        """Somebody else compares the `spared` files with the same baseline."""
+        self.baseline, self.spared = baseline, spared
         self.is_private = False
         # By path: the new errors, or the reason why there is no telling.
-        self.verdicts: dict[str, list[Diagnostic] | str] = {}
+        self.verdicts: dict[str, list[Diagnostic] | str] = {path: [] for path in spared}
+        # By path, a name for the trouble behind such a reason. It is news again when that differs.
+        self.marks: dict[str, str] = {}
         self.files: list[str] = []
         # When it came to the files that are not likely to be broken, and how many it had judged by then.
         self._unlikely_since: tuple[float, int] | None = None
@@ -58,6 +64,8 @@ class Sweep:
         self.verdicts |= dict.fromkeys(filter(self._reaches_others, baseline.unknown), reason + _HOW)
         if not (baseline.changed_inputs or await self._shows(baseline.changed)):
             self.is_private = not baseline.unknown
+            # A later edit may have taken back what one of these files had begun to use.
+            await self._judge(list(baseline.changed))
             return
         if earlier and not baseline.changed_inputs:
             await self._take_over(earlier)
@@ -104,7 +112,9 @@ class Sweep:
             if (was := seen[path].new if path in seen else edit.old) != edit.new
         }
         if not (earlier.baseline.has_absent_files or await self._shows(since)):
-            self.verdicts |= {path: each for path, each in earlier.verdicts.items() if path not in since}
+            for path in earlier.verdicts.keys() - since.keys() - earlier.spared - self.spared:
+                self.verdicts[path] = earlier.verdicts[path]
+            self.marks |= earlier.marks
 
     async def _judge(self, paths: list[str]) -> None:
         waiting = collections.deque(path for path in dict.fromkeys(paths) if path not in self.verdicts)
@@ -125,6 +135,7 @@ class Sweep:
         elif not any(map(matching.matters, answer.diagnostics)):
             self.verdicts[path] = []
         else:
+            self.marks[path] = matching.mark(answer)
             if self.baseline.is_blind:
                 inputs = named(sorted(map(os.path.basename, self.baseline.changed_inputs)))
                 self._doubts[path] = (
@@ -132,6 +143,7 @@ class Sweep:
                 )
             if self._is_out_of_its_depth(path, answer):
                 self._doubts[path] = f"it is in a project of its own, where {name} cannot resolve the import"
+                del self.marks[path]
             self._comparison.add(path, answer)
             if self._comparison.open:
                 self._round_ends = min(self._round_ends, time.monotonic() + self._round_seconds)
@@ -170,13 +182,17 @@ class Sweep:
 
     def _admit_doubts(self) -> None:
         """About files that seemed to have nothing new."""
-        baseline, session = self.baseline, self._checker.session
-        hidden = "a module came or went, which may have made a new error in it look old"
+        baseline, session, name = self.baseline, self._checker.session, self._checker.name
+        absent = named(sorted(os.path.basename(path) for path, e in baseline.changed.items() if None in e))
+        hidden = f"it has errors that may be new, since {absent} came or went"
         for path, doubt in (self._doubts | dict.fromkeys(baseline.absent_files.in_doubt(), hidden)).items():
             if not self.verdicts.get(path):
                 self.verdicts[path] = f"{doubt}. {_SEE}"
+        if session.launch.server.skips_included_bodies:
+            reason = f"{name} does not check the bodies of functions in an included file. Build the project"
+            with_bodies = (path for path in baseline.changed_inputs if _BODY.search(marker_text(path)))
+            self.verdicts |= dict.fromkeys(with_bodies, reason)
         if session.config_failure and baseline.changed_inputs:
-            reason = (
-                f"{session.launch.name} cannot load its config now: {session.config_failure} Mend that first"
-            )
+            reason = f"{name} cannot load its config now. Mend that first. `lspfleet logs {name}` says why"
             self.verdicts = dict.fromkeys(baseline.changed_inputs, reason)
+            self.marks = {path: str(changed_at(path)) for path in self.verdicts}

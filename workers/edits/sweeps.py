@@ -47,9 +47,8 @@ class JobInHand:
         self.cancel()
         is_all = own.saved == job["baselines"]
         baseline = own if is_all else Baseline(self._survey.checker, job["baselines"], job)
-        self.job, self._sweep = job, Sweep(self._survey, self._pace, baseline)
-        self._spared = own.edits.keys() & paths if is_all else set[str]()
-        self._sweep.verdicts |= {path: [] for path in self._spared}
+        spared = own.edits.keys() & paths if is_all else set[str]()
+        self.job, self._sweep = job, Sweep(self._survey, self._pace, baseline, spared)
         self._task = asyncio.create_task(self._sweep.run(earlier, job["faulty"]))
 
     def cancel(self) -> None:
@@ -70,10 +69,10 @@ class JobInHand:
     def progress(self) -> Progress:
         assert self.job
         verdicts, files = self._sweep.verdicts, self._sweep.files
-        gaps: dict[str, list[str]] = {}
+        gaps: dict[str, dict[str, str]] = {}
         for path, verdict in verdicts.items():
             if isinstance(verdict, str):
-                gaps.setdefault(verdict, []).append(path)
+                gaps.setdefault(verdict, {})[path] = self._sweep.marks.get(path, "")
         faulty = {path: each for path, each in verdicts.items() if each and isinstance(each, list)}
         waiting = [path for path in files if path not in verdicts] if not self.is_done else []
         return {
@@ -82,7 +81,7 @@ class JobInHand:
             "is_private": self._sweep.is_private,
             "found": [each for path in sorted(faulty) for each in faulty[path]],
             "judged_again": [
-                path for path in self.job["faulty"] if path in verdicts and path not in self._spared
+                path for path in self.job["faulty"] if path in verdicts and path not in self._sweep.spared
             ],
             "gaps": gaps,
             "checked": len(files) - len(waiting),

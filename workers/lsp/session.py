@@ -23,8 +23,8 @@ class Session:
         self.progress: set[str | int] = set()
         # By the server's last status, if it sends any.
         self.quiescent = False
-        # Its own words, if it has said that it cannot load the project's config.
-        self.config_failure: str | None = None
+        # It has said that it cannot load the project's config.
+        self.config_failure = False
         self._logged_indexed = False
         self._registrations: dict[str, LspObject] = {}
         self._listeners: dict[str, list[Callable[[Any], None]]] = {}
@@ -116,8 +116,7 @@ class Session:
             case "window/logMessage" | "window/showMessage", {"message": str(text)}:
                 entry = self.launch.server
                 self._logged_indexed |= bool(entry.indexed_log and re.search(entry.indexed_log, text))
-                if entry.config_failure and re.search(entry.config_failure, text):
-                    self.config_failure = text[:300]
+                self.config_failure |= bool(entry.config_failure and re.search(entry.config_failure, text))
 
 
 def section(settings: Any, name: str | None) -> Any:

@@ -4,6 +4,7 @@ The compiler knows a function with a declared return type by its header. Its bod
 
 - An import brings files into the program, and their globals with them.
 - An assignment to an outer variable ends that variable's narrowing in functions with inferred types.
+- A function that is called where it stands is part of the surrounding control flow.
 - JSX or `import.meta` can turn a script into a module. So only a file that is plainly a module counts.
 
 JavaScript declares no return types, and declares things by assignment, so none of its bodies is sealed.
@@ -98,7 +99,10 @@ def _field(node: Node, name: str) -> Node:
 def _is_sealed(function: Node, file: _File) -> bool:
     if not (function.child_by_field_name("return_type") and function.child_by_field_name("body")):
         return False
-    return not _leaks(function, frozenset(), file)
+    user = function.parent
+    while user and user.type == "parenthesized_expression":
+        user = user.parent
+    return not ((user and user.type == "call_expression") or _leaks(function, frozenset(), file))
 
 
 def _leaks(node: Node, local: frozenset[bytes], file: _File) -> bool:

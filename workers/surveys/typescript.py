@@ -13,13 +13,14 @@ from lspfleet.config.project import exists, folder_and_parents, marker_text
 from lspfleet.errors import Unavailable
 from lspfleet.workers.diagnostics.checker import Checker
 from lspfleet.workers.diagnostics.tsserver import Tsserver
+from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.process.tree import Tree
-from lspfleet.workers.surveys.survey import Survey, Uncovered
+from lspfleet.workers.surveys.survey import NOTHING, Survey, Uncovered
 from lspfleet.workers.sync.answer_cache import ABSENT, Answer
 from lspfleet.workers.sync.documents import Overlay
 
 _CONFIGS = ("tsconfig.json", "jsconfig.json")
-_CONFIG_ERROR = re.compile(r"(?:.*\((\d+),(\d+)\): )?error TS(\d+): (.*)")
+_CONFIG_ERROR = re.compile(r"(?:(.*\.json)\((\d+),(\d+)\): )?error TS(\d+): (.*)")
 
 
 class _Programs(Survey):
@@ -32,12 +33,15 @@ class _Programs(Survey):
         self._configs_generation = 0
         # By path, the config of the program in which a sweep asks about it.
         self._homes: dict[str, str] = {}
+        # By config and then by path, the findings in the JSON files that its program reads.
+        self._json_items: dict[str, dict[str, list[Any]]] = {}
 
     async def _config_of(self, path: str) -> str | None:
         """The server's word on which program the file belongs to."""
         raise NotImplementedError
 
     async def _list(self, config: str, member: str) -> list[str]:
+        """The program's files. It also fills in `_json_items`."""
         raise NotImplementedError
 
     async def files(self, edited: Collection[str] | None) -> list[str]:
@@ -95,12 +99,16 @@ class _Programs(Survey):
         if config not in self._programs:
             generation, listed = self.checker.cache.generation, await self._list(config, member)
             files = {each for each in listed if each.endswith(self._extensions) and not _is_installed(each)}
-            self._programs[config] = generation, {config, *files}
+            self._programs[config] = generation, {config, *files, *self._json_items[config]}
         return self._programs[config][1]
 
+    async def _ask_unopened(self, path: str) -> Answer | None:
+        if self.checker.documents.language(path):
+            return await super()._ask_unopened(path)
+        items = self._json_items.get(self._homes.get(path, ""), {}).get(path)
+        return self._convert(path, items) if items else NOTHING
+
     async def _ask_opened(self, path: str, overlay: Overlay) -> Answer:
-        if not self.checker.documents.language(path):
-            raise Uncovered  # a config is no document
         with self.checker.documents.using(path, briefly=True):
             if path in self._homes and path not in overlay and not await self._config_of(path):
                 raise Uncovered
@@ -119,7 +127,13 @@ class TsserverSurvey(_Programs):
 
     async def _list(self, config: str, member: str) -> list[str]:
         with self.checker.documents.using(member, briefly=True) as document:
-            return (await self._tsserver.program(document.uri, with_files=True))[1]
+            _, files = await self._tsserver.program(document.uri, with_files=True)
+            found = self._json_items[config] = {config: await self._tsserver.config_diagnostics(config)}
+            for path in files:
+                if path.endswith(".json") and path != config and not _is_installed(path):
+                    with tolerating(ResponseError, Unavailable):  # the base of a config is only listed
+                        found[path] = await self._tsserver.diagnostics(path, config)
+        return files
 
     async def _items(self, path: str) -> list[Any] | None:
         # It fails if the program is not loaded, which opening the file then mends.
@@ -132,10 +146,6 @@ class TscSurvey(_Programs):
     Needed by tsc 7.1.2.
     """
 
-    def __init__(self, checker: Checker, tree: Tree) -> None:
-        super().__init__(checker, tree)
-        self._config_errors: dict[str, list[Any]] = {}
-
     async def _config_of(self, path: str) -> str | None:
         found = await self._session.rpc.request("custom/projectInfo", {"textDocument": {"uri": to_uri(path)}})
         return found.get("configFilePath") or None
@@ -146,14 +156,13 @@ class TscSurvey(_Programs):
         lines = (await self._tree.output_of(command)).splitlines()
         if not (files := [line for line in lines if line.startswith("/")]):
             raise Unavailable(f"tsc lists no files for {config}: {' '.join(lines)[:200]}")
-        errors = (found for line in lines if (found := _CONFIG_ERROR.fullmatch(line)))
-        name = os.path.basename(config)
-        self._config_errors[config] = [_item(each) for each in errors if not each[1] or f"{name}(" in each[0]]
+        found = self._json_items[config] = {}
+        for error in filter(None, map(_CONFIG_ERROR.fullmatch, lines)):
+            path = os.path.normpath(os.path.join(self._session.launch.root, error[1] or config))
+            found.setdefault(path, []).append(_item(*error.groups()[1:]))
         return files
 
     async def _items(self, path: str) -> list[Any] | None:
-        if path in self._config_errors:
-            return self._config_errors[path]
         if path not in self._homes:
             return None
         items = await self._session.pull(to_uri(path))
@@ -163,9 +172,9 @@ class TscSurvey(_Programs):
         return items
 
 
-def _item(error: re.Match[str]) -> Any:
-    place = {"line": int(error[1] or 1) - 1, "character": int(error[2] or 1) - 1}
-    return {"range": {"start": place, "end": place}, "code": error[3], "message": error[4], "source": "ts"}
+def _item(line: str | None, column: str | None, code: str, message: str) -> Any:
+    place = {"line": int(line or 1) - 1, "character": int(column or 1) - 1}
+    return {"range": {"start": place, "end": place}, "code": code, "message": message, "source": "ts"}
 
 
 def _are_beside(config: str, other: str | None) -> bool:

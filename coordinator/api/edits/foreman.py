@@ -12,7 +12,7 @@ from lspfleet.base.system import half_of_the_cores
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
 from lspfleet.config.routing import Launch
-from lspfleet.coordinator.api.messages import Hello, Work
+from lspfleet.coordinator.api.messages import AfterEdit, Hello, Work
 from lspfleet.coordinator.api.planning import outcome
 from lspfleet.coordinator.api.relay import Relay
 from lspfleet.coordinator.core import Core
@@ -41,11 +41,13 @@ class Foreman:
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     @contextlib.contextmanager
-    def standing_by(self, hello: Hello, handle: Handle) -> Iterator[None]:
+    def standing_by(self, hello: Hello, work: Work) -> Iterator[None]:
         """A call has the slot to itself. It also brings the environment that the jobs need afterwards."""
-        name = handle.conversation
+        handle, name = work.handle, work.handle.conversation
         self._calls[name] += 1
-        if task := self._tasks.pop(name, None):
+        # If it gave way to a call that only collects results, frequent calls would keep it from having any.
+        only_collects = isinstance(work, AfterEdit) and not (work.paths or work.wait or work.timeout)
+        if not only_collects and (task := self._tasks.pop(name, None)):
             task.cancel()
         try:
             yield
@@ -53,7 +55,10 @@ class Foreman:
             self._calls[name] -= 1
             if not self._calls[name]:
                 del self._calls[name]
-                if not self._scheduler.ledger.loss and self.jobs(name).has_unfinished():
+                if (
+                    not (name in self._tasks or self._scheduler.ledger.loss)
+                    and self.jobs(name).has_unfinished()
+                ):
                     self._tasks[name] = self._core.tasks.start(self._work(hello, handle))
 
     def jobs(self, conversation: str) -> Jobs:
@@ -180,7 +185,7 @@ class Foreman:
                 "is_private": False,
                 "found": now.progress["found"] if now.progress else [],
                 "judged_again": [],
-                "gaps": {gap: others} if others and now.elsewhere else {},
+                "gaps": {gap: dict.fromkeys(others, str(now.id))} if others and now.elsewhere else {},
                 "checked": 0,
                 "total": 0,
                 "next": [],

@@ -12,7 +12,7 @@ from lspfleet.protocol.results import Caveat, Diagnostic, Outcome
 _MOST_PATHS = 100
 _WILL_FOLLOW = (
     "not checked yet. The check goes on, and any error will follow with a later step."
-    " So it will after other edits, without this note"
+    " Later edits get no such note"
 )
 _ASK_AGAIN = "not checked yet. The check goes on. Ask again for its result, or allow more time"
 
@@ -82,8 +82,8 @@ class News:
     def _note_progress(self, job: Job, *, has_pending: bool) -> None:
         progress = job.progress
         self.is_private &= bool(progress and progress["is_private"])
-        for reason, paths in progress["gaps"].items() if progress else ():
-            self.admit(paths, reason)
+        for reason, troubles in progress["gaps"].items() if progress else ():
+            self.admit(troubles, reason)
         if not (job.elsewhere and progress and progress["is_done"]):
             self.is_complete = False
             # A file that is pending says as much.
@@ -94,11 +94,11 @@ class News:
                 reason = _WILL_FOLLOW if self._will_follow else _ASK_AGAIN
                 self.caveats.append({"paths": paths, "count": count, "reason": reason, "is_news": is_news})
 
-    def admit(self, paths: list[str], reason: str) -> None:
-        """These files were not judged."""
+    def admit(self, paths: Mapping[str, str], reason: str) -> None:
+        """These files were not judged. That is news again when the name of a file's trouble differs."""
         self.is_complete = False
         named = sorted(paths)[:_MOST_PATHS]
-        unheard = [path for path in named if self._tell(f"{path}: {reason}")]
+        unheard = [path for path in named if self._tell(f"{path}: {reason}: {paths[path]}")]
         named = list(dict.fromkeys(unheard + named))
         self.caveats.append({"paths": named, "count": len(paths), "reason": reason, "is_news": bool(unheard)})
 

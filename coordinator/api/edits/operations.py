@@ -55,7 +55,7 @@ class Edits:
             request: worker_messages.Record = {"op": "record", "paths": sources, "folder": folder}
             with tolerating(Pending, Unavailable):
                 name = await relay.ask(group.launches, "before_edit", request)
-                recorded |= dict.fromkeys(set(group.paths).difference(sources), name)
+                recorded |= dict.fromkeys(group.paths, name)
         with self._ledger.transaction():
             store.save(texts, recorded, may_overlap=work.may_overlap)
 
@@ -99,8 +99,7 @@ class Edits:
         name, launch = work.handle.conversation, group.launches[0]
         jobs, language = self._foreman.jobs(name), planning.language_of(group, self._scheduler.config)
         own = {path: saved[path] for path in group.paths if path in saved}
-        recordings = (each.recorded for path, each in own.items() if planning.is_input(path, group))
-        recorded = next(filter(None, recordings), None)
+        recorded = next(filter(None, (each.recorded for each in own.values())), None)
 
         def fits(job: Job) -> bool:
             shares_a_file = job.language in (language, "") and not jobs.texts(job).keys().isdisjoint(
@@ -175,7 +174,7 @@ class Edits:
                 includes_earlier |= news.take(job, is_wanted, fresh, pending)
         if edit.escaping and work.elsewhere and not news.is_private:
             reason = "it links to another project, so its users here are unchecked. Run `lspfleet check`"
-            news.admit(edit.escaping, reason)
+            news.admit(dict.fromkeys(edit.escaping, ""), reason)
 
         outcomes, plan = edit.plan.decided | news.outcomes, edit.plan
         named = set(plan.real_paths.values())
