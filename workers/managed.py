@@ -54,7 +54,7 @@ class Managed:
             return await self._after_edit(request, limit, terms["elsewhere_seconds"])
         async with _until(limit):
             if request["op"] == "record":
-                return {"result": await recording.make(self._survey, request["paths"], request["folder"])}
+                return {"result": await recording.make(self._survey, request)}
             return {"result": await self._navigate(request, limit)}
         return {"error": wire.described(Pending(self._too_slow)), "pending": True}
 

@@ -61,9 +61,11 @@ class AfterEdit(TypedDict):
 
 
 class Record(TypedDict):
-    """Sweep now, and keep the result in `folder`. The answer is its name there."""
+    """Sweep now, and keep the result in `folder`. The answer is its name there, if it has made one."""
 
     op: Literal["record"]
+    # An input is among the files of the edit.
+    has_input: bool
     # The sources that are about to be edited.
     paths: list[str]
     folder: str

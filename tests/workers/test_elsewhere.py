@@ -557,16 +557,25 @@ def test_a_nested_project_with_its_own_dependencies_costs_no_caveat(box):
     assert report.clean and not report.text()
 
 
-def test_a_move_with_no_sweep_before_it_neither_blames_nor_hides_an_error(box):
-    root = project_for(
-        box, "ty", {"kit/__init__.py": "", "kit/library.py": PYTHON.good, "kit/a.py": RELATIVE}
-    )
-    chat, old, new = box.chat(), root / "kit/a.py", root / "other/a.py"
+@pytest.mark.parametrize(
+    ("server", "text", "target", "verdict"),
+    [
+        ("ty", RELATIVE, "other/a.py", "may be old"),
+        ("ty", RELATIVE + "greet()\n", "kit/b.py", "may be old"),
+        ("ty", "", "kit/b.py", "main.py:1:"),
+        ("pyright", "", "kit/b.py", "main.py:1:"),
+    ],
+)
+@pytest.mark.everyday
+def test_a_move_with_no_sweep_before_it_claims_only_what_is_sure(box, server, text, target, verdict):
+    files = {"kit/__init__.py": "", "kit/library.py": PYTHON.good, "kit/a.py": text or PYTHON.good}
+    root = project_for(box, server, files | ({} if text else {"main.py": "from kit.a import greet\n"}))
+    chat, old, new = box.chat(), root / "kit/a.py", root / target
     chat.before_edit(old)
     chat.before_edit(new)
     os.renames(old, new)
-    report = chat.after_edit(old, new)
-    assert not report.clean and "may be old" in report.text() and "introduced" not in report.text()
+    said = chat.after_edit(old, new).text()
+    assert verdict in said and ("introduced" in said) != ("may be old" in said)
 
 
 def test_a_caveat_about_a_files_errors_is_news_again_when_those_differ(box):

@@ -74,10 +74,10 @@ class Baseline:
         return bool(self.changed_inputs) and not self.recorded
 
     @functools.cached_property
-    def can_be_shown(self) -> bool:
-        """Without its moved modules, a server would lose old errors and find others."""
+    def hides_moved_modules(self) -> bool:
+        """Whether the server would take the old texts without the modules that have moved since."""
         created = (path for path, edit in self.changed.items() if edit.old is None)
-        return self._checker.session.launch.server.sees_deleted_modules or not any(map(self.origin, created))
+        return not self._checker.session.launch.server.sees_deleted_modules and any(map(self.origin, created))
 
     def origin(self, path: str) -> str | None:
         """Where the file's content was before the edit: in itself, in a file that was renamed, or nowhere."""

@@ -5,14 +5,17 @@ plainly explain is new only if it goes when the server is shown the old text, an
 """
 
 import collections
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 
+from lspfleet.base.positions import Lines
 from lspfleet.errors import Unavailable
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.diagnostics.checker import Checker
 from lspfleet.workers.disk.changes import changed_at
 from lspfleet.workers.edits import matching
+from lspfleet.workers.edits.absent_files import is_unresolved_import
 from lspfleet.workers.edits.baseline import Baseline
 from lspfleet.workers.edits.pace import Hear
 from lspfleet.workers.sync.answer_cache import Answer
@@ -50,7 +53,7 @@ class Comparison:
             return self._on_verdict(path, None if new is None or (new and is_by_others) else _only(now, new))
         if not baseline.overlay:
             return self._on_verdict(path, _only(now, []))
-        can_show = baseline.can_be_shown and self._checker.strategy.sees_overlay(path, baseline.overlay)
+        can_show = self._checker.strategy.sees_overlay(path, baseline.overlay)
         old = baseline.earlier_answer(origin) if self._is_current(path, now) else None
         suspects = self._introduced(old, now) if old else now.diagnostics
         # An earlier answer is truer than an overlay, which cannot make a file absent.
@@ -77,8 +80,10 @@ class Comparison:
                 new = self._introduced(absent_files.removed_from(old), now)
                 absent_files.called_old(origin, now, but=new)
                 new = _among(suspects, new)
+                if self._baseline.hides_moved_modules and self._is_misled(path, origin, now, new):
+                    self._on_verdict(path, None)
                 # If the disk has changed meanwhile, the difference may be somebody else's doing.
-                if not new or now.doubt or (self._is_current(path, now) and self._is_plain(path, now, new)):
+                elif not new or now.doubt or (self._is_current(path, now) and self._is_plain(path, now, new)):
                     self._on_verdict(path, _only(now, new))
                 else:
                     unconfirmed[path] = new
@@ -92,6 +97,20 @@ class Comparison:
             await ask(by_origin, self._baseline.overlay, hear_old)
         if unconfirmed:
             await ask(unconfirmed, {}, hear_again)
+
+    def _is_misled(self, path: str, origin: str, now: Answer, new: list[Diagnostic]) -> bool:
+        """Without a moved module, the errors in its uses vanish, and its own relative imports fail."""
+        edit, lines = self._baseline.edits.get(origin), Lines(now.text)
+        old_lines = set(map(str.strip, ((edit.old or "") if edit else now.text).split("\n")))
+        is_new, has_left = set(map(id, new)), os.path.dirname(path) != os.path.dirname(origin)
+        for each in filter(matching.matters, now.diagnostics):
+            line = lines.line(each["line"]).strip()
+            if is_unresolved_import(each["message"]):
+                if id(each) not in is_new and has_left and line.startswith("from ."):
+                    return True
+            elif id(each) in is_new and line in old_lines:
+                return True
+        return False
 
     def _introduced(self, old: Answer, now: Answer) -> list[Diagnostic]:
         return matching.introduced(old, now, self._baseline.renamed)

@@ -13,6 +13,8 @@ from lspfleet.base import texts
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Unavailable
+from lspfleet.protocol.worker_messages import Record
+from lspfleet.workers.diagnostics.checker import Outcomes
 from lspfleet.workers.edits.pace import Pace
 from lspfleet.workers.surveys import Survey
 from lspfleet.workers.sync.answer_cache import Answer
@@ -27,8 +29,13 @@ class Recording(Struct):
     answers: dict[str, Answer | None]
 
 
-async def make(survey: Survey, sources: list[str], folder: str) -> str:
-    """Returns its name in the folder. It also covers these `sources`, as the report on their edit will."""
+async def make(survey: Survey, request: Record) -> str | None:
+    """Returns its name in the folder. It also covers the edit's own sources, as the report will."""
+    sources, own = list(filter(os.path.isfile, request["paths"])), Outcomes()
+    if not (request["has_input"] or survey.is_wholesale):
+        # What only looks like a move is not worth a slow sweep. The checker remembers these answers.
+        await survey.checker.check(sources, own, reuse=True)
+        return None
     launch, pace = survey.checker.session.launch, Pace(survey)
     made = Recording(launch.name, launch.root, time.time_ns(), {})
 
@@ -40,12 +47,11 @@ async def make(survey: Survey, sources: list[str], folder: str) -> str:
 
     pace.permit(math.inf)
     await pace.ask(await pace.files(None), {}, hear)
-    own: dict[str, Answer | Unavailable] = {}
-    await survey.checker.check(list(filter(os.path.isfile, sources)), own, reuse=True)
+    await survey.checker.check(sources, own, reuse=True)
     for path, answer in own.items():
         hear(path, answer)
     return await asyncio.to_thread(
-        lambda: texts.store(folder, json.dumps(msgspec.to_builtins(made)).encode())
+        lambda: texts.store(request["folder"], json.dumps(msgspec.to_builtins(made)).encode())
     )
 
 

@@ -52,10 +52,15 @@ class Edits:
         recorded: dict[str, str] = {}
         for group in to_record:
             sources = [path for path in group.paths if not planning.is_input(path, group)]
-            request: worker_messages.Record = {"op": "record", "paths": sources, "folder": folder}
+            request: worker_messages.Record = {
+                "op": "record",
+                "paths": sources,
+                "has_input": sources != group.paths,
+                "folder": folder,
+            }
             with tolerating(Pending, Unavailable):
-                name = await relay.ask(group.launches, "before_edit", request)
-                recorded |= dict.fromkeys(group.paths, name)
+                if name := await relay.ask(group.launches, "before_edit", request):
+                    recorded |= dict.fromkeys(group.paths, name)
         with self._ledger.transaction():
             store.save(texts, recorded, may_overlap=work.may_overlap)
 
