@@ -35,7 +35,8 @@ class Managed:
     async def initialize_params(self) -> LspObject:
         await self._checker.barrier.start()
         strategy = self._checker.strategy
-        return initialize_params(self._session.launch, pull=strategy.pulls, push=strategy.pushes)
+        params = initialize_params(self._session.launch, pull=strategy.pulls, push=strategy.pushes)
+        return params | {"initializationOptions": self._survey.fit_options(params["initializationOptions"])}
 
     def initialized(self, result: LspObject) -> None:
         session = self._session

@@ -42,6 +42,7 @@ class Lines:
         self._codec, self._unit_bytes = _ENCODINGS[encoding]
         self._line_break = _LINE_BREAKS[line_breaks]
         self._runs_on = line_breaks == "ecmascript"
+        self._without_ends: dict[int, str] = {}
         self._units: dict[int, Sequence[int]] = {}
 
     @functools.cached_property
@@ -52,7 +53,11 @@ class Lines:
         return len(self.with_ends)
 
     def line(self, number: int) -> str:
-        return self._without_ends[number - 1] if 0 < number <= len(self) else ""
+        if number not in self._without_ends:
+            self._without_ends[number] = (
+                self.with_ends[number - 1].rstrip("\r\n") if 0 < number <= len(self) else ""
+            )
+        return self._without_ends[number]
 
     def start_of(self, line: int, column: int = 1) -> int:
         """The offset of one of our places."""
@@ -66,7 +71,11 @@ class Lines:
         return line, offset - self._starts[line - 1] + 1
 
     def from_lsp(self, position: LspObject) -> tuple[int, int]:
-        if (beyond := int(position["line"]) + 1 - len(self._spans)) > 0:
+        number = int(position["line"]) + 1
+        # Most lines are like this, and need no index of the whole text.
+        if self._line_break is _LINE_BREAKS["lsp"] and (line := self.line(number)) and line.isascii():
+            return number, min(max(int(position["character"]), 0), len(line)) + 1
+        if (beyond := number - len(self._spans)) > 0:
             return self.place(len(self.text))[0] + beyond, max(int(position["character"]), 0) + 1
         return self.place(self.offset(position))
 
@@ -89,10 +98,6 @@ class Lines:
         index = bisect.bisect_right(self._spans, offset, key=lambda span: span[0]) - 1
         start, end = self._spans[index]
         return {"line": index, "character": self._units_before(index)[min(offset, end) - start]}
-
-    @functools.cached_property
-    def _without_ends(self) -> list[str]:
-        return [line.rstrip("\r\n") for line in self.with_ends]
 
     @functools.cached_property
     def _starts(self) -> list[int]:

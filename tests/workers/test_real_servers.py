@@ -165,11 +165,14 @@ def tsservers(box):
 
 
 @pytest.mark.all_servers
-def test_typescript_runs_one_tsserver_with_a_bounded_heap_and_typing_acquisition(box):
+@pytest.mark.parametrize(("files", "mib"), [(0, 1024), (400, 2048), (2000, 4096)])
+def test_typescript_runs_one_tsserver_with_a_bounded_heap_and_typing_acquisition(box, files, mib):
     root = real_project(box, "typescript-language-server")
+    for number in range(files):
+        write(root / f"more/{number}.ts", "")
     assert box.chat().check(root / "main.ts").clean
     [tsserver] = tsservers(box)
-    assert "--max-old-space-size=1024" in tsserver.cmdline()
+    assert f"--max-old-space-size={mib}" in tsserver.cmdline()
     assert "--disableAutomaticTypingAcquisition" not in tsserver.cmdline()
 
 

@@ -8,7 +8,7 @@ import itertools
 import operator
 import re
 import zlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from lspfleet.base.positions import Lines
@@ -60,11 +60,16 @@ def introduced(before: Answer, after: Answer, renamed: Mapping[str, str] | None 
         return after.diagnostics
     if before[:2] == after[:2]:
         return []
-    old_lines, new_lines = _stripped(before.text), _stripped(after.text)
-    old_places, new_places = _places(old_lines, new_lines)
-    old, new = _placed(before, old_lines, old_places), _placed(after, new_lines, new_places)
+    old_lines = Lines(before.text)
+    places: Sequence[Sequence[Hashable]]
+    if before.text == after.text:
+        new_lines, places = old_lines, [range(len(old_lines) + 1)] * 2
+    else:
+        new_lines = Lines(after.text)
+        places = _places(_stripped(old_lines), _stripped(new_lines))
+    old, new = _placed(before, old_lines, places[0]), _placed(after, new_lines, places[1])
     for likeness in _LIKENESSES:
-        old, new = _unmatched(old, new, likeness)
+        old, new = _unmatched(old, new, likeness) if old and new else (old, new)
     if renamed:  # the message may quote either name, in any of the places where it has that word
         pattern = re.compile("|".join(rf"\b{re.escape(name)}\b" for pair in renamed.items() for name in pair))
         old, new = _unmatched(old, new, lambda each: (each.place, _words(pattern.sub("", each.message))))
@@ -102,12 +107,12 @@ def _span(each: Diagnostic, indents: Callable[[int], int]) -> tuple[int, int | N
     return each["column"] - indents(each["line"]), width
 
 
-def _placed(answer: Answer, lines: list[str], places: list[Hashable]) -> list[_Placed]:
-    indexes = ((each, min(each["line"], len(lines)) - 1) for each in answer.diagnostics)
-    indents = _indents(Lines(answer.text))
+def _placed(answer: Answer, lines: Lines, places: Sequence[Hashable]) -> list[_Placed]:
+    numbers = ((each, min(each["line"], len(places))) for each in answer.diagnostics)
+    stripped, indents = functools.cache(lambda number: lines.line(number).strip()), _indents(lines)
     return [
-        _Placed(each, places[i], lines[i], _span(each, indents), _LINE_NUMBER.sub("", each["message"]))
-        for each, i in indexes
+        _Placed(each, places[n - 1], stripped(n), _span(each, indents), _LINE_NUMBER.sub("", each["message"]))
+        for each, n in numbers
     ]
 
 
@@ -129,8 +134,8 @@ def _unmatched(
     return [each for twins in spare.values() for each in twins], unexplained
 
 
-def _stripped(text: str) -> list[str]:
-    return [line.strip() for line in Lines(text).with_ends] + [""]
+def _stripped(lines: Lines) -> list[str]:
+    return [line.strip() for line in lines.with_ends] + [""]
 
 
 def _places(old: list[str], new: list[str]) -> tuple[list[Hashable], list[Hashable]]:

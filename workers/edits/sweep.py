@@ -44,8 +44,8 @@ class Sweep:
         self.is_private = False
         # By path: the new errors, or the reason why there is no telling.
         self.verdicts: dict[str, list[Diagnostic] | str] = {path: [] for path in spared}
-        # By path, a name for the trouble behind such a reason. It is news again when that differs.
-        self.marks: dict[str, str] = {}
+        # By path, the errors that such a reason is about.
+        self._faulty: dict[str, Answer] = {}
         self.files: list[str] = []
         # When it came to the files that are not likely to be broken, and how many it had judged by then.
         self._unlikely_since: tuple[float, int] | None = None
@@ -84,6 +84,12 @@ class Sweep:
         await self._judge(waiting)
         self._admit_doubts()
 
+    def trouble(self, path: str) -> str:
+        """A name for what kept the file from being judged. Its caveat is news again when that differs."""
+        if self._checker.session.config_failure and path in self.baseline.changed_inputs:
+            return str(changed_at(path))
+        return matching.mark(self._faulty[path]) if path in self._faulty else ""
+
     def will_take_longer(self, seconds: float) -> bool:
         """Whether the likely files are done, and the others need well over that time at their rate."""
         if not self._unlikely_since:
@@ -114,7 +120,7 @@ class Sweep:
         if not (earlier.baseline.has_absent_files or await self._shows(since)):
             for path in earlier.verdicts.keys() - since.keys() - earlier.spared - self.spared:
                 self.verdicts[path] = earlier.verdicts[path]
-            self.marks |= earlier.marks
+            self._faulty |= earlier._faulty
 
     async def _judge(self, paths: list[str]) -> None:
         waiting = collections.deque(path for path in dict.fromkeys(paths) if path not in self.verdicts)
@@ -135,7 +141,7 @@ class Sweep:
         elif not any(map(matching.matters, answer.diagnostics)):
             self.verdicts[path] = []
         else:
-            self.marks[path] = matching.mark(answer)
+            self._faulty[path] = answer
             if self.baseline.is_blind:
                 inputs = named(sorted(map(os.path.basename, self.baseline.changed_inputs)))
                 self._doubts[path] = (
@@ -143,7 +149,7 @@ class Sweep:
                 )
             if self._is_out_of_its_depth(path, answer):
                 self._doubts[path] = f"it is in a project of its own, where {name} cannot resolve the import"
-                del self.marks[path]
+                del self._faulty[path]
             self._comparison.add(path, answer)
             if self._comparison.open:
                 self._round_ends = min(self._round_ends, time.monotonic() + self._round_seconds)
@@ -195,4 +201,3 @@ class Sweep:
         if session.config_failure and baseline.changed_inputs:
             reason = f"{name} cannot load its config now. Mend that first. `lspfleet logs {name}` says why"
             self.verdicts = dict.fromkeys(baseline.changed_inputs, reason)
-            self.marks = {path: str(changed_at(path)) for path in self.verdicts}

@@ -72,7 +72,7 @@ class JobInHand:
         gaps: dict[str, dict[str, str]] = {}
         for path, verdict in verdicts.items():
             if isinstance(verdict, str):
-                gaps.setdefault(verdict, {})[path] = self._sweep.marks.get(path, "")
+                gaps.setdefault(verdict, {})[path] = self._sweep.trouble(path)
         faulty = {path: each for path, each in verdicts.items() if each and isinstance(each, list)}
         waiting = [path for path in files if path not in verdicts] if not self.is_done else []
         return {

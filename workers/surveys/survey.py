@@ -39,6 +39,10 @@ class Survey:
         # By path, the stamp of the file and the server's items that the answer was made from.
         self._converted: dict[str, tuple[int | None, list[Any], Answer]] = {}
 
+    def fit_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The server's initialization options, such that it can check all of this project."""
+        return options
+
     async def files(self, edited: Collection[str] | None) -> list[str]:
         """Those that the checker covers. Given the files that an edit rewrote, it may spare what is apart."""
         files = await asyncio.to_thread(self._scan.files, self._extensions)

@@ -20,6 +20,7 @@ from lspfleet.workers.sync.answer_cache import ABSENT, Answer
 from lspfleet.workers.sync.documents import Overlay
 
 _CONFIGS = ("tsconfig.json", "jsconfig.json")
+_FILES_PER_HEAP_ALLOWANCE, _MOST_HEAP_ALLOWANCES = 400, 4
 _CONFIG_ERROR = re.compile(r"(?:(.*\.json)\((\d+),(\d+)\): )?error TS(\d+): (.*)")
 
 
@@ -119,6 +120,13 @@ class TsserverSurvey(_Programs):
     def __init__(self, checker: Checker, tree: Tree) -> None:
         super().__init__(checker, tree)
         self._tsserver = Tsserver(checker.session, checker.crash)
+
+    def fit_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """tsserver aborts when the types of a whole program outgrow its heap."""
+        if not isinstance(allowance := options.get("maxTsServerMemory"), int):
+            return options
+        count = 1 + len(self._scan.files(self._extensions)) // _FILES_PER_HEAP_ALLOWANCE
+        return options | {"maxTsServerMemory": allowance * min(count, _MOST_HEAP_ALLOWANCES)}
 
     async def _config_of(self, path: str) -> str | None:
         with self.checker.documents.using(path, briefly=True) as document:
