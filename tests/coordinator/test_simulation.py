@@ -10,9 +10,17 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 import msgspec
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from msgspec.structs import replace
 
 from lspfleet.config import memory
@@ -364,12 +372,10 @@ class Fleet(RuleBasedStateMachine):
             assert self.scheduler.roster.choose([Launch(key)]).key == key
 
 
-TestFleet = Fleet.TestCase
-TestFleet.settings = settings(
-    max_examples=150,
-    stateful_step_count=60,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.parametrize("runs", [50, pytest.param(200, marks=pytest.mark.all_servers)])
+def test_the_invariants_hold_through_random_histories(runs):
+    steady = {"derandomize": True, "database": None, "deadline": None}
+    size = {"max_examples": runs, "stateful_step_count": 60}
+    run_state_machine_as_test(
+        Fleet, settings=settings(**steady, **size, suppress_health_check=list(HealthCheck))
+    )

@@ -1,9 +1,12 @@
 """Which edits are private, and so spare the sweep."""
 
+import random
+
 import pytest
 
+from lspfleet.base.positions import Lines
 from lspfleet.config.catalog import Language
-from lspfleet.workers.privacy import is_private
+from lspfleet.workers.privacy import is_private, python
 
 
 def judged(name, template, old, new):
@@ -68,3 +71,29 @@ def test_comments_and_sealed_bodies_are_private(name, template, old, new):
 def test_whatever_may_show_outside_or_is_in_doubt_is_not(name, template, old, new):
     assert not judged(name, template, old, new)
     assert not judged(name, template, new, old)
+
+
+def test_a_series_of_edits_is_judged_as_each_would_be_alone():
+    """Only the statements around a change are parsed, and where those begin is carried from text to text."""
+    chance, language = random.Random(1), Language([".any"], ["any"], grammar="python")
+    pieces = [
+        "def f() -> int:\n    return 1\n",
+        "    print(1)\n",
+        "    print(2)\r",
+        "@g\n",
+        "x = 1\n",
+        "# a\n",
+    ]
+    pieces += ['"""\n', "class A:\n    y = 1\n", "\\\n"]
+    lines, verdicts = [pieces[0]] * 5, set()
+    for _ in range(2000):
+        changed, index = lines.copy(), chance.randrange(len(lines) + 1)
+        changed[index : index + chance.randrange(2 + len(lines) // 12)] = [chance.choice(pieces)]
+        old, new = "".join(lines), "".join(changed)
+        try:
+            whole = python._Pair(*(python._parse(Lines(each).with_ends) for each in (old, new))).alike()
+            lines = changed
+        except SyntaxError:
+            whole = False
+        verdicts.add((is_private("a.py", old, new, language), whole))
+    assert (True, False) not in verdicts and {(True, True), (False, False)} <= verdicts

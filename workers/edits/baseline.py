@@ -90,6 +90,8 @@ class Baseline:
         """One from when all that the file can see was as it is now, but for the edit."""
         cache = self._checker.cache
         for generation, answer in cache.history(path):
+            if generation == cache.generation and path in self.changed:
+                continue
             if (key := (generation, cache.generation)) not in self._differences:
                 self._differences[key] = cache.differences(generation, self._digests, self._shows)
             if (

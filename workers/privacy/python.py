@@ -12,7 +12,9 @@ Of a docstring, others see only that it exists. Of comments, they see only those
 """
 
 import ast
-import functools
+import bisect
+import itertools
+import operator
 import re
 import warnings
 from typing import NamedTuple
@@ -26,39 +28,64 @@ _LEAKS = ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast.Yield | a
 _DIRECTIVE = re.compile(r"#[ \t]*+(?:(?:type|pyright|mypy|ty|pyrefly):(?![ \t]*+ignore)|/// )")
 
 
+# A parser takes longer over a large file than a quick server does. So we keep where the statements of recent
+# texts begin, and parse only those that an edit touches. One edit's new text is the next one's old text.
+_KNOWN_TEXTS = 8
+_known_starts: dict[str, list[int]] = {}
+
+
 class _Module(NamedTuple):
     tree: ast.Module
     lines: list[str]
-    directives: list[str]
+
+    def starts(self) -> list[int]:
+        """The indexes of the lines before which it can be cut in two."""
+        return [
+            each.lineno - 1
+            for each in self.tree.body
+            if isinstance(each, _FUNCTIONS | ast.ClassDef) and not each.decorator_list
+        ]
 
 
 def look_alike(old: str, new: str) -> bool:
+    before, after = Lines(old).with_ends, Lines(new).with_ends
+    if (_DIRECTIVE.search(old) or _DIRECTIVE.search(new)) and _directives(before) != _directives(after):
+        return False
     with tolerating(SyntaxError, ValueError, RecursionError, MemoryError):
-        before, after = _parse(old), _parse(new)
-        if before.directives != after.directives:
-            return False
-        # A directive speaks of the code beside it, so that must stay where it is.
-        return not (before.directives and _has_moved(before, after)) and _Pair(before, after).alike()
+        starts = _known_starts.get(old) or _remember(old, [0, *_parse(before).starts(), len(before)])
+        head = _common_start(before, after)
+        tail = _common_start(before[head:][::-1], after[head:][::-1])
+        first = max(bisect.bisect_left(starts, head) - 1, 0)
+        last = bisect.bisect_left(starts, len(before) - tail, lo=first + 1)
+        begin, end, growth = starts[first], starts[last], len(after) - len(before)
+        was, now = _parse(before[begin:end]), _parse(after[begin : end + growth])
+        inner = (begin + each for each in now.starts() if each)
+        _remember(new, [*starts[: first + 1], *inner, *(each + growth for each in starts[last:])])
+        return _Pair(was, now).alike()
     return False
 
 
-# One edit's new text is the next one's old text.
-@functools.lru_cache(maxsize=2)
-def _parse(text: str) -> _Module:
+def _remember(text: str, starts: list[int]) -> list[int]:
+    _known_starts[text] = starts
+    for oldest in list(_known_starts)[:-_KNOWN_TEXTS]:
+        _known_starts.pop(oldest, None)
+    return starts
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, old, new)))
+
+
+def _parse(lines: list[str]) -> _Module:
     with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(text)
-    lines = Lines(text).with_ends
-    return _Module(tree, lines, list(filter(_DIRECTIVE.search, lines)) if _DIRECTIVE.search(text) else [])
+        return _Module(ast.parse("".join(lines)), lines)
 
 
-def _has_moved(before: _Module, after: _Module) -> bool:
-    def surroundings(module: _Module) -> list[list[str]]:
-        lines, wanted = module.lines, set(module.directives)
-        if any("/// " in each for each in wanted):
-            return [[line for line in lines if line.startswith("#")]]
-        return [lines[max(index - 1, 0) : index + 2] for index, line in enumerate(lines) if line in wanted]
-
-    return surroundings(before) != surroundings(after)
+def _directives(lines: list[str]) -> list[list[str]]:
+    """Each speaks of the code beside it, so that must stay where it is."""
+    found = [lines[max(n - 1, 0) : n + 2] for n, line in enumerate(lines) if _DIRECTIVE.search(line)]
+    has_metadata = any("/// " in line for each in found for line in each)
+    return [*found, [line for line in lines if has_metadata and line.startswith("#")]]
 
 
 class _Pair:

@@ -79,7 +79,7 @@ def look_alike(path: str, old: str, new: str) -> bool:
 
 
 # One edit's new text is the next one's old text.
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=4)
 def _parse(text: str, grammar: Language) -> _File:
     data, deadline = text.encode(errors="replace"), time.thread_time() + _PARSE_SECONDS
 
