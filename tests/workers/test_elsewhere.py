@@ -589,3 +589,13 @@ def test_a_caveat_about_a_files_errors_is_news_again_when_those_differ(box):
             (root / f"{name}.pyi").unlink()
         write(root / f"{name}.py", PYTHON.changed.replace("times", "copies"))
         assert "main.py" in edit.report.text()
+
+
+@pytest.mark.parametrize("server", ["ty", "tsc"])
+def test_a_nested_worktree_is_not_blamed(box, server):
+    sample = SAMPLES[server]
+    files = {sample.library: sample.good, sample.caller: sample.calling}
+    files[f"tree/other_{sample.caller}"] = sample.calling.replace("./", "../")
+    files["tree/.git"] = "gitdir: ../.git/worktrees/tree\n"
+    report = report_on(box, server, files, {sample.library: sample.changed})
+    assert (broken(report), report.elsewhere_complete) == ({sample.caller}, True)

@@ -5,6 +5,7 @@ import collections
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 
+from lspfleet.base.checkouts import Borders, Foreign
 from lspfleet.base.system import half_of_the_cores
 from lspfleet.errors import Unavailable
 from lspfleet.workers.diagnostics.checker import WINDOW
@@ -51,8 +52,11 @@ class Pace:
 
         while not found:
             await self._take_turn(list_them, alone=False)
-        await self._checker.learn_contents(found[0])
-        return found[0]
+        # A checker may cover a nested worktree too, but that has its own copy of the edited files.
+        borders, covers = Borders(self._checker.session.launch.root), self._checker.barrier.scan.covers
+        files = [path for path in found[0] if covers(path) or borders.foreign(path) is not Foreign.WORKTREE]
+        await self._checker.learn_contents(files)
+        return files
 
     async def ask(self, paths: Iterable[str], overlay: Overlay, hear: Hear) -> None:
         await self.work_off(collections.deque(paths), overlay, hear)
