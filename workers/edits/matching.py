@@ -4,13 +4,12 @@ import bisect
 import collections
 import difflib
 import functools
-import itertools
-import operator
 import re
 import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
+from lspfleet.base.common_ends import common_ends
 from lspfleet.base.positions import Lines
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.sync.answer_cache import Answer
@@ -140,8 +139,7 @@ def _stripped(lines: Lines) -> list[str]:
 
 def _places(old: list[str], new: list[str]) -> tuple[list[Hashable], list[Hashable]]:
     """A name for the place of each line. Lines that were kept share theirs, and so do those of one hunk."""
-    head = _common_start(old, new)
-    tail = _common_start(old[head:][::-1], new[head:][::-1])
+    head, tail = common_ends(old, new)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     old_places: list[Hashable] = []
     new_places: list[Hashable] = []
@@ -150,10 +148,6 @@ def _places(old: list[str], new: list[str]) -> tuple[list[Hashable], list[Hashab
         new_places += [("before", j)] * (j - len(new_places)) + [j]
     first, last = range(-head, 0), range(len(new), len(new) + tail)
     return [*first, *old_places[:-1], *last], [*first, *new_places[:-1], *last]
-
-
-def _common_start(old: list[str], new: list[str]) -> int:
-    return sum(itertools.takewhile(bool, map(operator.eq, old, new)))
 
 
 def _kept(old: list[str], new: list[str]) -> list[tuple[int, int]]:

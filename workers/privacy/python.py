@@ -13,12 +13,11 @@ Of a docstring, others see only that it exists. Of comments, they see only those
 
 import ast
 import bisect
-import itertools
-import operator
 import re
 import warnings
 from typing import NamedTuple
 
+from lspfleet.base.common_ends import common_ends
 from lspfleet.base.positions import Lines
 from lspfleet.base.tolerance import tolerating
 
@@ -53,8 +52,7 @@ def look_alike(old: str, new: str) -> bool:
         return False
     with tolerating(SyntaxError, ValueError, RecursionError, MemoryError):
         starts = _known_starts.get(old) or _remember(old, [0, *_parse(before).starts(), len(before)])
-        head = _common_start(before, after)
-        tail = _common_start(before[head:][::-1], after[head:][::-1])
+        head, tail = common_ends(before, after)
         first = max(bisect.bisect_left(starts, head) - 1, 0)
         last = bisect.bisect_left(starts, len(before) - tail, lo=first + 1)
         begin, end, growth = starts[first], starts[last], len(after) - len(before)
@@ -70,10 +68,6 @@ def _remember(text: str, starts: list[int]) -> list[int]:
     for oldest in list(_known_starts)[:-_KNOWN_TEXTS]:
         _known_starts.pop(oldest, None)
     return starts
-
-
-def _common_start(old: list[str], new: list[str]) -> int:
-    return sum(itertools.takewhile(bool, map(operator.eq, old, new)))
 
 
 def _parse(lines: list[str]) -> _Module:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from lspfleet.base.common_ends import common_ends
 from lspfleet.base.positions import Lines
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -114,13 +115,8 @@ def _narrowed(index: int, old: list[str], new: list[str]) -> Iterator[_Change]:
             if differs and (rows := list(run)):
                 yield _Change(index + rows[0], [old[i] for i in rows], [new[i] for i in rows])
         return
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head, tail = common_ends(old, new)
     yield _Change(index + head, old[head : len(old) - tail], new[head : len(new) - tail])
-
-
-def _shared(old: list[str], new: list[str]) -> int:
-    return sum(itertools.takewhile(bool, map(operator.eq, old, new)))
 
 
 class Covered:
