@@ -7,6 +7,7 @@ import pytest
 from lspfleet.base.positions import Lines
 from lspfleet.config.catalog import Language
 from lspfleet.workers.privacy import is_private, python
+from lspfleet.workers.privacy.python_statements import parse
 
 
 def judged(name, template, old, new):
@@ -91,7 +92,7 @@ def test_a_series_of_edits_is_judged_as_each_would_be_alone():
         changed[index : index + chance.randrange(2 + len(lines) // 12)] = [chance.choice(pieces)]
         old, new = "".join(lines), "".join(changed)
         try:
-            whole = python._Pair(*(python._parse(Lines(each).with_ends) for each in (old, new))).alike()
+            whole = python._Pair(*(parse(Lines(each).with_ends) for each in (old, new))).alike()
             lines = changed
         except SyntaxError:
             whole = False

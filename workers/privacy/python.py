@@ -12,14 +12,11 @@ Of a docstring, others see only that it exists. Of comments, they see only those
 """
 
 import ast
-import bisect
 import re
-import warnings
-from typing import NamedTuple
 
-from lspfleet.base.common_ends import common_ends
 from lspfleet.base.positions import Lines
 from lspfleet.base.tolerance import tolerating
+from lspfleet.workers.privacy.python_statements import Statements, touched_statements
 
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 _LEAKS = ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast.Yield | ast.YieldFrom
@@ -27,63 +24,25 @@ _LEAKS = ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast.Yield | a
 _DIRECTIVE = re.compile(r"#[ \t]*+(?:(?:type|pyright|mypy|ty|pyrefly):(?![ \t]*+ignore)|/// )")
 
 
-# A parser takes longer over a large file than a quick server does. So we keep where the statements of recent
-# texts begin, and parse only those that an edit touches. One edit's new text is the next one's old text.
-_KNOWN_TEXTS = 8
-_known_starts: dict[str, list[int]] = {}
-
-
-class _Module(NamedTuple):
-    tree: ast.Module
-    lines: list[str]
-
-    def starts(self) -> list[int]:
-        """The indexes of the lines before which it can be cut in two."""
-        return [
-            each.lineno - 1
-            for each in self.tree.body
-            if isinstance(each, _FUNCTIONS | ast.ClassDef) and not each.decorator_list
-        ]
-
-
 def look_alike(old: str, new: str) -> bool:
-    before, after = Lines(old).with_ends, Lines(new).with_ends
+    before, after = Lines(old), Lines(new)
     if (_DIRECTIVE.search(old) or _DIRECTIVE.search(new)) and _directives(before) != _directives(after):
         return False
     with tolerating(SyntaxError, ValueError, RecursionError, MemoryError):
-        starts = _known_starts.get(old) or _remember(old, [0, *_parse(before).starts(), len(before)])
-        head, tail = common_ends(before, after)
-        first = max(bisect.bisect_left(starts, head) - 1, 0)
-        last = bisect.bisect_left(starts, len(before) - tail, lo=first + 1)
-        begin, end, growth = starts[first], starts[last], len(after) - len(before)
-        was, now = _parse(before[begin:end]), _parse(after[begin : end + growth])
-        inner = (begin + each for each in now.starts() if each)
-        _remember(new, [*starts[: first + 1], *inner, *(each + growth for each in starts[last:])])
-        return _Pair(was, now).alike()
+        return _Pair(*touched_statements(before, after)).alike()
     return False
 
 
-def _remember(text: str, starts: list[int]) -> list[int]:
-    _known_starts[text] = starts
-    for oldest in list(_known_starts)[:-_KNOWN_TEXTS]:
-        _known_starts.pop(oldest, None)
-    return starts
-
-
-def _parse(lines: list[str]) -> _Module:
-    with warnings.catch_warnings(action="ignore"):
-        return _Module(ast.parse("".join(lines)), lines)
-
-
-def _directives(lines: list[str]) -> list[list[str]]:
+def _directives(text: Lines) -> list[list[str]]:
     """Each speaks of the code beside it, so that must stay where it is."""
+    lines = text.with_ends
     found = [lines[max(n - 1, 0) : n + 2] for n, line in enumerate(lines) if _DIRECTIVE.search(line)]
     has_metadata = any("/// " in line for each in found for line in each)
     return [*found, [line for line in lines if has_metadata and line.startswith("#")]]
 
 
 class _Pair:
-    def __init__(self, before: _Module, after: _Module) -> None:
+    def __init__(self, before: Statements, after: Statements) -> None:
         self._before, self._after = before, after
 
     def alike(self) -> bool:
@@ -106,7 +65,7 @@ class _Pair:
         return all(self._same(getattr(old, field, None), getattr(new, field, None)) for field in fields)
 
 
-def _source(definition: ast.stmt, module: _Module) -> list[str]:
+def _source(definition: ast.stmt, module: Statements) -> list[str]:
     return module.lines[definition.lineno - 1 : definition.end_lineno]
 
 
