@@ -91,7 +91,7 @@ class Baseline:
         cache = self._checker.cache
         for generation, answer in cache.history(path):
             if generation == cache.generation and path in self.changed:
-                continue
+                continue  # it is for the new text, and finding that out below would take a parse
             if (key := (generation, cache.generation)) not in self._differences:
                 self._differences[key] = cache.differences(generation, self._digests, self._shows)
             if (

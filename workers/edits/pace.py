@@ -5,7 +5,6 @@ import collections
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 
-from lspfleet.base.checkouts import Borders, Foreign
 from lspfleet.base.system import half_of_the_cores
 from lspfleet.errors import Unavailable
 from lspfleet.workers.diagnostics.checker import WINDOW
@@ -46,17 +45,14 @@ class Pace:
         async def list_them() -> None:
             self._checker.documents.present({})
             try:
-                found.append(await self._survey.files(edited))
+                found.append(await self._survey.files_to_sweep(edited))
             except ResponseError as error:
                 raise Unavailable(f"{self._checker.name} could not list its files: {error}") from None
 
         while not found:
             await self._take_turn(list_them, alone=False)
-        # A checker may cover a nested worktree too, but that has its own copy of the edited files.
-        borders, covers = Borders(self._checker.session.launch.root), self._checker.barrier.scan.covers
-        files = [path for path in found[0] if covers(path) or borders.foreign(path) is not Foreign.WORKTREE]
-        await self._checker.learn_contents(files)
-        return files
+        await self._checker.learn_contents(found[0])
+        return found[0]
 
     async def ask(self, paths: Iterable[str], overlay: Overlay, hear: Hear) -> None:
         await self.work_off(collections.deque(paths), overlay, hear)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any, ClassVar
 
 from lspfleet.base import sources
+from lspfleet.base.checkouts import Borders, Foreign
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.workers.diagnostics.checker import Checker
@@ -42,6 +43,15 @@ class Survey:
     def fit_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """The server's initialization options, such that it can check all of this project."""
         return options
+
+    async def files_to_sweep(self, edited: Collection[str] | None) -> list[str]:
+        """A checker may cover a nested worktree too, but that has its own copy of the edited files."""
+        borders = Borders(self._session.launch.root)
+        return [
+            path
+            for path in await self.files(edited)
+            if self._scan.covers(path) or borders.foreign(path) is not Foreign.WORKTREE
+        ]
 
     async def files(self, edited: Collection[str] | None) -> list[str]:
         """Those that the checker covers. Given the files that an edit rewrote, it may spare what is apart."""
