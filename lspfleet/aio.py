@@ -9,7 +9,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lspfleet.client import navigating
 from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
-from lspfleet.client.link import Exchange, Link, PathName, Steps, Writing, describe_runner
+from lspfleet.client.link import Link, PathName, describe_runner
+from lspfleet.client.steps import Exchange, Steps, Writing
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from lspfleet.writing import signals
 

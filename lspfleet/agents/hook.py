@@ -20,7 +20,8 @@ from lspfleet.agents.steering import steer
 from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client import wording
-from lspfleet.client.link import Link, describe_runner, run
+from lspfleet.client.link import Link, describe_runner
+from lspfleet.client.steps import run
 from lspfleet.errors import ConversationBusy, Fenced, Unsupported
 from lspfleet.printable import one_line, untagged
 from lspfleet.protocol import wire

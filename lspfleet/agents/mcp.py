@@ -19,7 +19,8 @@ from lspfleet.agents import ancestry
 from lspfleet.agents.hosts import HOSTS
 from lspfleet.agents.whereabouts import Whereabouts
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.client.link import Link, describe_runner, run
+from lspfleet.client.link import Link, describe_runner
+from lspfleet.client.steps import run
 from lspfleet.errors import BadRequest, Fenced, FleetError, Settled
 from lspfleet.printable import counted, many_lines, untagged
 from lspfleet.protocol import requests, results

@@ -16,7 +16,8 @@ from lspfleet.client import launcher
 from lspfleet.client.blocking import connect
 from lspfleet.client.calls import ReleaseOutcome
 from lspfleet.client.inspection import status
-from lspfleet.client.link import Link, dial, run
+from lspfleet.client.link import Link, dial
+from lspfleet.client.steps import run
 from lspfleet.errors import CoordinatorError
 from lspfleet.protocol import requests, results, wire
 

@@ -7,7 +7,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lspfleet.client import navigating
 from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
-from lspfleet.client.link import Link, PathName, Steps, describe_runner, run
+from lspfleet.client.link import Link, PathName, describe_runner
+from lspfleet.client.steps import Steps, run
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 
 P = ParamSpec("P")

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal
 
-from lspfleet.client.link import Link, PathName, Steps, absolute
+from lspfleet.client.link import Link, PathName, absolute
 from lspfleet.client.reports import Report, parse_report
+from lspfleet.client.steps import Steps
 from lspfleet.errors import FleetError, Multiline
 from lspfleet.protocol import requests, results
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT

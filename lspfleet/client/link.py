@@ -1,53 +1,32 @@
-"""Reaching the coordinator, written without I/O so that the blocking and asyncio clients share all of it.
-
-A call is a generator. It yields what must be waited for, and a driver sends back the outcome.
-"""
+"""Reaching the coordinator, in steps that the blocking and asyncio clients share."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from lspfleet.base import system
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
+from lspfleet.client.steps import Exchange, Steps, Writing
+from lspfleet.client.steps import run as run  # released under this module's name
 from lspfleet.errors import BadRequest, CoordinatorError
 from lspfleet.protocol import notes, wire
 
 if TYPE_CHECKING:
     from lspfleet.protocol import requests
 
-T = TypeVar("T")
 PathName = str | os.PathLike[str]
 
 # What the coordinator may take beyond a request's own limits. It covers the slowest cleanup.
 _PATIENCE_SECONDS = 20.0
 _MOST_IDLE_CONNECTIONS = 8
 _START_ATTEMPTS = 5
-
-
-class Exchange(NamedTuple):
-    """Send a line, and read one. The outcome is that line; the end of the stream is a ConnectionError."""
-
-    connection: socket.socket
-    line: bytes
-    seconds: float
-
-
-class Writing(NamedTuple):
-    """A function that writes the user's files. Neither a cancellation nor a signal should cut it short."""
-
-    function: Callable[[], Any]
-
-
-# A step is one of those, or any function that blocks.
-Steps = Generator[Exchange | Writing | Callable[[], Any], Any, T]
 
 
 def absolute(paths: Iterable[PathName]) -> list[str]:
@@ -264,42 +243,3 @@ def _seconds(request: Mapping[str, object], key: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 86_400:
         raise BadRequest(f"{key} must be a number of seconds from 0 to 86400, not {value!r}")
     return value
-
-
-def run(steps: Steps[T]) -> T:
-    """The blocking driver."""
-    with contextlib.closing(steps):
-        try:
-            step = next(steps)
-            while True:
-                try:
-                    outcome = _perform(step)
-                except Exception as error:  # noqa: BLE001
-                    step = steps.throw(error)
-                else:
-                    step = steps.send(outcome)
-        except StopIteration as finished:
-            value: T = finished.value
-            return value
-
-
-def _perform(step: Exchange | Writing | Callable[[], Any]) -> Any:
-    if isinstance(step, Writing):
-        from lspfleet.writing import signals
-
-        with signals.put_off():
-            return step.function()
-    return _exchange(*step) if isinstance(step, Exchange) else step()
-
-
-def _exchange(connection: socket.socket, line: bytes, seconds: float) -> bytes:
-    deadline = time.monotonic() + seconds
-    connection.settimeout(seconds)
-    connection.sendall(line, getattr(socket, "MSG_NOSIGNAL", 0))
-    chunks = [connection.recv(2**16)]
-    while not chunks[-1].endswith(b"\n"):
-        if not chunks[-1]:
-            raise ConnectionResetError
-        connection.settimeout(max(deadline - time.monotonic(), 1))
-        chunks.append(connection.recv(2**20))
-    return b"".join(chunks)

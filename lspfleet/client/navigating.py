@@ -19,8 +19,9 @@ from lspfleet.client.answers import (
     parse_symbol,
 )
 from lspfleet.client.calls import ConversationCalls
-from lspfleet.client.link import PathName, Steps, Writing
+from lspfleet.client.link import PathName
 from lspfleet.client.reports import Report
+from lspfleet.client.steps import Steps, Writing
 from lspfleet.errors import Multiline, Unavailable
 from lspfleet.protocol import requests, results
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT

@@ -14,7 +14,8 @@ from lspfleet.base.framing import Garbage, LspObject
 from lspfleet.base.positions import to_path
 from lspfleet.base.tolerance import tolerating
 from lspfleet.client.calls import FleetCalls
-from lspfleet.client.link import Link, describe_runner, run
+from lspfleet.client.link import Link, describe_runner
+from lspfleet.client.steps import run
 from lspfleet.errors import BadRequest, Fenced, FleetError
 from lspfleet.printable import one_line
 from lspfleet.protocol import requests, results, wire

@@ -1,0 +1,66 @@
+"""A call is a generator. It yields what must be waited for, and a driver sends back the outcome."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Exchange(NamedTuple):
+    """Send a line, and read one. The outcome is that line; the end of the stream is a ConnectionError."""
+
+    connection: socket.socket
+    line: bytes
+    seconds: float
+
+
+class Writing(NamedTuple):
+    """A function that writes the user's files. Neither a cancellation nor a signal should cut it short."""
+
+    function: Callable[[], Any]
+
+
+# A step is one of those, or any function that blocks.
+Steps = Generator[Exchange | Writing | Callable[[], Any], Any, T]
+
+
+def run(steps: Steps[T]) -> T:
+    """The blocking driver."""
+    with contextlib.closing(steps):
+        try:
+            step = next(steps)
+            while True:
+                try:
+                    outcome = _perform(step)
+                except Exception as error:  # noqa: BLE001
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(outcome)
+        except StopIteration as finished:
+            value: T = finished.value
+            return value
+
+
+def _perform(step: Exchange | Writing | Callable[[], Any]) -> Any:
+    if isinstance(step, Writing):
+        from lspfleet.writing import signals
+
+        with signals.put_off():
+            return step.function()
+    return _exchange(*step) if isinstance(step, Exchange) else step()
+
+
+def _exchange(connection: socket.socket, line: bytes, seconds: float) -> bytes:
+    deadline = time.monotonic() + seconds
+    connection.settimeout(seconds)
+    connection.sendall(line, getattr(socket, "MSG_NOSIGNAL", 0))
+    chunks = [connection.recv(2**16)]
+    while not chunks[-1].endswith(b"\n"):
+        if not chunks[-1]:
+            raise ConnectionResetError
+        connection.settimeout(max(deadline - time.monotonic(), 1))
+        chunks.append(connection.recv(2**20))
+    return b"".join(chunks)
