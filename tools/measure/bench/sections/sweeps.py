@@ -119,15 +119,17 @@ def measure(server: str, run: Run) -> Iterator[str]:
             sweep = pool.submit(change, *last)
             beside = _checks(other, root / project.small_file, sweep.done)
             chat.settle()
-    delay, worst = (each - median(alone) for each in (median(beside), percentile(beside, 90)))
+    usual, rare, longest = (
+        each - median(alone) for each in (median(beside), percentile(beside, 90), max(beside))
+    )
     share = median(ratios(own_cpu, server_cpu))
     yield targets(
         at_most_times("the whole report, over the command line", ours, theirs, times),
         target(
             "a `check` beside it waits longer",
             "at most 300 ms",
-            f"{ms(delay)}; 90th percentile {ms(worst)}",
-            met=delay <= 0.3,
+            f"{ms(longest)}; median {ms(usual)}, 90th percentile {ms(rare)}",
+            met=longest <= 0.3,
         ),
         target("our CPU, over the server's", "under 15%", f"{share:.1%}", met=share < 0.15),
         figure("the first report, with no sweep before it", ms(cold_seconds)),
