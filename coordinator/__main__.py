@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 from lspfleet.base import processes, system
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
+from lspfleet.coordinator.takeover import take_over
 from lspfleet.errors import CoordinatorError
 
 # Long enough for the last coordinator to finish stopping.
@@ -41,6 +42,7 @@ def main(detached: bool) -> int:
         if detached:
             return 0
         raise CoordinatorError(f"a coordinator is already serving {home.state}. End it with `lspfleet stop`")
+    take_over(home)
     os.makedirs(home.logs, exist_ok=True)
     _start_logging(home, detached)
     system.adopt_orphans()
@@ -50,6 +52,7 @@ def main(detached: bool) -> int:
     from lspfleet.coordinator.processes import forkserver
 
     survivors = _end_survivors(home)
+    home.clear_temporary()
     os.environ[processes.MARKER] = f"{home.fleet_id}:"
     runner_pipe = os.dup(2)
     if detached:  # before the fork server inherits it

@@ -4,11 +4,14 @@ import asyncio
 import gc
 import logging
 import os
+import shutil
 import signal
 import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+import psutil
 
 from lspfleet.base import system, texts
 from lspfleet.base.home import Home
@@ -51,6 +54,8 @@ class Daemon:
         self._installation = Installation()
         self._ledger = Ledger(home.ledger, system.steady_time, self._check_files)
         self._ledger.on_loss = self._fail
+        if (self._ledger.value("SELECT max(at) FROM events") or 0) < psutil.boot_time():
+            texts.remove_damaged(home.texts, psutil.boot_time())
         config_file = ConfigFile(home)
         config_file.save_last_good()
         self._core = Core(home, self._ledger, config_file, self._fail)
@@ -190,6 +195,7 @@ class Daemon:
         if self._ledger.loss is None:  # else these files may be another coordinator's by now
             self._ledger.close()
             forkserver.remove_sockets(self._home.sockets)
+            shutil.rmtree(self._home.temporary, ignore_errors=True)
             if self._home.sockets != self._home.state:
                 with tolerating(OSError):
                     os.rmdir(self._home.sockets)

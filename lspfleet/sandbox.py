@@ -53,7 +53,9 @@ def refuse_a_start_inside(home: Home) -> None:
     """A coordinator there would give every agent the sandbox's limits, and die with this command."""
     if denies_socket(home):
         raise denial()
-    nearest = home.state if os.path.exists(home.state) else os.path.dirname(home.state)
+    nearest = home.state
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
     if (present := _present()) and not os.access(nearest, os.W_OK):
         raise CoordinatorError(
             f"no fleet is running, and none can start in {present[0][0]}'s sandbox, where {home.state} is"

@@ -22,7 +22,7 @@ from lspfleet.protocol.worker_messages import Answer, Call, Terms
 from lspfleet.workers.disk.restart_triggers import Root
 from lspfleet.workers.lsp.capabilities import initialize_params, workspace_folders
 from lspfleet.workers.lsp.session import Session, section
-from lspfleet.workers.managed import Managed, as_managed
+from lspfleet.workers.managed import Managed
 from lspfleet.workers.process.server import Server
 from lspfleet.workers.sync.barrier import Outdated
 
@@ -94,8 +94,9 @@ class Folders:
         named = max((root for root in self._folders if f"{root}/" in text), key=len, default="")
         return self._folders.get(named)
 
-    async def serve(self, call: Call) -> Answer:
-        launch, terms = as_managed(msgspec.convert(call["launch"], Launch)), call["terms"]
+    async def serve(self, call: Call, launch: Launch) -> Answer:
+        """`launch` is that of the worktree which the call is about."""
+        terms = call["terms"]
         deadline, self._idle_seconds = time.monotonic() + terms["timeout"], terms["idle_seconds"]
         while True:
             try:
@@ -141,7 +142,7 @@ class Folders:
             await self._make_room(terms["memory_budget_mib"])
             try:
                 root = Root(launch.root)
-                scratch.prepare(launch.root, launch.setup)
+                scratch.prepare(launch)
             except OSError as error:
                 raise Unavailable(f"{launch.name} cannot open {launch.root}: {error}") from None
             managed = Managed(self._server, launch, root, self._watch, self._lead.for_folder(launch))

@@ -15,6 +15,9 @@ from typing import Any, cast
 
 import msgspec
 
+from lspfleet.base import sources
+from lspfleet.base.checkouts import is_within
+from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated
 from lspfleet.config import scratch
 from lspfleet.config.routing import Launch
@@ -32,6 +35,7 @@ from lspfleet.workers.managed import Managed, as_managed
 from lspfleet.workers.passthrough import Passthrough
 from lspfleet.workers.process.server import Server
 from lspfleet.workers.sync.barrier import Outdated
+from lspfleet.workers.typings import TypingsDownloader
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +58,7 @@ def main(connection: socket.socket, assignment: Assignment) -> None:
 
 class Worker:
     _client: Managed | Folders | Passthrough
+    _server: Server
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
@@ -74,8 +79,7 @@ class Worker:
         self._channel.closed.add_done_callback(lambda _: self._stopping.set())
         try:
             root = Root(self._launch.root)
-            scratch.prepare(self._launch.root, self._launch.setup)
-            server = Server(self._launch, self._assignment["marker"], self._assignment["stderr_log"])
+            server = self._server = self._spawn()
         except (OSError, ValueError) as error:
             self._ended(f"cannot be started: {error}", "failure")
             return
@@ -92,6 +96,25 @@ class Worker:
             task.cancel()
         if await server.stop():
             self._send({"kind": "tidy"})
+
+    def _spawn(self) -> Server:
+        launch, assignment = self._launch, self._assignment
+        scratch.prepare(launch)
+        typings = launch.typings and TypingsDownloader(launch, assignment["temporary"])
+        launch = typings.launch if typings else launch
+        server = Server(launch, assignment["marker"], assignment["stderr_log"], assignment["temporary"])
+        if typings:
+            self._start(typings.serve(server.tree))
+        # Or the server could have us read them for it, by naming one or through a link.
+        saved_texts = Home().texts
+        sources.hide(lambda path: server.tree.launcher.hides(path) and not is_within(path, saved_texts))
+        return server
+
+    def _missed(self, launch: Launch) -> str | None:
+        """Why the server must be confined anew, if it must."""
+        folders = [launch.root, *launch.setup.neighbours, *launch.setup.packages]
+        path = self._server.tree.launcher.missed(folders)
+        return path and f"{path} came after it was confined"
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -115,7 +138,8 @@ class Worker:
             self._client = Managed(server, self._launch, root, self._assignment["watch"])
         try:
             async with asyncio.timeout(seconds):
-                params = await self._client.initialize_params() | {"processId": os.getpid()}
+                # A confined server could not see our process, and would take that for our death.
+                params = await self._client.initialize_params() | {"processId": None}
                 result = await server.rpc.request("initialize", params)
         except TimeoutError:
             tolerated()
@@ -134,6 +158,8 @@ class Worker:
         what, violent = await asyncio.shield(server.death)
         tail = textwrap.indent(server.stderr.tail, "  ")
         last_words = f". The end of its stderr:\n{tail}" if tail else ""
+        if denial := self._launch.denial_in(f"{what}\n{tail}"):
+            what = f"{what}. {denial}"
         self._ended(what, "crash" if violent or server.initialized else "failure", last_words)
 
     def _ended(self, what: str, kind: EndingKind, last_words: str = "") -> None:
@@ -143,7 +169,7 @@ class Worker:
         self._stopping.set()
 
     async def _watch_root(self, root: Root) -> None:
-        while not (cause := root.lost()):
+        while not (cause := root.lost() or self._missed(self._launch)):
             await asyncio.sleep(_ROOT_CHECK_SECONDS)
         self._send({"kind": "outdated", "cause": cause})
 
@@ -177,7 +203,13 @@ class Worker:
         answer: Answer = {}
         began = logs.asked(call)
         try:
-            answer = await self._client.serve(call)
+            asked_for = msgspec.convert(call["launch"], Launch) if "launch" in call else self._launch
+            if cause := self._missed(asked_for):
+                raise Outdated(cause)
+            if isinstance(self._client, Folders):
+                answer = await self._client.serve(call, as_managed(asked_for))
+            else:
+                answer = await self._client.serve(call)
             if answer.get("pending") or answer.get("unfinished"):
                 self._has_left_one_waiting.set()
         except Outdated as outdated:

@@ -11,7 +11,8 @@ from msgspec import structs
 from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.routing import Launch
-from lspfleet.config.settings import merge
+from lspfleet.config.validation import merge
+from lspfleet.confinement.denials import is_denial
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.protocol import wire
 from lspfleet.protocol.results import Blindness, Outcome, Status
@@ -32,6 +33,7 @@ from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.process.server import Server
 from lspfleet.workers.sight import sight_of
+from lspfleet.workers.sight.unresolved import without
 from lspfleet.workers.surveys import SURVEYS
 
 # How long the checker's answer on an edit waits for a linter's, which otherwise follows as part of the job.
@@ -113,11 +115,12 @@ class Managed:
             for batch in batches(paths, BATCH):
                 await self._sight.prepare(batch)
                 await self._checker.check(batch, outcomes)
-        blind: dict[str, tuple[Blindness, str]] = {
-            path: ("environment", spot.reason)
-            for path, answer in outcomes.items()
-            if not isinstance(answer, Unavailable) and (spot := self._sight.examine(path, answer, {}))
-        }
+        blind: dict[str, tuple[Blindness, str]] = {}
+        for path, answer in outcomes.items():
+            if not isinstance(answer, Unavailable) and (spot := self._sight.blind_spot(path, answer, {})):
+                blind[path] = "environment", spot.reason
+                if is_denial(spot.reason):  # the checker's own command would not find these
+                    outcomes[path] = without(spot.excused, answer)
         verdicts = await verdicts_of(reviews, limit.remaining())
         join_check(self._linters, files := self._files(paths, outcomes, blind), verdicts)
         return _reply({"files": files})
@@ -213,7 +216,8 @@ class Managed:
             if (found := outcomes.get(path)) is None:
                 return {"status": "pending", "reason": self._too_slow, "server": server}
             if isinstance(found, Unavailable):
-                return {"status": "unavailable", "reason": str(found), "server": server}
+                reason = self.session.launch.denial_in(str(found)) or str(found)
+                return {"status": "unavailable", "reason": reason, "server": server}
             status: Status = "unconfirmed" if found.doubt else "checked"
             outcome: Outcome = {"status": status, "reason": found.doubt, "server": server}
             if path in blind:

@@ -7,7 +7,7 @@ from typing import Any
 
 from lspfleet.base.framing import LspObject
 from lspfleet.config.routing import Launch
-from lspfleet.config.settings import merge
+from lspfleet.config.validation import merge
 from lspfleet.errors import Unsupported
 from lspfleet.protocol.worker_messages import Answer, Call, FromWorker
 from lspfleet.workers.lsp.rpc import Rpc

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from lspfleet.config import routing
-from lspfleet.config.catalog import Server
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Caller, Launch
 from lspfleet.config.settings import Config
@@ -154,10 +153,7 @@ def _launches(request: Attach, config: Config, caller: Caller) -> list[Launch]:
     settings, name = config.settings, request.server
     root = os.path.realpath(request.root)
     if request.command:
-        key = routing.digest(request.command)
-        found = [
-            Launch(key, os.path.basename(request.command[0]), root, Server(request.command), caller.env, {})
-        ]
+        found = [routing.Router(Project(root, None), config, caller).for_command(request.command)]
     elif name in settings.servers:
         language = next(
             (each for each in settings.languages.values() if name in each.servers + each.linters), None

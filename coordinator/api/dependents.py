@@ -1,6 +1,5 @@
 """Finding the other projects of a checkout that use a root's code. It runs off the loop."""
 
-import functools
 import os
 import time
 from collections.abc import Collection
@@ -20,6 +19,9 @@ from lspfleet.errors import Unavailable
 
 # A project that is neither in git's index nor written by the step at hand is noticed after so long.
 _LISTING_SECONDS = 5
+_MOST_LISTINGS = 64
+# By work tree, names, and the state for which it holds.
+_listings: dict[object, list[str]] = {}
 
 
 def of(group: Group, config: Config, caller: Caller) -> list[Group]:
@@ -31,7 +33,7 @@ def of(group: Group, config: Config, caller: Caller) -> list[Group]:
     ):
         return []
     found = []
-    for other, members in _projects(top, language, group.paths, caller).items():
+    for other, members in _projects(Git(top, config, caller.env), language, group.paths).items():
         with tolerating(Unavailable):
             if other != root:
                 router = Router(Project(other, language), config, caller)
@@ -45,27 +47,27 @@ def of(group: Group, config: Config, caller: Caller) -> list[Group]:
     return found
 
 
-def _projects(top: str, language: Language, written: Collection[str], caller: Caller) -> dict[str, list[str]]:
+def _projects(git: Git, language: Language, written: Collection[str]) -> dict[str, list[str]]:
     """By root, the folders in it that have a manifest."""
     if not (names := ecosystem_of(language).manifest_names):
         return {}
-    state = manifests.stamp(f"{checkouts.git_folders(top)[0]}/index"), time.monotonic() // _LISTING_SECONDS
-    listed = _manifests(top, names, caller.env.get("PATH", os.defpath), state)
-    files = {*listed, *(path for path in written if os.path.basename(path) in names)}
+    files = {*_manifests(git, names), *(path for path in written if os.path.basename(path) in names)}
     projects: dict[str, list[str]] = {}
     for folder in sorted({os.path.dirname(path) for path in files if os.path.isfile(path)}):
         projects.setdefault(Project(folder, language).root, []).append(folder)
     return projects
 
 
-@functools.lru_cache(maxsize=64)
-def _manifests(top: str, names: tuple[str, ...], search_path: str, _state: object) -> list[str]:
+def _manifests(git: Git, names: tuple[str, ...]) -> list[str]:
+    index = manifests.stamp(f"{checkouts.git_folders(git.top)[0]}/index")
+    key = git.top, names, index, time.monotonic() // _LISTING_SECONDS
+    if (known := _listings.get(key)) is not None:
+        return known
+    paths = []
     with tolerating(Unavailable):
         patterns = (f":(glob)**/{name}" for name in names)
-        listing = Git(top, {"PATH": search_path}).run(
-            "ls-files", "-coz", "--exclude-standard", "--", *patterns
-        )
-        return [
-            f"{top}/{path}" for path in os.fsdecode(listing).split("\0") if path and not is_dependency(path)
-        ]
-    return []
+        paths = os.fsdecode(git.run("ls-files", "-coz", "--exclude-standard", "--", *patterns)).split("\0")
+    if len(_listings) >= _MOST_LISTINGS:
+        _listings.clear()
+    found = _listings[key] = [f"{git.top}/{path}" for path in paths if path and not is_dependency(path)]
+    return found

@@ -11,6 +11,7 @@ from lspfleet.config.detection import Detector, first_bytes
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Caller, Launch
 from lspfleet.config.settings import Config
+from lspfleet.confinement import denials
 from lspfleet.coordinator.api.messages import AfterEdit
 from lspfleet.coordinator.state.baselines import Text
 from lspfleet.coordinator.worktrees.listing import Listing
@@ -215,11 +216,18 @@ def report(
     """`roots` are those of the files that are in no group."""
     roots = {**(roots or {}), **_roots(planned)}
     files: list[FileReport] = [
-        {"path": named, "root": roots.get(path), **outcomes[path]}
+        {"path": named, "root": roots.get(path), **_as_told(outcomes[path])}
         for named, path in planned.real_paths.items()
         if path in outcomes
     ]
     return {"files": files, "warnings": list(config.problems)}
+
+
+def _as_told(outcome: Outcome) -> Outcome:
+    """A server that has failed only since it is confined is not broken. All its files have one cause."""
+    if outcome["status"] == "unavailable" and denials.is_denial(outcome["reason"]):
+        return outcome | {"status": "unconfirmed", "blind": "environment"}
+    return outcome
 
 
 def _roots(planned: Plan) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Making the processes match the ledger: starting workers, hearing from them, and seeing them gone."""
 
 import asyncio
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -37,6 +38,7 @@ class Supervisor:
         assignment: Assignment = {
             "launch": msgspec.to_builtins(launch),
             "marker": self._marker(server_id),
+            "temporary": self._home.temporary_of(server_id),
             "stderr_log": self._home.server_log(server_id),
             "log": self._home.worker_log(server_id),
             "log_level": settings.log_level,
@@ -87,9 +89,9 @@ class Supervisor:
                 await worker.ask_to_stop()
             process, tidy = (worker.process, worker.tidy) if worker else (None, False)
             others = partial(self._worker_pids, but=server_id)
-            failure = await asyncio.get_running_loop().run_in_executor(
-                self._inspectors, trees.confirm_gone, self._marker(server_id), process, tidy, others
-            )
+            inspect = partial(asyncio.get_running_loop().run_in_executor, self._inspectors)
+            failure = await inspect(trees.confirm_gone, self._marker(server_id), process, tidy, others)
+            await inspect(partial(shutil.rmtree, self._home.temporary_of(server_id), ignore_errors=True))
         finally:
             del self._stopping[server_id]
         if failure:

@@ -236,8 +236,8 @@ def _open(path: str) -> sqlite_utils.Database:
     # Nobody else may write, so a long wait for a lock would only block the loop.
     db = sqlite_utils.Database(sqlite3.connect(path, timeout=0.5), execute_plugins=False)
     try:
-        # The ledger describes processes, so it need not outlive a power cut. It does outlive a crash.
-        db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_size_limit = 4194304")
+        # A power cut may cost the last transactions, but cannot damage the ledger.
+        db.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")
         # A request changes a few bytes in each of several tables, and every changed page is written whole.
         db.execute("PRAGMA page_size = 1024")
         db.enable_wal()

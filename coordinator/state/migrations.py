@@ -203,7 +203,40 @@ def _accounts_begin(db: sqlite3.Connection, state: Path) -> None:
         db.execute(statement)
 
 
+def _complete_early_format_3(db: sqlite3.Connection) -> None:
+    """The first ledgers of format 3 lack some of its columns, and allow fewer values in others."""
+    tables = ("baselines", "told", "jobs", "job_files", "writes", "steps", "watches", "account")
+    additions = {
+        "writes": {"job": "0", "revision": "0"},
+        "steps": {"names": "words", "git_calls": "'[]'"},
+        "watches": {"brought_in": "'{}'"},
+    }
+    last_ids = db.execute("SELECT name, seq FROM sqlite_sequence").fetchall()
+    for view in ("fleet_jobs", "fleet_accounts"):
+        db.execute(f"DROP VIEW {view}")
+    for table in tables:
+        db.execute(f"CREATE TEMP TABLE early_{table} AS SELECT * FROM {table}")
+        db.execute(f"DROP TABLE {table}")
+    for statement in (_FORMAT_2 + _FORMAT_3).split(";"):
+        db.execute(statement)
+    for table in tables:
+        kept = _columns(db, table) & _columns(db, f"early_{table}")
+        values = {column: column for column in kept} | additions.get(table, {})
+        db.execute(
+            f"INSERT INTO {table} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM early_{table}"
+        )
+        db.execute(f"DROP TABLE early_{table}")
+    db.execute("DELETE FROM sqlite_sequence")
+    db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", last_ids)
+
+
+def _columns(db: sqlite3.Connection, table: str) -> set[str]:
+    return {name for [name] in db.execute("SELECT name FROM pragma_table_info(?)", (table,))}
+
+
 def _veils_name_their_reason(db: sqlite3.Connection, state: Path) -> None:
+    if "veil" not in _columns(db, "jobs"):
+        _complete_early_format_3(db)
     db.execute("ALTER TABLE jobs ADD veiled_by TEXT NOT NULL DEFAULT '[]'")
 
 

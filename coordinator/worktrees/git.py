@@ -1,44 +1,101 @@
 """Reading a repository. None of these commands writes to it, runs its hooks or fetches."""
 
+import functools
 import hashlib
 import os
 import subprocess
+import tempfile
 from collections.abc import Iterable, Mapping
 
 from lspfleet.base.sources import MAX_FILE_BYTES
+from lspfleet.config.permissions import Access, Permissions
+from lspfleet.config.project import Project
+from lspfleet.config.settings import Config
+from lspfleet.confinement.launcher import Launcher
 from lspfleet.errors import Unavailable
 
 _SECONDS = 60
-# The runner's other variables may point git at another repository.
-_INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH")
+# Its other variables may point it at another repository.
+_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH")
+# Before git 2.45, only an empty list of protocols keeps a partial clone from fetching.
+_ONLY_READING = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
 _REGULAR_FILE = b"100"
 
 
 def blob_name(content: bytes, like: str) -> str:
     """Git's name for the content, by the same hash as the other name."""
-    algorithm = "sha1" if len(like) == 40 else "sha256"
-    return hashlib.new(algorithm, b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+    return _hash(b"blob %d\0%b" % (len(content), content), like).hexdigest()
+
+
+def blob_name_of_file(path: str, like: str) -> str:
+    """The same for a file of any size. Raises OSError."""
+    header = b"blob %d\0" % os.path.getsize(path)
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, lambda: _hash(header, like)).hexdigest()
+
+
+def _hash(start: bytes, like: str) -> "hashlib._Hash":
+    return hashlib.new("sha1" if len(like) == 40 else "sha256", start, usedforsecurity=False)
 
 
 class Git:
     """Paths are relative to the top of the work tree. Each call raises Unavailable if git fails."""
 
-    def __init__(self, top: str, env: Mapping[str, str]) -> None:
-        self.top = top
-        self._env = {name: env[name] for name in _INHERITED if name in env}
-        self._env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
+    def __init__(self, top: str, config: Config, env: Mapping[str, str]) -> None:
+        self.top, self._config, self._runners_env = top, config, env
+
+    @functools.cached_property
+    def _permissions(self) -> Permissions:
+        return Permissions(Project(self.top, None), self._config, self._runners_env)
+
+    @functools.cached_property
+    def _access(self) -> Access:
+        return self._permissions.for_git(_VARIABLES)
+
+    @functools.cached_property
+    def _launcher(self) -> Launcher:
+        return Launcher(self._access.policy)
+
+    @property
+    def may_run_filters(self) -> bool:
+        """The repository's own config names them."""
+        return not self._permissions.distrust
 
     def run(self, *arguments: str, given: bytes = b"") -> bytes:
         command = ["git", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false", *arguments]
         try:
-            done = subprocess.run(
-                command, input=given, capture_output=True, cwd=self.top, env=self._env, timeout=_SECONDS
-            )
+            os.makedirs(self._config.home.temporary, mode=0o700, exist_ok=True)
+            with tempfile.TemporaryDirectory(
+                dir=self._config.home.temporary, ignore_cleanup_errors=True
+            ) as scratch:
+                status, output, complaint = self._run(command, given, scratch)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise Unavailable(f"git cannot be run in {self.top}: {error}") from None
-        if done.returncode:
-            raise Unavailable(f"git failed in {self.top}: {os.fsdecode(done.stderr).strip()}")
-        return done.stdout
+        if status:
+            raise Unavailable(f"git failed in {self.top}: {os.fsdecode(complaint).strip()}")
+        return output
+
+    def _run(self, command: list[str], given: bytes, scratch: str) -> tuple[int, bytes, bytes]:
+        env = {
+            name: value
+            for name, value in self._access.env.items()
+            if name in _VARIABLES or not name.startswith("GIT_")
+        }
+        pipe = subprocess.PIPE
+        with self._launcher.start(
+            command,
+            also_writable=[scratch],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=self.top,
+            env=env | _ONLY_READING | {"TMPDIR": scratch},
+        ) as process:
+            try:
+                output, complaint = process.communicate(given, timeout=_SECONDS)
+            finally:
+                process.kill()
+        return process.returncode, output, complaint
 
     def lines(self, *arguments: str) -> list[str]:
         return os.fsdecode(self.run(*arguments)).split("\n")[:-1]

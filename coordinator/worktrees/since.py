@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Iterator
 
 from lspfleet.base import checkouts, sources
-from lspfleet.base.tolerance import tolerated
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.state.baselines import Change, Text
 from lspfleet.coordinator.worktrees.changes import stored
-from lspfleet.coordinator.worktrees.git import Git, blob_name
+from lspfleet.coordinator.worktrees.git import Git, blob_name, blob_name_of_file
 from lspfleet.coordinator.worktrees.listing import Interest
 from lspfleet.errors import BadRequest, Unavailable
 
@@ -28,8 +28,7 @@ def changes_since(git: Git, revision: str, interest: Interest, folder: str) -> d
             continue
         if now is None or not blob or blob != blob_name(now, like=blob):
             present[name] = now
-    if unreadable:  # only git can tell whether those have changed
-        unreadable -= committed.keys() - set(git.names("diff-index", "--name-only", commit))
+    unreadable -= _unchanged(git, commit, {name: committed[name] for name in unreadable & committed.keys()})
     old = git.contents(committed[name] for name in present if name in committed)
     texts = dict.fromkeys(unreadable, Text("unknown"))
     for name, now in present.items():
@@ -40,6 +39,20 @@ def changes_since(git: Git, revision: str, interest: Interest, folder: str) -> d
         elif (was is None) != (now is None) or (was or b"").splitlines() != (now or b"").splitlines():
             texts[name] = stored(folder, was)
     return {os.path.join(git.top, name): Change(text, Text("unknown")) for name, text in texts.items()}
+
+
+def _unchanged(git: Git, commit: str, blobs: dict[str, str]) -> set[str]:
+    """Of the files that are too large to be compared as texts, those that are known to be as committed."""
+    same = set()
+    for name, blob in blobs.items():
+        path = os.path.join(git.top, name)
+        with tolerating(OSError):
+            if os.path.isfile(path) and blob_name_of_file(path, like=blob) == blob:
+                same.add(name)
+    if len(same) < len(blobs) and git.may_run_filters:  # a filter may account for the difference
+        with tolerating(Unavailable):
+            same |= blobs.keys() - set(git.names("diff-index", "--name-only", commit))
+    return same
 
 
 def _candidates(git: Git, committed: Iterable[str], interest: Interest) -> Iterator[str]:

@@ -98,7 +98,7 @@ class Event:
         payload, text = self._payload, ""
         try:
             if not (payload.is_second_stop or payload.moment is Moment.ABORT):
-                text = self._what_is_left() if os.path.exists(self._link.home.ledger) else ""
+                text = self._what_is_left() if self._link.home.has_ledger else ""
         finally:
             self._set_alarm(max(self._deadline - time.monotonic(), _END_SECONDS))
             settle: requests.ById = {"op": "settle", "conversation": self._id}

@@ -19,13 +19,17 @@ from pydantic import Field
 
 from lspfleet import aio
 from lspfleet.agents import ancestry
+from lspfleet.agents.host_permissions import HostPermissions
 from lspfleet.agents.hosts import HOSTS
 from lspfleet.agents.mcp_opening import INSTRUCTIONS
+from lspfleet.agents.read_guard import ReadGuard
 from lspfleet.agents.whereabouts import Whereabouts
 from lspfleet.base.tolerance import tolerated, tolerating
+from lspfleet.client.answers import Change
 from lspfleet.client.link import Link, describe_runner
+from lspfleet.client.navigating import refuse_if_incomplete
 from lspfleet.client.steps import run
-from lspfleet.errors import BadRequest, Fenced, FleetError, Settled
+from lspfleet.errors import BadRequest, Fenced, FleetError, Settled, Unsupported
 from lspfleet.printable import counted, many_lines, untagged
 from lspfleet.protocol import requests, results
 from lspfleet.version import VERSION
@@ -45,7 +49,7 @@ Partial = Annotated[bool, Field(description="Apply it even if it leaves somethin
 app = MCPServer("lspfleet", version=VERSION, instructions=INSTRUCTIONS, log_level="WARNING")
 
 
-Work = Callable[[aio.Conversation, Whereabouts], Awaitable[str]]
+Work = Callable[[aio.Conversation, Whereabouts, ReadGuard], Awaitable[str]]
 
 
 async def _with_slot(context: Context, work: Work) -> str:
@@ -67,14 +71,38 @@ async def _attempt(context: Context, work: Work) -> str:
     where = Whereabouts(
         slot.get("folders") or [os.getcwd()], is_sure=stays_put or slot.get("is_located", False)
     )
+    guard = _guard_for(slot, where)
     async with aio.connect(slot["name"], pid=slot["pid"], keep_warm=None, env=slot["env"]) as fleet:
         chat = await fleet.conversation(slot["conversation"])
         try:
-            return await work(chat, where)
+            return await work(chat, where, guard)
         except Settled:  # the run goes on after its stop event
             tolerated()
             await chat.begin_turn()
-            return await work(chat, where)
+            return await work(chat, where, guard)
+
+
+def _guard_for(slot: results.Sibling, where: Whereabouts) -> ReadGuard:
+    """Without hooks the host is not known, so the rules of all hosts count."""
+    hosts = [slot["name"]] if slot["name"] in HOSTS else HOSTS
+    arguments = []
+    with tolerating(psutil.Error):
+        arguments = psutil.Process(ancestry.agent_process()).cmdline()
+    permissions = HostPermissions(hosts, where.workspace, arguments)
+    return ReadGuard(where.workspace, permissions, slot["env"] or dict(os.environ))
+
+
+def _admitted(where: Whereabouts, guard: ReadGuard, *paths: str, is_approved: bool = False) -> list[str]:
+    resolved = where.resolve(*paths)
+    for path in resolved:
+        guard.admit(path, is_approved=is_approved)
+    return resolved
+
+
+async def _written(chat: aio.Conversation, guard: ReadGuard, change: Change, *, partial: bool) -> Change:
+    guard.admit_writes(change)
+    refuse_if_incomplete(change, partial)
+    return change.applied(await chat.apply(change, **_LIMITS))
 
 
 def _find_slot(preferred: str | None, call: str | None) -> results.Sibling:
@@ -103,8 +131,8 @@ def _find_slot(preferred: str | None, call: str | None) -> results.Sibling:
 async def diagnostics(paths: Annotated[list[Path], Field(min_length=1)], context: Context) -> str:
     """Type errors and warnings in files or folders as they are on disk now. Says "clean" only with proof."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
-        report = await chat.check(*where.resolve(*paths), **_LIMITS)
+    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+        report = guard.report(await chat.check(*_admitted(where, guard, *paths), **_LIMITS))
         checked = counted(sum(file.status == "checked" for file in report.files), "file")
         verdict = f"{checked} checked: clean." if report.clean else ""
         text = f"{report.text(_TEXT_LIMIT, relative_to=where.folder)}\n{verdict}".strip()
@@ -117,8 +145,8 @@ async def diagnostics(paths: Annotated[list[Path], Field(min_length=1)], context
 async def account(context: Context) -> str:
     """The errors that your own changes introduced, in any file, and that are still there."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
-        found = await chat.account(**_LIMITS)
+    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+        found = guard.account(await chat.account(**_LIMITS))
         if chat.id.startswith("mcp:") and found.clean:
             return "Your edits are not known, since no hook has told of any. Use diagnostics."
         return found.text(_TEXT_LIMIT, relative_to=where.folder) or "Your changes have left no error."
@@ -137,8 +165,9 @@ async def navigate(
 ) -> str:
     """Follow a symbol across the project by meaning, not by text. Lists each place with its source line."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
-        found = await getattr(chat, find)(*where.resolve(path), line, column, symbol, **_LIMITS)
+    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+        [file] = _admitted(where, guard, path)
+        found = guard.places(await getattr(chat, find)(file, line, column, symbol, **_LIMITS))
         return str(found.text(_TEXT_LIMIT, relative_to=where.folder) or "Nothing found.")
 
     return await _with_slot(context, work)
@@ -150,8 +179,14 @@ async def hover(
 ) -> str:
     """The type, signature and documentation of a symbol."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
-        found = await chat.hover(where.resolve(path)[0], line, column, symbol, **_LIMITS)
+    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+        [file] = _admitted(where, guard, path)
+        found = await chat.hover(file, line, column, symbol, **_LIMITS)
+        # It would give the value and the comments of what the name stands for.
+        with tolerating(Unsupported):
+            for place in await chat.definition(file, line, column, symbol, **_LIMITS):
+                if not guard.may_show(place.path):
+                    raise BadRequest(f"it is defined in {place.path}, which you may not read")
         return found.describe(_TEXT_LIMIT) or "Nothing found."
 
     return await _with_slot(context, work)
@@ -161,13 +196,15 @@ async def hover(
 async def symbols(path: Path, context: Context, query: str | None = None, all: bool = False) -> str:
     """A file's outline; with all, its locals too. With a query, the matching symbols in its whole project."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
-        [file] = where.resolve(path)
+    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+        [file] = _admitted(where, guard, path)
         found = await (
             chat.workspace_symbols(file, query, **_LIMITS)
             if query
             else chat.symbols(file, outline=not all, **_LIMITS)
         )
+        if query:  # that it matches would tell what a file holds
+            found = replace(found, items=[each for each in found if guard.may_show(each.path)])
         return found.text(_TEXT_LIMIT, relative_to=where.folder) or "Nothing found."
 
     return await _with_slot(context, work)
@@ -186,12 +223,12 @@ async def rename(
 ) -> str:
     """Rename a symbol everywhere. Shows the diff. With apply, writes it and reports what that broke."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
-        [file] = where.resolve(path)
-        change = await chat.rename(
-            file, line, column, symbol, new_name=new_name, apply=apply, partial=partial, **_LIMITS
-        )
-        return change.text(_TEXT_LIMIT, relative_to=where.folder)
+    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+        [file] = _admitted(where, guard, path, is_approved=apply)
+        change = await chat.rename(file, line, column, symbol, new_name=new_name, **_LIMITS)
+        if apply:
+            change = await _written(chat, guard, change, partial=partial)
+        return guard.change(change).text(_TEXT_LIMIT, relative_to=where.folder)
 
     return await _with_slot(context, work)
 
@@ -200,10 +237,12 @@ async def rename(
 async def move(old: Path, new: str, context: Context, apply: bool = False, partial: Partial = False) -> str:
     """Move a file or folder and rewrite the imports. Shows the diff. With apply, writes it and reports."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
-        source, target = where.resolve(old, new)
-        change = await chat.move(source, target, apply=apply, partial=partial, **_LIMITS)
-        return change.text(_TEXT_LIMIT, relative_to=where.folder)
+    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+        source, target = _admitted(where, guard, old, new, is_approved=apply)
+        change = await chat.move(source, target, **_LIMITS)
+        if apply:
+            change = await _written(chat, guard, change, partial=partial)
+        return guard.change(change).text(_TEXT_LIMIT, relative_to=where.folder)
 
     return await _with_slot(context, work)
 
@@ -218,16 +257,16 @@ async def code_actions(
 ) -> str:
     """The server's fixes and refactorings for a line, such as adding an import, each with its diff."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts) -> str:
-        offered = await chat.code_actions(where.resolve(path)[0], line, None, symbol, **_LIMITS)
+    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+        [file] = _admitted(where, guard, path, is_approved=apply is not None)
+        offered = await chat.code_actions(file, line, None, symbol, **_LIMITS)
         if apply is None:
+            offered = replace(offered, items=list(map(guard.change, offered)))
             return offered.text(_TEXT_LIMIT, relative_to=where.folder) or "No action is on offer there."
         for change in offered:
             if change.title == apply:
-                applied = replace(change, notices=offered.notices).applied(
-                    await chat.apply(change, **_LIMITS)
-                )
-                return applied.text(_TEXT_LIMIT, relative_to=where.folder)
+                applied = await _written(chat, guard, replace(change, notices=offered.notices), partial=True)
+                return guard.change(applied).text(_TEXT_LIMIT, relative_to=where.folder)
         raise BadRequest(f"no action has that title. On offer: {[change.title for change in offered]}")
 
     return await _with_slot(context, work)

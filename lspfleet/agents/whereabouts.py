@@ -19,6 +19,14 @@ class Whereabouts:
         # What paths are shown relative to. None is relative to the null device.
         self.folder = self._possible[0] if len(self._possible) == 1 else os.devnull
 
+    @property
+    def workspace(self) -> list[str]:
+        """The folder in which the agent was started, and each other worktree in which a hook has seen it."""
+        start = os.getcwd()
+        tops = {folder: checkouts.top_of(folder) for folder in (start, *self._seen)}
+        others = (top if top and top != tops[start] else folder for folder, top in tops.items())
+        return list(dict.fromkeys([start, *others]))
+
     def resolve(self, *paths: str) -> list[str]:
         """They are taken to be in one folder. The first relative one that exists anywhere decides which."""
         for path in (each for each in paths if not os.path.isabs(each)):

@@ -41,6 +41,19 @@ def main_checkout(top: str) -> str | None:
     return os.path.realpath(os.path.dirname(shared)) if is_linked else None
 
 
+def repository_of(top: str) -> str:
+    """The main checkout of a work tree, or else that work tree itself.
+
+    Anybody can write a .git file, so this counts only if the main checkout's records name the work tree too.
+    """
+    main = main_checkout(top)
+    if not main:
+        return top
+    own, _ = git_folders(top)
+    recorded = os.path.join(own, _first_line(os.path.join(own, "gitdir")))
+    return main if os.path.realpath(os.path.dirname(recorded)) == top else top
+
+
 def worktrees(top: str) -> list[str]:
     """Every work tree of the repository that this one belongs to, by git's own records."""
     _, shared = git_folders(top)

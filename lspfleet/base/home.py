@@ -6,12 +6,16 @@ import pwd
 import stat
 import zlib
 
+from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import CoordinatorError
 
 # A socket's path may have 103 bytes on macOS, and the fork server puts its own 32 bytes below the folder.
 _LONGEST_SOCKET_FOLDER = 70
+# Biome puts its socket 50 bytes below the folder.
+_LONGEST_TEMPORARY_FOLDER = 52
 _TEMPORARY = "/tmp"
+_LASTING_TEMPORARY = "/var/tmp"
 
 
 @functools.cache
@@ -23,19 +27,44 @@ def user_home() -> str:
         return os.path.expanduser("~")
 
 
+@functools.cache
+def _default_state() -> str:
+    """One for each host, since a home can be shared and a ledger is about one host's processes."""
+    base = _own_folder(".local/state")
+    return os.path.realpath(f"{base}/{zlib.crc32(system.machine_identity()):08x}")
+
+
+def _own_folder(below_home: str) -> str:
+    """A service's user may have a home that is not there, or is not its own."""
+    home = user_home()
+    if not (os.path.isdir(home) and os.stat(home).st_uid == os.getuid()):
+        home = _stand_in_for_home()
+    return os.path.join(home, below_home, "lspfleet")
+
+
+def _stand_in_for_home() -> str:
+    return f"{os.path.realpath(_LASTING_TEMPORARY)}/lspfleet-{os.getuid()}"
+
+
+def temporary_state() -> str:
+    """Where releases up to 0.2 kept the default fleet. On macOS, /tmp is a link."""
+    return f"{os.path.realpath(_TEMPORARY)}/lspfleet-{os.getuid()}"
+
+
 class Home:
-    """The paths of one fleet. By default they depend on the uid alone, since agents move HOME and TMPDIR."""
+    """The paths of one fleet. By default no variable counts, since agents move HOME and TMPDIR."""
 
     def __init__(self, folder: str | None = None) -> None:
         folder = folder or os.environ.get("LSPFLEET_HOME")
-        # On macOS it is a link, and servers name the files of a mirror by their real paths.
-        default = f"{os.path.realpath(_TEMPORARY)}/lspfleet-{os.getuid()}"
         self.is_default = not folder
-        self.state = os.path.realpath(os.path.expanduser(folder)) if folder else default
+        self.state = os.path.realpath(os.path.expanduser(folder)) if folder else _default_state()
         encoded = os.fsencode(self.state)
         self.fleet_id = f"{zlib.crc32(encoded):08x}{zlib.adler32(encoded):08x}"
-        self.sockets = self.state if len(encoded) <= _LONGEST_SOCKET_FOLDER else f"{default}-{self.fleet_id}"
+        short = f"{temporary_state()}-{self.fleet_id}"
+        self.sockets = self.state if len(encoded) <= _LONGEST_SOCKET_FOLDER else short
         self.socket = os.path.join(self.sockets, "fleet.sock")
+        # The programs that the fleet runs have their temporary folders here, where a socket's path is short.
+        self.temporary = f"{self.state}/t" if len(encoded) <= _LONGEST_TEMPORARY_FOLDER else f"{short}.t"
         self.ledger = os.path.join(self.state, "fleet.db")
         self.lock = os.path.join(self.state, "fleet.lock")
         self.start_lock = os.path.join(self.state, "start.lock")
@@ -49,6 +78,9 @@ class Home:
         self.baselines = os.path.join(self.state, "baselines")
         self.mirrors = os.path.join(self.state, "mirrors")
         self.journals = os.path.join(self.state, "journals")
+        self.damaged_journals = os.path.join(self.state, "damaged-journals")
+        # It exists once the fleet that was in /tmp has been taken over, or there was found to be none.
+        self.takeover_stamp = os.path.join(self.state, "taken-over")
         self.write_locks = os.path.join(self.state, "write-locks")
 
     @property
@@ -62,7 +94,7 @@ class Home:
         """What servers build goes here. It can be large, and /tmp may be memory."""
         if not self.is_default:
             return os.path.join(self.state, "cache")
-        return os.path.join(user_home(), ".cache", "lspfleet")
+        return _own_folder(".cache")
 
     @property
     def installed(self) -> str:
@@ -71,9 +103,30 @@ class Home:
             return os.path.join(self.state, "servers")
         return os.path.join(user_home(), ".local", "share", "lspfleet", "servers")
 
+    @property
+    def awaits_takeover(self) -> bool:
+        """Whether the next coordinator will find an earlier release's fleet in /tmp."""
+        return (
+            self.is_default and not os.path.exists(self.takeover_stamp) and os.path.isdir(temporary_state())
+        )
+
+    @property
+    def has_ledger(self) -> bool:
+        return os.path.exists(self.ledger) or self.awaits_takeover
+
     def hook_stamp(self, host: str) -> str:
         """Each hook of that host touches this file."""
         return os.path.join(self.state, f"hooked-{host}")
+
+    def clear_temporary(self) -> None:
+        """Only a coordinator that runs nothing yet may do this."""
+        import shutil
+
+        shutil.rmtree(self.temporary, ignore_errors=True)
+        _make_private(self.temporary)
+
+    def temporary_of(self, server_id: int) -> str:
+        return os.path.join(self.temporary, str(server_id))
 
     def server_log(self, server_id: int) -> str:
         return os.path.join(self.logs, f"server-{server_id}.log")
@@ -91,7 +144,9 @@ class Home:
 
     def prepare(self) -> None:
         """Create the state folder if need be, and make sure that it is this user's alone."""
-        for folder in dict.fromkeys((self.state, self.sockets)):
+        stand_in = _stand_in_for_home()
+        above = [stand_in] if self.state.startswith(f"{stand_in}/") else []
+        for folder in dict.fromkeys((*above, self.state, self.sockets)):
             try:
                 _make_private(folder)
             except OSError as error:

@@ -4,10 +4,20 @@ import io
 import os
 import stat
 import tokenize
+from collections.abc import Callable
 
+from lspfleet.base import system
 from lspfleet.errors import Unavailable
 
 MAX_FILE_BYTES = 4 * 2**20
+
+_is_hidden: Callable[[str], bool] | None = None
+
+
+def hide(is_hidden: Callable[[str], bool]) -> None:
+    """From now on, this process reads no source whose real path meets that test."""
+    global _is_hidden
+    _is_hidden = is_hidden
 
 
 def check_readable(path: str, *, limit_size: bool = True) -> None:
@@ -33,6 +43,11 @@ def read_bytes(path: str) -> bytes:
     check_readable(path)
     try:
         with open(path, "rb", buffering=0) as file:
+            if _is_hidden and _is_hidden(system.real_path_of(file.fileno(), path)):
+                raise Unavailable(
+                    "it lies among credentials or the fleet's own files, which no server may read."
+                    " Only the user can allow that, with `allow.read` in lspfleet's config"
+                )
             return file.readall()
     except OSError as error:
         raise Unavailable(f"the file cannot be read: {error.strerror}") from None

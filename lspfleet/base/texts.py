@@ -11,6 +11,8 @@ from lspfleet.errors import CoordinatorError
 
 # A text is stored just before the ledger names it.
 _GRACE_SECONDS = 60
+# By then the kernel has put a write on the disk.
+_WRITEBACK_SECONDS = 120
 
 
 def name_of(content: bytes) -> str:
@@ -29,6 +31,19 @@ def store(folder: str, content: bytes) -> str:
     except OSError as error:
         raise CoordinatorError(f"the text before the edit cannot be saved: {error}") from error
     return digest
+
+
+def remove_damaged(folder: str, booted_at: float) -> None:
+    """Texts are not synced, so a power cut can spoil the latest. One that is missing counts as unknown."""
+    with tolerating(OSError), os.scandir(folder) as entries:
+        written = {entry.path: entry.stat().st_mtime for entry in entries}
+        latest = max((moment for moment in written.values() if moment < booted_at), default=0)
+        for path, moment in written.items():
+            if latest - _WRITEBACK_SECONDS <= moment <= latest:
+                with open(path, "rb") as file:
+                    is_whole = name_of(file.read()) == os.path.basename(path)
+                if not is_whole:
+                    os.unlink(path)
 
 
 def expire(folder: str, *, keep: Collection[str] = (), seconds: float = _GRACE_SECONDS) -> None:

@@ -53,6 +53,8 @@ def stop(arguments: Namespace) -> int:
 def _stop(home: Home, *, restart: bool) -> None:
     if sandbox.denies_socket(home):
         raise sandbox.denial()
+    if home.awaits_takeover:  # that stops the earlier release's coordinator
+        launcher.start_coordinator(home, lambda: not home.awaits_takeover)
     if not os.path.isdir(home.state) and not processes.members(home.fleet_id):
         return
     home.prepare()

@@ -16,6 +16,7 @@ from lspfleet.agents.wiring.layouts import LAYOUTS
 from lspfleet.base import sources
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
+from lspfleet.cli import why
 from lspfleet.cli.frontends import MCP_REMEDY, has_mcp
 from lspfleet.cli.servers import existing_folder
 from lspfleet.client import inspection
@@ -23,9 +24,11 @@ from lspfleet.client.blocking import Fleet, connect
 from lspfleet.config import routing
 from lspfleet.config.folders import source_files
 from lspfleet.config.settings import Config, ConfigFile
+from lspfleet.confinement import launcher
 from lspfleet.errors import FleetError
 from lspfleet.printable import counted, many_lines, one_line, shown_path
 from lspfleet.version import VERSION
+from lspfleet.writing import journal
 
 _MOST_FILES = 20_000
 _MOST_ROOTS_PER_LANGUAGE = 3
@@ -57,7 +60,7 @@ def run(arguments: Namespace) -> int:
     else:
         # The events come first, since our own starts would be among them.
         trial = itertools.chain(_coordinator(fleet), _cold_starts(), _servers(folder, config))
-    for verdict, text in itertools.chain(_settings(config), trial, _hosts(folder)):
+    for verdict, text in itertools.chain(_settings(config), _confinement(config), trial, _hosts(folder)):
         print(f"{verdict:8}{many_lines(text)}".replace("\n", "\n" + " " * 8), flush=True)
         failed |= verdict == "problem"
     return int(failed)
@@ -69,9 +72,26 @@ def _settings(config: Config) -> Iterator[Finding]:
         "ok",
         f"the cap is {config.settings.max_servers} ({config.cap_origin}); settings are in {Home().config}",
     )
+    for path in journal.unclaimed(config.home):
+        yield "note", f"{path} is the damaged record of a change that may be half made. Check, then delete it"
     suggested = ('max_servers = "memory"', "share_worktrees = true")
     if lacking := [line for line in suggested if line.split()[0] not in config.given]:
         yield "note", f"for fewer cold starts in less memory, add to the config: {' and '.join(lacking)}"
+
+
+def _confinement(config: Config) -> Iterator[Finding]:
+    if obstacle := launcher.obstacle():
+        yield (
+            "note",
+            (
+                f"this system cannot confine servers, since {obstacle}. Nothing from a project runs until"
+                ' you trust it, with `confine = false` under [projects."PATH"] in the config'
+            ),
+        )
+    else:
+        name, gaps = launcher.mechanism()
+        yield "ok", f"servers, linters and git are confined by {name}"
+        yield from (("note", f"on this kernel, {gap}") for gap in gaps)
 
 
 def _coordinator(fleet: inspection.Row) -> Iterator[Finding]:
@@ -174,8 +194,16 @@ def _servers(folder: str, config: Config) -> Iterator[Finding]:
                     yield verdict, f"{language}: {one_line(shown_path(file.path, folder))}: {file.reason}"
                 for paths in list(groups.values())[:_MOST_ROOTS_PER_LANGUAGE]:
                     yield _try(fleet, language, paths[:_MOST_SAMPLES], folder)
+                    yield from _loosened(paths[0], config)
     except FleetError as error:
         yield "problem", str(error)
+
+
+def _loosened(path: str, config: Config) -> Iterator[Finding]:
+    """The servers for this file that the user has confined less than the others."""
+    for name, how in why.chosen_for(os.path.realpath(path), config)[0].confinement.items():
+        if not (launcher.obstacle() or how == launcher.mechanism().name):
+            yield "note", one_line(f"{name} is confined by {how}")
 
 
 def _try(fleet: Fleet, language: str, paths: list[str], folder: str) -> Finding:

@@ -14,7 +14,8 @@ from lspfleet.cli.status import table
 from lspfleet.config import programs, routing
 from lspfleet.config.catalog import Server
 from lspfleet.config.project import Project
-from lspfleet.config.settings import Config, ConfigFile, suggestion
+from lspfleet.config.settings import Config, ConfigFile
+from lspfleet.config.validation import suggestion
 from lspfleet.conformance.bench import bench
 from lspfleet.conformance.samples import sample_for
 from lspfleet.conformance.suite import Suite

@@ -16,6 +16,7 @@ from lspfleet.config import routing
 from lspfleet.config.project import Project, has_marker
 from lspfleet.config.routing import Launch, Router
 from lspfleet.config.settings import Config, ConfigFile
+from lspfleet.confinement import launcher
 from lspfleet.errors import BadRequest, FleetError
 from lspfleet.printable import one_line, shown_path
 
@@ -37,6 +38,9 @@ class Explanation:
     linters: list[str]
     # What the project configures and does not get.
     notices: list[str]
+    # By server or linter, what confines it. Then what this kernel leaves open to all of them.
+    confinement: dict[str, str]
+    left_open: list[str]
     # The server's word.
     version: str | None = None
     unresolved: list[str] = dataclasses.field(default_factory=list)
@@ -81,7 +85,24 @@ def chosen_for(path: str, config: Config) -> tuple[Explanation, str]:
         any(path.startswith(f"{each}/") or path == each for each in launch.excluded),
         [each.name for each in launch.linters],
         launch.notices,
+        {each.name: _confinement(each) for each in (launch, *launch.linters)},
+        launcher.mechanism().gaps if launch.policy else [],
     ), launch.key
+
+
+def _confinement(launch: Launch) -> str:
+    if not launch.policy:
+        obstacle = launcher.obstacle()
+        return f"nothing, since {obstacle}" if obstacle else "nothing, since the config has confine = false"
+    allowed = launch.allowances
+    exceptions = [
+        *(f"read {path}" for path in allowed.read),
+        *(f"write {path}" for path in allowed.write),
+        *(f"get ${name}" for name in allowed.variables),
+        *(["use the network"] if allowed.network else []),
+    ]
+    name = launcher.mechanism().name
+    return f"{name}, but may {', '.join(exceptions)}" if exceptions else name
 
 
 def _configs(project: Project, launch: Launch) -> list[str]:
@@ -113,6 +134,8 @@ def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
     yield "root", f"{found.root}, because {found.root_reason}"
     yield "checker", f"{found.checker} {found.version or '(version unknown)'}, because {found.checker_reason}"
     yield "command", " ".join(found.command)
+    yield from (("confined", f"{name} by {how}") for name, how in found.confinement.items())
+    yield from (("left open", each) for each in found.left_open)
     if found.linters:
         yield "linters", f"{', '.join(found.linters)}, because the project configures that"
     yield from (("missing", each) for each in found.notices)

@@ -74,7 +74,7 @@ class FleetCalls:
         )
 
     def _ask_if_known(self, request: requests.ById) -> Steps[Any]:
-        known = os.path.exists(self.link.home.ledger)
+        known = self.link.home.has_ledger
         return (yield from (self.link.call if known else self.link.call_if_running)(request))
 
     def settle(self, id: str) -> Steps[None]:

@@ -79,6 +79,8 @@ class Link:
 
     def recover(self, paths: list[str]) -> Steps[None]:
         """Finish or undo any change that was cut short where these paths are."""
+        if self.home.awaits_takeover and (connection := (yield from self.connection(start=True))):
+            self._keep(connection)  # its coordinator has brought the journals
         if os.path.isdir(self.home.journals) and os.listdir(self.home.journals):
             from lspfleet.writing.transaction import recover
 
@@ -99,7 +101,7 @@ class Link:
     def tear_down(self, request: requests.Request) -> Steps[None]:
         """Make the request, or leave it for the next coordinator."""
         reply = yield from self._attempt_twice(request, start=False)
-        if reply is None and os.path.exists(self.home.ledger):
+        if reply is None and self.home.has_ledger:
             note = self.leave_note(request)
             # A coordinator that has started meanwhile may have missed the note.
             if reply := (yield from self._attempt_twice(request, start=False)):

@@ -198,7 +198,12 @@ def move(
 def _apply_unseen(
     chat: ConversationCalls, change: Change, partial: bool | None, wait: float, timeout: float
 ) -> Steps[Change]:
-    """The caller has not read the change, so this is its only warning."""
+    refuse_if_incomplete(change, partial)
+    return change.applied((yield from apply_change(chat, change, wait=wait, timeout=timeout)))
+
+
+def refuse_if_incomplete(change: Change, partial: bool | None) -> None:
+    """For a change that is written unseen, this is the only warning. `partial` is as for `rename`."""
     is_allowed = all(each.is_unread for each in change.left_out) if partial is None else partial
     if change.left_out and not is_allowed:
         lines = caveats(change.complete, change.left_out, change.notices, change.root)
@@ -206,7 +211,6 @@ def _apply_unseen(
             "nothing was written, since the change is incomplete. --partial (partial=True) writes the rest"
         )
         raise Unavailable(Multiline("\n".join([refusal, *lines])))
-    return change.applied((yield from apply_change(chat, change, wait=wait, timeout=timeout)))
 
 
 def apply_change(

@@ -1,5 +1,6 @@
 """The form of the catalog and of one project's settings. The built-in entries are in catalog.toml."""
 
+import json
 import re
 from typing import Annotated, Any, Literal
 
@@ -16,6 +17,14 @@ def _check_patterns(*patterns: str) -> None:
             re.compile(pattern)
         except re.error as error:
             raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+
+
+def _check_options(*options: object) -> None:
+    """TOML also has dates, and numbers that are not finite."""
+    try:
+        json.dumps(options, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"options must be JSON values: {error}") from None
 
 
 class Outline(Struct, frozen=True, forbid_unknown_fields=True):
@@ -78,6 +87,8 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     any_case: bool = False
     # Extensions of a framework's files. Its servers read them only with that framework's checker.
     components: list[str] = []
+    # Names of the variables that its toolchain reads, with wildcards. A confined server gets few others.
+    variables: list[str] = []
 
     def __post_init__(self) -> None:
         _check_patterns(*self.workspace_markers.values())
@@ -105,8 +116,30 @@ class Pin(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a pin has packages from either pypi or npm")
 
 
+class Allowances(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the user lets a confined program do beyond the default."""
+
+    # Files and folders. A relative path starts at the project's folder.
+    read: list[str] = []
+    write: list[str] = []
+    # Names, with wildcards.
+    variables: list[str] = []
+    network: bool = False
+
+
 class Server(Struct, frozen=True, forbid_unknown_fields=True):
     command: Words
+    confine: bool = True
+    allow: Allowances = Allowances()
+    # Further variables for when it is confined, and for when it also has no network.
+    confined_env: dict[str, str] = {}
+    offline_env: dict[str, str] = {}
+    # It compiles programs and runs them, so it may make files executable and set their times.
+    builds: bool = False
+    # It speaks LSP on a socket that it makes, and not on its stdio. A pattern, from its temporary folder.
+    socket: str = ""
+    # It runs npm to get the types of a JavaScript project's packages.
+    acquires_typings: bool = False
     env: dict[str, str] = {}
     initialization_options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
@@ -165,7 +198,7 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     # Where its lines end: as in LSP, or only at a line feed.
     line_breaks: Literal["lsp", "lf"] = "lsp"
     node_package: NodePackage | None = None
-    # It runs the project's build scripts or the like, so `project_servers = false` rules it out.
+    # It runs the project's build scripts or the like, so it cannot serve a project whose code may not run.
     runs_project_code: bool = False
     install: str = ""
     pin: Pin | None = None
@@ -174,7 +207,7 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     # False if it only checks. The next of the language's servers then answers the other questions.
     navigates: bool = True
     # A script in lspfleet/adapters, which the program's own Python runs in its place.
-    adapter: Literal["", "mypy_daemon"] = ""
+    adapter: Literal["", "mypy_daemon", "fortls_in_one_process"] = ""
     # As a linter, the least severity that fails its command line.
     fails_on: Literal["error", "warning"] = "error"
     # As a linter, its codes for what a checker finds too, each with a pattern for the checker's words.
@@ -207,6 +240,7 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         _check_patterns(self.indexed_log, self.config_failure, *self.configured_by.values())
         _check_patterns(*self.repeats_checker.values())
+        _check_options(self.initialization_options, self.settings, self.change_options)
         if (self.tracer or self.freshness == "tracer") and "NAME" not in self.tracer:
             raise ValueError("its tracer must have the word NAME")
 
@@ -228,9 +262,16 @@ class ServerOptions(Struct, frozen=True, forbid_unknown_fields=True):
     env: dict[str, str] = {}
     initialization_options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
+    confine: bool | None = None
+    allow: Allowances = Allowances()
+
+    def __post_init__(self) -> None:
+        _check_options(self.initialization_options, self.settings)
 
 
 class UserChoices(Choices, frozen=True, forbid_unknown_fields=True):
-    """A server's options can name a command, so only the user may set them."""
+    """These can name a command or loosen confinement, so only the user may set them."""
 
+    confine: bool | None = None
+    allow: Allowances = Allowances()
     servers: dict[str, ServerOptions] = {}

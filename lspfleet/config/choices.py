@@ -12,67 +12,83 @@ from lspfleet.base.home import user_home
 from lspfleet.config import manifests
 from lspfleet.config.catalog import Choices, UserChoices
 from lspfleet.config.project import Project, exists, marker_text
-from lspfleet.config.settings import Settings, check_names, convert, merge
-from lspfleet.errors import BadRequest
+from lspfleet.config.settings import Settings, known_checkers
+from lspfleet.config.validation import Validator, merge
 
 FILE_NAME = ".lspfleet.toml"
 _NONE = UserChoices()
+_USERS_OWN = frozenset(UserChoices.__struct_fields__) - frozenset(Choices.__struct_fields__)
 
 
 class Found(NamedTuple):
     # With absolute paths.
     choices: UserChoices
-    # Where they were set, and why a repository's file does not count.
+    # Where they were set, and what is wrong in a repository's file.
     origins: list[str]
     problems: list[str]
 
 
+class Entry(NamedTuple):
+    """Settings for a folder."""
+
+    origin: str
+    folder: str
+    choices: UserChoices
+
+
 def for_project(project: Project, settings: Settings) -> Found:
     problems: list[str] = []
-    given = [*_in_repository(project, settings, problems), *_by_user(project, settings)]
+    given = [*_in_repository(project, settings, problems), *users_entries(project, settings)]
     merged: dict[str, Any] = {}
     for _, folder, choices in given:
         table = {key: value for key, value in msgspec.to_builtins(choices).items() if value}
         for key in table.keys() & {"environment", "build_folder"}:
-            table[key] = _absolute(table[key], folder)
-        table["exclude"] = merged.get("exclude", []) + [_absolute(each, folder) for each in choices.exclude]
+            table[key] = absolute(table[key], folder)
+        table["exclude"] = merged.get("exclude", []) + [absolute(each, folder) for each in choices.exclude]
         merged = merge(merged, table)
     joined = msgspec.convert(merged, UserChoices) if given else _NONE
-    return Found(joined, [origin for origin, *_ in given], problems)
+    return Found(joined, [entry.origin for entry in given], problems)
 
 
-def _absolute(path: str, folder: str) -> str:
-    return os.path.normpath(os.path.join(folder, user_home() + path[1:] if path.startswith("~/") else path))
+def absolute(path: str, folder: str) -> str:
+    """What a path in the settings for that folder means."""
+    if path == "~" or path.startswith("~/"):
+        path = user_home() + path[1:]
+    return os.path.normpath(os.path.join(folder, path))
 
 
-def _in_repository(
-    project: Project, settings: Settings, problems: list[str]
-) -> Iterator[tuple[str, str, Choices]]:
+def _in_repository(project: Project, settings: Settings, problems: list[str]) -> Iterator[Entry]:
     for folder in reversed(project.root_folders):
         if exists(path := f"{folder}/{FILE_NAME}") and os.path.isfile(path):
             try:
-                yield path, folder, _read(path, settings)
-            except (BadRequest, ValueError, RecursionError) as error:
+                table = manifests.field(path, "", dict) or tomllib.loads(marker_text(path))
+            except (ValueError, RecursionError) as error:
                 problems.append(f"{path} is passed over: {error}.")
+                continue
+            validator = Validator()
+            yield Entry(path, folder, _allowed_in_repository(table, settings, validator))
+            problems += [f"{path}: {problem}. That key is ignored." for problem in validator.problems]
 
 
-def _read(path: str, settings: Settings) -> Choices:
-    table = manifests.field(path, "", dict) or tomllib.loads(marker_text(path))
-    if "servers" in table:
-        raise BadRequest("a server's options can name a command, so they belong in the user's own config")
-    choices: Choices = convert(table, Choices, "")
-    check_names(choices, settings, "")
-    return choices
+def _allowed_in_repository(table: dict[str, Any], settings: Settings, validator: Validator) -> UserChoices:
+    for key in _USERS_OWN.intersection(table):
+        validator.reject(
+            key, "it can run a command or loosen a guard, so it belongs in the user's own config"
+        )
+    harmless = {key: value for key, value in table.items() if key not in _USERS_OWN}
+    choices = msgspec.convert(validator.valid(harmless, {}, Choices), UserChoices)
+    checkers = known_checkers(choices.checkers, settings, validator, "checkers")
+    return msgspec.structs.replace(choices, checkers=checkers)
 
 
-def _by_user(project: Project, settings: Settings) -> Iterator[tuple[str, str, Choices]]:
+def users_entries(project: Project, settings: Settings) -> list[Entry]:
     """An entry holds for the same place in every worktree of its repository. The innermost comes last."""
     found = []
     for name, choices in settings.projects.items():
-        folder = os.path.realpath(_absolute(name, "/"))
+        folder = os.path.realpath(absolute(name, "/"))
         top, own = checkouts.top_of(folder), project.work_tree
-        if top and own and (checkouts.main_checkout(top) or top) == (checkouts.main_checkout(own) or own):
+        if top and own and checkouts.repository_of(top) == checkouts.repository_of(own):
             folder = own + folder.removeprefix(top)
         if checkouts.is_within(project.root, folder):
-            found.append((f'[projects."{name}"] in the config', folder, choices))
-    yield from sorted(found, key=lambda each: len(each[1]))
+            found.append(Entry(f'[projects."{name}"] in the config', folder, choices))
+    return sorted(found, key=lambda entry: len(entry.folder))

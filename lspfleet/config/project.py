@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterable, Mapping
 from glob import escape, glob
 
@@ -167,6 +168,14 @@ def first_environment(places: Iterable[str | None]) -> str | None:
 def search_path(env: Mapping[str, str]) -> list[str]:
     # A relative entry would name whatever folder the server happens to run in.
     return [folder for folder in env.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
+
+
+def user_cache(env: Mapping[str, str]) -> str:
+    """The folder in which the runner's tools keep their caches."""
+    home = env.get("HOME") or user_home()
+    if sys.platform == "darwin":
+        return f"{home}/Library/Caches"
+    return env.get("XDG_CACHE_HOME") or f"{home}/.cache"
 
 
 def first_executable(name: str, folders: Iterable[str]) -> str | None:

@@ -9,23 +9,29 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from lspfleet.base import checkouts
 from lspfleet.config import choices, programs
-from lspfleet.config.catalog import Language, Server, ServerOptions
+from lspfleet.config.catalog import Allowances, Language, Server, ServerOptions
 from lspfleet.config.ecosystems import ecosystem_of
 from lspfleet.config.ecosystems.ecosystem import Setup, Surroundings
 from lspfleet.config.ecosystems.node import Node
+from lspfleet.config.permissions import Permissions
 from lspfleet.config.project import (
     Project,
     first_executable,
     folder_and_parents,
     search_path,
+    user_cache,
     with_bases,
 )
-from lspfleet.config.settings import Config, merge
+from lspfleet.config.settings import Config
+from lspfleet.config.validation import merge
+from lspfleet.confinement import denials
+from lspfleet.confinement.policy import Policy
 from lspfleet.errors import Unavailable
 
-_PLACEHOLDER = re.compile(r"\{(root|python|environment|package|scratch|configured)\}")
+_PLACEHOLDER = re.compile(r"\{(root|python|environment|package|scratch|cache|user_cache|configured)\}")
+# The user's own such folders are read-only to a confined server.
+_CONFINED_ENV = {"TMPDIR": "{private}", "XDG_CACHE_HOME": "{cache}"}
 
 
 class Caller(Struct, frozen=True):
@@ -34,6 +40,14 @@ class Caller(Struct, frozen=True):
     env: dict[str, str]
     # The folder of the runner's Python, where its own install of lspfleet keeps the bundled server.
     scripts: str = ""
+
+
+class Typings(Struct, frozen=True):
+    """How the types of a JavaScript project's packages are downloaded for a server, which cannot do it."""
+
+    folder: str
+    # All of the runner's variables, since npm's settings may be among them.
+    env: dict[str, str]
 
 
 class Launch(Struct, frozen=True):
@@ -59,6 +73,18 @@ class Launch(Struct, frozen=True):
     notices: list[str] = []
     # If worktrees share the server, the key that it would have for this one alone.
     folder_key: str | None = None
+    # None if it runs unconfined.
+    policy: Policy | None = None
+    allowances: Allowances = Allowances()
+    # The names of the runner's variables that it does not get.
+    withheld: list[str] = []
+    # Its own folders in our cache, each with the folder that it is kept for.
+    scratch_folders: dict[str, str] = {}
+    typings: Typings | None = None
+
+    def denial_in(self, said: str) -> str | None:
+        """The cause and the remedy, if these words of the server show that confinement has stopped it."""
+        return denials.explain(said, self.name, self.policy, self.withheld)
 
     def private_to(self, conversation: str) -> "Launch":
         return structs.replace(self, key=digest([self.folder_key or self.key, conversation]), folder_key=None)
@@ -150,9 +176,11 @@ class Router:
     """It serves one request for one project. All of it raises Unavailable."""
 
     def __init__(self, project: Project, config: Config, caller: Caller) -> None:
-        self.project, self._config, self._caller = project, config, caller
+        self.project, self._config = project, config
+        self.permissions = Permissions(project, config, caller.env)
+        self._caller = Caller(self.permissions.env, caller.scripts)
         self.choices, self.choice_origins, self._problems = choices.for_project(project, config.settings)
-        around = Surroundings(self.choices, caller.env, config.settings.project_servers, config.cache)
+        around = Surroundings(self.choices, self._caller.env, self.permissions.distrust, config.home.cache)
         self.ecosystem = ecosystem_of(project.language)(project, around)
         self._tools = self.ecosystem.tool_folders() if around.is_trusted else []
 
@@ -174,6 +202,11 @@ class Router:
             if not (is_by_user or self._is_configured(ranked[0]))
             and self.project.is_configured(settings.servers[name].configured_by)
         ]
+        if self.permissions.distrust and settings.project_servers:
+            notices.append(
+                "The project's own servers, environment and plugins are not used, so what needs them is not"
+                f" checked. That is because nothing of it may run: {self.permissions.distrust}."
+            )
         linters = list(self._linters(language, notices))
         whole = [_with(launch, [e for e in linters if e.name != launch.name], notices) for launch in ranked]
         return [self._shared(each) for each in whole] if settings.share_worktrees else whole
@@ -183,7 +216,7 @@ class Router:
         entry, top = launch.server, self.project.work_tree
         if not (entry.keeps_folders_apart and top):
             return launch
-        main, found = checkouts.main_checkout(top) or top, os.stat(entry.command[0])
+        main, found = self.permissions.repository, os.stat(entry.command[0])
         # Callers who differ in this would take one folder from each other.
         environment = (launch.setup.environment or "").removeprefix(top).removeprefix(main)
         process = [
@@ -191,6 +224,8 @@ class Router:
             entry.env,
             entry.initialization_options,
             *map(launch.env.get, entry.key_env),
+            bool(launch.policy),
+            launch.allowances,
         ]
         place = [main, launch.root.removeprefix(top), environment]
         key = digest([launch.name, found.st_dev, found.st_ino, process, place])
@@ -238,8 +273,11 @@ class Router:
 
     def executable(self, name: str) -> str:
         entry = self._config.settings.servers[name]
-        ours = [f"{installed_folder(name, self._config)}/bin"] if self._config.installed else []
+        ours = [f"{installed_folder(name, self._config)}/bin"]
         folders = self._tools + ours + search_path(self._caller.env)
+        if self.permissions.distrust:  # a link elsewhere may lead to the project's copy
+            program = entry.command[0]
+            folders = [each for each in folders if not self.permissions.is_the_projects(f"{each}/{program}")]
         if (executable := programs.find_executable(entry, folders, self._caller.scripts)) is None:
             command = programs.install_command(name, entry)
             remedy = f"install it with `{command}`" if command else "it is not on the runner's PATH"
@@ -250,17 +288,25 @@ class Router:
         beside_tools = [each.removesuffix("/node_modules/.bin") for each in self._tools]
         return programs.find_package(name, self._config.settings.servers[name], beside_tools, executable)
 
+    def for_command(self, command: list[str]) -> Launch:
+        name, root = os.path.basename(command[0]), self.project.root
+        if self.permissions.distrust and self.permissions.is_the_projects(command[0]):
+            raise Unavailable(f"{command[0]} is the project's code, and {self.permissions.distrust}")
+        launch = Launch(digest(command), name, root, Server(command), {}, {})
+        return self._confined(launch, self._config.settings.languages.values(), {})
+
     def resolve(self, name: str) -> Launch:
         settings, caller, root = self._config.settings, self._caller, self.project.root
         entry, executable = settings.servers[name], self.executable(name)
-        if entry.runs_project_code and not settings.project_servers:
-            raise Unavailable(f"{name} runs code from the project, which project_servers = false forbids")
+        if entry.runs_project_code and (distrust := self.permissions.distrust):
+            raise Unavailable(f"{name} would run code from the project, and {distrust}")
 
         setup, own = self.ecosystem.setup(name), self.choices.servers.get(name, ServerOptions())
-        if not setup.scratch and "{scratch}" in f"{entry.command}{entry.initialization_options}":
-            setup = structs.replace(setup, scratch=self.ecosystem.scratch(name))
-        places = {"root": root, "scratch": setup.scratch, **setup.places}
-        if "{configured}" in f"{entry.command}{entry.env}{entry.initialization_options}{entry.settings}":
+        places = {"root": root, "cache": self._cache_folder(name), **setup.places}
+        spelled = f"{entry.command}{entry.env}{entry.initialization_options}{entry.settings}"
+        if "{scratch}" in spelled:
+            places["scratch"] = self.ecosystem.scratch(name)
+        if "{configured}" in spelled:
             places["configured"] = self.project.configured_in(entry.configured_by)
         if entry.node_package:
             places["package"] = self.package(name, executable)
@@ -289,15 +335,51 @@ class Router:
             setup.components,
             self.choices.exclude,
         ]
-        key = digest([name, program, given, places, inputs, [caller.env.get(each) for each in entry.key_env]])
         languages = {
             key: _as_read(each, entry, setup)
             for key, each in settings.languages.items()
             if name in each.servers + each.linters
         }
         environment = setup.environment if setup.ecosystem == "python" else None
-        env = caller.env | server.env
-        return Launch(key, name, root, server, env, languages, environment, None, setup, self.choices.exclude)
+        key = digest([name, program, given, places, inputs, [caller.env.get(each) for each in entry.key_env]])
+        launch = Launch(
+            key, name, root, server, {}, languages, environment, None, setup, self.choices.exclude
+        )
+        return self._confined(launch, languages.values(), places)
+
+    def _confined(
+        self, launch: Launch, languages: Iterable[Language], places: dict[str, str | None]
+    ) -> Launch:
+        """With its policy, its variables and its folders."""
+        name, server, cache = launch.name, launch.server, self._cache_folder(launch.name)
+        folders = {cache: self.permissions.repository}
+        if scratch := places.get("scratch"):
+            folders[scratch] = launch.root
+        variables = (variable for language in languages for variable in language.variables)
+        access = self.permissions.for_server(name, server, variables, [*folders, *launch.setup.writable])
+        env = access.env
+        if access.policy:
+            added = (
+                _CONFINED_ENV | server.confined_env | ({} if access.policy.network else server.offline_env)
+            )
+            env = env | _fill(added, places | {"cache": cache, "user_cache": user_cache(self._caller.env)})
+        typings = (
+            Typings(self._cache_folder("typings"), self._caller.env) if server.acquires_typings else None
+        )
+        return structs.replace(
+            launch,
+            key=digest([launch.key, bool(access.policy), access.allowances, server.builds]),
+            env=env | server.env,
+            policy=access.policy,
+            allowances=access.allowances,
+            withheld=access.withheld,
+            scratch_folders=folders,
+            typings=typings,
+        )
+
+    def _cache_folder(self, *purpose: str) -> str:
+        """All worktrees of a repository share it. No other project can leave anything there."""
+        return f"{self._config.home.cache}/{digest([self.permissions.repository, purpose])}"
 
 
 def _as_read(language: Language, entry: Server, setup: Setup) -> Language:
@@ -324,7 +406,7 @@ def _as_linter(launch: Launch) -> Launch:
 def installed_folder(name: str, config: Config) -> str:
     """Where `lspfleet install` puts the server. Its name may be any key of the user's config."""
     plain = re.fullmatch(r"\w[\w.-]*", name)
-    return os.path.join(config.installed, name if plain else digest(name))
+    return os.path.join(config.home.installed, name if plain else digest(name))
 
 
 def _with(launch: Launch, linters: list[Launch], notices: list[str]) -> Launch:

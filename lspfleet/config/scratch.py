@@ -7,21 +7,34 @@ from pathlib import Path
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.ecosystems import ECOSYSTEMS
-from lspfleet.config.ecosystems.ecosystem import Ecosystem, Setup
+from lspfleet.config.ecosystems.ecosystem import Ecosystem
+from lspfleet.config.routing import Launch
 
 _UNUSED_SECONDS = 14 * 86_400
 _ROOT_NOTE = "root"
 
 
-def prepare(root: str, setup: Setup) -> None:
-    """Raises OSError."""
+def prepare(launch: Launch) -> None:
+    """Make and fill those of a server and its linters. Raises OSError."""
+    for linter in launch.linters:
+        prepare(linter)
+    for folder, root in launch.scratch_folders.items():
+        make(folder, root)
+    setup = launch.setup
     if setup.scratch:
-        os.makedirs(os.path.dirname(setup.scratch), mode=0o700, exist_ok=True)
-        os.makedirs(setup.scratch, exist_ok=True)
-        with tolerating(FileExistsError):
-            os.symlink(root, f"{setup.scratch}/{_ROOT_NOTE}")
-        os.utime(setup.scratch)
-        ECOSYSTEMS.get(setup.ecosystem, Ecosystem).prepare(root, setup)
+        make(setup.scratch, launch.root)
+        for folder in setup.writable:
+            os.makedirs(folder, exist_ok=True)
+        ECOSYSTEMS.get(setup.ecosystem, Ecosystem).prepare(launch.root, setup)
+
+
+def make(folder: str, root: str) -> None:
+    """A folder in our cache, which is kept while that root is in use."""
+    os.makedirs(os.path.dirname(folder), mode=0o700, exist_ok=True)
+    os.makedirs(folder, exist_ok=True)
+    with tolerating(FileExistsError):
+        os.symlink(root, f"{folder}/{_ROOT_NOTE}")
+    os.utime(folder)
 
 
 def expire(cache: str, *, roots_in_use: set[str]) -> None:

@@ -1,35 +1,29 @@
 """Reading config.toml over the built-in catalog."""
 
-import difflib
 import functools
-import json
 import math
 import os
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config import memory
-from lspfleet.config.catalog import (
-    Choices,
-    Language,
-    NodePackage,
-    Outline,
-    Pin,
-    Server,
-    ServerOptions,
-    UserChoices,
-)
+from lspfleet.config.catalog import Language, Server, UserChoices
 from lspfleet.config.detection import Detector
+from lspfleet.config.validation import GUARDS, Validator, merge, suggestion
 from lspfleet.errors import BadRequest
 
 MAX_CONFIG_BYTES = 2**20
+# This guard holds even in a file that cannot be parsed.
+_DISTRUSTS_PROJECTS = re.compile(rb"(?im)^[^#\n]*project.?servers?\W*false")
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Mebibytes = Annotated[float, Meta(gt=0, le=2**40)]
@@ -70,10 +64,8 @@ class Config(Struct, frozen=True):
     # Languages whose servers the user has put in order, so that a project's preference does not count.
     ordered_by_user: frozenset[str]
     detector: Detector
+    home: Home
     problems: tuple[str, ...] = ()
-    cache: str = ""
-    # Where `lspfleet install` puts servers.
-    installed: str = ""
     # max_servers is "memory": only the budget and the hard limit count.
     admits_by_memory: bool = False
     # The keys that the user's file has.
@@ -90,7 +82,7 @@ class Config(Struct, frozen=True):
 
 
 class ConfigFile:
-    """The config in force. A file that is broken leaves the last good one in place."""
+    """The config in force. A file that cannot be parsed leaves the last good one in place."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -99,7 +91,7 @@ class ConfigFile:
         self._good = b""
         with tolerating(OSError, BadRequest):
             saved = Path(home.last_good_config).read_bytes()
-            parse(saved, self._memory)
+            parse(saved, self._memory, home)
             self._good = saved
         self.config = self._load()
 
@@ -132,19 +124,19 @@ class ConfigFile:
         return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
     def _load(self) -> Config:
+        data = b""
         try:
             data = self._read()
-            config = parse(data, self._memory)
+            config = parse(data, self._memory, self._home)
             self._good = data
             problems = config.problems
         except (BadRequest, OSError) as error:
-            config = parse(self._good, self._memory)
+            config = parse(self._good, self._memory, self._home)
+            if _DISTRUSTS_PROJECTS.search(data):
+                config = replace(config, settings=_with_guard_up(config.settings, "project_servers"))
             kept = "The last good config stays" if self._good else "The defaults stay"
             problems = (f"{error}. {kept} in force",)
-        problems = tuple(f"{self._path}: {text}" for text in problems)
-        return msgspec.structs.replace(
-            config, problems=problems, cache=self._home.cache, installed=self._home.installed
-        )
+        return replace(config, problems=tuple(f"{self._path}: {text}" for text in problems))
 
     def _read(self) -> bytes:
         try:
@@ -155,7 +147,8 @@ class ConfigFile:
             return b""
 
 
-def parse(data: bytes, host: memory.Memory) -> Config:
+def parse(data: bytes, host: memory.Memory, home: Home) -> Config:
+    """Raises BadRequest only if no key can be read."""
     if len(data) > MAX_CONFIG_BYTES:
         raise BadRequest("the file is over the limit of 1 MiB")
     try:
@@ -167,7 +160,13 @@ def parse(data: bytes, host: memory.Memory) -> Config:
     cap, origin, problems = _cap(asked := given.pop("max_servers", None), host)
     mib = (host.bytes or 24 * memory.GIB) / 2**20
     derived = {"max_servers": cap, "memory_budget_mib": mib / 4, "max_server_mib": mib / 2}
-    settings = _validate(merge(derived | _built_in(), given))
+    defaults, validator = derived | _built_in(), Validator()
+    given = validator.valid(given, defaults, Settings) or {}
+    settings = _with_known_names(msgspec.convert(merge(defaults, given), Settings), validator)
+    problems += tuple(f"{problem}. That key is ignored" for problem in validator.problems)
+    for guard in sorted(validator.lost_guards):
+        settings = _with_guard_up(settings, guard)
+        problems += (f"until that is fixed, {guard} is {str(GUARDS[guard]).lower()} everywhere",)
 
     own = given.get("languages", {})
     # The user's languages come last, so that they can claim an extension from a built-in one.
@@ -175,17 +174,8 @@ def parse(data: bytes, host: memory.Memory) -> Config:
     detector = Detector({name: settings.languages[name] for name in names})
     ordered = frozenset(name for name, entry in own.items() if "servers" in entry)
     return Config(
-        settings, origin, ordered, detector, problems, admits_by_memory=asked == "memory", given=keys
+        settings, origin, ordered, detector, home, problems, admits_by_memory=asked == "memory", given=keys
     )
-
-
-def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge key by key. Any other value replaces what was there."""
-    merged = dict(base)
-    for key, value in over.items():
-        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merge(merged[key], value) if both_tables else value
-    return merged
 
 
 @functools.cache
@@ -204,62 +194,61 @@ def _cap(given: object, host: memory.Memory) -> tuple[int, str, tuple[str, ...]]
     return cap, f"derived from {host.origin}", () if given is None else (warning,)
 
 
-def _validate(merged: dict[str, Any]) -> Settings:
-    # Entries are converted one by one, since msgspec's messages do not name a table's key.
-    for table, form in (("languages", Language), ("servers", Server), ("projects", UserChoices)):
-        for name, entry in merged[table].items() if isinstance(merged.get(table), dict) else ():
-            convert(entry, form, f"{table}.{name}")
-    settings: Settings = convert(merged, Settings, "")
+def _with_known_names(settings: Settings, validator: Validator) -> Settings:
+    """Without what names a server or a language that there is not."""
+
+    def known(names: Iterable[str], place: str) -> list[str]:
+        for name in (name for name in names if name not in settings.servers):
+            validator.reject(place, f"there is no server {name!r}{suggestion(name, list(settings.servers))}")
+        return [name for name in names if name in settings.servers]
+
+    languages = {}
     for name, language in settings.languages.items():
-        for server in language.servers + language.linters:
-            if server not in settings.servers:
-                hint = suggestion(server, list(settings.servers))
-                raise BadRequest(f"languages.{name}.servers: there is no server {server!r}{hint}")
-    for name, entry in settings.servers.items():
-        _check_options(
-            [entry.initialization_options, entry.settings, entry.change_options], f"servers.{name}"
-        )
+        servers = known(language.servers, f"languages.{name}.servers")
+        linters = known(language.linters, f"languages.{name}.linters")
+        # With no server, its files would be passed over in silence.
+        fallback = _built_in()["languages"].get(name, {}).get("servers", [])
+        languages[name] = replace(language, servers=servers or fallback, linters=linters)
+    settings = replace(settings, languages=languages)
+    projects = {}
     for path, choices in settings.projects.items():
-        if not path.startswith(("/", "~/")):
-            raise BadRequest(f"projects.{path}: the path must begin with / or ~/")
-        check_names(choices, settings, f"projects.{path}.")
-        for name, options in choices.servers.items():
-            if name not in settings.servers:
-                hint = suggestion(name, list(settings.servers))
-                raise BadRequest(f"projects.{path}.servers: there is no server {name!r}{hint}")
-            _check_options(msgspec.structs.astuple(options), f"projects.{path}.servers.{name}")
-    return settings
+        if path.startswith(("/", "~/")) or path == "~":
+            options = {
+                name: choices.servers[name] for name in known(choices.servers, f"projects.{path}.servers")
+            }
+            checkers = known_checkers(choices.checkers, settings, validator, f"projects.{path}.checkers")
+            projects[path] = replace(choices, servers=options, checkers=checkers)
+        else:
+            validator.reject(
+                f"projects.{path}", "the path must begin with / or ~/", msgspec.to_builtins(choices)
+            )
+    return replace(settings, projects=projects)
 
 
-def _check_options(options: object, place: str) -> None:
-    try:
-        json.dumps(options, allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise BadRequest(f"{place}: its options must be JSON values: {error}") from None
+def _with_guard_up(settings: Settings, guard: str) -> Settings:
+    if guard == "project_servers":
+        return replace(settings, project_servers=False)
+
+    def confined(entries: dict[str, Any]) -> dict[str, Any]:
+        return {name: replace(entry, confine=True) for name, entry in entries.items()}
+
+    projects = {
+        path: replace(each, servers=confined(each.servers)) for path, each in settings.projects.items()
+    }
+    return replace(settings, servers=confined(settings.servers), projects=confined(projects))
 
 
-def check_names(choices: Choices, settings: Settings, place: str) -> None:
-    for language, server in choices.checkers.items():
+def known_checkers(
+    checkers: dict[str, str], settings: Settings, validator: Validator, place: str
+) -> dict[str, str]:
+    """Those that name a language, and one of its servers."""
+    kept = {}
+    for language, server in checkers.items():
         if language not in settings.languages:
             hint = suggestion(language, list(settings.languages))
-            raise BadRequest(f"{place}checkers: there is no language {language!r}{hint}")
-        if server not in (known := settings.languages[language].servers):
-            raise BadRequest(f"{place}checkers.{language}: {server!r} is not one of {', '.join(known)}")
-
-
-def convert(value: object, form: type[Struct], place: str) -> Any:
-    try:
-        return msgspec.convert(value, form)
-    except msgspec.ValidationError as error:
-        problem, _, path = str(error).partition(" - at `$")
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-            forms = form, Outline, NodePackage, Pin, ServerOptions
-            known = [key for each in forms for key in each.__struct_fields__]
-            problem = f"unknown key {unknown[1]!r}{suggestion(unknown[1], known)}"
-        where = (place + path.rstrip("`")).lstrip(".")
-        raise BadRequest(f"{where}: {problem}" if where else problem) from None
-
-
-def suggestion(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word, known, n=1)
-    return f" (did you mean {close[0]!r}?)" if close else ""
+            validator.reject(place, f"there is no language {language!r}{hint}")
+        elif server not in (known := settings.languages[language].servers):
+            validator.reject(f"{place}.{language}", f"{server!r} is not one of {', '.join(known)}")
+        else:
+            kept[language] = server
+    return kept

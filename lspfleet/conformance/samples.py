@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from lspfleet.config.settings import convert, merge
+from lspfleet.config.validation import convert, merge
 from lspfleet.errors import BadRequest
 
 

@@ -15,6 +15,7 @@ from lspfleet.protocol import wire
 
 
 def leave(home: Home, request: wire.Message) -> str:
+    home.prepare()
     os.makedirs(home.notes, exist_ok=True)
     path = os.path.join(home.notes, f"{time.time_ns():020}-{os.getpid()}")
     with open(path + ".part", "wb") as note:

@@ -13,6 +13,8 @@ class Assignment(TypedDict):
     # A `Launch`, as plain values.
     launch: dict[str, Any]
     marker: str
+    # A folder that does not exist yet, and is removed with the server.
+    temporary: str
     stderr_log: str
     log: str
     log_level: str

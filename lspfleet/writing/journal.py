@@ -2,6 +2,7 @@
 
 It is a file in the state folder: a line with the cursor, a line with the root, and the steps, each line JSON.
 The steps before the cursor are done, the one at it may be half done, and the rest have not begun.
+All of it is synced before the first step. The cursor is not, so it means nothing after a reboot.
 """
 
 import base64
@@ -12,8 +13,11 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
+from lspfleet.base import durability, system
+from lspfleet.base.checkouts import is_within
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
@@ -25,17 +29,24 @@ _LOCK_SECONDS = 10
 _KINDS: dict[str, Any] = {"Write": Write, "Move": Move, "Folder": Folder}
 
 
+class Damaged(Exception):
+    """The journal cannot be read."""
+
+
 class Journal:
     """There is at most one for a root. Only the holder of its lock may use it."""
 
     def __init__(self, home: Home, root: str) -> None:
-        name = hashlib.sha256(os.fsencode(root)).hexdigest()[:32]
+        name = _name_for(root)
         self.root = root
         self.title = ""
         self.steps: list[Step] = []
         # The files that a step sets aside, and that are deleted once all steps are done.
         self.discarded: list[str] = []
         self.cursor = 0
+        # False if the machine was restarted since it was written. Any step may then be half done.
+        self.is_cursor_sure = True
+        self._boot = system.boot_identity()
         self._home = home
         self._path, self._lock = os.path.join(home.journals, name), os.path.join(home.write_locks, name)
         self._draft = self._lock + ".part"
@@ -53,7 +64,8 @@ class Journal:
                     try:
                         yield
                     finally:
-                        os.unlink(self._lock)
+                        with tolerating(FileNotFoundError):
+                            os.unlink(self._lock)
                     return
             time.sleep(0.01)
         raise Unavailable(f"another process is writing a change in {self.root}. Try again")
@@ -69,45 +81,102 @@ class Journal:
 
     def begin(self, title: str, steps: list[Step], discarded: list[str]) -> None:
         self.title, self.steps, self.discarded, self.cursor = title, steps, discarded, 0
+        self._store()
+
+    def _store(self) -> None:
         body = {
-            "title": title,
-            "steps": [[type(each).__name__, *each] for each in steps],
-            "discarded": discarded,
+            "title": self.title,
+            "steps": [[type(each).__name__, *each] for each in self.steps],
+            "discarded": self.discarded,
+            "boot": self._boot,
         }
         text = f"{json.dumps(self.root)}\n{json.dumps(body, default=_from_bytes)}\n"
+        for folder in (self._home.journals, self._home.write_locks):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
         try:
             with open(self._draft, "wb") as draft:
-                draft.write(_CURSOR % 0 + text.encode())
+                draft.write(_CURSOR % self.cursor + text.encode())
+            durability.sync([self._draft])
             os.rename(self._draft, self._path)
+            durability.sync([self._home.journals, self._home.state])
         finally:
             with tolerating(FileNotFoundError):
                 os.unlink(self._draft)
 
+    def exists(self) -> bool:
+        return os.path.lexists(self._path)
+
     def load(self) -> bool:
-        """Returns whether there is one."""
-        if not os.path.exists(self._path):
+        """Returns whether there is one. Raises Damaged."""
+        if not self.exists():
             return False
-        with open(self._path, "rb") as file:
-            cursor, _, body = (json.loads(line, object_hook=_to_bytes) for line in file)
-        self.cursor, self.title, self.discarded = cursor, body["title"], body["discarded"]
-        self.steps = [_KINDS[kind](*fields) for kind, *fields in body["steps"]]
+        try:
+            with open(self._path, "rb") as file:
+                cursor, _, body = (json.loads(line, object_hook=_to_bytes) for line in file)
+            self.cursor, self.title, self.discarded = cursor, body["title"], body["discarded"]
+            self.steps = [_KINDS[kind](*fields) for kind, *fields in body["steps"]]
+            if cursor not in range(len(self.steps) + 1):
+                raise Damaged
+        except (ValueError, KeyError, TypeError, IsADirectoryError):
+            raise Damaged from None
+        self.is_cursor_sure = body.get("boot", self._boot) == self._boot
         return True
 
     def move_to(self, cursor: int) -> None:
-        with open(self._path, "r+b", buffering=0) as file:
-            file.write(_CURSOR % cursor)
+        """If a cleaner has removed the journal, it is stored again. The change goes on even if that fails."""
         self.cursor = cursor
+        try:
+            with open(self._path, "r+b", buffering=0) as file:
+                file.write(_CURSOR % cursor)
+        except FileNotFoundError:
+            with tolerating(OSError):
+                self._store()
+
+    def sync_files(self) -> None:
+        """This comes before the end, since the journal has the only other copy of their texts."""
+        paths = [path for step in self.steps for path in step if isinstance(path, str)]
+        durability.sync([*paths, *map(os.path.dirname, paths)])
 
     def end(self) -> None:
-        os.unlink(self._path)
+        with tolerating(FileNotFoundError):
+            os.unlink(self._path)
+        durability.sync([self._home.journals])
+
+    def set_aside(self) -> str:
+        """Returns where it is kept now."""
+        os.makedirs(self._home.damaged_journals, exist_ok=True)
+        kept = os.path.join(self._home.damaged_journals, f"{os.path.basename(self._path)}-{time.time_ns()}")
+        os.rename(self._path, kept)
+        return kept
 
 
-def open_roots(home: Home) -> Iterator[str]:
-    """The roots in which a change is being written, or was when its writer died."""
+def _name_for(root: str) -> str:
+    return hashlib.sha256(os.fsencode(root)).hexdigest()[:32]
+
+
+def open_roots(home: Home, paths: list[str]) -> Iterator[str]:
+    """The roots near these real paths in which a change is being written, or was when its writer died."""
     for name in os.listdir(home.journals):
-        with tolerating(FileNotFoundError), open(os.path.join(home.journals, name), "rb") as file:
-            file.readline()
-            yield json.loads(file.readline())
+        if root := _root_of(home, name):
+            if any(is_within(path, root) or is_within(root, path) for path in paths):
+                yield root
+        else:  # only its name is left to go by
+            above = {str(folder) for path in paths for folder in (path, *PurePath(path).parents)}
+            yield from (folder for folder in above if _name_for(folder) == name)
+
+
+def unclaimed(home: Home) -> list[str]:
+    """The journals that are too damaged to name their root."""
+    names = os.listdir(home.journals) if os.path.isdir(home.journals) else []
+    return [os.path.join(home.journals, name) for name in names if not _root_of(home, name)]
+
+
+def _root_of(home: Home, name: str) -> str | None:
+    with tolerating(OSError, ValueError), open(os.path.join(home.journals, name), "rb") as file:
+        file.readline()
+        root = json.loads(file.readline())
+        return root if isinstance(root, str) and _name_for(root) == name else None
+    return None
 
 
 def _from_bytes(data: bytes) -> dict[str, str]:

@@ -49,7 +49,8 @@ class Write(NamedTuple):
         old, new = self.old or b"", self.new or b""
         if found is None or not min(len(old), len(new)) <= len(found) <= max(len(old), len(new)):
             return False
-        return all(byte in old[i : i + 1] + new[i : i + 1] for i, byte in enumerate(found))
+        # After a power cut, a block that never reached the disk reads as zeros.
+        return all(byte in old[i : i + 1] + new[i : i + 1] + b"\0" for i, byte in enumerate(found))
 
 
 class Move(NamedTuple):

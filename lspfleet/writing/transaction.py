@@ -1,14 +1,15 @@
 """Carrying out steps as one, and clearing up after a writer that was killed."""
 
+import errno
 import os
 from collections.abc import Iterable
 
 from lspfleet.base.checkouts import is_within
 from lspfleet.base.home import Home
-from lspfleet.base.tolerance import tolerating
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.printable import named, one_line, shown_path
-from lspfleet.writing.journal import Journal, open_roots
+from lspfleet.writing.journal import Damaged, Journal, open_roots
 from lspfleet.writing.steps import InTheWay, Move, Step, Write, content
 
 
@@ -17,11 +18,12 @@ def commit(home: Home, root: str, title: str, steps: list[Step], discarded: Iter
     journal = Journal(home, root)
     try:
         with journal.locked():
-            if journal.load():
+            if journal.exists():
                 raise Unavailable(f"an earlier change in {root} was cut short just now. Try again")
             journal.begin(title, steps, list(discarded))
             try:
                 _forward(journal, resumed=False)
+                journal.sync_files()
             except BaseException as error:
                 _undo_at_once(journal, step_began=not isinstance(error, InTheWay))
                 raise
@@ -31,6 +33,11 @@ def commit(home: Home, root: str, title: str, steps: list[Step], discarded: Iter
             f"{path} has changed since the change was worked out. Nothing was written"
         ) from None
     except OSError as error:
+        if error.errno == errno.EROFS and is_within(str(error.filename), home.state):
+            raise Unavailable(
+                f"a sandbox keeps this command from writing its journal to {home.state}."
+                " Nothing was changed. Use the MCP tool, which runs outside the sandbox"
+            ) from error
         raise Unavailable(f"the change cannot be written: {error}. Nothing was changed") from error
 
 
@@ -38,14 +45,25 @@ def recover(home: Home, paths: Iterable[str]) -> list[str]:
     """Finish or undo the changes that were cut short near these paths. Returns what to tell the caller."""
     real, notices = [os.path.realpath(path) for path in paths], []
     try:
-        for root in list(open_roots(home)):
-            if any(is_within(path, root) or is_within(root, path) for path in real):
-                journal = Journal(home, root)
-                with journal.locked():
+        for root in list(open_roots(home, real)):
+            journal = Journal(home, root)
+            with journal.locked():
+                try:
                     notices += [_resume(journal)] if journal.load() else []
+                except Damaged:
+                    notices.append(_give_up(journal))
+    except FileNotFoundError:  # a cleaner has just removed the journals
+        tolerated()
     except OSError as error:
         raise _half_written(error) from error
     return notices
+
+
+def _give_up(journal: Journal) -> str:
+    return one_line(
+        f"An earlier change in {journal.root} was cut short, and its record is damaged. It may be half made,"
+        f" so look at the project's diff. What is left of the record is in {journal.set_aside()}."
+    )
 
 
 def _forward(journal: Journal, *, resumed: bool) -> list[str]:
@@ -65,13 +83,17 @@ def _forward(journal: Journal, *, resumed: bool) -> list[str]:
 
 def _backward(journal: Journal, *, step_began: bool = True) -> list[str]:
     """Returns the files that were left as somebody else wrote them."""
-    kept, cursor = [], journal.cursor
+    kept = []
+    cursor = journal.cursor if journal.is_cursor_sure else len(journal.steps)
     for index in reversed(range(min(cursor + step_began, len(journal.steps)))):
         journal.move_to(index)
         try:
-            journal.steps[index].inverse().perform(may_be_half_done=index == cursor)
+            journal.steps[index].inverse().perform(
+                may_be_half_done=index == cursor or not journal.is_cursor_sure
+            )
         except InTheWay as path:
             kept.append(str(path))
+    journal.sync_files()
     journal.end()
     return kept
 
@@ -98,9 +120,11 @@ def _finish(journal: Journal) -> None:
 
 def _resume(journal: Journal) -> str:
     outcome, kept = "", []
-    if journal.cursor == len(journal.steps) or _others_built_on_it(journal):
+    is_complete = journal.cursor == len(journal.steps)
+    if (is_complete and _has_lasted(journal)) or (journal.is_cursor_sure and _others_built_on_it(journal)):
         with tolerating(InTheWay, OSError):  # then it is undone after all
             kept = _forward(journal, resumed=True)
+            journal.sync_files()
             _finish(journal)
             outcome = "finished"
     if not outcome:
@@ -112,6 +136,19 @@ def _resume(journal: Journal) -> str:
         names = named([shown_path(path, journal.root) for path in dict.fromkeys(kept)])
         notice += f", except in {names}, which somebody has changed since. Check that by hand"
     return one_line(f"{notice}.")
+
+
+def _has_lasted(journal: Journal) -> bool:
+    """Whether the files are still as its last step left them. What it set aside may be deleted by then."""
+    if journal.is_cursor_sure:
+        return True
+    moves = [each for each in journal.steps if isinstance(each, Move)]
+    writes = (each for each in journal.steps if isinstance(each, Write))
+    with tolerating(InTheWay):
+        return all(content(_after(moves, each.path)) == each.new for each in writes) and not any(
+            os.path.lexists(each.source) and not os.path.lexists(each.target) for each in moves
+        )
+    return False
 
 
 def _others_built_on_it(journal: Journal) -> bool:

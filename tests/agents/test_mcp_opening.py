@@ -28,7 +28,9 @@ sys.addaudithook(hold)
 def held_server(box):
     """Its SDK loads only once the gate is open."""
     site = write(box.folder / "site/sitecustomize.py", HOLD_THE_SDK.format(gate=f"{box.records_folder}/sdk"))
-    return box.spawn(LSPFLEET, "mcp", env=os.environ | {"PYTHONPATH": str(site.parent)}, **PIPES)
+    return box.spawn(
+        LSPFLEET, "mcp", env=os.environ | {"PYTHONPATH": str(site.parent)}, cwd=box.folder, **PIPES
+    )
 
 
 def opening(server, version):

@@ -51,7 +51,7 @@ def test_the_setting_that_turns_hooks_off_is_named(setup):
         setup(host)
     change(setup.project / ".claude/settings.local.json", disableAllHooks=True)
     write(setup.project / ".codex/config.toml", "[features]\nhooks = false\n")
-    ours = f"{LSPFLEET} hook gemini --wiring 2"
+    ours = f"{LSPFLEET} hook gemini --wiring 2; exit 0"
     change(setup.user / ".gemini/settings.json", hooksConfig={"disabled": [ours]})
     change(setup.user / ".qwen/settings.json", disableAllHooks=True)
     change(setup.project / ".qwen/settings.json", disableAllHooks=False)

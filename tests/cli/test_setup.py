@@ -1,6 +1,7 @@
 """lspfleet setup, on settings files as users keep them."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -10,6 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lspfleet.agents.wiring.hook_tables import all_hooks
+from lspfleet.agents.wiring.layouts import LAYOUTS
 from lspfleet.config import jsonc
 from support.releases import Release
 from support.sandbox import LSPFLEET, write
@@ -76,7 +79,7 @@ def test_the_entries_have_each_hosts_form_and_really_run(box, setup):
     for host in FILES:
         setup(host)
     gemini = json.loads((setup.user / ".gemini/settings.json").read_text())
-    hook = {"type": "command", "command": f"{LSPFLEET} hook gemini --wiring 2", "timeout": 30_000}
+    hook = {"type": "command", "command": f"{LSPFLEET} hook gemini --wiring 2; exit 0", "timeout": 30_000}
     assert gemini["hooks"]["BeforeTool"] == [{"hooks": [hook]}]
     assert gemini["hooks"]["AfterAgent"] == [{"hooks": [hook | {"timeout": 600_000}]}]
     codex = tomllib.loads((setup.user / ".codex/config.toml").read_text())
@@ -225,7 +228,10 @@ def test_an_upgrade_keeps_what_the_user_chose_and_allows_only_reading_tools(setu
     }
     file = write(setup.user / ".claude/settings.json", json.dumps({"hooks": hooks}))
     assert "hide what other tools write: PostToolUse" in setup("claude-code").stdout
-    after, renewed = json.loads(file.read_text()), f"{LSPFLEET} hook claude-code --wiring 2 --seconds 50"
+    after, renewed = (
+        json.loads(file.read_text()),
+        f"{LSPFLEET} hook claude-code --wiring 2 --seconds 50; exit 0",
+    )
     assert after["hooks"]["PreToolUse"] == [
         hooks["PreToolUse"][0] | {"hooks": [theirs]},
         {"hooks": [ours | {"command": renewed}]},
@@ -296,3 +302,22 @@ def test_a_plugin_replaces_nothing_else_and_is_only_for_hosts_that_have_them(box
     assert "no part of a plugin" in setup("gemini", "--plugin", box.folder / "plugin").stderr
     assert contents(box.folder / "plugin") == {theirs: b"{}"}
     assert "--plugin is for claude-code, codex, gemini" in setup("pi", "--plugin", "x").stderr
+
+
+@pytest.mark.everyday
+@pytest.mark.parametrize("install", ["", "#!/bin/sh\nexit 2\n"], ids=["missing", "broken"])
+def test_a_registered_hook_stops_nobody_where_lspfleet_does_not_work(setup, box, install):
+    commands = []
+    for host, layout in LAYOUTS.items():
+        if not layout.has_script:
+            setup(host, "--project")
+            hooks = all_hooks(json.loads(layout.hooks.path(setup.project).read_text()))
+            commands += [hook.command for hook in hooks]
+    setup("gemini", "--plugin", box.folder / "plugin")
+    commands.append(f"sh {box.folder}/plugin/hooks/lspfleet.sh")
+    if install:
+        write(box.folder / "bin/lspfleet", install).chmod(0o755)
+    env = {"PATH": f"{box.folder}/bin:{os.defpath}"}
+    for command in set(commands):
+        done = subprocess.run(command, shell=True, env=env, cwd=box.folder, input=b"{}", capture_output=True)
+        assert (done.returncode, done.stdout) == (0, b"")

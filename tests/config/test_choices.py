@@ -39,9 +39,11 @@ def test_a_folder_that_is_left_out_is_neither_checked_nor_swept(box):
 
 
 BAD = {
-    "a command": ('[servers.ty]\ncommand = ["sh"]', "belong in the user's own config"),
+    "a command": ('[servers.ty]\ncommand = ["sh"]', "belongs in the user's own config"),
     "a command as the checker": ('checkers = { python = "/bin/sh" }', "'/bin/sh' is not one of pyright"),
-    "an option as a tag": ('build_tags = ["-toolexec=sh"]', "build_tags[0]"),
+    "an option as a tag": ('build_tags = ["-toolexec=sh"]', "build_tags: Expected"),
+    "no confinement": ("confine = false", "belongs in the user's own config"),
+    "an allowance": ("allow.network = true", "belongs in the user's own config"),
     "a typo": ('exlude = ["a"]', "did you mean 'exclude'"),
     "no TOML": ("exclude = [", "Invalid value"),
 }
@@ -53,7 +55,7 @@ def test_a_bad_file_in_the_repository_is_named_and_passed_over(box, text, cause)
     root = box.project("app", {".lspfleet.toml": text, "a.mock": "fine\n"})
     report = box.chat().check(root / "a.mock")
     [warning] = report.warnings
-    assert report.clean and f"{root}/.lspfleet.toml is passed over: " in warning and cause in warning
+    assert report.clean and warning.startswith(f"{root}/.lspfleet.toml") and cause in warning
 
 
 def test_a_file_with_a_byte_order_mark_and_crlf_counts(box):

@@ -3,9 +3,11 @@
 import pytest
 
 import lspfleet
+from lspfleet.base.home import Home
 from lspfleet.base.system import cgroups
 from lspfleet.config import memory
 from lspfleet.config.memory import GIB, Memory
+from lspfleet.config.settings import ConfigFile
 from support.sandbox import until, write
 
 
@@ -93,8 +95,27 @@ def test_the_cap_cannot_be_turned_off(box, value):
 )
 def test_a_mistake_is_named(box, text, cause):
     write(box.home / "config.toml", text)
-    [problem] = lspfleet.status()["config_problems"]
+    problem = lspfleet.status()["config_problems"][0]
     assert cause in problem and str(box.home / "config.toml") in problem
+
+
+def test_a_wrong_key_costs_only_itself(box):
+    ty = {
+        "comand": ["x"],
+        "typical_mib": 5,
+        "indexed_log": "(",
+        "allow": {"netwrok": True, "variables": ["A"]},
+    }
+    python = {"servers": ["pyrite", "ty"]}
+    box.configure(max_servers=7, idle_ttl_minute=5, servers={"ty": ty}, languages={"python": python})
+    config = ConfigFile(Home()).config
+    entry = config.settings.servers["ty"]
+    assert (config.settings.max_servers, config.settings.languages["python"].servers) == (7, ["ty"])
+    assert (entry.command[0], entry.typical_mib, entry.allow.variables) == ("ty", 5, ["A"])
+    assert len(config.problems) == 5
+    for named in ("idle_ttl_minute", "comand", "indexed_log", "netwrok", "pyrite"):
+        assert named in " ".join(config.problems)
+    assert box.chat().check(box.file("a")).clean
 
 
 def test_a_broken_config_keeps_the_last_good_one_even_across_a_restart(box):

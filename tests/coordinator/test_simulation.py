@@ -23,6 +23,7 @@ from hypothesis.stateful import (
 )
 from msgspec.structs import replace
 
+from lspfleet.base.home import Home
 from lspfleet.config import memory
 from lspfleet.config.settings import parse
 from lspfleet.coordinator.state import policy
@@ -60,7 +61,7 @@ class Request:
     server_id: int | None = None
 
 
-CONFIG = parse(b"memory_budget_mib = 1000\nmax_server_mib = 800", memory.available())
+CONFIG = parse(b"memory_budget_mib = 1000\nmax_server_mib = 800", memory.available(), Home())
 RUNNERS = [Runner("one", 1, "1", attended=True), Runner("two", 2, "2", attended=True), Runner("hook")]
 
 runners = st.sampled_from(RUNNERS)

@@ -136,12 +136,12 @@ def test_garbage_from_a_server_is_named_and_the_fleet_goes_on(box, garbage, caus
     assert chat.check(box.file("a")).clean
 
 
-def test_initialize_names_the_worker_and_stopping_is_orderly(box):
+def test_initialize_names_no_process_to_watch_and_stopping_is_orderly(box):
     with lspfleet.connect() as fleet:
         fleet.conversation("chat").check(box.file("a"))
         [server] = box.servers()
         assert os.getpgid(server["pid"]) not in (os.getpgid(server["worker_pid"]), os.getpgid(0))
-    assert box.records("initialize")[0]["message"]["params"]["processId"] == server["worker_pid"]
+    assert box.records("initialize")[0]["message"]["params"]["processId"] is None
     assert box.records("shutdown") and box.records("exit")
     assert not is_alive(server["pid"]) and not is_alive(server["worker_pid"])
 

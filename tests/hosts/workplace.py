@@ -9,7 +9,7 @@ import subprocess
 import psutil
 import tomlkit
 
-from lspfleet.config.settings import merge
+from lspfleet.config.validation import merge
 from support.sandbox import running, search_path, until, write
 
 from . import isolation, library

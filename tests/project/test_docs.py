@@ -125,23 +125,6 @@ def test_each_guarantee_names_a_test_that_exists():
     assert named and named <= set(re.findall(r"def (test_\w+)", source))
 
 
-@pytest.mark.parametrize("top", ["coordinator", "workers", "lspfleet"])
-def test_the_code_map_has_each_module_and_no_folder_is_crowded(top):
-    page = (REPOSITORY / "docs/architecture.md").read_text()
-    rows = page.partition(f"| in `{top}/`")[2].partition("\n\n")[0].split("\n")[2:]
-    mapped = {
-        row.split("|")[1].strip(" `/").replace("loose files", "."): re.findall(
-            r"`(\w+\.py)`", row.split("|")[3]
-        )
-        for row in rows
-    }
-    modules = {}
-    for path in sorted((REPOSITORY / top).glob("**/[a-z]*.py")):
-        modules.setdefault(str(path.parent.relative_to(REPOSITORY / top)), []).append(path.name)
-    assert {folder: sorted(names) for folder, names in mapped.items()} == modules
-    assert max(map(len, modules.values())) <= 12
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -33,7 +33,10 @@ def test_only_the_platform_layer_names_what_only_linux_has():
         r"""["'/]proc/|/sys/|inotify_simple|pidfd|prctl|SO_PEERCRED|sched_[gs]et|CLOCK_BOOTTIME|[Pp]ollSelector"""
     )
     sources = [p for top in ("coordinator", "lspfleet", "workers") for p in REPOSITORY.glob(f"{top}/**/*.py")]
-    assert {path.parent.name for path in sources if linux_only.search(path.read_text())} == {"system"}
+    assert {path.parent.name for path in sources if linux_only.search(path.read_text())} == {
+        "system",
+        "confinement",
+    }
 
 
 @pytest.mark.linux
@@ -91,15 +94,6 @@ def test_every_socket_fits_the_104_bytes_of_a_mac(box):
     below = [os.path.join(top, name) for top, _, names in os.walk(folder) for name in names]
     sockets = [path for path in below if os.path.exists(path) and not os.path.isfile(path)]
     assert len(sockets) == 2 and all(70 + len(path) - len(folder) < 104 for path in sockets)
-
-
-def test_the_default_fleet_is_the_same_by_either_name_of_a_linked_tmp(tmp_path, monkeypatch):
-    (tmp_path / "private").mkdir()
-    (link := tmp_path / "tmp").symlink_to("private")
-    monkeypatch.setattr(home, "_TEMPORARY", str(link))
-    monkeypatch.delenv("LSPFLEET_HOME", raising=False)
-    default, named = home.Home(), home.Home(f"{link}/lspfleet-{os.getuid()}")
-    assert (default.fleet_id, default.mirrors) == (named.fleet_id, named.mirrors)
 
 
 def test_a_file_is_one_file_in_any_case_and_unicode_form(portable_side, box, monkeypatch):

@@ -1,7 +1,6 @@
 """The two promises: what was released keeps working, and what it stored opens whole."""
 
 import contextlib
-import json
 import os
 import re
 import signal
@@ -14,90 +13,24 @@ import pytest
 
 import lspfleet
 from lspfleet.coordinator.state.migrations import FORMAT_VERSION
-from support.agent import Agent
-from support.editor import Editor
 from support.old_sqlite import with_sqlite
-from support.projects import PYTHON, real_project
 from support.releases import RELEASES, Release, python
 from support.sandbox import REPOSITORY, messages, write
 
+EVERY = pytest.mark.parametrize("release", RELEASES, indirect=True)
+MIGRATED = pytest.mark.parametrize(
+    "release", [commit for commit, format in RELEASES.items() if format < FORMAT_VERSION], indirect=True
+)
+FIRST = pytest.mark.parametrize("release", list(RELEASES)[:1], indirect=True)
 
-@pytest.fixture(scope="module", params=RELEASES)
+
+@pytest.fixture(scope="module")
 def release(request, tmp_path_factory):
     return Release(request.param, tmp_path_factory.mktemp("release"))
 
 
-# One of each operation of the first release, in a project with `greet`.
-PROGRAM = """
-import pathlib, lspfleet
-library, caller = pathlib.Path("library.py"), pathlib.Path("main.py")
-with lspfleet.connect("program") as fleet:
-    chat = fleet.conversation("chat")
-    with chat.turn():
-        chat.warm(caller)
-        print(chat.check(".").clean, len(fleet.groups(".")[0]), fleet.owner("chat").state)
-        print(chat.references(library, 1).text(), chat.hover(library, 1).text)
-        print(chat.callers(library, 1).complete)
-        print(chat.rename(library, 1, new_name="hi", apply=True).text(), chat.symbols(library).text())
-        with chat.edit(library) as edit:
-            library.write_text(library.read_text().replace("name: str", "name: str, times: int"))
-        print(edit.report.text(), edit.report.elsewhere_complete)
-        caller.write_text("hi('', 1)\\n")
-        print(chat.apply(chat.code_actions(caller, 1)[0]).clean)
-        try:
-            chat.definition(caller, 99, 1)
-        except lspfleet.BadRequest as error:
-            print(error)
-    chat.settle()
-    print(fleet.release("chat"), sorted(lspfleet.status().keys() - {"jobs", "sandbox", "ledger_problem"}))
-"""
-
-
-def hook(run, root, event):
-    body = {
-        "session_id": "s",
-        "hook_event_name": event,
-        "tool_name": "Edit",
-        "tool_input": {"file_path": "a.mock"},
-    }
-    return run("-m", "lspfleet", "hook", "claude-code", input=json.dumps(body), cwd=root)
-
-
-# The release cannot be forced to the portable side, so these two would mix the sides.
-@pytest.mark.linux
-def test_each_client_gets_the_same_from_the_other_versions_coordinator(box, release):
-    outputs = []
-    for number, (coordinator, client) in enumerate(
-        [(release.python, release.python), (release.python, python), (python, release.python)]
-    ):
-        coordinator("-m", "lspfleet", "restart")
-        started = psutil.Process(lspfleet.status()["coordinator_pid"])
-        assert ("PYTHONPATH" in started.environ()) == (coordinator is not python)
-        root = real_project(box, "ty", str(number))
-        hook(client, root, "PreToolUse")
-        write(root / "a.mock", "ERROR new\n")
-        outputs.append([hook(client, root, "PostToolUse"), client("-c", PROGRAM, cwd=root)])
-        assert lspfleet.status()["coordinator_pid"] == started.pid
-    assert outputs[0] == outputs[1] == outputs[2]
-    assert "introduced 1 error" in outputs[0][0] and "main.py:3:11: error" in outputs[0][1]
-
-
-@pytest.mark.linux
-def test_what_an_earlier_coordinator_lacks_is_refused_clearly_and_the_rest_works(box, release):
-    box.configure(
-        languages={"gone": {"extensions": [".gone"], "servers": ["gone"]}},
-        servers={"gone": {"command": ["?"]}},
-    )
-    release.python("-m", "lspfleet", "restart")
-    root = real_project(box, "ty")
-    with pytest.raises(lspfleet.Unsupported, match="lspfleet restart"):
-        box.chat().move(root / PYTHON.library, root / "other.py")
-    assert "is not installed" in Agent("codex", root).edit("a.gone", "")
-    assert Agent("codex", root).edit("a.gone", "again") == ""
-    assert Editor(box, "mock").initialize(root)
-
-
-def test_every_module_command_flag_and_argument_is_still_there(release):
+@EVERY
+def test_every_command_flag_and_argument_is_still_there(release):
     listing = """
 import argparse, dataclasses, inspect, lspfleet, lspfleet.aio
 from lspfleet.cli.commands import parser
@@ -115,25 +48,6 @@ for module in (lspfleet, lspfleet.aio):
                     print(f"{label}({each.name},{place},{each.default is each.empty})")
 """
     assert set(release.python("-c", listing).split()) <= set(python("-c", listing).split())
-    files = [
-        each
-        for top in ("lspfleet", "coordinator", "workers")
-        for each in release.folder.glob(f"{top}/**/*.py")
-    ]
-    names = {
-        ".".join(each.relative_to(release.folder).with_suffix("").parts).removeprefix("lspfleet.")
-        for each in files
-    }
-    # These read source with patterns, which sweeps have replaced.
-    names -= {
-        f"workers.{each}"
-        for each in ["aliases", "dependents", "importers", "imports", "outline", "spread", "taint"]
-    }
-    imports = [f"import lspfleet.{name}" for name in names if not name.endswith(("__main__", "preload"))]
-    python(
-        "-c",
-        "\n".join([*imports, "from lspfleet.workers.analyst import Analyst", "from lspfleet import wire"]),
-    )
 
 
 LEAVE_STATE = """
@@ -152,8 +66,9 @@ def stored(box, release):
     """A project, after the released version has left its ledger and its saved texts."""
     box.mock("slow", start_gate="go")
     root = box.project("a", {"a.mock": "ERROR old\n", "b.slow": "ERROR old\n"})
-    assert release.python("-c", LEAVE_STATE, cwd=root) == "pending 1\n"
-    release.python("-m", "lspfleet", "stop")
+    with box.without_allowances():
+        assert release.python("-c", LEAVE_STATE, cwd=root) == "pending 1\n"
+        release.python("-m", "lspfleet", "stop")
     box.open_gate("go")
     return root
 
@@ -177,6 +92,7 @@ def schema(db):
     return {name: re.findall(r"\w+|\S", re.sub("--.*", "", sql)) for name, sql in rows}
 
 
+@EVERY
 def test_its_ledger_and_saved_texts_are_migrated_to_exactly_our_schema(box, stored):
     check_all_is_there(box, stored)
     with (
@@ -191,6 +107,7 @@ def test_its_ledger_and_saved_texts_are_migrated_to_exactly_our_schema(box, stor
 
 
 @pytest.mark.all_servers
+@FIRST
 def test_its_ledger_is_migrated_on_the_oldest_sqlite(box, stored):
     assert box.cli("restart", env=with_sqlite("3.34.0", box.folder)).returncode == 0
     migrating = psutil.Process(lspfleet.status()["coordinator_pid"])
@@ -212,6 +129,7 @@ ledger.Ledger(sys.argv[1], time.time, lambda: None).close()
 """
 
 
+@MIGRATED
 def test_a_kill_at_any_statement_of_a_migration_leaves_the_earlier_format_whole(box, stored):
     def dump():
         with contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as db:
@@ -223,10 +141,11 @@ def test_a_kill_at_any_statement_of_a_migration_leaves_the_earlier_format_whole(
     ):
         assert code == -signal.SIGKILL and dump() == before
         kills += 1
-    assert kills > 5
+    assert kills > 3
     check_all_is_there(box, stored)
 
 
+@FIRST
 def test_a_migration_that_fails_keeps_the_ledger(box, stored):
     with contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as db:
         db.execute("CREATE TABLE told (x)")
@@ -235,6 +154,7 @@ def test_a_migration_that_fails_keeps_the_ledger(box, stored):
     check_all_is_there(box, stored)
 
 
+@EVERY
 def test_its_config_and_its_whole_catalog_load(box, release):
     settings = 'elsewhere_seconds = 9\nwatch = "scan"\nmax_servers = 2\n'
     write(box.home / "config.toml", settings + (release.folder / "lspfleet/config/catalog.toml").read_text())

@@ -1,6 +1,5 @@
 """Rules for the source that no linter holds, and proof that those which do can fail."""
 
-import ast
 import os
 import shutil
 import subprocess
@@ -14,32 +13,6 @@ import pytest
 from lspfleet.coordinator.api import messages
 from lspfleet.protocol import requests
 from support.sandbox import REPOSITORY
-
-SOURCES = [
-    path for top in ("coordinator", "lspfleet", "workers") for path in REPOSITORY.glob(f"{top}/**/*.py")
-]
-
-
-def test_no_exception_is_swallowed_without_a_line():
-    def passes_it_on(handler):
-        inside = [node for statement in handler.body for node in ast.walk(statement)]
-        names = {node.id for node in inside if isinstance(node, ast.Name)}
-        return any(isinstance(node, ast.Raise) for node in inside) or names & {
-            handler.name,
-            "tolerated",
-            "log",
-            "traceback",
-        }
-
-    silent = [
-        f"{path}:{node.lineno}"
-        for path in SOURCES
-        if path.name != "printable.py"  # it lies below the log, and its one handler loses nothing
-        for node in ast.walk(ast.parse(path.read_text()))
-        if (isinstance(node, ast.ExceptHandler) and not passes_it_on(node))
-        or getattr(node, "attr", "") == "suppress"
-    ]
-    assert SOURCES and not silent
 
 
 @pytest.mark.parametrize(

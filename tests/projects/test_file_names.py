@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from lspfleet.base.home import Home
 from lspfleet.config import memory, settings
 from lspfleet.config.routing import language_of
 from support.environments import edit, places
@@ -11,7 +12,7 @@ from support.projects import PYTHON, C, project_for, real_project
 from support.runs import Run, committed
 from support.sandbox import SERVERS, write
 
-DEFAULTS = settings.parse(b"", memory.available())
+DEFAULTS = settings.parse(b"", memory.available(), Home())
 SCRIPT = "#!/usr/bin/env python3\n"
 pythons = pytest.mark.parametrize("server", ["ty", "pyright"])
 

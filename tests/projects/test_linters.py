@@ -90,7 +90,7 @@ def test_eslint_lints_a_script_that_its_config_names(box):
 
 
 def with_mock_linter(box, **options):
-    linter = {"command": box.mock_command(**options), "configured_by": {"mock.root": ""}}
+    linter = box.mock_linter(**options)
     box.configure(languages={"python": {"linters": ["lint"]}}, servers={"lint": linter})
     return committed(project_for(box, "ty", {"main.py": ""}))
 

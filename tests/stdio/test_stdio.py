@@ -66,7 +66,7 @@ def test_the_clients_options_lie_over_the_catalogs_and_the_servers_requests_reac
         {"a": {"x": 1, "y": 2}},
         capabilities,
     )
-    assert params["processId"] == box.servers()[0]["worker_pid"]
+    assert params["processId"] is None
     assert [each["message"]["result"] for each in box.records("response")] == [[{"x": 1, "y": 2}], "yes"]
 
 
@@ -186,6 +186,7 @@ def test_stopping_the_fleet_fails_a_request_and_starts_nothing(box):
 
 
 def test_a_server_that_cannot_start_fails_initialize_with_the_cause(box):
+    box.configure(projects={str(box.folder): {"allow": box.mock_rights}})
     for arguments, cause in ((["--", *box.mock_command(exit=7)], "code 7"), (["nonesuch"], "no server or")):
         editor = Editor(box, *arguments)
         assert cause in editor.initialize(box.folder)["error"]["message"]

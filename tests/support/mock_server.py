@@ -257,7 +257,7 @@ def initialize(number, params):
     capabilities = {"textDocumentSync": 1}
     if OPTIONS["diagnostics"] in ("pull", "silent", "error", "malformed"):
         capabilities["diagnosticProvider"] = {"interFileDependencies": True}
-    about = {"name": "mock", "version": os.environ.get("VERSION_OF_MOCK")}
+    about = {"name": "mock", "version": os.environ.get("MOCK_VERSION")}
     send(id=number, result={"capabilities": capabilities | OPTIONS["capabilities"], "serverInfo": about})
 
 

@@ -7,7 +7,7 @@ import sys
 from support.sandbox import REPOSITORY
 
 # By commit, the format of what it stores.
-RELEASES = {"6a8cbb3": 1}
+RELEASES = {"6a8cbb3": 1, "25a4105": 2, "9736d69": 3, "22d6789": 4}
 
 
 class Release:

@@ -19,7 +19,7 @@ from lspfleet.base import processes
 from lspfleet.base.home import Home
 from lspfleet.cli import commands
 from lspfleet.client import inspection
-from lspfleet.config.settings import merge
+from lspfleet.config.validation import merge
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 # Where tools/install puts the real servers.
@@ -105,15 +105,38 @@ class Sandbox:
         self._config = merge(self._config, settings)
         write(self.home / "config.part", tomlkit.dumps(self._config)).replace(self.home / "config.toml")
 
+    @contextlib.contextmanager
+    def without_allowances(self):
+        """For a released version, which confined nothing and would refuse the key."""
+        config = self.home / "config.toml"
+        servers = self._config["servers"].items()
+        plain = {name: {key: entry[key] for key in entry.keys() - {"allow"}} for name, entry in servers}
+        write(config, tomlkit.dumps(self._config | {"servers": plain}))
+        yield
+        self.configure()
+
+    @property
+    def mock_rights(self):
+        """What a mock needs to keep its records."""
+        return {"write": [str(self.records_folder)], "variables": ["MOCK_*"]}
+
     def mock_command(self, **options):
         return [sys.executable, "-S", "-E", MOCK, str(self.records_folder), json.dumps(options)]
+
+    def mock_linter(self, **options):
+        """The entry of a mock that lints the projects which have a mock.root."""
+        return {
+            "command": self.mock_command(**options),
+            "configured_by": {"mock.root": ""},
+            "allow": self.mock_rights,
+        }
 
     def mock(self, name="mock", freshness=None, **options):
         """Define a mock server, and a language of that name and extension. See mock_server.OPTIONS."""
         language = {"extensions": [f".{name}"], "root_markers": ["mock.root"], "servers": [name]}
         pushes = options.get("diagnostics") in ("push", "unversioned")
         freshness = freshness or ("push" if pushes else "pull")
-        server = {"command": self.mock_command(**options), "freshness": freshness}
+        server = {"command": self.mock_command(**options), "freshness": freshness, "allow": self.mock_rights}
         self.configure(languages={name: language}, servers={name: server})
 
     def project(self, name, files):

@@ -44,7 +44,7 @@ def test_the_trial_writes_no_file_and_is_made_once_for_a_version(box, monkeypatc
     file, count = box.file("a"), 0
     before = file.stat().st_ctime_ns, file.parent.stat().st_ctime_ns
     for version, is_tried in (("1.0.0", True), ("1.0.0", False), ("1.0.1", True)):
-        monkeypatch.setenv("VERSION_OF_MOCK", version)
+        monkeypatch.setenv("MOCK_VERSION", version)
         chat, count = unknown(box), count + is_tried
         assert chat.check(file).clean and trials(box) == count
         chat.dispose()

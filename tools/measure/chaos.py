@@ -168,7 +168,7 @@ def prepare(box: Sandbox) -> None:
     """Two roots get a server that ignores everything but SIGKILL. All have children, and a linter."""
     box.configure(max_servers=CAP, share_worktrees=True)
     box.mock(record=False, delay=0.01, children=["plain", "setsid"], stubborn_in=["root0", "root3"])
-    linter = {"command": box.mock_command(record=False, lints=True), "configured_by": {"mock.root": ""}}
+    linter = box.mock_linter(record=False, lints=True)
     box.configure(languages={"mock": {"linters": ["lint"]}}, servers={"lint": linter})
     box.configure(servers={"mock": {"keeps_folders_apart": True}})
     for number in range(ROOTS - WORKTREES + 1):

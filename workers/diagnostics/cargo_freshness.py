@@ -32,5 +32,7 @@ def forget_outdated_checks(target: str, sources: Iterable[str], changed: Collect
         if package := spans.get(record.parent.name.rpartition("-")[0]):
             with tolerating(OSError):
                 checked = record.stat().st_mtime_ns
-                if any(claimed <= checked < came for claimed, came in package):
+                # A build script can put links there.
+                is_ours = record.parent.resolve().is_relative_to(os.path.realpath(target))
+                if is_ours and any(claimed <= checked < came for claimed, came in package):
                     record.unlink()

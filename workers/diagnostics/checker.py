@@ -223,7 +223,10 @@ class Checker:
         doubt = self._configs.trouble(path)
         if not (doubt or self._noticed.get(path, True)):
             doubt = unnoticed(self.session.launch)
-        return outcome._replace(doubt=doubt) if doubt else outcome
+        doubt = doubt or outcome.doubt
+        if doubt and self.session.denial:
+            doubt = f"{doubt.rstrip('.')}. {self.session.denial}"
+        return outcome._replace(doubt=doubt)
 
 
 def batches(paths: Iterable[str], size: int) -> Iterator[list[str]]:

@@ -81,7 +81,7 @@ class EditReport:
         whole = self._now[path]
         outcome = self.outcomes[path] = new or whole
         if isinstance(outcome, Answer) and isinstance(whole, Answer):
-            if spot := self._sight.examine(path, whole, self._baseline.changed):
+            if spot := self._sight.blind_spot(path, whole, self._baseline.changed):
                 self.blind[path], outcome = ("environment", spot.reason), without(spot.excused, outcome)
             elif new and (reason := self._sight.lacking(without(new.diagnostics, whole))):
                 self.blind[path] = "import", reason

@@ -181,7 +181,7 @@ class Sweep:
             return
         whole, changed = self.faulty[path], self.baseline.changed
         old = without(new.diagnostics, whole)
-        spot = self._sight.examine(path, whole, changed) if new.diagnostics else None
+        spot = self._sight.blind_spot(path, whole, changed) if new.diagnostics else None
         if spot and (own := without(spot.excused, new)) != new:
             self.blind_spots[path], new = spot.reason, own
         errors = list(filter(matching.matters, new.diagnostics))
@@ -191,7 +191,7 @@ class Sweep:
 
     def _examine(self, edited: list[str]) -> None:
         for path in edited:
-            if spot := self._sight.examine(path, self.faulty.get(path, NOTHING), self.baseline.changed):
+            if spot := self._sight.blind_spot(path, self.faulty.get(path, NOTHING), self.baseline.changed):
                 self.blind_spots[path] = spot.reason
 
     def _admit_doubts(self) -> None:

@@ -21,6 +21,7 @@ from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.process.companion import Companion
 from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.sight.sight import denial_in
 from lspfleet.workers.sync.answer_cache import Answer, AnswerCache
 from lspfleet.workers.sync.barrier import Outdated
 
@@ -100,7 +101,7 @@ class Linter:
                     if (answer := await self._attempt(path, text)) is not None:
                         return answer
                 except Unavailable as problem:
-                    return str(problem)
+                    return self.launch.denial_in(str(problem)) or str(problem)
             return self._failure[0]
 
     async def _attempt(self, path: str, text: str) -> Answer | None:
@@ -149,8 +150,10 @@ class Linter:
         checker.documents.close(path)
         if self.launch.server.remembers_files and text != present_text(checker, path):
             self._misremembered.add(path)
+        if denial := denial_in(answer, self.launch):
+            raise Unavailable(denial.reason)
         if session.failure:
-            raise Unavailable(f"{self.name} cannot load its config. Run it to see why")
+            raise Unavailable(session.denial or f"{self.name} cannot load its config. Run it to see why")
         if answer.doubt:
             raise Unavailable(answer.doubt)
         failing = ("error", self.launch.server.fails_on)
@@ -160,7 +163,7 @@ class Linter:
         session, strategy = checker.session, checker.strategy
         params = initialize_params(self.launch, pull=strategy.pulls, push=strategy.pushes)
         try:
-            result: LspObject = await session.rpc.request("initialize", params | {"processId": os.getpid()})
+            result: LspObject = await session.rpc.request("initialize", params | {"processId": None})
             session.initialized(result)
         except (ResponseError, KeyError, TypeError) as error:
             self.stop()

@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from lspfleet.base import framing
 from lspfleet.base.framing import LspObject
@@ -36,7 +36,8 @@ class ResponseError(Exception):
 class Rpc(asyncio.Protocol):
     """Sending never waits, so a frozen server cannot freeze its worker."""
 
-    def __init__(self, pipe: asyncio.WriteTransport, on_break: Callable[[str], None]) -> None:
+    def __init__(self, on_break: Callable[[str], None], pipe: asyncio.WriteTransport | None = None) -> None:
+        """Without a `pipe` to write to, it keeps what is sent until it is connected to a socket."""
         # Gets the server's own requests and notifications.
         self.receive: Callable[[LspObject], None] = lambda message: None
         # Gets the responses to requests that were not made here.
@@ -44,6 +45,7 @@ class Rpc(asyncio.Protocol):
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.heard_at = time.monotonic()
         self._pipe = pipe
+        self._unsent = bytearray()
         self._on_break = on_break
         self._deframer: framing.Deframer | None = framing.Deframer()
         self._new_id = itertools.count(1).__next__
@@ -51,6 +53,9 @@ class Rpc(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         read_in_small_pieces(transport)
+        if not self._pipe:
+            self._pipe = cast(asyncio.WriteTransport, transport)
+            self._pipe.write(self._unsent)
 
     def data_received(self, data: bytes) -> None:
         self.heard_at = time.monotonic()
@@ -78,7 +83,9 @@ class Rpc(asyncio.Protocol):
         self.closed.set_result(None)
 
     def send(self, message: LspObject) -> None:
-        if self._pipe.get_write_buffer_size() > _MOST_UNREAD_BYTES:
+        if not self._pipe:
+            self._unsent += framing.frame({"jsonrpc": "2.0", **message})
+        elif self._pipe.get_write_buffer_size() > _MOST_UNREAD_BYTES:
             self._on_break("has stopped reading its input")
         elif not self._pipe.is_closing():
             self._pipe.write(framing.frame({"jsonrpc": "2.0", **message}))
@@ -115,7 +122,8 @@ class Rpc(asyncio.Protocol):
         return response.get("result")
 
     def close_input(self) -> None:
-        self._pipe.close()
+        if self._pipe:
+            self._pipe.close()
 
 
 def _log(method: str, params: object, outcome: str = "") -> None:

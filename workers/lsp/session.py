@@ -32,6 +32,8 @@ class Session:
         self.quiescent = False
         # The words in which it has said that it cannot load the project's config, or cannot work at all.
         self.failure: str | None = None
+        # The cause and the remedy, if it has complained of something that confinement denies it.
+        self.denial: str | None = None
         # When its last message came, and the seconds of silence after which we expect no proof from it.
         self.last_heard, self.patience = time.monotonic(), 15.0
         # For each pull that is under way, the errors that it has logged meanwhile.
@@ -189,6 +191,7 @@ class Session:
                 self.progress.discard(token)
             case "experimental/serverStatus", {"quiescent": quiescent}:
                 self.quiescent = bool(quiescent)
+                self.denial = self.launch.denial_in(str(params.get("message")))
             case "window/logMessage" | "window/showMessage", {"message": str(text)}:
                 entry = self.launch.server
                 if not self.version and _GREETING.search(text):
@@ -199,6 +202,8 @@ class Session:
                     is_error and is_shown and self._is_unknown
                 ):
                     self.failure = _first_line(text)
+                if is_error:
+                    self.denial = self.denial or self.launch.denial_in(text)
                 for logged in self._logged_errors.values() if is_error else ():
                     logged.append(text)
 

@@ -11,6 +11,7 @@ from msgspec import structs
 from lspfleet.base import processes
 from lspfleet.config.routing import Launch
 from lspfleet.workers.lsp.rpc import Rpc
+from lspfleet.workers.process import transport
 from lspfleet.workers.process.stderr import StderrLog
 from lspfleet.workers.process.tree import Tree
 
@@ -28,21 +29,19 @@ class Companion:
         self.death: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._stderr, self._mark = StderrLog(os.devnull), os.urandom(4).hex()
         pipe, marked = subprocess.PIPE, structs.replace(launch, env=launch.env | {_MARKER: self._mark})
-        self._process = tree.spawn(launch.server.command, marked, stdin=pipe, stderr=pipe)
-        self._process.returncode = 0  # only the tree may wait for it
-        self._pipes: list[asyncio.BaseTransport] = []
+        self._launch = launch
+        self._child = tree.spawn(launch.server.command, marked, stdin=pipe, stderr=pipe)
+        self._child.process.returncode = 0  # only the tree may wait for it
 
     async def connect(self) -> None:
         loop = asyncio.get_running_loop()
-        pipe, _ = await loop.connect_write_pipe(asyncio.Protocol, self._process.stdin)
-        self.rpc = Rpc(pipe, self.fail)
-        errors, _ = await loop.connect_read_pipe(lambda: self._stderr, self._process.stderr)
-        output, _ = await loop.connect_read_pipe(lambda: self.rpc, self._process.stdout)
-        self._pipes = [pipe, errors, output]
+        await loop.connect_read_pipe(lambda: self._stderr, self._child.process.stderr)
+        self.rpc = await transport.connect(self._child, self._launch.server.socket, self.fail)
         self.rpc.closed.add_done_callback(lambda _: loop.call_later(_LAST_WORDS_SECONDS, self._ended))
 
     def _ended(self) -> None:
-        self.fail(f"ended: {self._stderr.tail[-400:]}" if self._stderr.tail else "ended")
+        last_words = self._launch.denial_in(self._stderr.tail) or self._stderr.tail[-400:]
+        self.fail(f"ended: {last_words}" if last_words else "ended")
 
     def fail(self, what: str) -> None:
         if not self.death.done():
@@ -52,5 +51,4 @@ class Companion:
         self.fail("was replaced")
         family = processes.descendants(psutil.Process())
         processes.send((e for e in family if processes.variable_of(e, _MARKER) == self._mark), signal.SIGKILL)
-        for pipe in self._pipes:
-            pipe.close()
+        self.rpc.close_input()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from lspfleet.config.routing import Launch
 from lspfleet.workers.lsp.rpc import Rpc
+from lspfleet.workers.process import transport
 from lspfleet.workers.process.stderr import StderrLog
 from lspfleet.workers.process.tree import Tree, describe_exit, processor_seconds
 
@@ -28,20 +29,18 @@ class Death(NamedTuple):
 class Server:
     rpc: Rpc
 
-    def __init__(self, launch: Launch, marker: str, log: str) -> None:
+    def __init__(self, launch: Launch, marker: str, log: str, temporary: str) -> None:
         self.death: asyncio.Future[Death] = asyncio.get_running_loop().create_future()
         self.initialized = False
         self.stderr = StderrLog(log)
+        self._socket = launch.server.socket
         self.tree = Tree(
-            launch, marker, lambda: self.fail("lost the guard of its process group", violent=True)
+            launch, marker, temporary, lambda: self.fail("lost the guard of its process group", violent=True)
         )
 
     async def connect(self) -> None:
-        loop, process = asyncio.get_running_loop(), self.tree.process
-        pipe, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
-        self.rpc = Rpc(pipe, self.fail)
-        await loop.connect_read_pipe(lambda: self.stderr, process.stderr)
-        await loop.connect_read_pipe(lambda: self.rpc, process.stdout)
+        await asyncio.get_running_loop().connect_read_pipe(lambda: self.stderr, self.tree.process.stderr)
+        self.rpc = await transport.connect(self.tree.server, self._socket, self.fail)
         self._watching = asyncio.create_task(self._watch())
 
     def fail(self, what: str, *, violent: bool = False) -> None:

@@ -7,33 +7,42 @@ marker in their environment, by which they are found if both of those fail.
 
 import asyncio
 import contextlib
+import itertools
 import os
-import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import psutil
 
 from lspfleet.base import processes, system
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.routing import Launch
+from lspfleet.confinement.launcher import Launcher
 
 _GUARD = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _; kill -KILL 0']
 _TERM_SECONDS = 0.4
 _KILL_SECONDS = 0.25
 
 
+class Child(NamedTuple):
+    process: subprocess.Popen[bytes]
+    # Its own temporary folder.
+    temporary: str
+
+
 class Tree:
-    def __init__(self, launch: Launch, marker: str, on_guard_death: Callable[[], None]) -> None:
-        """Raises OSError if the server cannot be executed."""
+    def __init__(
+        self, launch: Launch, marker: str, temporary: str, on_guard_death: Callable[[], None]
+    ) -> None:
+        """Raises OSError if the server cannot be executed. The coordinator removes the `temporary` folder."""
         loop = asyncio.get_running_loop()
         # The exit code of the server's first process, or minus the signal that killed it.
         self.exited: asyncio.Future[int] = loop.create_future()
         self._on_guard_death = on_guard_death
-        self._private: str | None = None
+        self._temporary_folders = (f"{temporary}/{number}" for number in itertools.count())
         self._childless = asyncio.Event()
         system.adopt_orphans()
         loop.add_signal_handler(signal.SIGCHLD, self._reap)
@@ -41,18 +50,20 @@ class Tree:
         self._launch, self._mark = launch, {processes.MARKER: marker}
         pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
         self._guard = subprocess.Popen(_GUARD, stdin=pipe, stdout=nowhere, env=self._mark, process_group=0)
-        self.process = self.spawn(launch.server.command, launch, stdin=pipe, stderr=pipe)
+        self.launcher = Launcher(launch.policy)
+        self.server = self.spawn(launch.server.command, launch, stdin=pipe, stderr=pipe)
+        self.process = self.server.process
 
-    def spawn(
-        self, command: list[str], launch: Launch, *, stdin: int, stderr: int
-    ) -> subprocess.Popen[bytes]:
+    def spawn(self, command: list[str], launch: Launch, *, stdin: int, stderr: int) -> Child:
+        """Start a program as part of the tree, so that it is counted and ended with the server."""
         # Any of the worktrees that share a server may be deleted under it.
         folder = launch.client_folder or ("/" if launch.folder_key else launch.root)
-        env = launch.env | {
-            name: self._private_folder() for name, value in launch.env.items() if value == "{private}"
-        }
-        return subprocess.Popen(
+        os.makedirs(temporary := next(self._temporary_folders))
+        env = {name: value.replace("{private}", temporary) for name, value in launch.env.items()}
+        launcher = self.launcher if launch is self._launch else Launcher(launch.policy)
+        process = launcher.start(
             command,
+            also_writable=[temporary],
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,
@@ -62,15 +73,12 @@ class Tree:
             process_group=self._guard.pid,
             umask=0o022,  # the coordinator's own is for its private files
         )
+        return Child(process, temporary)
 
-    def _private_folder(self) -> str:
-        """For sockets, whose paths must be short."""
-        self._private = self._private or tempfile.mkdtemp(prefix="lspfleet-server-", dir="/tmp")
-        return self._private
-
-    async def output_of(self, command: list[str]) -> str:
-        """Run another program as part of the tree, so that it is counted and ended with the server."""
-        process = self.spawn(command, self._launch, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+    async def output_of(self, command: list[str], launch: Launch | None = None) -> str:
+        """Run another program to its end, by default in the way that the server runs."""
+        launch = launch or self._launch
+        process = self.spawn(command, launch, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT).process
         process.returncode = 0  # only `_reap` may wait for it
         reader = asyncio.StreamReader()
         protocol = asyncio.StreamReaderProtocol(reader)
@@ -108,8 +116,6 @@ class Tree:
             except TimeoutError:
                 tolerated()
                 processes.send(processes.descendants(psutil.Process()), signal.SIGKILL)
-        if self._private:
-            shutil.rmtree(self._private, ignore_errors=True)
         # Only a subreaper can conclude from having no children that it has no descendants.
         return self._childless.is_set() and system.LINUX
 

@@ -1,9 +1,11 @@
 """What a checker cannot see. This base serves a language whose projects we know nothing about."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from lspfleet.config.project import Project
+from lspfleet.config.routing import Launch
 from lspfleet.errors import Unavailable
 from lspfleet.printable import named, shown_path
 from lspfleet.protocol.results import Diagnostic, Outlook
@@ -14,12 +16,29 @@ from lspfleet.workers.sync.answer_cache import Answer
 # By path, the text before and after. None stands for a file that is absent.
 Edits = Mapping[str, tuple[str | None, str | None]]
 
+_QUOTED_SENTENCE = re.compile(r"""(["'`])([^"'`\n]* [^"'`\n]*)\1""")
+
 
 class BlindSpot(NamedTuple):
     # The cause, and then the remedy. A conversation hears each text once, so it does not name the file.
     reason: str
     # The errors that nothing but the cause brings.
     excused: list[Diagnostic]
+
+
+def denial_in(answer: Answer, launch: Launch) -> BlindSpot | None:
+    """The findings that only say what confinement has denied the server."""
+    denials = [
+        (reason, each)
+        for each in answer.diagnostics
+        # A finding may just quote a string of the file.
+        if (reason := launch.denial_in(_without_quotes_of(answer.text, each["message"])))
+    ]
+    return BlindSpot(denials[0][0], [each for _, each in denials]) if denials else None
+
+
+def _without_quotes_of(text: str, message: str) -> str:
+    return _QUOTED_SENTENCE.sub(lambda found: "" if found[2] in text else found[0], message)
 
 
 class Sight:
@@ -31,11 +50,23 @@ class Sight:
     async def prepare(self, paths: Collection[str]) -> None:
         """Ask the server whatever `examine` must know about these files. The caller has no turn."""
 
-    def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
+    def blind_spot(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
         """Why the answer proves less than it seems to, through no fault of the file's text.
 
         A sweep also asks about files that have errors and were not prepared. A plain check has no `edits`.
         """
+        # A sweep keeps only the answers that have errors.
+        whole = answer if answer.diagnostics else self._checker.known(path) or answer
+        own, denial = self.examine(path, answer, edits), denial_in(whole, self._launch)
+        if own and denial:
+            return BlindSpot(own.reason, own.excused + denial.excused)
+        if not (own or denial) and (reason := self._checker.session.denial):
+            failed_imports = [each for _, each in self.unresolved(whole)]
+            return BlindSpot(reason, failed_imports) if failed_imports else None
+        return own or denial
+
+    def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
+        """The part of `blind_spot` that is particular to a language."""
         return None
 
     async def beyond(self, edits: Edits) -> dict[str, str]:
@@ -52,7 +83,7 @@ class Sight:
         await self._checker.check([path], outcomes)
         if isinstance(answer := outcomes[path], Unavailable):
             raise answer
-        spot = self.examine(path, answer, {})
+        spot = self.blind_spot(path, answer, {})
         return {
             "version": self._checker.session.version,
             "config": self._survey.config_for(path),

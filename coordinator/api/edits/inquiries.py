@@ -89,7 +89,7 @@ class Inquiries:
         config, places = self._scheduler.config, [os.path.realpath(each) for each in work.paths]
         changes: dict[str, Change] = {}
         for top in await asyncio.to_thread(_work_trees, places):
-            git, folder = Git(top, hello.env), self._core.home.texts
+            git, folder = Git(top, config, hello.env), self._core.home.texts
             changes |= await asyncio.to_thread(
                 changes_since, git, work.revision, self._watcher.interest, folder
             )

@@ -161,7 +161,11 @@ class Watcher:
         self, hello: Hello, name: str, top: str, under_way: list[Step], *, is_certain: bool
     ) -> dict[str, Outcome]:
         """Take a snapshot. What differs from the last is the doing of any steps under way."""
-        steps, git, tree = Steps(self._ledger, name), Git(top, hello.env), self._tree(top)
+        steps, git, tree = (
+            Steps(self._ledger, name),
+            Git(top, self._scheduler.config, hello.env),
+            self._tree(top),
+        )
         watch, looked_at = steps.watches().get(top), self._ledger.now()
         try:
             now = await asyncio.to_thread(tree.look, git, steps.latest_snapshot(top))

@@ -10,9 +10,12 @@ from lspfleet.agents.wiring.documents import Table, child, lookup
 
 # Well above the hook's own deadline.
 HOOK_TIMEOUT_SECONDS = 30
+# It ends each command. Where lspfleet is missing or broken, some hosts would take the failure for a veto.
+NEVER_FAILS = "; exit 0"
+
 _PLAIN_COMMAND = re.compile(
     r"(?P<program>(?:'[^']*'|[^\s=;&|]+)(?: -P -m lspfleet)?) hook [\w-]+(?: --wiring \d+)?"
-    r"(?P<seconds> --seconds [\d.]+)?"
+    rf"(?P<seconds> --seconds [\d.]+)?(?:{NEVER_FAILS})?"
 )
 
 
@@ -74,10 +77,10 @@ def register(name: str, command: list[str], content: Table) -> str | None:
     for event in host.events:
         groups = child(table, event, list)
         if not any(hook.event == event for hook in present):
-            groups.append(new_group(host, event, line))
+            groups.append(new_group(host, event, line + NEVER_FAILS))
     for hook in present:
         if (plain := _PLAIN_COMMAND.fullmatch(hook.command)) and hook.event in host.events:
-            hook.entry["command"] = line + (plain["seconds"] or "")
+            hook.entry["command"] = line + (plain["seconds"] or "") + NEVER_FAILS
             _lengthen(hook, _timeout(host, hook.event))
             _widen(hook, host, table[hook.event])
     narrowed = _events([hook for hook in our_hooks(content) if hook.is_narrowed])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lspfleet.agents.hosts import HOSTS, WIRING
 from lspfleet.agents.wiring.documents import bytes_or_nothing, lookup
-from lspfleet.agents.wiring.hook_tables import hook_command, new_group
+from lspfleet.agents.wiring.hook_tables import NEVER_FAILS, hook_command, new_group
 from lspfleet.agents.wiring.layouts import LAYOUTS, Keys, Place
 from lspfleet.base.tolerance import tolerating
 from lspfleet.version import VERSION
@@ -109,13 +109,13 @@ def script(name: str, command: list[str]) -> str:
         f'if grep -qs "lspfleet\'\\{{0,1\\}} hook {name}" {users} {projects}; then\n'
         "    exec cat >/dev/null\n"
         "fi\n"
-        f"exec {shlex.join(hook_command(name, command))}\n"
+        f"{shlex.join(hook_command(name, command))}{NEVER_FAILS}\n"
     )
 
 
 def program_in(text: str) -> list[str]:
     """What runs lspfleet in a plugin's script."""
-    found = re.search(r"^exec (.*) hook ", text, re.MULTILINE)
+    found = re.search(r"^fi\n(?:exec )?(.*) hook ", text, re.MULTILINE)
     with tolerating(ValueError):
         return shlex.split(found[1]) if found else []
     return []

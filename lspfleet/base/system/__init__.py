@@ -18,11 +18,14 @@ else:
 
 adopt_orphans = _side.adopt_orphans
 as_stored = _side.as_stored
+boot_identity = _side.boot_identity
 exit_descriptor = _side.exit_descriptor
 is_peer_hidden = _side.is_peer_hidden
 is_same_user = _side.is_same_user
+machine_identity = _side.machine_identity
 name_and_parent = _side.name_and_parent
 process_identity = _side.process_identity
+real_path_of = _side.real_path_of
 Selector = _side.Selector
 
 _CLOCK_ORIGIN = time.time() - time.clock_gettime(_side.STEADY_CLOCK)

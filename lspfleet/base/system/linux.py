@@ -6,7 +6,7 @@ import socket
 import struct
 import time
 
-from lspfleet.base.tolerance import tolerated
+from lspfleet.base.tolerance import tolerated, tolerating
 
 # Counts through a suspend, like the wall clock, but is never stepped.
 STEADY_CLOCK = time.CLOCK_BOOTTIME
@@ -25,8 +25,26 @@ def process_identity(pid: int) -> str | None:
         return None
     if fields[0] in (b"Z", b"X"):
         return None
+    return f"{boot_identity()}:{pid}:{int(fields[19])}"
+
+
+def boot_identity() -> str:
+    """It changes when the machine is started again."""
     with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as boot:
-        return f"{boot.read(8)}:{pid}:{int(fields[19])}"
+        return boot.read(8)
+
+
+def machine_identity() -> bytes:
+    """What tells this host from others that share the user's home. Containers differ by their names."""
+    name = os.fsencode(os.uname().nodename)
+    with tolerating(OSError), open("/etc/machine-id", "rb") as machine:
+        return name + machine.read()
+    return name
+
+
+def real_path_of(descriptor: int, path: str) -> str:
+    """Of the file that was opened by this path, whatever has become of the links on it."""
+    return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
 def _stat_fields(pid: int) -> list[bytes]:

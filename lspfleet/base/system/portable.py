@@ -4,6 +4,7 @@ import functools
 import os
 import selectors
 import socket
+import sys
 import time
 import unicodedata
 
@@ -29,6 +30,26 @@ def process_identity(pid: int) -> str | None:
     # a hook and the coordinator would disagree. This is the kernel's own figure, which it compares itself.
     _, began = getattr(process, "_ident", None) or (pid, process.create_time())
     return f"{pid}:{began}"
+
+
+def boot_identity() -> str:
+    return process_identity(1) or ""
+
+
+@functools.cache
+def machine_identity() -> bytes:
+    """A Mac's name changes with the network that it is on, so it goes by the hardware's id."""
+    if sys.platform != "darwin":
+        return os.fsencode(os.uname().nodename)
+    import ctypes
+
+    uuid, no_limit = ctypes.create_string_buffer(16), (ctypes.c_long * 2)()
+    ctypes.CDLL(None).gethostuuid(uuid, no_limit)
+    return uuid.raw
+
+
+def real_path_of(descriptor: int, path: str) -> str:
+    return os.path.realpath(path)
 
 
 def exit_descriptor(pid: int) -> int | None:

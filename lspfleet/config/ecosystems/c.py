@@ -54,6 +54,7 @@ class C(Ecosystem):
             # clangd keeps its index beside the database, so it gets a copy. For plain flags it keeps none.
             arguments=[] if source == f"{root}/{FLAGS}" else [f"--compile-commands-dir={scratch}"],
             scratch=scratch,
+            writable=[f"{scratch}/.cache"],
             followed=followed,
             neighbours=neighbours,
         )

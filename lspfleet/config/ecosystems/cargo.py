@@ -73,7 +73,7 @@ class Cargo(Ecosystem):
             env={
                 "CARGO_TARGET_DIR": f"{scratch}/target",
                 "CARGO_BUILD_BUILD_DIR": f"{scratch}/target",
-                "CARGO_RESOLVER_LOCKFILE_PATH": f"{scratch}/Cargo.lock",
+                "CARGO_RESOLVER_LOCKFILE_PATH": f"{scratch}/lock/Cargo.lock",
                 # Its `cargo check` would write Cargo.lock. Before cargo 1.97, the setting above needs these.
                 # Needed by rust-analyzer 1.96.0: https://github.com/rust-lang/rust-analyzer/issues/21674
                 "CARGO_UNSTABLE_LOCKFILE_PATH": "true",
@@ -81,6 +81,7 @@ class Cargo(Ecosystem):
             },
             options={"cargo": {"features": features}} if features else {},
             scratch=scratch,
+            writable=[f"{scratch}/target", f"{scratch}/lock"],
             followed=[
                 *(locks[:1] if exists(locks[0]) else locks),
                 *(f"{each}/Cargo.toml" for each in inherited),
@@ -104,9 +105,10 @@ class Cargo(Ecosystem):
     @staticmethod
     def prepare(root: str, setup: Setup) -> None:
         """A worktree without a lock file starts from the main checkout's, whose crates are fetched."""
-        copy = f"{setup.scratch}/Cargo.lock"
+        copy = f"{setup.scratch}/lock/Cargo.lock"
         if lock := next((each for each in setup.followed if each.endswith(".lock") and exists(each)), None):
-            shutil.copyfile(lock, copy)
+            # A build script may have put a link there, which a plain copy would write through.
+            os.replace(shutil.copyfile(lock, f"{setup.scratch}/Cargo.lock.{os.getpid()}"), copy)
         else:
             with tolerating(FileNotFoundError):
                 os.unlink(copy)

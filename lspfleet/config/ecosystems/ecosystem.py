@@ -29,6 +29,8 @@ class Setup(Struct, frozen=True):
     settings: dict[str, Any] = {}
     # A folder of ours, if the server needs one. `Ecosystem.prepare` fills it.
     scratch: str | None = None
+    # The folders in it that the server may write to. We write to the rest, so it must plant no link there.
+    writable: list[str] = []
     # The server is replaced when one of these files changes, or the packages in one of these folders do.
     followed: list[str] = []
     packages: list[str] = []
@@ -44,9 +46,13 @@ class Surroundings(NamedTuple):
     choices: Choices
     # The runner's variables.
     env: Mapping[str, str]
-    # Whether programs that lie in the project may run.
-    is_trusted: bool
+    # Why programs that lie in the project may not run, if so.
+    distrust: str | None
     cache: str
+
+    @property
+    def is_trusted(self) -> bool:
+        return not self.distrust
 
 
 class Ecosystem:

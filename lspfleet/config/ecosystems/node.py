@@ -88,10 +88,14 @@ class Node(Ecosystem):
             neighbours = self.all_uses(self.project.root)
             return Setup("deno", neighbours=neighbours, obstacle="Run the framework's own checker")
         setup = self._with_packages()
+        if server == _TAKES_PLUGINS and is_configured_for_typescript(self.project):
+            setup = structs.replace(setup, options={"disableAutomaticTypingAcquisition": True})
         if server != _TAKES_PLUGINS:
             obstacle = f"Run the framework's own checker, or use {_TAKES_PLUGINS} with TypeScript 6 or older"
         elif not self.around.is_trusted:
-            obstacle = "Run the framework's own checker, since project_servers = false forbids loading it"
+            obstacle = (
+                f"Run the framework's own checker. It is the project's code, and {self.around.distrust}"
+            )
         else:
             installed = (f"{each}/node_modules" for each in (self._donor or self.project).root_folders)
             declared = self.requirements(self.project.root)
@@ -112,6 +116,16 @@ class Node(Ecosystem):
             packages=[f"{folder}/node_modules" for folder in donor.root_folders],
             neighbours=neighbours,
         )
+
+
+def is_configured_for_typescript(project: Project) -> bool:
+    """Whether its nearest config is a tsconfig, and not a jsconfig."""
+    for folder in project.root_folders:
+        if exists(f"{folder}/tsconfig.json"):
+            return True
+        if exists(f"{folder}/jsconfig.json"):
+            return False
+    return False
 
 
 def is_for_deno(root: str) -> bool:

@@ -79,8 +79,11 @@ class Python(Ecosystem):
         env, top = self.around.env, self.project.work_tree
         activated = list(environments.activated(env))
         if not self.around.is_trusted:
-            yield from activated
-            yield from self._fallbacks()
+            # Python would run a sitecustomize.py in the source of an editable install.
+            for place in [*activated, *self._fallbacks()]:
+                own = top or self.project.root
+                if not any(checkouts.is_within(path, own) for path in editable_paths(place.folder)):
+                    yield place
             return
         yield from self._own(self.project)
         if top and self.project.twin:

@@ -14,7 +14,7 @@ from lspfleet.base.home import user_home
 from lspfleet.config import manifests
 from lspfleet.config.ecosystems import python_manifests
 from lspfleet.config.manifests import field
-from lspfleet.config.project import Project, exists, marker_text
+from lspfleet.config.project import Project, exists, marker_text, user_cache
 
 _CONDA_INSTALLS = ("miniforge3", "mambaforge", "miniconda3", "anaconda3", "micromamba", ".conda")
 
@@ -81,7 +81,7 @@ def _poetry(folder: str, env: Mapping[str, str], home: str) -> Iterator[Place]:
     pyproject = f"{folder}/pyproject.toml"
     if not (exists(f"{folder}/poetry.lock") or field(pyproject, "tool.poetry", dict)):
         return
-    cache = env.get("POETRY_CACHE_DIR") or f"{_user_cache(env)}/pypoetry"
+    cache = env.get("POETRY_CACHE_DIR") or f"{user_cache(env)}/pypoetry"
     settings = f"{home}/Library/Application Support" if sys.platform == "darwin" else f"{home}/.config"
     configured = field(
         f"{env.get('XDG_CONFIG_HOME', settings)}/pypoetry/config.toml", "virtualenvs.path", str
@@ -92,13 +92,6 @@ def _poetry(folder: str, env: Mapping[str, str], home: str) -> Iterator[Place]:
     digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(folder)).digest())[:8].decode()
     for place in sorted(glob(f"{escape(store)}/*-{digest}-py*"), key=os.path.getmtime, reverse=True):
         yield Place(place, "poetry keeps it for this project")
-
-
-def _user_cache(env: Mapping[str, str]) -> str:
-    home = _home(env)
-    return (
-        f"{home}/Library/Caches" if sys.platform == "darwin" else env.get("XDG_CACHE_HOME", f"{home}/.cache")
-    )
 
 
 def _conda(folder: str, env: Mapping[str, str], home: str) -> Iterator[Place]:

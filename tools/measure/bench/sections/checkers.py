@@ -26,21 +26,21 @@ def measure(run: Run) -> Iterator[str]:
         with scratch_fleet() as box:
             plain, linted = (check_out(box, name, HTTPX, server) for name in ("plain", "linted"))
             (linted / "ruff.toml").write_text('lint.select = ["F"]\n')
-            takers = (_ours(run, box, each, prepare(each, HTTPX.wholly_clean)) for each in (linted, plain))
-            rows.append(at_most_times(f"{server} with ruff, over without", *_warm(rounds, *takers), 1.15))
+            takers = (editor(run, box, each, prepare(each, HTTPX.wholly_clean)) for each in (linted, plain))
+            rows.append(at_most_times(f"{server} with ruff, over without", *warm(rounds, *takers), 1.15))
     with scratch_fleet(languages={"python": {"linters": []}}) as box:
         ours, bare = (whole_projects.flask(box.folder / name) for name in ("ours", "bare"))
         with _dmypy(bare, prepare(bare, _IN_FLASK)) as recheck:
-            samples = _warm(rounds, _ours(run, box, ours, prepare(ours, _IN_FLASK)), recheck)
+            samples = warm(rounds, editor(run, box, ours, prepare(ours, _IN_FLASK)), recheck)
         rows.append(at_most_times("mypy, over `dmypy recheck`", *samples, 1.15, plus_ms=20))
     yield targets(*rows)
 
 
-def _warm(rounds: int, *takers: Callable[[], float]) -> list[list[float]]:
+def warm(rounds: int, *takers: Callable[[], float]) -> list[list[float]]:
     return [each[3:] for each in interleaved(rounds + 3, *takers)]
 
 
-def _ours(run: Run, box: Sandbox, root: Path, script: Script) -> Callable[[], float]:
+def editor(run: Run, box: Sandbox, root: Path, script: Script) -> Callable[[], float]:
     chat, edits = box.chat(root.name), itertools.chain.from_iterable(iter(script.round, None))
 
     def take() -> float:

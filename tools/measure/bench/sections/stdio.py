@@ -17,6 +17,7 @@ def measure(run: Run) -> Iterator[str]:
     rounds = run.size(5000, quick=200)
     with scratch_fleet() as box, contextlib.ExitStack() as stack:
         file, mock = faulty_file(box, "root"), box.mock_command(record=False)
+        box.configure(projects={str(box.folder): {"allow": box.mock_rights}})
         pulls = []
         for name, command in {OURS: [LSPFLEET, "stdio", "--", *mock], "floor": mock}.items():
             client = stack.enter_context(contextlib.closing(BareClient(command, file.parent)))
