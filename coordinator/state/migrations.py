@@ -222,9 +222,8 @@ def _complete_early_format_3(db: sqlite3.Connection) -> None:
     for table in tables:
         kept = _columns(db, table) & _columns(db, f"early_{table}")
         values = {column: column for column in kept} | additions.get(table, {})
-        db.execute(
-            f"INSERT INTO {table} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM early_{table}"
-        )
+        rows = f"SELECT {', '.join(values.values())} FROM early_{table}"
+        db.execute(f"INSERT INTO {table} ({', '.join(values)}) {rows}")
         db.execute(f"DROP TABLE early_{table}")
     db.execute("DELETE FROM sqlite_sequence")
     db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", last_ids)
