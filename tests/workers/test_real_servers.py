@@ -166,23 +166,24 @@ def tsservers(box):
 
 @pytest.mark.all_servers
 @pytest.mark.parametrize(("files", "mib"), [(0, 1024), (400, 2048), (2000, 4096)])
-def test_typescript_runs_one_tsserver_with_a_bounded_heap_and_typing_acquisition(box, files, mib):
+def test_typescript_runs_one_tsserver_with_a_bounded_heap_and_no_installer_of_typings(box, files, mib):
     root = real_project(box, "typescript-language-server")
     for number in range(files):
         write(root / f"more/{number}.ts", "")
     assert box.chat().check(root / "main.ts").clean
     [tsserver] = tsservers(box)
     assert f"--max-old-space-size={mib}" in tsserver.cmdline()
-    assert "--disableAutomaticTypingAcquisition" not in tsserver.cmdline()
+    assert "--disableAutomaticTypingAcquisition" in tsserver.cmdline()
 
 
 @pytest.mark.all_servers
 def test_tsserver_checks_nothing_in_the_background(box):
     root = real_project(box, "typescript-language-server")
-    options = {"tsserver": {"logVerbosity": "verbose", "logDirectory": str(box.folder / "logs")}}
-    box.configure(servers={"typescript-language-server": {"initialization_options": options}})
+    options = {"tsserver": {"logVerbosity": "verbose", "logDirectory": str(box.records_folder)}}
+    entry = {"initialization_options": options, "allow": box.mock_rights}
+    box.configure(servers={"typescript-language-server": entry})
     assert box.chat().check(root / "main.ts").clean
-    [log] = box.folder.glob("logs/*/tsserver.log")
+    [log] = box.records_folder.glob("*/tsserver.log")
     until(lambda: '"event":"requestCompleted"' in log.read_text())  # the wrapper has asked for a check
     assert '"event":"syntaxDiag"' not in log.read_text()
 
