@@ -14,9 +14,9 @@ from lspfleet.coordinator.processes.supervisor import Supervisor
 from lspfleet.coordinator.processes.tasks import Tasks
 from lspfleet.coordinator.processes.worker import ServerEnded, Worker
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.ownership import Handle, Runner
 from lspfleet.coordinator.state.scheduler import Ending, Scheduler
 from lspfleet.errors import FleetError
+from lspfleet.protocol.requests import Handle, Runner
 
 
 class Lease:

@@ -165,7 +165,6 @@ class Daemon:
         texts.expire(home.texts, keep=needed_texts | snapshots.needed_texts(home.texts, watches))
         mirror.expire(home.mirrors, seconds=baselines.EXPIRY_SECONDS)
         scratch.expire(home.cache, roots_in_use=roots)
-        texts.expire(home.baselines, seconds=baselines.EXPIRY_SECONDS)
         with tolerating(OSError):
             logs = sorted(Path(home.logs).glob("server-[0-9]*.log"), key=os.path.getmtime)
             for server_id in {

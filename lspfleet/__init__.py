@@ -3,7 +3,6 @@
 Names are imported on first use, since a hook pays for every import on every edit.
 """
 
-from lspfleet import former_names
 from lspfleet.errors import (
     BadRequest,
     CleanupFailed,
@@ -75,8 +74,6 @@ __all__ = [
     "connect",
     "status",
 ]
-
-former_names.install()
 
 if not TYPE_CHECKING:
 

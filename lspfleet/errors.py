@@ -58,4 +58,4 @@ class Unavailable(FleetError):
 
 
 class Unsupported(FleetError):
-    """The server lacks this method, or the running coordinator lacks this operation."""
+    """The server lacks this method."""

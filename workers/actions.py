@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
-from lspfleet.protocol import requests
+from lspfleet.protocol.requests import Arguments
 from lspfleet.workers.diagnostics.checker import Checker, Limit
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, ResponseError
 from lspfleet.workers.navigation import queries
-from lspfleet.workers.navigation.inquiry import Arguments, Inquiry
+from lspfleet.workers.navigation.inquiry import Inquiry
 from lspfleet.workers.refactoring.code_actions import code_actions
 from lspfleet.workers.refactoring.move import move
 from lspfleet.workers.refactoring.rename import rename
@@ -45,10 +45,9 @@ _ACTIONS = {
 }
 
 
-async def perform(checker: Checker, name: str, path: str, arguments: requests.Arguments, limit: Limit) -> Any:
+async def perform(checker: Checker, name: str, path: str, arguments: dict[str, Any], limit: Limit) -> Any:
     """The caller has a turn."""
-    if not (action := _ACTIONS.get(name)):
-        raise Unsupported(f"the running fleet has no navigation {name!r}. Run `lspfleet restart`")
+    action = _ACTIONS[name]
     try:
         given = msgspec.convert(arguments, Arguments)
     except msgspec.ValidationError as error:

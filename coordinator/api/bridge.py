@@ -14,14 +14,13 @@ from msgspec import structs
 
 from lspfleet.config import routing
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Caller, Launch
+from lspfleet.config.routing import Launch
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.api import messages
-from lspfleet.coordinator.api.messages import Attach, Carried, Hello
 from lspfleet.coordinator.core import Core, Lease
 from lspfleet.coordinator.processes.worker import Heard, ServerEnded, Worker
 from lspfleet.errors import BadRequest
 from lspfleet.protocol import results, wire
+from lspfleet.protocol.requests import Attach, Caller, Carried, Hello, parse
 
 # The number of the lease that starts the server.
 _START = 0
@@ -86,7 +85,7 @@ class Bridge:
             self._send({"attached": self._launch.name, "grace": grace})
 
     def receive(self, message: wire.Message) -> None:
-        carried = messages.parse(message, Carried)
+        carried = parse(message, Carried)
         if not self._attached or self._ended.is_set():
             return
         if carried.end is not None:

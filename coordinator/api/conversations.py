@@ -2,18 +2,18 @@
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.api.edits.steps import Watcher
-from lspfleet.coordinator.api.messages import BeginTurn, ById, Hello, Leave, Tell
 from lspfleet.coordinator.api.siblings import Siblings
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.state import baselines
 from lspfleet.coordinator.state.accounts import Account
 from lspfleet.coordinator.state.jobs import Jobs
-from lspfleet.coordinator.state.ownership import Handle, Purpose, Runner, cleanup_failed
+from lspfleet.coordinator.state.ownership import Purpose, cleanup_failed
 from lspfleet.coordinator.state.steps import Steps
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.errors import ConversationBusy, OwnershipLost
-from lspfleet.protocol import requests, results
+from lspfleet.protocol import results, wire
+from lspfleet.protocol.requests import BeginTurn, ById, Handle, Hello, Leave, Runner, Tell
 
 
 class Conversations:
@@ -22,7 +22,7 @@ class Conversations:
         self._scheduler = core.scheduler
         self._ownership = core.scheduler.ownership
 
-    async def claim(self, hello: Hello, request: ById) -> requests.Handle:
+    async def claim(self, hello: Hello, request: ById) -> wire.Message:
         name, runner = request.conversation, hello.runner
         while (found := self._ownership.get(name)) and found.runner_id:
             if found.runner_id == runner.id:

@@ -12,14 +12,14 @@ from lspfleet.coordinator.api import dependents, planning
 from lspfleet.coordinator.api.planning import Group
 from lspfleet.coordinator.api.relay import Relay
 from lspfleet.errors import Pending, Unavailable, Unsupported
-from lspfleet.protocol import requests, results
+from lspfleet.protocol import results, wire
 
 ACTIONS = ("references", "implementation", "callers", "rename")
 _DEFAULT_LIMIT = 1000
 
 
 class Crossing:
-    def __init__(self, relay: Relay, config: Config, action: str, arguments: requests.Arguments) -> None:
+    def __init__(self, relay: Relay, config: Config, action: str, arguments: wire.Message) -> None:
         self._relay, self._config, self._action, self._arguments = relay, config, action, arguments
 
     async def answer(self, asked: Group) -> Any:
@@ -51,14 +51,14 @@ class Crossing:
         own = await self._ask(home, self._action, arguments | {"root": top, "changed": _changed(parts)})
         return self._joined(own, parts, left_out, [each.launches[0] for each in users], home.launches[0])
 
-    async def _ask(self, group: Group, action: str, arguments: requests.Arguments) -> Any:
+    async def _ask(self, group: Group, action: str, arguments: wire.Message) -> Any:
         return await self._relay.ask(
             for_navigation(group.launches),
             self._action,
             {"op": "navigate", "action": action, "path": group.paths[0], "arguments": arguments},
         )
 
-    async def _declaration(self, asked: Group, top: str) -> tuple[Group, requests.Arguments] | None:
+    async def _declaration(self, asked: Group, top: str) -> tuple[Group, wire.Message] | None:
         """If that is in another project of the checkout."""
         for place in await self._ask(asked, "declarations", self._arguments):
             if not (
@@ -97,7 +97,7 @@ class Crossing:
         return joined | {"items": kept, "omitted": omitted}
 
 
-def _at(place: results.Place, arguments: requests.Arguments) -> requests.Arguments:
+def _at(place: results.Place, arguments: wire.Message) -> wire.Message:
     return arguments | {"line": place["line"], "column": place["column"], "symbol": None}
 
 

@@ -11,11 +11,12 @@ from lspfleet.config.catalog import Language
 from lspfleet.config.ecosystems import ecosystem_of
 from lspfleet.config.folders import is_dependency
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Caller, Router
+from lspfleet.config.routing import Router
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.api.planning import Group, is_input, language_of
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.errors import Unavailable
+from lspfleet.protocol.requests import Caller
 
 # A project that is neither in git's index nor written by the step at hand is noticed after so long.
 _LISTING_SECONDS = 5

@@ -7,13 +7,13 @@ from lspfleet.base.checkouts import Borders, is_within, top_of
 from lspfleet.config import routing
 from lspfleet.config.folders import source_files
 from lspfleet.config.project import Project, folder_and_parents, marker_text
-from lspfleet.config.routing import Caller
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.api import planning
 from lspfleet.coordinator.api.planning import Group
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.printable import one_line
 from lspfleet.protocol import results
+from lspfleet.protocol.requests import Caller
 
 
 class MovePlan(NamedTuple):

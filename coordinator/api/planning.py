@@ -9,13 +9,13 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
 from lspfleet.config.detection import Detector, first_bytes
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Caller, Launch
+from lspfleet.config.routing import Launch
 from lspfleet.config.settings import Config
 from lspfleet.confinement import denials
-from lspfleet.coordinator.api.messages import AfterEdit
 from lspfleet.coordinator.state.baselines import Text
 from lspfleet.coordinator.worktrees.listing import Listing
 from lspfleet.errors import BadRequest, Unavailable
+from lspfleet.protocol.requests import AfterEdit, Caller
 from lspfleet.protocol.results import FileReport, Outcome, Report, Status
 
 MAX_FILES = 50_000

@@ -6,12 +6,12 @@ import time
 from typing import Any
 
 from lspfleet.config.routing import Launch
-from lspfleet.coordinator.api.messages import Hello, Hurried, Work
 from lspfleet.coordinator.api.planning import Group
 from lspfleet.coordinator.core import Core, Lease
 from lspfleet.coordinator.processes.worker import ServerEnded, Worker
 from lspfleet.errors import Multiline, Pending, Unavailable
 from lspfleet.protocol import wire
+from lspfleet.protocol.requests import Hello, Hurried, Work
 from lspfleet.protocol.worker_messages import Answer, Request, Terms
 
 # The worker keeps to the timeout itself, and returns what it has by then. This is for a frozen worker.
@@ -32,6 +32,7 @@ class Relay:
         within = work.within if isinstance(work, Hurried) else None
         self.is_hurried = within is not None and not is_patient
         self._wait, self._timeout = (work.wait, work.timeout) if within is None else (within, within)
+        self._allowed_wait = self._wait
         self._deadline = math.inf if within is None else time.monotonic() + within
         self._is_kept_waiting = False
         # The name of the server that was last tried.
@@ -118,7 +119,7 @@ class Relay:
                 await worker.until_ready()
         except TimeoutError:
             self._is_kept_waiting = True
-            raise Pending(f"{launch.name} {phase} after {self._work.wait:g} s. Ask again") from None
+            raise Pending(f"{launch.name} {phase} after {self._allowed_wait:g} s. Ask again") from None
         finally:
             self._wait -= time.monotonic() - began
         return worker

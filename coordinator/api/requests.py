@@ -2,19 +2,19 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.config.routing import for_navigation
 from lspfleet.coordinator.api import crossings, moves, planning
 from lspfleet.coordinator.api.disk import Disk
 from lspfleet.coordinator.api.edits.foreman import Foreman
-from lspfleet.coordinator.api.messages import Hello, Move, Navigate, Paths, Work
 from lspfleet.coordinator.api.planning import Plan, outcome
 from lspfleet.coordinator.api.relay import ONLY_PENDING, Relay
 from lspfleet.coordinator.core import Core
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
-from lspfleet.protocol import requests, results, worker_messages
+from lspfleet.protocol import results, wire, worker_messages
+from lspfleet.protocol.requests import Hello, Move, Navigate, Paths, Work
 
 
 class Requests:
@@ -95,7 +95,7 @@ class Requests:
             error = Unsupported if refusal["status"] == "skipped" else Unavailable
             raise error(f"{work.paths[0]}: {refusal['reason']}")
         [(launches, [path])] = plan.groups
-        arguments = cast(requests.Arguments, work.arguments)  # the worker checks them
+        arguments = work.arguments
         relay = Relay(self._core, hello, work)
         launches = launches if work.action == "outlook" else for_navigation(launches)
         if work.action in crossings.ACTIONS:
@@ -117,7 +117,7 @@ class Requests:
         plan = await self._disk.run(
             work.paths, partial(moves.plan, old, new, config, hello.caller, into=work.into)
         )
-        arguments: requests.Arguments = {"old": plan.old, "new": plan.new, "root": plan.root}
+        arguments: wire.Message = {"old": plan.old, "new": plan.new, "root": plan.root}
         parts: list[results.Change] = []
         for launches, paths in relay.present_server_first(plan.groups):
             request: worker_messages.Navigate = {

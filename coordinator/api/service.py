@@ -8,7 +8,6 @@ from typing import Any
 
 from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated
-from lspfleet.coordinator.api import messages
 from lspfleet.coordinator.api.bridge import Bridge
 from lspfleet.coordinator.api.conversations import Conversations
 from lspfleet.coordinator.api.disk import Disk
@@ -17,16 +16,16 @@ from lspfleet.coordinator.api.edits.inquiries import Inquiries
 from lspfleet.coordinator.api.edits.operations import Edits
 from lspfleet.coordinator.api.edits.reckoning import Reckoning
 from lspfleet.coordinator.api.edits.steps import Watcher
-from lspfleet.coordinator.api.messages import Hello
 from lspfleet.coordinator.api.requests import Requests
 from lspfleet.coordinator.api.siblings import Siblings
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.state.ledger import LedgerLost
-from lspfleet.errors import BadRequest, CoordinatorError, FleetError, Unsupported
-from lspfleet.protocol import notes, results, wire
+from lspfleet.errors import BadRequest, CoordinatorError, FleetError
+from lspfleet.protocol import notes, requests, results, wire
 from lspfleet.protocol.channel import Channel
-from lspfleet.version import VERSION
+from lspfleet.protocol.requests import Hello
+from lspfleet.version import VERSION, is_older
 
 log = logging.getLogger(__name__)
 
@@ -41,76 +40,79 @@ class Service:
         self.core = core
         self._stop = stop
         self._siblings = Siblings(core)
-        disk, foreman, watcher = Disk(), Foreman(core), Watcher(core)
-        conversations, inquiries = (
-            Conversations(core, self._siblings, watcher),
-            Inquiries(core, foreman, watcher),
-        )
-        requests, edits = Requests(core, disk, foreman), Edits(core, disk, foreman, watcher)
+        disk = Disk()
+        foreman = Foreman(core)
+        watcher = Watcher(core)
+        conversations = Conversations(core, self._siblings, watcher)
+        inquiries = Inquiries(core, foreman, watcher)
+        files = Requests(core, disk, foreman)
+        edits = Edits(core, disk, foreman, watcher)
         reckoning = Reckoning(core, foreman, watcher, inquiries)
         self._operations: dict[str, tuple[type, Operation]] = {
-            "claim": (messages.ById, conversations.claim),
-            "owner": (messages.ById, conversations.owner),
-            "release": (messages.ById, conversations.release),
-            "begin_turn": (messages.BeginTurn, conversations.begin_turn),
-            "end_turn": (messages.ById, conversations.end_turn),
-            "settle": (messages.ById, conversations.settle),
-            "dispose": (messages.ById, conversations.dispose),
-            "leave": (messages.Leave, conversations.leave),
-            "tell": (messages.Tell, conversations.tell),
-            "route": (messages.Paths, requests.route),
-            "check": (messages.Work, requests.guarded(requests.check)),
-            "before_edit": (messages.Edit, requests.guarded(edits.before_edit)),
-            "after_edit": (messages.AfterEdit, requests.guarded(edits.after_edit)),
-            "before_step": (messages.BeforeStep, requests.guarded(watcher.before_step)),
-            "account": (messages.Account, requests.guarded(reckoning.account)),
-            "since": (messages.Since, requests.guarded(inquiries.since)),
-            "warm": (messages.Work, requests.guarded(requests.warm)),
-            "navigate": (messages.Navigate, requests.guarded(requests.navigate)),
-            "move": (messages.Move, requests.guarded(requests.move)),
-            "stdio": (messages.Attach, requests.guarded(self._attach)),
-            "find_sibling": (messages.FindSibling, self._siblings.find),
-            "owned": (messages.Nothing, self._siblings.owned),
-            "stop": (messages.Stop, self._ask_to_stop),
+            "claim": (requests.ById, conversations.claim),
+            "owner": (requests.ById, conversations.owner),
+            "release": (requests.ById, conversations.release),
+            "begin_turn": (requests.BeginTurn, conversations.begin_turn),
+            "end_turn": (requests.ById, conversations.end_turn),
+            "settle": (requests.ById, conversations.settle),
+            "dispose": (requests.ById, conversations.dispose),
+            "leave": (requests.Leave, conversations.leave),
+            "tell": (requests.Tell, conversations.tell),
+            "route": (requests.Paths, files.route),
+            "check": (requests.Work, files.guarded(files.check)),
+            "before_edit": (requests.BeforeEdit, files.guarded(edits.before_edit)),
+            "after_edit": (requests.AfterEdit, files.guarded(edits.after_edit)),
+            "before_step": (requests.BeforeStep, files.guarded(watcher.before_step)),
+            "account": (requests.GetAccount, files.guarded(reckoning.account)),
+            "since": (requests.Since, files.guarded(inquiries.since)),
+            "warm": (requests.Work, files.guarded(files.warm)),
+            "navigate": (requests.Navigate, files.guarded(files.navigate)),
+            "move": (requests.Move, files.guarded(files.move)),
+            "stdio": (requests.Attach, files.guarded(self._attach)),
+            "find_sibling": (requests.FindSibling, self._siblings.find),
+            "owned": (requests.Request, self._siblings.owned),
+            "stop": (requests.Stop, self._ask_to_stop),
         }
 
     def greet(self, message: wire.Message) -> tuple[Hello, results.Greeting]:
-        hello = messages.parse(message, Hello)
+        hello = requests.parse(message, Hello)
+        if is_older(hello.version):
+            raise CoordinatorError(
+                f"the running fleet is of lspfleet {VERSION}, and this install is older. Upgrade this install"
+            )
         if not runners.is_alive(hello.runner):
             raise BadRequest(
                 f"the coordinator cannot see the runner's process, pid {hello.runner.pid}. "
                 "It has ended, or it is in another pid namespace"
             )
         self._siblings.greet(hello)
-        return hello, {"version": VERSION, "pid": os.getpid(), "operations": list(self._operations)}
+        return hello, {"version": VERSION, "pid": os.getpid()}
 
     async def perform(self, hello: Hello, message: wire.Message) -> Any:
         name = message.get("op")
         if not isinstance(name, str):
             raise BadRequest('a request needs an "op"')
         if name not in self._operations:
-            raise Unsupported(
-                f"the running coordinator, version {VERSION}, has no operation {name!r}. "
-                "Run `lspfleet restart` from the newer install"
-            )
+            raise BadRequest(f"there is no operation {name!r}")
         form, operation = self._operations[name]
         self.core.scheduler.ledger.check()
         self.core.refresh_config()
-        return await operation(hello, messages.parse(message, form))
+        return await operation(hello, requests.parse(message, form))
 
     async def read_notes(self) -> None:
         for note in notes.collect(self.core.home):
+            request = {key: value for key, value in note.items() if key not in Hello.__struct_fields__}
             try:
-                await self.perform(messages.parse(note, Hello), note)
+                await self.perform(requests.parse(note, Hello), request)
             except FleetError as error:
                 log.warning("a runner's %s could not be carried out: %s", note.get("op"), error)
 
-    async def _attach(self, hello: Hello, request: messages.Attach) -> results.Detached:
+    async def _attach(self, hello: Hello, request: requests.Attach) -> results.Detached:
         [connection] = (each for each in self.connections if each.hello is hello)
         connection.bridge = Bridge(self.core, hello, request, connection.send)
         return await connection.bridge.run()
 
-    async def _ask_to_stop(self, hello: Hello, request: messages.Stop) -> results.Stopping:
+    async def _ask_to_stop(self, hello: Hello, request: requests.Stop) -> results.Stopping:
         self._stop(request.restart)
         return {"pid": os.getpid(), "identity": system.process_identity(os.getpid())}
 

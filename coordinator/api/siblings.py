@@ -1,11 +1,10 @@
 """Letting an agent's MCP server find the conversation of that agent's hooks, and the folder that it is in."""
 
 from lspfleet.base import system
-from lspfleet.coordinator.api.messages import BeginTurn, FindSibling, Hello, Nothing
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import runners
-from lspfleet.coordinator.state.ownership import Runner
 from lspfleet.protocol import results
+from lspfleet.protocol.requests import BeginTurn, FindSibling, Hello, Request, Runner
 
 _REMEMBERED = 10_000
 _LATEST = """
@@ -63,5 +62,5 @@ class Siblings:
                 }
         return None
 
-    async def owned(self, hello: Hello, request: Nothing) -> list[str]:
+    async def owned(self, hello: Hello, request: Request) -> list[str]:
         return self._scheduler.ownership.owned_by(hello.runner)

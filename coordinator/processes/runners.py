@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection
 
 from lspfleet.base import system
-from lspfleet.coordinator.state.ownership import Runner
+from lspfleet.protocol.requests import Runner
 
 
 def is_alive(runner: Runner) -> bool:

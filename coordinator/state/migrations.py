@@ -5,6 +5,7 @@ There is one step for each format. A released step never changes, so it must not
 
 import hashlib
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -255,3 +256,4 @@ def migrate(db: sqlite3.Connection, version: int, state: Path) -> None:
         for number in range(version + 1, FORMAT_VERSION + 1):
             STEPS[number](db, state)
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    shutil.rmtree(state / "baselines", ignore_errors=True)  # format 1's, whose texts have been copied

@@ -6,33 +6,13 @@ settled -> turn      cleaning, failed -> settled, or no owner        cleaning ->
 
 from typing import Literal, NamedTuple, get_args
 
-from msgspec import Struct
-
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.errors import CleanupFailed, FleetError, OwnedElsewhere, OwnershipLost, Settled
+from lspfleet.protocol.requests import Handle, Runner
 
 # When cleanups join, the purpose that comes later here wins.
 Purpose = Literal["settle", "lapse", "release", "dispose"]
 _REMEMBERED_CONVERSATIONS = 10_000
-
-
-class Runner(Struct, frozen=True):
-    name: str
-    pid: int | None = None
-    identity: str | None = None
-    attended: bool = False
-
-    @property
-    def id(self) -> str:
-        return f"{self.identity or 'detached'}/{self.name}"
-
-
-class Handle(Struct, frozen=True):
-    """A runner's proof of its claim."""
-
-    conversation: str
-    epoch: int
-    ledger: str
 
 
 class Conversation(NamedTuple):

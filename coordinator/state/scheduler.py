@@ -16,9 +16,10 @@ from lspfleet.config.settings import Config, Settings
 from lspfleet.coordinator.state import policy
 from lspfleet.coordinator.state.leases import Leases
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.ownership import Handle, Ownership, Purpose, Runner, fence
+from lspfleet.coordinator.state.ownership import Ownership, Purpose, fence
 from lspfleet.coordinator.state.roster import Roster
 from lspfleet.errors import FleetError
+from lspfleet.protocol.requests import Handle, Runner
 from lspfleet.protocol.results import EndingKind
 
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import time
-import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,22 +18,18 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client import wording
 from lspfleet.client.link import Link, describe_runner
 from lspfleet.client.steps import run
-from lspfleet.errors import ConversationBusy, Fenced, FleetError, Pending, Unavailable, Unsupported
+from lspfleet.errors import ConversationBusy, Fenced, FleetError, Pending, Unavailable
 from lspfleet.printable import one_line, untagged
 from lspfleet.protocol import wire
 
 if TYPE_CHECKING:
-    from lspfleet.protocol import requests, results
+    from lspfleet.protocol import results
 
 DEFAULT_SECONDS = 6.0
 # Hosts allow as little as one second at the end of a conversation.
 _END_SECONDS = 0.8
-# A host that was set up before wiring 2 ends a hook after 30 s, in silence.
-_OLD_STOP_SECONDS = 27.0
 # For giving up on a frozen worker, and printing the report.
 _SPARE_SECONDS = 0.8
-# An earlier coordinator takes two limits.
-_WAIT_SHARE, _TIMEOUT_SHARE = 0.35, 0.65
 # A result that is late already gets only this much of the time, since it may well be late again.
 _CATCH_UP_SHARE = 0.3
 
@@ -45,7 +40,7 @@ class OutOfTime(BaseException):
 
 class Options(NamedTuple):
     host: str
-    wiring: int
+    wiring: str | None
     seconds: float | None
 
 
@@ -64,10 +59,10 @@ class Event:
         self._link = Link(describe_runner(options.host, _owner_pid(options.host), False), keep_warm=None)
         self._id = payload.conversation
         # In the middle of a batch, the next edit may mend what this one breaks.
-        has_batches = options.wiring > 1 and Moment.AFTER_BATCH in self._host.events.values()
+        has_batches = Moment.AFTER_BATCH in self._host.events.values()
         self._is_deferred = has_batches and payload.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL)
 
-    def _call(self, request: requests.Request) -> Any:
+    def _call(self, request: wire.Message) -> Any:
         return run(self._link.call(request))
 
     def handle(self) -> str:
@@ -101,7 +96,7 @@ class Event:
                 text = self._what_is_left() if self._link.home.has_ledger else ""
         finally:
             self._set_alarm(max(self._deadline - time.monotonic(), _END_SECONDS))
-            settle: requests.ById = {"op": "settle", "conversation": self._id}
+            settle = {"op": "settle", "conversation": self._id}
             if payload.subagent and not text:  # it has no later event, so its parent takes over
                 settle["heir"] = payload.session
             with tolerating(FleetError):
@@ -117,7 +112,7 @@ class Event:
         terms: results.Terms | None = self._call({"op": "begin_turn", "handle": handle})
         if not (terms and terms["stop_seconds"]):
             return ""
-        limits = terms["stop_seconds"], self._options.seconds, self._options.wiring < 2 and _OLD_STOP_SECONDS
+        limits = terms["stop_seconds"], self._options.seconds
         self._deadline = self._began + min(filter(None, limits))
         self._set_alarm(max(self._deadline - time.monotonic(), _END_SECONDS))
         seconds = max(self._seconds() - _SPARE_SECONDS / 2, self._seconds() / 2)
@@ -153,7 +148,7 @@ class Event:
             self._call({"op": "warm", "handle": handle, "paths": payload.read})
         return "\n".join(filter(None, texts))
 
-    def _before_tool(self, handle: requests.Handle) -> str:
+    def _before_tool(self, handle: wire.Message) -> str:
         payload, seconds = self._payload, self._seconds()
         if payload.edited:
             self._call(
@@ -166,7 +161,7 @@ class Event:
                 }
             )
         elif payload.step:
-            request: requests.BeforeStep = {
+            request = {
                 "op": "before_step",
                 "handle": handle,
                 "step": payload.step,
@@ -177,18 +172,16 @@ class Event:
             }
             try:
                 self._call(request)
-            except Unsupported:  # an earlier coordinator
-                tolerated()
             except (Pending, Unavailable) as problem:
                 if self._tell(cause := untagged(one_line(str(problem), 1000))):
                     return f"What a command writes is not checked, since {cause}. Use `lspfleet check`"
         return ""
 
-    def _claim(self) -> requests.Handle:
+    def _claim(self) -> wire.Message:
         """A resumed conversation may still belong to its last process, even in an interrupted turn."""
-        claim: requests.ById = {"op": "claim", "conversation": self._id, "take_over": True}
+        claim = {"op": "claim", "conversation": self._id, "take_over": True}
         try:
-            handle: requests.Handle = self._call(claim)
+            handle: wire.Message = self._call(claim)
         except ConversationBusy:
             tolerated()
             owner: results.Owner | None = self._call({"op": "owner", "conversation": self._id})
@@ -201,18 +194,17 @@ class Event:
         left = max(self._deadline - time.monotonic(), 0)
         return round(max(left - _SPARE_SECONDS, left / 2), 2)
 
-    def _report(self, handle: requests.Handle, seconds: float) -> str:
+    def _report(self, handle: wire.Message, seconds: float) -> str:
         payload = self._payload
         # A prompt and the end of a batch also end the steps whose own event never came.
         step = "" if payload.moment in (Moment.PROMPT, Moment.AFTER_BATCH) else None
         if payload.moment is Moment.AFTER_TOOL and payload.step:
             step = payload.step
-        request: requests.AfterEdit = {
+        request = {
             "op": "after_edit",
             "handle": handle,
             "paths": payload.edited,
-            "wait": round(seconds * _WAIT_SHARE, 1),
-            "timeout": round(seconds * _TIMEOUT_SHARE, 1),
+            "timeout": seconds,
             "within": seconds,
             "patience": seconds * _CATCH_UP_SHARE,
             "originals": payload.originals,
@@ -225,8 +217,6 @@ class Event:
         report: results.Report = self._call(request)
         fresh = [*payload.edited, *report.get("fresh", ())]
         files = [news for file in report["files"] if (news := self._as_news(file, fresh))]
-        if files != report["files"] or not files:  # the status of these has explained an incomplete sweep
-            report = {**report, "elsewhere_complete": None}
         return wording.news({**report, "files": files}, payload.cwd, is_for_an_edit=bool(payload.edited))
 
     def _as_news(self, file: results.FileReport, fresh: list[str]) -> results.FileReport | None:
@@ -243,11 +233,4 @@ class Event:
 
     def _tell(self, fact: str) -> bool:
         """Returns whether it is news to the conversation."""
-        with tolerating(Unsupported):
-            return bool(self._call({"op": "tell", "conversation": self._id, "fact": fact}))
-        # A coordinator of format 1 keeps no such record. The migration takes these marks over.
-        os.makedirs(folder := self._link.home.baselines, exist_ok=True)
-        mark = f"{folder}/told-{zlib.crc32(wire.encode({self._id: fact})):08x}"
-        is_news = not os.path.exists(mark)
-        with open(mark, "wb"):
-            return is_news
+        return bool(self._call({"op": "tell", "conversation": self._id, "fact": fact}))

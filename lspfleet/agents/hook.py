@@ -9,9 +9,8 @@ import signal
 import sys
 import time
 
-from lspfleet.agents.event import DEFAULT_SECONDS as DEFAULT_SECONDS
-from lspfleet.agents.event import Event, Options, OutOfTime
-from lspfleet.agents.hosts import HOSTS, Moment
+from lspfleet.agents.event import DEFAULT_SECONDS, Event, Options, OutOfTime
+from lspfleet.agents.hosts import HOSTS, WIRING, Moment
 from lspfleet.agents.payload import Payload
 from lspfleet.agents.reply import reply
 from lspfleet.base.home import Home
@@ -26,6 +25,8 @@ def main(arguments: list[str]) -> int:
         options, began = _parse(arguments), time.monotonic()
         _set_alarm(options.seconds or DEFAULT_SECONDS)
         payload = Payload(HOSTS[options.host], json.loads(sys.stdin.buffer.read(wire.MAX_MESSAGE_BYTES)))
+        if options.wiring != WIRING:
+            raise ValueError(f"the hooks are out of date. The user must run `lspfleet setup {options.host}`")
         if payload.moment and payload.session:
             text = Event(options, payload, began, _set_alarm).handle()
         _set_alarm(0)
@@ -52,8 +53,8 @@ def _parse(arguments: list[str]) -> Options:
     if host in HOSTS and len(arguments) % 2 and flags.keys() <= {"--wiring", "--seconds"}:
         seconds = float(flags["--seconds"]) if "--seconds" in flags else None
         if seconds is None or 0 < seconds <= 3600:
-            return Options(host, int(flags.get("--wiring", 1)), seconds)
-    raise ValueError(f"usage: lspfleet hook {'|'.join(HOSTS)} [--wiring N] [--seconds S]")
+            return Options(host, flags.get("--wiring"), seconds)
+    raise ValueError(f"usage: lspfleet hook {'|'.join(HOSTS)} --wiring {WIRING} [--seconds S]")
 
 
 def _set_alarm(seconds: float) -> None:

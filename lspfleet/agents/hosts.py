@@ -6,9 +6,9 @@ from typing import NamedTuple
 # Our own MCP tools. The second kind writes only when it is given `apply`.
 READING_TOOLS = ("diagnostics", "navigate", "hover", "symbols", "preview", "account")
 WRITING_TOOLS = ("rename", "move", "code_actions")
-# `setup` passes this to each hook as `--wiring`. From 2 on, a hook can count on the host's batch event if it
-# has one, and on this much time at a stop. Before that, it had 30 s.
-WIRING = 2
+# `setup` passes this to each hook as `--wiring`. It promises all of the host's events, and this much time at
+# a stop. A hook refuses to work without it, since it would lose reports in silence.
+WIRING = "2"
 STOP_TIMEOUT_SECONDS = 600
 
 

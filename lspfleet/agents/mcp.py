@@ -31,7 +31,7 @@ from lspfleet.client.navigating import refuse_if_incomplete
 from lspfleet.client.steps import run
 from lspfleet.errors import BadRequest, Fenced, FleetError, Settled, Unsupported
 from lspfleet.printable import counted, many_lines, untagged
-from lspfleet.protocol import requests, results
+from lspfleet.protocol import results
 from lspfleet.version import VERSION
 
 # Together they stay under the 60 s that hosts give a tool.
@@ -113,7 +113,7 @@ def _find_slot(preferred: str | None, call: str | None) -> results.Sibling:
         "conversation": f"mcp:{os.getpid()}",
         "env": None,
     }
-    request: requests.FindSibling = {
+    request = {
         "op": "find_sibling",
         "pids": list(ancestry.ancestors()),
         "names": list(HOSTS),

@@ -18,6 +18,7 @@ from lspfleet.config import routing
 from lspfleet.config.settings import ConfigFile
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.printable import one_line
+from lspfleet.protocol.requests import Caller
 
 Place = TypeVar("Place", Location, Symbol)
 Finding = TypeVar("Finding", bound=Diagnostic)
@@ -84,7 +85,7 @@ class ReadGuard:
         if language := routing.language_of(path, config):
             for folder in self._workspace:
                 with tolerating(Unavailable):
-                    setup = routing.route(folder, language, config, routing.Caller(self._env))[0].setup
+                    setup = routing.route(folder, language, config, Caller(self._env))[0].setup
                     found += filter(None, [setup.environment, *setup.packages])
         return list(map(os.path.realpath, found))
 

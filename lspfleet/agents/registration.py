@@ -10,15 +10,6 @@ from lspfleet.agents.wiring import documents, hook_tables, scripts
 from lspfleet.agents.wiring.documents import Change, Table, child, lookup
 from lspfleet.agents.wiring.layouts import LAYOUTS, Layout, Place
 
-# opencode's names for its built-in servers, by our language. An earlier setup pointed them at the fleet.
-OPENCODE_NAMES = {
-    "python": "pyright",
-    "typescript": "typescript",
-    "go": "gopls",
-    "rust": "rust",
-    "c": "clangd",
-}
-
 
 class Entry(NamedTuple):
     """`revise` gives the file's new text for its old one, and a note. A text of None means no file."""
@@ -27,10 +18,8 @@ class Entry(NamedTuple):
     revise: Callable[[str | None], tuple[str | None, str]]
 
 
-def entries(
-    host: str, command: list[str] | None, *, project: bool, extensions: dict[str, list[str]]
-) -> list[Entry]:
-    """`command` runs lspfleet; None takes its entries out. `extensions` has those of each language."""
+def entries(host: str, command: list[str] | None, *, project: bool) -> list[Entry]:
+    """`command` runs lspfleet; None takes its entries out."""
     layout, folder = LAYOUTS[host], Path.cwd() if project else None
     hooks = layout.hooks
     changes: dict[Place, list[Change]] = {}
@@ -40,8 +29,6 @@ def entries(
         changes[hooks].append(partial(_allow, host, command))
     if layout.mcp:
         changes.setdefault(layout.mcp, []).append(partial(_mcp, layout, command))
-    for place in layout.former_lsp_settings:
-        changes[place] = [partial(_leave_language_servers, command, extensions)]
     found = [
         Entry(place.path(folder), partial(_revise, layout, place, each)) for place, each in changes.items()
     ]
@@ -97,41 +84,3 @@ def _mcp(layout: Layout, command: list[str] | None, content: Table) -> None:
             entry.setdefault(key, default)
     elif table in content and child(content, table, dict).pop("lspfleet", None) and not content[table]:
         del content[table]
-
-
-def fleet_language_servers(content: Table) -> dict[str, str]:
-    """By language, opencode's entries that an earlier setup has pointed at `lspfleet stdio`."""
-
-    def is_ours(words: object) -> bool:
-        return (
-            isinstance(words, list)
-            and "stdio" in words
-            and any(str(word).endswith("lspfleet") for word in words)
-        )
-
-    named = OPENCODE_NAMES.items()
-    return {language: name for language, name in named if is_ours(lookup(content, "lsp", name, "command"))}
-
-
-def _leave_language_servers(
-    command: list[str] | None, extensions: dict[str, list[str]], content: Table
-) -> str | None:
-    """With the plugin, they would tell the model of each error twice."""
-    if not (ours := fleet_language_servers(content)):
-        return None
-    servers = content["lsp"]
-    for language, name in ours.items():
-        del servers[name]["command"]
-        if servers[name].get("extensions") == extensions.get(language):
-            servers[name].pop("extensions", None)
-        if not servers[name]:
-            del servers[name]
-    if not servers:
-        del content["lsp"]
-        return None if command else 'To turn on opencode\'s own servers, set "lsp" to true.'
-    if not command:
-        return None
-    # A table that stays turns on each built-in server that it does not turn off.
-    for name in ours.values():
-        servers.setdefault(name, {})["disabled"] = True
-    return f"The plugin replaces these servers, which are now disabled: {', '.join(ours.values())}."

@@ -74,8 +74,6 @@ class Home:
         self.log = os.path.join(self.logs, "coordinator.log")
         self.notes = os.path.join(self.state, "notes")
         self.texts = os.path.join(self.state, "texts")
-        # Where format 1 kept its baselines. The hooks of that version still leave marks there.
-        self.baselines = os.path.join(self.state, "baselines")
         self.mirrors = os.path.join(self.state, "mirrors")
         self.journals = os.path.join(self.state, "journals")
         self.damaged_journals = os.path.join(self.state, "damaged-journals")

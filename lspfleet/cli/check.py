@@ -14,7 +14,6 @@ from lspfleet.base.checkouts import is_within, top_of
 from lspfleet.base.home import Home
 from lspfleet.cli.commands import ERRORS_FOUND, NOT_DONE, complain
 from lspfleet.cli.formats import FORMATS
-from lspfleet.cli.formats import as_json as as_json
 from lspfleet.client import inspection
 from lspfleet.client.blocking import Conversation, Fleet, connect
 from lspfleet.client.link import absolute

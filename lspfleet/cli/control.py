@@ -20,9 +20,10 @@ from lspfleet.client.inspection import status
 from lspfleet.client.link import Link, dial
 from lspfleet.client.steps import run
 from lspfleet.errors import CoordinatorError
-from lspfleet.protocol import requests, results, wire
+from lspfleet.protocol import results, wire
+from lspfleet.version import VERSION
 
-_RUNNER: requests.Runner = {"name": "lspfleet-cli"}
+_RUNNER: wire.Message = {"name": "lspfleet-cli"}
 _ANSWER_SECONDS = 3
 _STOP_SECONDS = 10
 
@@ -90,9 +91,9 @@ def _ask_to_stop(home: Home, restart: bool) -> int | None:
         if connection := dial(home):
             with connection, connection.makefile("rb") as replies:
                 connection.settimeout(_ANSWER_SECONDS)
-                connection.sendall(wire.encode(requests.Hello(op="hello", runner=_RUNNER)))
+                connection.sendall(wire.encode({"op": "hello", "version": VERSION, "runner": _RUNNER}))
                 if line := replies.readline():
-                    connection.sendall(wire.encode(requests.Stop(op="stop", restart=restart)))
+                    connection.sendall(wire.encode({"op": "stop", "restart": restart}))
                     replies.readline()
                     greeting: results.Greeting = wire.result(wire.decode(line))
                     return greeting["pid"]

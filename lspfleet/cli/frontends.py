@@ -6,7 +6,7 @@ import shutil
 from argparse import Namespace
 
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.protocol import requests
+from lspfleet.protocol import wire
 
 MCP_REMEDY = "the MCP server needs lspfleet's extra `mcp`: install lspfleet again with [mcp] after its name"
 
@@ -30,7 +30,7 @@ def mcp(arguments: Namespace) -> int:
 def stdio(arguments: Namespace) -> int:
     from lspfleet.stdio.main import serve
 
-    target: requests.Target
+    target: wire.Message
     match arguments.server:
         case ["--", program, *rest]:
             if not (executable := shutil.which(program)):

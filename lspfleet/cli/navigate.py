@@ -8,6 +8,7 @@ from argparse import Namespace
 from typing import Any
 
 from lspfleet.cli import check
+from lspfleet.cli.formats import as_json
 from lspfleet.client.answers import Change, Hover, Listing
 from lspfleet.client.blocking import Conversation
 from lspfleet.errors import BadRequest, Unavailable
@@ -92,7 +93,7 @@ def _as_json(result: Any) -> object:
     if isinstance(result, Listing):
         return {"items": list(map(_as_json, result)), "omitted": result.omitted} | coverage
     fields = {name: getattr(result, name) for name in ("title", "kind", "diff", "paths", "moves")}
-    return fields | coverage | {"report": result.report and check.as_json(result.report)}
+    return fields | coverage | {"report": result.report and as_json(result.report)}
 
 
 def _as_text(result: Listing[Any] | Hover | Change) -> str:

@@ -22,6 +22,7 @@ from lspfleet.conformance.suite import Suite
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.installing import drafts, packages
 from lspfleet.printable import one_line
+from lspfleet.protocol.requests import Caller
 
 
 def existing_folder(name: str) -> str:
@@ -30,8 +31,8 @@ def existing_folder(name: str) -> str:
     return os.path.realpath(name)
 
 
-def this_process() -> routing.Caller:
-    return routing.Caller(dict(os.environ), os.path.dirname(sys.executable))
+def this_process() -> Caller:
+    return Caller(dict(os.environ), os.path.dirname(sys.executable))
 
 
 def _config() -> Config:

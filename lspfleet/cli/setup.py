@@ -48,8 +48,7 @@ def run(arguments: Namespace) -> int:
     if is_plugin:
         entries = _plugin_entries(host, command, Path(arguments.plugin).absolute())
     else:
-        extensions = _extensions() if host == "opencode" else {}
-        entries = registration.entries(host, command, project=arguments.project, extensions=extensions)
+        entries = registration.entries(host, command, project=arguments.project)
     notes: list[str] = []
     if os.path.isdir(Home().journals) and not arguments.dry_run:
         with signals.put_off():
@@ -90,10 +89,6 @@ def _own_command(*, portable: bool) -> list[str]:
     if not script.exists():
         return [sys.executable, "-P", "-m", "lspfleet"]
     return ["lspfleet" if portable and found and script.samefile(found) else str(script)]
-
-
-def _extensions() -> dict[str, list[str]]:
-    return {name: each.extensions for name, each in ConfigFile(Home()).config.settings.languages.items()}
 
 
 def _plugin_entries(host: str, command: list[str] | None, folder: Path) -> list[registration.Entry]:

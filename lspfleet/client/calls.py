@@ -11,7 +11,7 @@ from lspfleet.client.link import Link, PathName, absolute
 from lspfleet.client.reports import Account, ProjectReport, Report, parse_account, parse_report
 from lspfleet.client.steps import Steps
 from lspfleet.errors import FleetError, Multiline
-from lspfleet.protocol import requests, results
+from lspfleet.protocol import results, wire
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.protocol.wire import DEFAULT_WAIT as WAIT
 
@@ -41,12 +41,12 @@ class Edit:
 class FleetCalls:
     def __init__(self, link: Link) -> None:
         self.link = link
-        self._claimed: dict[str, requests.Handle] = {}
+        self._claimed: dict[str, wire.Message] = {}
         # Claims that were cancelled before their answer came, and may have succeeded.
         self._unanswered: set[str] = set()
 
     def claim(self, conversation: str, take_over: bool) -> Steps["ConversationCalls"]:
-        request: requests.ById = {"op": "claim", "conversation": conversation, "take_over": take_over}
+        request = {"op": "claim", "conversation": conversation, "take_over": take_over}
         try:
             handle = self._claimed[conversation] = yield from self.link.call(request)
         except (GeneratorExit, KeyboardInterrupt):
@@ -73,7 +73,7 @@ class FleetCalls:
             else None
         )
 
-    def _ask_if_known(self, request: requests.ById) -> Steps[Any]:
+    def _ask_if_known(self, request: wire.Message) -> Steps[Any]:
         known = self.link.home.has_ledger
         return (yield from (self.link.call if known else self.link.call_if_running)(request))
 
@@ -111,16 +111,16 @@ class FleetCalls:
 
 
 class ConversationCalls:
-    def __init__(self, link: Link, handle: requests.Handle) -> None:
+    def __init__(self, link: Link, handle: wire.Message) -> None:
         self._link, self.handle = link, handle
         self.id: str = handle["conversation"]
         self.epoch: int = handle["epoch"]
 
-    def work(self, paths: Iterable[PathName], wait: float, timeout: float) -> requests.Work:
+    def work(self, paths: Iterable[PathName], wait: float, timeout: float) -> wire.Message:
         """The fields that every request has."""
         return {"handle": self.handle, "paths": absolute(paths), "wait": wait, "timeout": timeout}
 
-    def send(self, request: requests.WorkRequest) -> Steps[Any]:
+    def send(self, request: wire.Message) -> Steps[Any]:
         yield from self._link.recover(request["paths"])
         with self.telling_of_recovery():
             return (yield from self._link.call(request))
@@ -145,7 +145,7 @@ class ConversationCalls:
 
     def begin_turn(self) -> Steps[None]:
         """Mark the conversation busy, so that no other runner can release it."""
-        request: requests.BeginTurn = {
+        request = {
             "op": "begin_turn",
             "handle": self.handle,
             "paths": [],
@@ -175,7 +175,7 @@ class ConversationCalls:
         self, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT, may_overlap: bool = False
     ) -> Steps[None]:
         """Save what the files hold now. They need not exist. Only a config or the like needs a server."""
-        request: requests.BeforeEdit = {
+        request = {
             "op": "before_edit",
             **self.work(paths, wait, timeout),
             "may_overlap": may_overlap,
@@ -202,7 +202,7 @@ class ConversationCalls:
         ones, so that an old error which quotes one stays old.
         """
         texts = dict(zip(absolute(originals), originals.values(), strict=True)) if originals else {}
-        request: requests.AfterEdit = {
+        request = {
             "op": "after_edit",
             **self.work(paths, wait, timeout),
             "elsewhere": elsewhere,
@@ -223,7 +223,7 @@ class ConversationCalls:
 
         The `command` helps to tell what the step wrote from what git or others did.
         """
-        request: requests.BeforeStep = {
+        request = {
             "op": "before_step",
             **self.work([], WAIT, TIMEOUT),
             "step": id,
@@ -236,7 +236,7 @@ class ConversationCalls:
 
     def after_step(self, *, id: str = "step", wait: float = WAIT, timeout: float = TIMEOUT) -> Steps[Report]:
         """What has been broken since `before_step`, and what is still owed on earlier steps."""
-        request: requests.AfterEdit = {"op": "after_edit", "handle": self.handle, "paths": [], "step": id}
+        request = {"op": "after_edit", "handle": self.handle, "paths": [], "step": id}
         found = yield from self.send(request | {"owed": True, "wait": wait, "timeout": timeout})
         return parse_report(found, is_edit=True, notices=self.take_notices(), form=ProjectReport)
 
@@ -247,7 +247,7 @@ class ConversationCalls:
 
         At the end of a run, `final` adds the sweep that takes no shortcut.
         """
-        request: requests.Account = {
+        request = {
             "op": "account",
             **self.work([], wait, timeout),
             "of": of,
@@ -260,7 +260,7 @@ class ConversationCalls:
         self, revision: str, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT
     ) -> Steps[Report]:
         """What the work since that commit broke in these files and folders, by default the current one."""
-        request: requests.Since = {
+        request = {
             "op": "since",
             **self.work(paths or ["."], wait, timeout),
             "revision": revision,

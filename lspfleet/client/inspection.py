@@ -32,15 +32,6 @@ def _rows(db: sqlite3.Connection, sql: str, *parameters: object) -> list[Row]:
     return [dict(row) for row in db.execute(sql, parameters)]
 
 
-def _view(db: sqlite3.Connection, name: str) -> list[Row]:
-    """An earlier version's ledger may lack it."""
-    return (
-        _rows(db, f"SELECT * FROM {name}")
-        if _rows(db, "SELECT 1 FROM sqlite_master WHERE name = ?", name)
-        else []
-    )
-
-
 def status() -> Row:
     """The fleet as it is now. What a dead coordinator left in the ledger is not shown."""
     home = Home()
@@ -54,7 +45,7 @@ def _recorded(home: Home) -> Row | None:
         for fleet in _rows(db, "SELECT * FROM fleet WHERE coordinator_pid IS NOT NULL"):
             is_seen = system.process_identity(fleet["coordinator_pid"]) == fleet["coordinator_identity"]
             if is_seen or sandbox.hides_coordinator(home):
-                views = {name: _view(db, f"fleet_{name}") for name in _VIEWS}
+                views = {name: _rows(db, f"SELECT * FROM fleet_{name}") for name in _VIEWS}
                 running = {
                     "running": True,
                     "coordinator_pid": fleet["coordinator_pid"],

@@ -8,18 +8,15 @@ import sys
 import time
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lspfleet.base import system
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client.steps import Exchange, Steps, Writing
-from lspfleet.client.steps import run as run  # released under this module's name
 from lspfleet.errors import BadRequest, CoordinatorError
 from lspfleet.protocol import notes, wire
-
-if TYPE_CHECKING:
-    from lspfleet.protocol import requests
+from lspfleet.version import VERSION, is_older
 
 PathName = str | os.PathLike[str]
 
@@ -41,7 +38,7 @@ def absolute(paths: Iterable[PathName]) -> list[str]:
         raise BadRequest("a path is relative, and the current folder has been deleted") from None
 
 
-def describe_runner(name: str | None, pid: int | None, detached: bool) -> requests.Runner:
+def describe_runner(name: str | None, pid: int | None, detached: bool) -> wire.Message:
     if detached and pid is not None:
         raise BadRequest("a runner is either detached or acts for a pid")
     if name is None:
@@ -59,13 +56,14 @@ class Link:
     """A pool of connections. Each carries one request at a time, and closing it cancels that request."""
 
     def __init__(
-        self, runner: requests.Runner, keep_warm: bool | None, env: Mapping[str, str] | None = None
+        self, runner: wire.Message, keep_warm: bool | None, env: Mapping[str, str] | None = None
     ) -> None:
         self.home = Home()
         self.runner = runner
-        self._identity: requests.Identity = {"runner": runner, "keep_warm": keep_warm}
-        hello: requests.Hello = {
+        self._identity = {"runner": runner, "keep_warm": keep_warm}
+        hello = {
             "op": "hello",
+            "version": VERSION,
             **self._identity,
             "env": dict(os.environ if env is None else env),
             "scripts": os.path.dirname(sys.executable),
@@ -90,15 +88,15 @@ class Link:
         notices, self._notices = self._notices, []
         return notices
 
-    def call(self, request: requests.Request) -> Steps[Any]:
+    def call(self, request: wire.Message) -> Steps[Any]:
         """Make the request, starting a coordinator if there is none."""
         return wire.result((yield from self._attempt_twice(request, start=True)) or {})
 
-    def call_if_running(self, request: requests.Request) -> Steps[Any]:
+    def call_if_running(self, request: wire.Message) -> Steps[Any]:
         """None if there is no coordinator."""
         return wire.result((yield from self._attempt_twice(request, start=False)) or {})
 
-    def tear_down(self, request: requests.Request) -> Steps[None]:
+    def tear_down(self, request: wire.Message) -> Steps[None]:
         """Make the request, or leave it for the next coordinator."""
         reply = yield from self._attempt_twice(request, start=False)
         if reply is None and self.home.has_ledger:
@@ -108,7 +106,7 @@ class Link:
                 notes.withdraw(note)
         wire.result(reply or {})
 
-    def leave_note(self, request: requests.Request) -> str:
+    def leave_note(self, request: wire.Message) -> str:
         """For a coordinator that is not there, or does not answer now."""
         try:
             return notes.leave(self.home, {**self._identity, **request})
@@ -165,8 +163,9 @@ class Link:
                     greeting = yield from self._exchange(connection, self._hello, _PATIENCE_SECONDS)
                     if "error" in greeting:
                         connection.close()
-                    wire.result(greeting)
-                    return connection
+                    if not is_older(wire.result(greeting)["version"]):
+                        return connection
+                    yield from self._make_way(connection)
             elif not start:
                 return None
             else:
@@ -174,6 +173,11 @@ class Link:
 
                 yield partial(start_coordinator, self.home, lambda: _answers(self.home))
         raise CoordinatorError(f"the coordinator ends as soon as it has started. See {self.home.log}")
+
+    def _make_way(self, connection: socket.socket) -> Steps[None]:
+        """End the older coordinator on this connection. Conversations and accounts are kept."""
+        yield from self._exchange(connection, _encode({"op": "stop", "restart": True}), _PATIENCE_SECONDS)
+        yield partial(self._await_hang_up, connection)
 
     def _take_idle(self) -> socket.socket | None:
         if self._pid != os.getpid():  # after a fork, they are the parent's

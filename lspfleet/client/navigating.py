@@ -25,7 +25,7 @@ from lspfleet.client.link import PathName
 from lspfleet.client.reports import Caveat, Report
 from lspfleet.client.steps import Steps, Writing
 from lspfleet.errors import Multiline, Unavailable
-from lspfleet.protocol import requests, results
+from lspfleet.protocol import results, wire
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.protocol.wire import DEFAULT_WAIT as WAIT
 
@@ -41,9 +41,9 @@ def _navigate(
     path: PathName,
     wait: float,
     timeout: float,
-    given: requests.Arguments,
+    given: wire.Message,
 ) -> Steps[Any]:
-    request: requests.Navigate = {
+    request = {
         "op": "navigate",
         **chat.work([path], wait, timeout),
         "action": action,
@@ -64,7 +64,7 @@ def _at_place(action: str, read: Callable[[Any, list[str]], T], doc: str) -> "At
         wait: float = WAIT,
         timeout: float = TIMEOUT,
     ) -> Steps[T]:
-        given: requests.Arguments = {"line": line, "column": column, "symbol": symbol, "limit": limit}
+        given = {"line": line, "column": column, "symbol": symbol, "limit": limit}
         return read((yield from _navigate(chat, action, path, wait, timeout, given)), chat.take_notices())
 
     call.__name__, call.__doc__ = action, doc
@@ -168,7 +168,7 @@ def rename(
     With `partial`, it is written whatever it leaves out, and with False only if that is nothing. By default
     it may leave out components that the server cannot read, and its report is then not clean.
     """
-    given: requests.Arguments = {"line": line, "column": column, "symbol": symbol, "new_name": new_name}
+    given = {"line": line, "column": column, "symbol": symbol, "new_name": new_name}
     change = parse_change(
         (yield from _navigate(chat, "rename", path, wait, timeout, given)), chat.take_notices()
     )
@@ -186,7 +186,7 @@ def move(
     timeout: float = TIMEOUT,
 ) -> Steps[Change]:
     """The change that moves a file or a folder, and rewrites the imports. The flags are those of `rename`."""
-    request: requests.Move = {
+    request = {
         "op": "move",
         **chat.work([old, new], wait, timeout),
         "into": os.fspath(new).endswith("/"),
@@ -249,7 +249,7 @@ def request(
     timeout: float = TIMEOUT,
 ) -> Steps[Any]:
     """The raw result of a read-only LSP request. `textDocument` and `position` are filled in if missing."""
-    given: requests.Arguments = {
+    given = {
         "line": line,
         "column": column,
         "symbol": symbol,

@@ -208,9 +208,6 @@ def _caveats(plain: results.Report, base: str) -> Iterator[str]:
     yield from (
         _caveat(each["paths"], each["count"], each["reason"], base) for each in caveats if each["is_news"]
     )
-    is_explained = caveats or any(file["status"] in _VERDICTS for file in plain["files"])
-    if plain.get("elsewhere_complete") is False and not is_explained:  # from an earlier version's coordinator
-        yield "Not every file that depends on this edit was checked. Check the project with `lspfleet check`."
 
 
 def _caveat(paths: list[str], count: int, note: str, base: str) -> str:

@@ -27,25 +27,6 @@ def _check_options(*options: object) -> None:
         raise ValueError(f"options must be JSON values: {error}") from None
 
 
-class Outline(Struct, frozen=True, forbid_unknown_fields=True):
-    """Earlier versions read source with these patterns. A config that has them still loads."""
-
-    opaque: str = ""
-    sealed: str = ""
-    leaks: str = ""
-    inert: str = ""
-    docstring: str = ""
-    block: str = ""
-    imports: str = ""
-    declares: str = ""
-    plain: str = ""
-    exports: str = ""
-    operands: str = ""
-    wildcard: str = ""
-    ambient: str = ""
-    script: str = ""
-
-
 class Language(Struct, frozen=True, forbid_unknown_fields=True):
     extensions: Words
     servers: Words
@@ -60,11 +41,10 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     workspace_markers: dict[str, str] = {}
     # LSP's id by the end of a path, which may have wildcards, where it is not the language's name.
     language_ids: dict[str, str] = {}
-    # How files depend on each other: not at all, by naming each other, or in any way.
-    reach: Literal["file", "importers", "project"] = "project"
+    # What an edit can break: only its own file, or any of the project.
+    reach: Literal["file", "project"] = "project"
     # Stems of the files that are imported under their folder's name.
     entry_files: list[str] = []
-    outline: Outline | None = None
     # Extensions of files that can hold code of this language, but that its servers do not read.
     embedded_in: list[str] = []
     # Files may name their encoding in a coding line, and the project may have a virtual environment.

@@ -28,18 +28,11 @@ from lspfleet.config.validation import merge
 from lspfleet.confinement import denials
 from lspfleet.confinement.policy import Policy
 from lspfleet.errors import Unavailable
+from lspfleet.protocol.requests import Caller
 
 _PLACEHOLDER = re.compile(r"\{(root|python|environment|package|scratch|cache|user_cache|configured)\}")
 # The user's own such folders are read-only to a confined server.
 _CONFINED_ENV = {"TMPDIR": "{private}", "XDG_CACHE_HOME": "{cache}"}
-
-
-class Caller(Struct, frozen=True):
-    """What a runner brings to the choice. It is never stored or logged."""
-
-    env: dict[str, str]
-    # The folder of the runner's Python, where its own install of lspfleet keeps the bundled server.
-    scripts: str = ""
 
 
 class Typings(Struct, frozen=True):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.config import memory
+from lspfleet.config import memory, migrations
 from lspfleet.config.catalog import Language, Server, UserChoices
 from lspfleet.config.detection import Detector
 from lspfleet.config.validation import GUARDS, Validator, merge, suggestion
@@ -156,6 +156,7 @@ def parse(data: bytes, host: memory.Memory, home: Home) -> Config:
     except (ValueError, RecursionError) as error:
         raise BadRequest(f"it is not TOML in UTF-8: {error}") from None
 
+    migrations.migrate(given)
     keys = frozenset(given)
     cap, origin, problems = _cap(asked := given.pop("max_servers", None), host)
     mib = (host.bytes or 24 * memory.GIB) / 2**20

@@ -1,195 +1,284 @@
-"""What a runner sends to the coordinator. Fields may be added. None is ever renamed or removed.
+"""The requests that a runner can send, with their fields and defaults.
 
-These types are for mypy, and a hook does not load them. The coordinator checks what arrives against the
-forms in its `api/messages.py`, which a test holds to the same fields.
+Runners send plain dictionaries, since a hook loads the standard library alone. The coordinator parses each
+into its class here, and refuses a field that is not declared.
 """
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, TypeVar
 
-from lspfleet.base.framing import LspObject
+import msgspec
+from msgspec import Meta, Struct
+
+from lspfleet.errors import BadRequest
+from lspfleet.protocol import wire
+
+T = TypeVar("T")
+Seconds = Annotated[float, Meta(ge=0, le=86_400)]
+
+_LONGEST_NAME = 512
 
 
-class Runner(TypedDict):
+def parse(message: wire.Message, form: type[T]) -> T:
+    fields = {name: value for name, value in message.items() if name != "op"}
+    try:
+        return msgspec.convert(fields, form)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BadRequest(f"bad {message.get('op')} request: {error}") from None
+
+
+def _check_name(what: str, name: str) -> None:
+    if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+        raise ValueError(f"{what} must have 1 to {_LONGEST_NAME} printable characters")
+
+
+def _check_path(path: str) -> None:
+    if not path.startswith("/") or "\0" in path:
+        raise ValueError(f"{path!r} is not an absolute path")
+
+
+class Runner(Struct, frozen=True):
+    """A process that uses the fleet. Without a pid it is detached, and its name alone says who it is."""
+
     name: str
-    pid: NotRequired[int]
-    identity: NotRequired[str]
-    attended: NotRequired[bool]
+    pid: int | None = None
+    identity: str | None = None
+    attended: bool = False
+
+    @property
+    def id(self) -> str:
+        return f"{self.identity or 'detached'}/{self.name}"
 
 
-class Handle(TypedDict):
+class Handle(Struct, frozen=True):
+    """A runner's proof of its claim to a conversation."""
+
     conversation: str
     epoch: int
     ledger: str
 
 
-class Identity(TypedDict):
+class Caller(Struct, frozen=True):
+    """What a runner brings to the choice of a server. It is never stored or logged."""
+
+    env: dict[str, str]
+    # The folder of the runner's Python, where its own install of lspfleet keeps the bundled server.
+    scripts: str = ""
+
+
+class Hello(Struct):
+    """The first message on a connection. It may have unknown fields, since a newer runner sends it too."""
+
     runner: Runner
-    keep_warm: NotRequired[bool | None]
+    version: str = "0"
+    env: dict[str, str] = {}
+    scripts: str = ""
+    # None stands for the setting of that name.
+    keep_warm: bool | None = False
+
+    def __post_init__(self) -> None:
+        _check_name("a runner's name", self.runner.name)
+        if (self.runner.pid is None) != (self.runner.identity is None):
+            raise ValueError("a runner has both a pid and an identity, or neither")
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.env, self.scripts)
 
 
-class Hello(Identity):
-    op: Literal["hello"]
-    env: NotRequired[dict[str, str]]
-    scripts: NotRequired[str]
+class Request(Struct, forbid_unknown_fields=True):
+    """The base of all requests, and the form of one that has no fields."""
 
 
-class ById(TypedDict):
-    op: Literal["claim", "owner", "release", "end_turn", "settle", "dispose"]
+class ById(Request):
+    """A request about a conversation that the runner names by its id."""
+
     conversation: str
-    take_over: NotRequired[bool]
-    force: NotRequired[bool]
-    handle: NotRequired[Handle]
-    heir: NotRequired[str]
+    take_over: bool = False
+    force: bool = False
+    # From a handle's own call, which does nothing once the handle is stale.
+    handle: Handle | None = None
+    # For settle: the conversation that is to get its jobs.
+    heir: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_name("a conversation's id", self.conversation)
 
 
-class Leave(TypedDict):
-    op: Literal["leave"]
+class Leave(Request):
+    """A runner is closing, and gives up these conversations."""
+
     handles: list[Handle]
 
 
-class Route(TypedDict):
-    op: Literal["route"]
-    paths: list[str]
-    timeout: NotRequired[float]
+class Paths(Request, kw_only=True):
+    """A request about files."""
+
+    paths: list[str] = []
+    timeout: Seconds = wire.DEFAULT_TIMEOUT
+
+    def __post_init__(self) -> None:
+        for path in self.paths:
+            _check_path(path)
 
 
-class Work(TypedDict):
-    """What every request on a conversation's slot has."""
+class Work(Paths):
+    """A request that may use a conversation's server."""
 
     handle: Handle
-    paths: NotRequired[list[str]]
-    wait: NotRequired[float]
-    timeout: NotRequired[float]
+    wait: Seconds = wire.DEFAULT_WAIT
 
-
-class Check(Work):
-    op: Literal["check", "warm"]
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_name("a conversation's id", self.handle.conversation)
 
 
 class BeginTurn(Work):
-    op: Literal["begin_turn"]
-    folder: NotRequired[str]
-    call: NotRequired[str]
-    has_moved_on: NotRequired[bool]
+    """Marks a conversation as busy."""
+
+    # From a hook: the agent's present folder, and the id of the MCP call that it is about to make.
+    folder: str = ""
+    call: str = ""
+    # The event is not about an edit that may still succeed.
+    has_moved_on: bool = False
 
 
-class BeforeEdit(Work):
-    op: Literal["before_edit"]
-    may_overlap: NotRequired[bool]
-    within: NotRequired[float | None]
+class Hurried(Work):
+    """A request that may be holding up an agent."""
+
+    # One limit for all, in place of `wait` and `timeout`.
+    within: Seconds | None = None
 
 
-class AfterEdit(Work):
-    op: Literal["after_edit"]
-    may_overlap: NotRequired[bool]
-    within: NotRequired[float | None]
-    elsewhere: NotRequired[bool]
-    owed: NotRequired[bool]
-    originals: NotRequired[dict[str, str]]
-    renamed: NotRequired[dict[str, str]]
-    step: NotRequired[str | None]
-    is_background: NotRequired[bool]
-    is_deferred: NotRequired[bool]
-    patience: NotRequired[float | None]
+class BeforeEdit(Hurried):
+    """These files are about to be edited."""
+
+    # Other edits of these files may be running beside this one, as an agent's parallel tool calls do.
+    may_overlap: bool = False
 
 
-class BeforeStep(Work):
-    op: Literal["before_step"]
-    may_overlap: NotRequired[bool]
-    within: NotRequired[float | None]
+class AfterEdit(BeforeEdit):
+    """Asks what an edit or a step has broken."""
+
+    elsewhere: bool = True
+    # Also report what is owed on earlier edits.
+    owed: bool = False
+    # By path, the text before the edit, for files that before_edit never saw.
+    originals: dict[str, str] = {}
+    # The new name of each symbol that the edit renamed.
+    renamed: dict[str, str] = {}
+    # The step that has ended. Empty for all that do not run in the background.
+    step: str | None = None
+    # The host has left the step running. Its shell command may have done so too.
+    is_background: bool = False
+    command: str = ""
+    # A later call will ask for the report.
+    is_deferred: bool = False
+    # How long to wait if all that is owed is late already.
+    patience: Seconds | None = None
+
+
+class BeforeStep(BeforeEdit, kw_only=True):
+    """A tool that may write anywhere is about to run."""
+
+    # What pairs it with its end, where it runs, and its shell command if it has one.
     step: str
     folder: str
-    command: NotRequired[str]
+    command: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_name("a step's id", self.step)
+        _check_path(self.folder)
 
 
-class Account(Work):
-    op: Literal["account"]
-    within: NotRequired[float | None]
-    of: NotRequired[str | None]
-    is_final: NotRequired[bool]
+class GetAccount(Hurried):
+    """Asks for the errors that a conversation has introduced, and that are still there."""
+
+    # Another conversation, whose account is wanted.
+    of: str | None = None
+    # The run is at its end.
+    is_final: bool = False
 
 
-class Since(Work):
-    op: Literal["since"]
+class Since(Work, kw_only=True):
+    """Asks for the errors that are new since a git revision."""
+
     revision: str
 
 
-class Arguments(TypedDict, total=False):
-    """Each action of `navigate` reads those that it needs."""
+class Navigate(Work, kw_only=True):
+    """A question to a server about one file. The worker parses the `arguments` as `Arguments`."""
 
-    line: int | None
-    column: int | None
-    symbol: str | None
-    limit: int
-    query: str
-    outline: bool
-    new_name: str
-    root: str
-    old: str
-    new: str
-    # Only the coordinator sets these, for a symbol that several projects use.
-    is_guest: bool
-    changed: list[str]
-    method: str
-    params: dict[str, Any] | None
-
-
-class Navigate(Work):
-    op: Literal["navigate"]
     action: str
-    arguments: NotRequired[Arguments]
+    arguments: dict[str, Any] = {}
+
+
+class Arguments(Request):
+    """The arguments of `Navigate`. Each action reads those that it needs."""
+
+    line: int | None = None
+    column: int | None = None
+    symbol: str | None = None
+    limit: Annotated[int, Meta(gt=0, le=100_000)] = 1000
+    query: str = ""
+    outline: bool = False
+    new_name: str = ""
+    # The real paths of a move, and the folder that holds all that it may change.
+    root: str = ""
+    old: str = ""
+    new: str = ""
+    # The symbol is declared in another project below `root`. And the files that other servers have changed.
+    is_guest: bool = False
+    changed: list[str] = []
+    method: str = ""
+    params: dict[str, Any] | None = None
 
 
 class Move(Work):
-    op: Literal["move"]
-    into: NotRequired[bool]
+    """Asks for the edits that a move needs. Its two paths are the old and the new."""
+
+    # The new path is a folder, which need not exist yet.
+    into: bool = False
 
 
-class Target(TypedDict, total=False):
-    server: str
-    command: list[str]
+class Attach(Work, kw_only=True):
+    """Connects `lspfleet stdio` to a server or language of the catalog, or else to a command."""
 
-
-class Attach(Work, Target):
-    op: Literal["stdio"]
     root: str
     folder: str
+    server: str = ""
+    command: list[str] = []
 
 
-class Carried(TypedDict, total=False):
-    """What follows `Attach` on its connection."""
+class Carried(Request):
+    """One message of an attached connection."""
 
-    message: LspObject
-    urgent: bool
-    lease: int
-    operation: str
-    seconds: float
-    end: int
-    after: float
+    message: dict[str, Any] | None = None
+    urgent: bool = False
+    lease: int | None = None
+    operation: str = "request"
+    seconds: Seconds = wire.DEFAULT_TIMEOUT
+    end: int | None = None
+    after: Seconds = 0
 
 
-class FindSibling(TypedDict):
-    op: Literal["find_sibling"]
+class FindSibling(Request):
+    """An MCP server asks for the conversation whose hooks serve the same agent."""
+
     pids: list[int]
     names: list[str]
-    prefer: NotRequired[str | None]
-    call: NotRequired[str | None]
+    prefer: str | None = None
+    call: str | None = None
 
 
-class Tell(TypedDict):
-    op: Literal["tell"]
+class Tell(Request):
+    """Records that a conversation is told a fact, and asks whether that is news."""
+
     conversation: str
     fact: str
 
 
-class Owned(TypedDict):
-    op: Literal["owned"]
+class Stop(Request):
+    """Ends the coordinator. With `restart`, the calls under way go on to the next one."""
 
-
-class Stop(TypedDict):
-    op: Literal["stop"]
-    restart: NotRequired[bool]
-
-
-WorkRequest = Check | BeginTurn | BeforeEdit | AfterEdit | BeforeStep | Account | Since | Navigate | Move
-Request = Hello | ById | Leave | Route | WorkRequest | Attach | FindSibling | Tell | Owned | Stop
+    restart: bool = False

@@ -1,4 +1,4 @@
-"""What the coordinator answers. A field that an earlier version did not send is not required."""
+"""What the coordinator answers."""
 
 from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
 
@@ -22,7 +22,6 @@ class Error(TypedDict):
 class Greeting(TypedDict):
     version: str
     pid: int
-    operations: list[str]
 
 
 class Stopping(TypedDict):

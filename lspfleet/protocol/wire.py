@@ -1,8 +1,8 @@
 """The socket protocol: one JSON object a line.
 
 A request is {"op": NAME, ...}. Its reply is {"result": VALUE} or {"error": {"type", "message"}}.
-Runners of different versions share a coordinator, so the protocol only grows: both sides ignore the
-fields that they do not know.
+Both sides are of one version, so it is private. Only "hello" and "stop" must never change: by those, a newer
+runner replaces an older coordinator.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from lspfleet import errors
 if TYPE_CHECKING:
     from lspfleet.protocol.results import Error
 
-# As it is read from a socket. Beyond the code that reads it, a message has one of the types beside this file.
+# As it is on a socket. The modules beside this one declare its fields.
 Message = dict[str, Any]
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -49,7 +49,7 @@ def failure(error: errors.FleetError) -> Message:
 
 
 def result(reply: Mapping[str, Any]) -> Any:
-    """The value of a reply. An error is raised, as FleetError if its type is newer than this install."""
+    """The value of a reply. An error is raised."""
     if error := reply.get("error"):
-        raise getattr(errors, error["type"], errors.FleetError)(errors.Multiline(error["message"]))
+        raise getattr(errors, error["type"])(errors.Multiline(error["message"]))
     return reply.get("result")

@@ -1,9 +1,8 @@
-"""What a coordinator and its workers send each other. Both are of one version, so any of this may change."""
+"""What a coordinator and its workers send each other."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
 from lspfleet.base.framing import LspObject
-from lspfleet.protocol.requests import Arguments
 from lspfleet.protocol.results import Diagnostic, EndingKind, Error, Outcome
 
 BLIND = "blind"
@@ -121,7 +120,8 @@ class Navigate(TypedDict):
     op: Literal["navigate"]
     action: str
     path: str
-    arguments: Arguments
+    # The fields of `requests.Arguments`.
+    arguments: dict[str, Any]
 
 
 class Followed(TypedDict):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path
-from lspfleet.protocol.requests import Carried
+from lspfleet.protocol import wire
 
 # For when more diagnostics may follow, but probably none will.
 _UNLIKELY_SECONDS = 5
@@ -19,7 +19,7 @@ class _Wait(NamedTuple):
 
 
 class Expectations:
-    def __init__(self, to_bridge: Callable[[Carried], None], new_lease: Callable[[], int]) -> None:
+    def __init__(self, to_bridge: Callable[[wire.Message], None], new_lease: Callable[[], int]) -> None:
         self.grace = 0.0
         self._to_bridge, self._new_lease = to_bridge, new_lease
         self._waits: dict[str, _Wait] = {}
@@ -27,7 +27,7 @@ class Expectations:
     def send(self, change: LspObject, *, lease_only: bool = False) -> None:
         document, now = change["params"]["textDocument"], time.monotonic()
         earlier = self._waits.get(path := to_path(document["uri"]))
-        carried: Carried = {} if lease_only else {"message": change}
+        carried = {} if lease_only else {"message": change}
         is_save = change["method"] == "textDocument/didSave"
         if is_save and earlier and earlier.until > now:
             self._to_bridge(carried)

@@ -17,7 +17,7 @@ from lspfleet.client.link import Link, describe_runner
 from lspfleet.client.steps import run
 from lspfleet.errors import BadRequest, Fenced, FleetError
 from lspfleet.printable import one_line
-from lspfleet.protocol import requests, results, wire
+from lspfleet.protocol import results, wire
 from lspfleet.protocol.channel import Channel
 from lspfleet.stdio.proxy import Ending, Proxy
 from lspfleet.stdio.streams import Streams
@@ -27,7 +27,7 @@ _CLIENT_CHECK_SECONDS = 0.5
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
-def serve(target: requests.Target, wait: float, timeout: float) -> int:
+def serve(target: wire.Message, wait: float, timeout: float) -> int:
     """`target` has a `server` or a `command`. Returns the exit status that LSP prescribes."""
 
     async def main() -> int:
@@ -38,7 +38,7 @@ def serve(target: requests.Target, wait: float, timeout: float) -> int:
 
 
 class _Client:
-    def __init__(self, target: requests.Target, wait: float, timeout: float) -> None:
+    def __init__(self, target: wire.Message, wait: float, timeout: float) -> None:
         self._target, self._last_server = target, ""
         self._fleet = FleetCalls(
             Link(describe_runner("lspfleet-stdio", None, detached=False), keep_warm=False)
@@ -89,7 +89,7 @@ class _Client:
         except _MALFORMED as error:
             _warn("client", message, error)
 
-    def _to_bridge(self, message: requests.Carried) -> None:
+    def _to_bridge(self, message: wire.Message) -> None:
         if self._bridge:
             self._bridge.send(message)
 
@@ -104,7 +104,7 @@ class _Client:
         self._attachment = asyncio.create_task(attach())
 
     async def _use_server(self) -> Ending:
-        def connect() -> tuple[requests.Handle, socket.socket | None]:
+        def connect() -> tuple[wire.Message, socket.socket | None]:
             chat = run(self._fleet.claim(f"stdio:{os.getpid()}", take_over=False))
             return chat.handle, run(self._fleet.link.connection(start=True))
 
@@ -116,7 +116,7 @@ class _Client:
         await asyncio.get_running_loop().create_unix_connection(lambda: bridge, sock=connection)
         self._bridge = bridge
         try:
-            request: requests.Attach = {
+            request = {
                 "op": "stdio",
                 "handle": handle,
                 "root": self._root(),

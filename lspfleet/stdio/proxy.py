@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
-from lspfleet.protocol.requests import Carried
+from lspfleet.protocol import wire
 from lspfleet.stdio.callbacks import Callbacks, Send
 from lspfleet.stdio.expectations import Expectations
 from lspfleet.stdio.replay import Replay
@@ -49,7 +49,7 @@ class Proxy:
     def __init__(
         self,
         to_client: Send,
-        to_bridge: Callable[[Carried], None],
+        to_bridge: Callable[[wire.Message], None],
         attach: Callable[[], None],
         wait: float,
         timeout: float,
@@ -119,7 +119,7 @@ class Proxy:
 
     def _send_request(self, number: int) -> None:
         if request := self._requests.get(number):
-            lease: Carried = {
+            lease = {
                 "lease": number,
                 "operation": str(request.message["method"]),
                 "seconds": self._timeout,

@@ -1,6 +1,7 @@
 """Documented payloads, replayed through the real command."""
 
 import contextlib
+import json
 import os
 import signal
 import sqlite3
@@ -64,6 +65,14 @@ def test_bad_payloads_exit_0_say_nothing_and_start_nothing(box, host):
     assert agent.event(agent.after, tool_name="Edit", tool_input=7, tool_response=[]) == ""
 
 
+def test_a_hook_without_the_present_wiring_says_that_it_checks_nothing(box):
+    file = box.file("a", "ERROR new\n")
+    event = {"session_id": "s", "hook_event_name": "PostToolUse", "tool_name": "Edit"}
+    done = box.cli("hook", "claude-code", input=json.dumps(event | {"tool_input": {"file_path": str(file)}}))
+    assert "This edit was not checked" in done.stdout and "lspfleet setup claude-code" in done.stdout
+    assert (done.returncode, box.processes()) == (0, [])
+
+
 def test_a_patch_may_add_change_move_and_delete_files(box):
     root = box.project(
         "a", {"old.mock": "ERROR known\nmore\n", "gone.mock": "def x\n", "user.mock": "use x\n"}
@@ -90,9 +99,9 @@ def test_the_hosts_copy_of_the_original_stands_in_for_a_missed_baseline(box):
         Agent("claude-code", file.parent),
         {"tool_name": "Edit", "tool_input": {"file_path": str(file)}},
     )
-    assert "old" not in agent.event("PostToolUse", **tool, tool_response={"originalFile": "ERROR old\n"})
+    assert "old" not in agent.after_tool(**tool, tool_response={"originalFile": "ERROR old\n"})
     stranger = Agent("claude-code", file.parent, session_id="session-2")
-    assert "may be old" in stranger.event("PostToolUse", **tool, tool_response={"originalFile": None})
+    assert "may be old" in stranger.after_tool(**tool, tool_response={"originalFile": None})
 
 
 def test_edits_of_one_file_side_by_side_lose_no_error_and_blame_no_old_one(box):
@@ -104,8 +113,8 @@ def test_edits_of_one_file_side_by_side_lose_no_error_and_blame_no_old_one(box):
     for text in ("ERROR old\nERROR new\n", "ERROR old\nERROR new\nfine\n"):
         agent.event("PreToolUse", **tool)
         write(file, text)
-    assert agent.event("PostToolUse", **tool) == "This edit introduced 1 error:\na.mock:2:1: error: new"
-    assert agent.event("PostToolUse", **tool) == ""
+    assert agent.after_tool(**tool) == "This edit introduced 1 error:\na.mock:2:1: error: new"
+    assert agent.after_tool(**tool) == ""
 
 
 def test_a_stuck_server_holds_up_no_other_and_is_given_up_on(box):
@@ -131,7 +140,7 @@ def test_the_late_result_of_a_subagent_goes_to_its_parent(box):
     assert "The result will follow" in helper.edit("a.mock", "ERROR late\n")
     helper.event("SubagentStop", stop_hook_active=True)
     box.open_gate("go")
-    assert "a.mock:1:1: error: late" in Agent("claude-code", root).event("PostToolUse", tool_name="Task")
+    assert "a.mock:1:1: error: late" in Agent("claude-code", root).after_tool(tool_name="Task")
 
 
 def test_a_missing_server_is_mentioned_once(box):
@@ -151,7 +160,7 @@ def test_a_late_result_comes_with_the_next_event_and_only_once(box, host):
     assert agent.event(agent.prompt) == ""
     assert "The result will follow" in hurried.edit("a.mock", "ERROR old\nERROR late\n")
     box.open_gate("go")
-    text = agent.event(agent.after, tool_name="Bash", tool_input={"command": "ls"})
+    text = agent.after_tool(tool_name="Bash", tool_input={"command": "ls"})
     assert "a.mock:2:1: error: late" in text and "old" not in text
     assert agent.event(agent.prompt) == ""
 

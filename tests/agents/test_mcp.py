@@ -173,13 +173,3 @@ def test_a_path_that_fits_several_checkouts_is_refused_if_the_folder_is_unknown(
 
     session(box, root, scenario)
     assert "def greet" in (tree / "library.py").read_text()
-
-
-def test_a_change_of_folder_is_followed_with_the_hooks_of_an_earlier_setup(box):
-    root = box.project("a", {"m.mock": "", "sub/m.mock": "ERROR below\n"})
-
-    async def scenario(client, call):
-        Agent("claude-code", root / "sub").event("PostToolUse", tool_name="Bash")
-        assert await call("diagnostics", paths=["m.mock"]) == "m.mock:1:1: error: below"
-
-    session(box, root, scenario)

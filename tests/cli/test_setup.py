@@ -203,11 +203,9 @@ def test_what_the_user_built_around_our_entries_stays(setup):
 
 
 def test_the_released_registration_is_upgraded_to_what_a_fresh_one_is(box, setup):
-    hosts = ["claude-code", "codex", "gemini", "opencode"]
-    released = Release("6a8cbb3", box.project("released", {}))
+    hosts = ["claude-code", "codex", "gemini"]
+    released = Release("22d6789", box.project("released", {}))
     released.python("-c", f"from lspfleet.cli.commands import run\nfor h in {hosts}: run(['setup', h])")
-    opencode = setup.user / ".config/opencode/opencode.json"
-    assert "stdio" in opencode.read_text()
     assert setup.doctor().stdout.count("Run `lspfleet setup") == len(hosts)
 
     def settings_after_setup():
@@ -216,14 +214,14 @@ def test_the_released_registration_is_upgraded_to_what_a_fresh_one_is(box, setup
 
     upgraded = settings_after_setup()
     shutil.rmtree(setup.user)
-    assert upgraded == settings_after_setup() | {opencode: {}}
+    assert upgraded == settings_after_setup()
 
 
 def test_an_upgrade_keeps_what_the_user_chose_and_allows_only_reading_tools(setup):
     ours = {"type": "command", "command": "/old/lspfleet hook claude-code --seconds 50", "timeout": 90}
     theirs = {"type": "command", "command": "audit"}
     hooks = {
-        "PreToolUse": [{"matcher": "Write|Edit|MultiEdit|mcp__lspfleet__hover", "hooks": [theirs, ours]}],
+        "PreToolUse": [{"hooks": [theirs, ours]}],
         "PostToolUse": [{"matcher": "Edit", "hooks": [ours]}],
     }
     file = write(setup.user / ".claude/settings.json", json.dumps({"hooks": hooks}))
@@ -232,22 +230,9 @@ def test_an_upgrade_keeps_what_the_user_chose_and_allows_only_reading_tools(setu
         json.loads(file.read_text()),
         f"{LSPFLEET} hook claude-code --wiring 2 --seconds 50; exit 0",
     )
-    assert after["hooks"]["PreToolUse"] == [
-        hooks["PreToolUse"][0] | {"hooks": [theirs]},
-        {"hooks": [ours | {"command": renewed}]},
-    ]
+    assert after["hooks"]["PreToolUse"] == [{"hooks": [theirs, ours | {"command": renewed}]}]
     reading = "diagnostics", "navigate", "hover", "symbols", "preview", "account"
     assert after["permissions"] == {"allow": [f"mcp__lspfleet__{each}" for each in reading]}
-
-
-def test_opencode_is_not_told_twice_by_the_servers_of_an_earlier_setup(setup):
-    servers = '"pyright": {"command": ["lspfleet", "stdio", "python"]}, "gopls": {"command": ["mine"]},'
-    file = write(setup.project / "opencode.jsonc", f'{{"lsp": {{{servers}}}}} // mine\n')
-    assert "now disabled: pyright" in setup("opencode", "--project").stdout
-    assert file.read_text().endswith(" // mine\n")
-    assert jsonc.parse(file.read_text(), allows_comments=True) == {
-        "lsp": {"pyright": {"disabled": True}, "gopls": {"command": ["mine"]}}
-    }
 
 
 PLAYED_PI = """

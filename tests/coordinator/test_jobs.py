@@ -75,7 +75,7 @@ def test_a_hook_tells_what_is_known_and_the_next_event_tells_the_rest(box):
         "This edit introduced 1 error (1 in other files):",
         "z/slow.mock:2:1: error: x is not defined",
     ]
-    assert agent.event("PostToolUse", tool_name="Bash") == ""
+    assert agent.after_tool(tool_name="Bash") == ""
 
 
 def test_a_job_holds_up_no_request_to_its_server(box, stalled):

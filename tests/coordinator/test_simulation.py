@@ -28,9 +28,9 @@ from lspfleet.config import memory
 from lspfleet.config.settings import parse
 from lspfleet.coordinator.state import policy
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.ownership import Runner
 from lspfleet.coordinator.state.scheduler import Ending, Scheduler
 from lspfleet.errors import CleanupFailed, Fenced, OwnedElsewhere, Unavailable
+from lspfleet.protocol.requests import Runner
 
 
 class Launch(NamedTuple):

@@ -14,6 +14,7 @@ import pytest
 import lspfleet
 from lspfleet.base.home import Home
 from lspfleet.protocol import wire
+from lspfleet.version import VERSION
 from support.sandbox import LSPFLEET, is_alive, messages, until, write
 
 
@@ -163,7 +164,7 @@ def ask_raw(box, *lines):
     return reply
 
 
-HELLO = {"op": "hello", "runner": {"name": "raw"}, "a_field_from_the_future": 1}
+HELLO = {"op": "hello", "version": VERSION, "runner": {"name": "raw"}, "a_field_from_the_future": 1}
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,8 @@ HELLO = {"op": "hello", "runner": {"name": "raw"}, "a_field_from_the_future": 1}
         ([b"[1]\n"], "BadRequest", "not a JSON object"),
         ([{"op": "check"}], "BadRequest", "first request"),
         ([HELLO, {"op": "claim", "conversation": 7}], "BadRequest", "conversation"),
-        ([HELLO, {"op": "teleport"}], "Unsupported", "no operation 'teleport'"),
+        ([HELLO, {"op": "teleport"}], "BadRequest", "no operation 'teleport'"),
+        ([HELLO, {"op": "owner", "conversation": "a", "colour": 1}], "BadRequest", "colour"),
     ],
 )
 def test_garbage_on_the_socket_is_named_and_the_fleet_goes_on(box, lines, error, cause):

@@ -12,7 +12,9 @@ import psutil
 import pytest
 
 import lspfleet
+from lspfleet.base import processes
 from lspfleet.coordinator.state.migrations import FORMAT_VERSION
+from lspfleet.version import VERSION
 from support.old_sqlite import with_sqlite
 from support.releases import RELEASES, Release, python
 from support.sandbox import REPOSITORY, messages, write
@@ -159,6 +161,19 @@ def test_its_config_and_its_whole_catalog_load(box, release):
     settings = 'elsewhere_seconds = 9\nwatch = "scan"\nmax_servers = 2\n'
     write(box.home / "config.toml", settings + (release.folder / "lspfleet/config/catalog.toml").read_text())
     assert (lspfleet.status()["config_problems"], lspfleet.status()["max_servers"]) == ([], 2)
+
+
+@EVERY
+def test_its_coordinator_is_replaced_and_its_runners_are_told_to_upgrade(box, release):
+    claim = "import lspfleet; lspfleet.connect('keeper', detached=True).conversation('kept')"
+    with box.without_allowances():
+        release.python("-c", claim)
+    earlier = psutil.Process(box.sql("SELECT coordinator_pid FROM fleet")[0]["coordinator_pid"])
+    assert box.chat().check(box.file("a")).clean
+    assert lspfleet.status()["version"] == VERSION and not processes.is_alive(earlier)
+    assert "kept" in {each["conversation"] for each in lspfleet.status()["conversations"]}
+    refused = f"try:\n    {claim}\nexcept Exception as error:\n    print(error)"
+    assert "Upgrade this install" in release.python("-c", refused)
 
 
 def test_a_ledger_from_a_later_version_is_refused_and_left_as_it_is(box):

@@ -4,31 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-import typing
 from pathlib import Path
 
-import msgspec
-import pytest
-
-from lspfleet.coordinator.api import messages
-from lspfleet.protocol import requests
 from support.sandbox import REPOSITORY
-
-
-@pytest.mark.parametrize(
-    ("sent", "checked"),
-    [
-        *((name, name) for name in ("Hello", "ById", "Leave", "BeginTurn", "AfterEdit", "Navigate", "Move")),
-        *((name, name) for name in ("Attach", "Carried", "FindSibling", "Tell", "Stop", "Runner", "Handle")),
-        ("Check", "Work"),
-        ("BeforeEdit", "Edit"),
-        *((name, name) for name in ("BeforeStep", "Account", "Since")),
-    ],
-)
-def test_the_coordinator_checks_the_fields_that_a_runner_sends(sent, checked):
-    sender, fields = getattr(requests, sent), msgspec.structs.fields(getattr(messages, checked))
-    assert typing.get_type_hints(sender).keys() - {"op"} == {each.name for each in fields}
-    assert sender.__required_keys__ - {"op"} == {each.name for each in fields if each.required}
 
 
 def test_a_wrong_import_breaks_its_contract(tmp_path):

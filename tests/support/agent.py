@@ -21,6 +21,9 @@ EVENTS = dict.fromkeys(_EDIT_TOOLS, ("UserPromptSubmit", "PreToolUse", "PostTool
 }
 # Tests run side by side, so a real server may need longer to start than a hook waits by default.
 _PATIENT = ("--seconds", "60")
+_WIRING = ("--wiring", "2")
+# These report when a batch of tools ends.
+_BATCHING = ("claude-code", "pi")
 
 
 class Agent:
@@ -31,7 +34,7 @@ class Agent:
 
     def raw(self, data):
         # Hosts run a hook through a shell.
-        command = ["sh", "-c", '"$@"; exit $?', "sh", LSPFLEET, "hook", self.host, *self._flags]
+        command = ["sh", "-c", '"$@"; exit $?', "sh", LSPFLEET, "hook", self.host, *_WIRING, *self._flags]
         done = subprocess.run(command, input=data, capture_output=True, env=os.environ | self._env)
         assert done.returncode == 0 and b"Traceback" not in done.stderr, done.stderr
         return done.stdout
@@ -61,4 +64,9 @@ class Agent:
         }
         assert self.event(self.before, **tool) == ""
         write(path, content)
-        return self.event(self.after, **tool, tool_response={})
+        return self.after_tool(**tool, tool_response={})
+
+    def after_tool(self, **fields):
+        """What the model is told after a reply with this one call."""
+        text = self.event(self.after, **fields)
+        return text + self.event("PostToolBatch") if self.host in _BATCHING else text

@@ -35,8 +35,7 @@ class Run:
 
     def __init__(self, root, name="session-1", *, seconds=60, **common):
         self.root = root
-        flags = "--wiring", "2", "--seconds", str(seconds)
-        self.agent = Agent("claude-code", root, *flags, session_id=name, **common)
+        self.agent = Agent("claude-code", root, "--seconds", str(seconds), session_id=name, **common)
 
     def begin(self, tool, **tool_input):
         call = {"tool_name": tool, "tool_input": tool_input, "tool_use_id": f"call-{next(_calls)}"}

@@ -3,15 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from typing import Annotated, Any, Self
-
-from msgspec import Meta, Struct
+from typing import Any, Self
 
 from lspfleet.base.checkouts import Borders, Foreign, top_of, worktrees
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
+from lspfleet.protocol.requests import Arguments
 from lspfleet.protocol.results import LeftOut
 from lspfleet.workers.diagnostics.checker import WINDOW, Checker, Limit
 from lspfleet.workers.navigation.locations import Declared, Places, Spot
@@ -24,25 +23,6 @@ _PROVIDERS = {
 }
 # The rest of a request's time is for putting its answer together.
 _SHARE_FOR_SEARCHING = 0.7
-
-
-class Arguments(Struct):
-    line: int | None = None
-    column: int | None = None
-    symbol: str | None = None
-    limit: Annotated[int, Meta(gt=0, le=100_000)] = 1000
-    query: str = ""
-    outline: bool = False
-    new_name: str = ""
-    # The real paths of a move, and the folder that holds all that it may change.
-    root: str = ""
-    old: str = ""
-    new: str = ""
-    # The symbol is declared in another project below `root`. And the files that other servers have changed.
-    is_guest: bool = False
-    changed: list[str] = []
-    method: str = ""
-    params: dict[str, Any] | None = None
 
 
 class Inquiry:

@@ -10,7 +10,6 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
 from lspfleet.config.routing import Launch
 from lspfleet.coordinator.api.edits.intake import cause
-from lspfleet.coordinator.api.messages import Hello
 from lspfleet.coordinator.api.relay import Relay
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.state import accounts
@@ -19,6 +18,7 @@ from lspfleet.coordinator.state.jobs import Job, Jobs
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.errors import Pending, Unavailable
+from lspfleet.protocol.requests import Hello
 from lspfleet.protocol.worker_messages import Compared, Follow, Followed
 
 _AFTER_GIT_SECONDS = 2.0

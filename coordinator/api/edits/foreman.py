@@ -17,15 +17,14 @@ from lspfleet.coordinator.api.edits import orders
 from lspfleet.coordinator.api.edits.bookkeeper import Bookkeeper
 from lspfleet.coordinator.api.edits.intake import Intake
 from lspfleet.coordinator.api.edits.mirrors import Mirrors
-from lspfleet.coordinator.api.messages import AfterEdit, BeforeStep, Hello, Work
 from lspfleet.coordinator.api.planning import Group, outcome
 from lspfleet.coordinator.api.relay import Relay
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.state.baselines import Change
 from lspfleet.coordinator.state.jobs import Job, Jobs
-from lspfleet.coordinator.state.ownership import Handle
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.protocol import worker_messages
+from lspfleet.protocol.requests import AfterEdit, BeforeStep, Handle, Hello, Work
 from lspfleet.protocol.results import Outcome
 from lspfleet.protocol.worker_messages import BLIND, Compared, Progress
 
@@ -55,7 +54,7 @@ class Foreman:
         self._calls[name] += 1
         # If it gave way to a call that only collects results, frequent calls would keep it from having any.
         only_collects = isinstance(work, BeforeStep) or (
-            isinstance(work, AfterEdit) and not (work.paths or work.wait or work.timeout)
+            isinstance(work, AfterEdit) and not (work.paths or work.timeout)
         )
         if not only_collects and (task := self._tasks.pop(name, None)):
             task.cancel()

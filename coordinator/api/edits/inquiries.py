@@ -10,7 +10,6 @@ from lspfleet.coordinator.api import dependents, planning
 from lspfleet.coordinator.api.edits.foreman import Foreman
 from lspfleet.coordinator.api.edits.intake import mirror_for
 from lspfleet.coordinator.api.edits.steps import Watcher
-from lspfleet.coordinator.api.messages import Hello, Since
 from lspfleet.coordinator.api.planning import Group
 from lspfleet.coordinator.api.relay import Relay
 from lspfleet.coordinator.core import Core
@@ -21,6 +20,7 @@ from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.since import changes_since
 from lspfleet.errors import BadRequest
 from lspfleet.protocol import results
+from lspfleet.protocol.requests import Hello, Since
 
 _MOST_PATHS = 100
 

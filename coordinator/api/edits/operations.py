@@ -13,7 +13,6 @@ from lspfleet.coordinator.api.edits.foreman import Foreman
 from lspfleet.coordinator.api.edits.intake import Intake, cause
 from lspfleet.coordinator.api.edits.news import News
 from lspfleet.coordinator.api.edits.steps import Watcher
-from lspfleet.coordinator.api.messages import AfterEdit, Edit, Hello
 from lspfleet.coordinator.api.planning import EditPlan, Group, outcome
 from lspfleet.coordinator.api.relay import ONLY_PENDING, Relay
 from lspfleet.coordinator.core import Core
@@ -23,6 +22,7 @@ from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.errors import CoordinatorError, Pending, Unavailable
 from lspfleet.protocol import results, worker_messages
+from lspfleet.protocol.requests import AfterEdit, BeforeEdit, Hello
 
 _CATCH_UP_SECONDS = 0.5
 
@@ -43,7 +43,7 @@ class Edits:
         # By conversation and path, the calls in flight that will report on that file themselves.
         self._asking = collections.Counter[tuple[str, str]]()
 
-    async def before_edit(self, hello: Hello, work: Edit) -> None:
+    async def before_edit(self, hello: Hello, work: BeforeEdit) -> None:
         store, folder = Baselines(self._ledger, work.handle.conversation), self._core.home.texts
         relay = Relay(self._core, hello, work)
         read = partial(planning.plan_baselines, work.paths, folder, self._scheduler.config, hello.caller)

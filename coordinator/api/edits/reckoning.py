@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Mapping
 
 from lspfleet.base.tolerance import tolerated
-from lspfleet.coordinator.api import messages, planning
+from lspfleet.coordinator.api import planning
 from lspfleet.coordinator.api.edits.foreman import Foreman
 from lspfleet.coordinator.api.edits.inquiries import Findings, Inquiries, caveat, unfinished
 from lspfleet.coordinator.api.edits.intake import cause
 from lspfleet.coordinator.api.edits.news import News
 from lspfleet.coordinator.api.edits.steps import Watcher
-from lspfleet.coordinator.api.messages import Hello
 from lspfleet.coordinator.api.relay import Relay
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.state import accounts
@@ -20,6 +19,7 @@ from lspfleet.coordinator.state.steps import Steps
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.protocol import results
+from lspfleet.protocol.requests import GetAccount, Hello
 
 _SLACK_SECONDS = 0.3
 _NO_TIME = "not checked in time. Check with `lspfleet check`"
@@ -31,7 +31,7 @@ class Reckoning:
         self._core, self._foreman, self._watcher, self._inquiries = core, foreman, watcher, inquiries
         self._scheduler, self._ledger = core.scheduler, core.scheduler.ledger
 
-    async def account(self, hello: Hello, work: messages.Account) -> results.Account:
+    async def account(self, hello: Hello, work: GetAccount) -> results.Account:
         name = work.of or work.handle.conversation
         result: results.Account = {"errors": [], "files": [], "caveats": [], "is_news": True}
         account, is_final = Account(self._ledger, name), work.is_final and name == work.handle.conversation
@@ -68,7 +68,7 @@ class Reckoning:
         return [unfinished(job, _NO_TIME) for job in self._foreman.unfinished(name)]
 
     async def _bring_up_to_date(
-        self, hello: Hello, work: messages.Account, name: str, is_final: bool
+        self, hello: Hello, work: GetAccount, name: str, is_final: bool
     ) -> list[results.Caveat]:
         relay = Relay(self._core, hello, work, is_patient=True)
         if name == relay.conversation:
@@ -76,7 +76,7 @@ class Reckoning:
         caveats = await self._refresh(hello, relay, Account(self._ledger, name).entries())
         return caveats + (self._late(name) or (await self._last_sweep(hello, relay) if is_final else []))
 
-    async def _finish_jobs(self, hello: Hello, work: messages.Account, relay: Relay) -> None:
+    async def _finish_jobs(self, hello: Hello, work: GetAccount, relay: Relay) -> None:
         while relay.has_time and (jobs := self._foreman.unfinished(relay.conversation)):
             if launches := await self._foreman.launches(hello, work.handle, jobs[0]):
                 await self._foreman.advance(relay, jobs[0], launches)

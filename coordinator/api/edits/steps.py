@@ -11,7 +11,6 @@ from lspfleet.coordinator.api import planning
 from lspfleet.coordinator.api.edits import authorship, commands
 from lspfleet.coordinator.api.edits.authorship import Evidence, Verdict
 from lspfleet.coordinator.api.edits.intake import Intake
-from lspfleet.coordinator.api.messages import AfterEdit, BeforeStep, Hello
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.state import baselines
 from lspfleet.coordinator.state.baselines import Baselines
@@ -23,6 +22,7 @@ from lspfleet.coordinator.worktrees.history import GitCall
 from lspfleet.coordinator.worktrees.listing import Interest
 from lspfleet.coordinator.worktrees.snapshots import Snapshot, WorkTree
 from lspfleet.errors import FleetError, Pending, Unavailable
+from lspfleet.protocol.requests import AfterEdit, BeforeStep, Hello
 from lspfleet.protocol.results import Outcome
 
 T = TypeVar("T")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lspfleet.agents import registration
 from lspfleet.agents.wiring import codex_trust, documents, hook_tables, plugins, scripts
 from lspfleet.agents.wiring.documents import lookup
 from lspfleet.agents.wiring.hook_tables import Hook
@@ -41,7 +40,6 @@ class _Examination:
     def run(self) -> Health:
         for scope in self._scopes:
             (self._examine_script if self._layout.has_script else self._examine_hooks)(scope)
-            self._examine_language_servers(scope)
         if len(self._health.sources) > 1 and not self._layout.has_script:
             self._health.notes.append("it is set up twice, so each event may cost two hooks. Remove one")
         self._examine_plugin()
@@ -139,14 +137,6 @@ class _Examination:
         self._require_program(program, remedy)
         if not is_current:
             self._outdated(path, remedy)
-
-    def _examine_language_servers(self, scope: Path | None) -> None:
-        for place in self._layout.former_lsp_settings:
-            if registration.fleet_language_servers(self._content(place, place.path(scope))):
-                self._health.notes.append(
-                    f"{place.path(scope)} makes it an LSP client, which hears only of the edited file."
-                    f" {self._remedy(scope)}"
-                )
 
     def _examine_plugin(self) -> None:
         if not (folder := plugins.installed_copy(self._host)):

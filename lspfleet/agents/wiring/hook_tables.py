@@ -43,7 +43,7 @@ class Hook(NamedTuple):
 
 
 def hook_command(host: str, command: list[str]) -> list[str]:
-    return [*command, "hook", host, "--wiring", str(WIRING)]
+    return [*command, "hook", host, "--wiring", WIRING]
 
 
 def all_hooks(content: Table) -> Iterator[Hook]:
@@ -82,7 +82,6 @@ def register(name: str, command: list[str], content: Table) -> str | None:
         if (plain := _PLAIN_COMMAND.fullmatch(hook.command)) and hook.event in host.events:
             hook.entry["command"] = line + (plain["seconds"] or "") + NEVER_FAILS
             _lengthen(hook, _timeout(host, hook.event))
-            _widen(hook, host, table[hook.event])
     narrowed = _events([hook for hook in our_hooks(content) if hook.is_narrowed])
     warning = narrowed and f"Your own matchers stay, and hide what other tools write: {narrowed}."
     return " ".join(filter(None, [_left_alone(content), warning]))
@@ -92,18 +91,6 @@ def _lengthen(hook: Hook, least: dict[str, int]) -> None:
     for key, ticks in least.items():
         if not isinstance(given := hook.entry.get(key), int | float) or given < ticks:
             hook.entry[key] = ticks
-
-
-def _widen(hook: Hook, host: Host, groups: list[Any]) -> None:
-    """Earlier versions matched the edit tools, and then our own too. A matcher of the user's stays."""
-    tools = str(hook.group.get("matcher")).split("|")
-    if tuple(tool for tool in tools if not host.is_our_tool(tool)) != host.edit_tools:
-        return
-    if len(hook.group["hooks"]) == 1:
-        del hook.group["matcher"]
-    else:
-        hook.group["hooks"].remove(hook.entry)
-        groups.append({"hooks": [hook.entry]})
 
 
 def unregister(content: Table) -> str | None:

@@ -48,8 +48,6 @@ class Layout(NamedTuple):
     disabled_list: Keys = ()
     # Whether it runs a hook only once the user has trusted that very hook.
     needs_trust: bool = False
-    # Where an earlier setup made it an LSP client of the fleet.
-    former_lsp_settings: tuple[Place, ...] = ()
 
     @property
     def has_script(self) -> bool:
@@ -91,10 +89,6 @@ LAYOUTS = {
         "opencode",
         hooks=Place(
             "XDG_CONFIG_HOME", ".config", "opencode/plugins/lspfleet.js", ".opencode/plugins/lspfleet.js"
-        ),
-        former_lsp_settings=tuple(
-            Place("XDG_CONFIG_HOME", ".config", f"opencode/{name}", name, allows_comments=True)
-            for name in ("opencode.json", "opencode.jsonc")
         ),
     ),
     "qwen": Layout(

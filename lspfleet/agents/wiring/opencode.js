@@ -52,10 +52,6 @@ export const Lspfleet = async ({ client, directory }) => {
   return {
     async config(config) {
       (config.mcp ??= {}).lspfleet ??= { type: "local", command: MCP };
-      // An earlier setup made opencode an LSP client of the fleet, which would tell of each error again.
-      for (const server of Object.values(config.lsp ?? {})) {
-        if (/lspfleet stdio /.test(server?.command?.join(" "))) server.disabled = true;
-      }
     },
 
     async "chat.message"({ sessionID, variant }, { message, parts }) {

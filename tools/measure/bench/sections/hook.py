@@ -54,10 +54,10 @@ def _hook(python: str, event: str, file: Path) -> tuple[float, str]:
         "session_id": "bench",
         "cwd": str(file.parent),
         "hook_event_name": event,
-        "tool_name": "Edit",
+        "tool_name": "edit",
         "tool_input": {"file_path": str(file)},
     }
-    return run_process([python, LSPFLEET, "hook", "claude-code"], json.dumps(message))
+    return run_process([python, LSPFLEET, "hook", "qwen", "--wiring", "2"], json.dumps(message))
 
 
 def run_process(command: list[str], given: str) -> tuple[float, str]:

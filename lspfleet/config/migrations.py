@@ -1,0 +1,14 @@
+"""Reading a config that was written for an earlier release. The user's file is not changed."""
+
+from typing import Any
+
+from lspfleet.config.manifests import within
+
+
+def migrate(config: dict[str, Any]) -> None:
+    """Take out the keys that are gone. Both meant the same as leaving them out."""
+    for language in within(config, "languages", dict).values():
+        if isinstance(language, dict):
+            language.pop("outline", None)
+            if language.get("reach") == "importers":
+                language["reach"] = "project"
