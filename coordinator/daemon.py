@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from lspfleet.base import system, texts
+from lspfleet.base import system
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import scratch
@@ -27,6 +27,7 @@ from lspfleet.coordinator.state.ledger import Ledger, LedgerLost, is_same_file
 from lspfleet.coordinator.state.scheduler import Ending
 from lspfleet.coordinator.worktrees import mirror, snapshots
 from lspfleet.errors import CoordinatorError
+from lspfleet.files import texts
 from lspfleet.protocol import wire
 from lspfleet.version import VERSION
 

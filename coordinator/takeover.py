@@ -14,10 +14,11 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from lspfleet.base import durability, processes, system
+from lspfleet.base import processes, system
 from lspfleet.base.home import Home, temporary_state
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import CoordinatorError
+from lspfleet.files import durability
 
 _STOP_SECONDS = 10
 # A ledger of this format makes an earlier release say that it must be upgraded, and start no second fleet.

@@ -17,7 +17,7 @@ def _linked_files() -> list[Path]:
         file
         for name in _LINKED
         for file in (Path(name).rglob("*") if Path(name).is_dir() else [Path(name)])
-        if file.suffix in (".py", ".cjs", ".sql")
+        if file.suffix in (".py", ".sql")
     ]
 
 

@@ -7,10 +7,10 @@ import msgspec
 
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
 from lspfleet.protocol.requests import Arguments
-from lspfleet.workers.diagnostics.checker import Checker, Limit
+from lspfleet.workers.freshness.checker import Checker, Limit
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, ResponseError
 from lspfleet.workers.navigation import queries
-from lspfleet.workers.navigation.inquiry import Inquiry
+from lspfleet.workers.navigation.inquiry import NavigationRequest
 from lspfleet.workers.refactoring.code_actions import code_actions
 from lspfleet.workers.refactoring.move import move
 from lspfleet.workers.refactoring.rename import rename
@@ -21,7 +21,7 @@ _ATTEMPTS = 3
 class _Action(NamedTuple):
     # What the server must offer, if anything.
     method: str
-    run: Callable[[Inquiry, str], Awaitable[Any]]
+    run: Callable[[NavigationRequest, str], Awaitable[Any]]
     # Its answer is for writing, so it must be for one state of the files.
     is_change: bool = False
 
@@ -53,7 +53,7 @@ async def perform(checker: Checker, name: str, path: str, arguments: dict[str, A
     except msgspec.ValidationError as error:
         raise BadRequest(f"bad argument: {error}") from None
     for _ in range(_ATTEMPTS):
-        with Inquiry(checker, path, given, limit) as inquiry:
+        with NavigationRequest(checker, path, given, limit) as inquiry:
             generation = checker.cache.generation
             try:
                 result = await _run(action, inquiry)
@@ -66,7 +66,7 @@ async def perform(checker: Checker, name: str, path: str, arguments: dict[str, A
     raise Pending("source files changed while the server was working out the change. Ask again")
 
 
-async def _run(action: _Action, inquiry: Inquiry) -> Any:
+async def _run(action: _Action, inquiry: NavigationRequest) -> Any:
     method = action.method or inquiry.given.method
     try:
         if action.method and not inquiry.offers(method):

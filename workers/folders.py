@@ -1,13 +1,10 @@
 """One server for several worktrees of a repository. Each is a workspace folder, and is served on its own."""
 
 import asyncio
-import json
 import logging
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 
-import msgspec
 import psutil
 
 from lspfleet.base import processes
@@ -19,12 +16,12 @@ from lspfleet.config.routing import Launch
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.protocol import wire
 from lspfleet.protocol.worker_messages import Answer, Call, Terms
-from lspfleet.workers.disk.restart_triggers import Root
 from lspfleet.workers.lsp.capabilities import initialize_params, workspace_folders
 from lspfleet.workers.lsp.session import Session, section
-from lspfleet.workers.managed import Managed
+from lspfleet.workers.managed import ManagedServer
 from lspfleet.workers.process.server import Server
 from lspfleet.workers.sync.barrier import Outdated
+from lspfleet.workers.sync.restart_triggers import Root
 
 log = logging.getLogger(__name__)
 
@@ -36,24 +33,17 @@ _LONGEST_INDEXING_SECONDS = 10
 _IN_USE_SECONDS = 2
 
 
-def with_small_heap(launch: Launch) -> Launch:
-    """Garbage is half of a shared pyright's memory. Node refuses the flag against it in NODE_OPTIONS."""
-    script = json.dumps(str(Path(__file__).with_name("process") / "small_heap.cjs"), ensure_ascii=False)
-    options = f"{launch.env.get('NODE_OPTIONS', '')} --require {script}"
-    return msgspec.structs.replace(launch, env=launch.env | {"NODE_OPTIONS": options})
-
-
 @dataclass
 class _Folder:
     launch: Launch
     root: Root
-    managed: Managed
+    managed: ManagedServer
     calls: int = 0
     used_at: float = field(default_factory=time.monotonic)
     is_outdated: bool = False
 
 
-class Folders:
+class SharedServer:
     def __init__(self, server: Server, launch: Launch, watch: str) -> None:
         self._server, self._watch = server, watch
         # It answers the server's requests, and keeps what holds for all folders.
@@ -145,7 +135,7 @@ class Folders:
                 scratch.prepare(launch)
             except OSError as error:
                 raise Unavailable(f"{launch.name} cannot open {launch.root}: {error}") from None
-            managed = Managed(self._server, launch, root, self._watch, self._lead.for_folder(launch))
+            managed = ManagedServer(self._server, launch, root, self._watch, self._lead.for_folder(launch))
             await managed.start()
             folder = self._folders[launch.root] = _Folder(launch, root, managed)
             self._tell(added=[launch.root], removed=[])

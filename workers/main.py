@@ -15,27 +15,27 @@ from typing import Any, cast
 
 import msgspec
 
-from lspfleet.base import sources
-from lspfleet.base.checkouts import is_within
+from lspfleet import languages
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated
 from lspfleet.config import scratch
 from lspfleet.config.routing import Launch
 from lspfleet.errors import FleetError, Unavailable
+from lspfleet.files import sources
+from lspfleet.files.checkouts import is_within
 from lspfleet.printable import one_line
 from lspfleet.protocol import wire
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.results import EndingKind
 from lspfleet.protocol.worker_messages import Answer, Assignment, Call, FromWorker, ToWorker
 from lspfleet.workers import logs
-from lspfleet.workers.disk.restart_triggers import Root
-from lspfleet.workers.folders import Folders, with_small_heap
+from lspfleet.workers.folders import SharedServer
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.managed import Managed, as_managed
+from lspfleet.workers.managed import ManagedServer, as_managed
 from lspfleet.workers.passthrough import Passthrough
 from lspfleet.workers.process.server import Server
 from lspfleet.workers.sync.barrier import Outdated
-from lspfleet.workers.typings import TypingsDownloader
+from lspfleet.workers.sync.restart_triggers import Root
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +57,12 @@ def main(connection: socket.socket, assignment: Assignment) -> None:
 
 
 class Worker:
-    _client: Managed | Folders | Passthrough
+    _client: ManagedServer | SharedServer | Passthrough
     _server: Server
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         launch = msgspec.convert(assignment["launch"], Launch)
-        launch = with_small_heap(launch) if launch.folder_key else launch
         self._launch = launch if launch.client_folder else as_managed(launch)
         self._channel = Channel(lambda message: self._receive(cast(ToWorker, message)), limit=2**31)
         self._stopping, self._has_left_one_waiting = asyncio.Event(), asyncio.Event()
@@ -100,11 +99,13 @@ class Worker:
     def _spawn(self) -> Server:
         launch, assignment = self._launch, self._assignment
         scratch.prepare(launch)
-        typings = launch.typings and TypingsDownloader(launch, assignment["temporary"])
-        launch = typings.launch if typings else launch
+        offers = (each.downloader(launch, assignment["temporary"]) for each in languages.all_support())
+        downloader = next(filter(None, offers), None)
+        if downloader:
+            launch = downloader.launch
         server = Server(launch, assignment["marker"], assignment["stderr_log"], assignment["temporary"])
-        if typings:
-            self._start(typings.serve(server.tree))
+        if downloader:
+            self._start(downloader.serve(server.tree))
         # Or the server could have us read them for it, by naming one or through a link.
         saved_texts = Home().texts
         sources.hide(lambda path: server.tree.launcher.hides(path) and not is_within(path, saved_texts))
@@ -133,9 +134,9 @@ class Worker:
         if self._launch.client_folder:
             self._client = Passthrough(server.rpc, self._launch, self._send)
         elif self._launch.folder_key:
-            self._client = Folders(server, self._launch, self._assignment["watch"])
+            self._client = SharedServer(server, self._launch, self._assignment["watch"])
         else:
-            self._client = Managed(server, self._launch, root, self._assignment["watch"])
+            self._client = ManagedServer(server, self._launch, root, self._assignment["watch"])
         try:
             async with asyncio.timeout(seconds):
                 # A confined server could not see our process, and would take that for our death.
@@ -206,7 +207,7 @@ class Worker:
             asked_for = msgspec.convert(call["launch"], Launch) if "launch" in call else self._launch
             if cause := self._missed(asked_for):
                 raise Outdated(cause)
-            if isinstance(self._client, Folders):
+            if isinstance(self._client, SharedServer):
                 answer = await self._client.serve(call, as_managed(asked_for))
             else:
                 answer = await self._client.serve(call)

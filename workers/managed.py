@@ -18,23 +18,23 @@ from lspfleet.protocol import wire
 from lspfleet.protocol.results import Blindness, Outcome, Status
 from lspfleet.protocol.worker_messages import AfterEdit, Answer, Call, Checked, Compared, Navigate, Record
 from lspfleet.workers import actions
-from lspfleet.workers.diagnostics import STRATEGIES
-from lspfleet.workers.diagnostics.checker import BATCH, LIMIT, Checker, Limit, Outcomes, batches
-from lspfleet.workers.disk.restart_triggers import Root
-from lspfleet.workers.edits import recording
-from lspfleet.workers.edits.baseline import Baseline
-from lspfleet.workers.edits.following import Following
-from lspfleet.workers.edits.report import EditReport
-from lspfleet.workers.edits.sweeps import JobInHand, Sweeps
+from lspfleet.workers.check import recording
+from lspfleet.workers.check.baseline import Baseline
+from lspfleet.workers.check.blind_spots import BlindSpotFinder
+from lspfleet.workers.check.coverage import coverage_for
+from lspfleet.workers.check.diagnostics import without
+from lspfleet.workers.check.error_tracker import ErrorTracker
+from lspfleet.workers.check.jobs import ActiveJob, ActiveJobs
+from lspfleet.workers.check.report import EditReport
+from lspfleet.workers.freshness.checker import BATCH, LIMIT, Checker, Limit, Outcomes, batches
+from lspfleet.workers.freshness.choice import strategy_for
 from lspfleet.workers.linting import side_effects
 from lspfleet.workers.linting.joining import join_check, join_edit
 from lspfleet.workers.linting.linters import Linters, Review, Verdict, verdicts_of
 from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.process.server import Server
-from lspfleet.workers.sight import sight_of
-from lspfleet.workers.sight.unresolved import without
-from lspfleet.workers.surveys import SURVEYS
+from lspfleet.workers.sync.restart_triggers import Root
 
 # How long the checker's answer on an edit waits for a linter's, which otherwise follows as part of the job.
 _HURRIED_LINTING_SECONDS, _LINTING_SECONDS = 0.5, 10
@@ -43,19 +43,20 @@ _HURRIED_LINTING_SECONDS, _LINTING_SECONDS = 0.5, 10
 def as_managed(launch: Launch) -> Launch:
     """With what our way of asking needs, which an outside client's server does not get."""
     entry = launch.server
-    server = structs.replace(entry, settings=merge(entry.settings, SURVEYS[entry.sweep].settings))
-    return structs.replace(launch, env=STRATEGIES[entry.freshness].environment(launch), server=server)
+    server = structs.replace(entry, settings=merge(entry.settings, coverage_for(entry).settings))
+    launch = structs.replace(launch, env=strategy_for(entry).environment(launch), server=server)
+    return launch.support.before_start(launch)
 
 
-class Managed:
+class ManagedServer:
     def __init__(
         self, server: Server, launch: Launch, root: Root, watch: str, session: Session | None = None
     ) -> None:
         self.session = session or Session(server.rpc, launch)
         self._checker = Checker(self.session, root, watch, server.fail)
-        self._survey = SURVEYS[launch.server.sweep](self._checker, server.tree)
-        self._sight = sight_of(self._survey)
-        self._sweeps = Sweeps(self._survey, self._sight)
+        self._coverage = coverage_for(launch.server)(self._checker, server.tree)
+        self._blind_spots = (launch.support.blind_spots(launch) or BlindSpotFinder)(self._coverage)
+        self._jobs = ActiveJobs(self._coverage, self._blind_spots)
         self._linters = Linters(self._checker, server.tree, root)
         # A mirror's server has this one thing to do, which goes on from call to call.
         self._mirror_sweep: asyncio.Task[str | None] | None = None
@@ -66,7 +67,7 @@ class Managed:
 
     def close(self) -> None:
         """For a folder that is dropped while its server goes on. No call may be using it."""
-        self._sweeps.drop_all()
+        self._jobs.drop_all()
         self._linters.stop()
         if self._mirror_sweep:
             self._mirror_sweep.cancel()
@@ -77,7 +78,7 @@ class Managed:
         await self.start()
         strategy = self._checker.strategy
         params = initialize_params(self.session.launch, pull=strategy.pulls, push=strategy.pushes)
-        return params | {"initializationOptions": self._survey.fit_options(params["initializationOptions"])}
+        return params | {"initializationOptions": self._coverage.fit_options(params["initializationOptions"])}
 
     def initialized(self, result: LspObject) -> None:
         self.session.initialized(result)
@@ -92,7 +93,7 @@ class Managed:
         if request["op"] == "after_edit":
             return await self._after_edit(request, limit, terms["elsewhere_seconds"])
         if request["op"] == "follow":
-            following = Following(self._survey, request, self._linters.add_to)
+            following = ErrorTracker(self._coverage, request, self._linters.add_to)
             async with _until(limit):
                 await following.make()
             return {"result": following.result}
@@ -113,11 +114,13 @@ class Managed:
             await self._notice_changes()
             reviews.append(self._linters.of_files(paths))
             for batch in batches(paths, BATCH):
-                await self._sight.prepare(batch)
+                await self._blind_spots.prepare(batch)
                 await self._checker.check(batch, outcomes)
         blind: dict[str, tuple[Blindness, str]] = {}
         for path, answer in outcomes.items():
-            if not isinstance(answer, Unavailable) and (spot := self._sight.blind_spot(path, answer, {})):
+            if not isinstance(answer, Unavailable) and (
+                spot := self._blind_spots.blind_spot(path, answer, {})
+            ):
                 blind[path] = "environment", spot.reason
                 if is_denial(spot.reason):  # the checker's own command would not find these
                     outcomes[path] = without(spot.excused, answer)
@@ -133,35 +136,37 @@ class Managed:
 
     async def _record(self, request: Record) -> str | None:
         if "mirror" not in request:
-            return await recording.make(self._survey, request)
+            return await recording.make(self._coverage, request)
         LIMIT.set(None)
-        self._mirror_sweep = self._mirror_sweep or asyncio.create_task(recording.make(self._survey, request))
+        self._mirror_sweep = self._mirror_sweep or asyncio.create_task(
+            recording.make(self._coverage, request)
+        )
         return await asyncio.shield(self._mirror_sweep)
 
     async def _after_edit(self, request: AfterEdit, limit: Limit, elsewhere_seconds: float) -> Answer:
         job, paths, share = request["job"], request["paths"], request["share"]
         # A slice that only sweeps has no need to read the edited files again.
         baseline = Baseline(self._checker, request["baselines"] or (job["baselines"] if paths else {}), job)
-        report = EditReport(self._checker, self._sight, baseline, paths)
+        report = EditReport(self._checker, self._blind_spots, baseline, paths)
         # Whether the edit is private is worked out while the server is busy with its files.
-        with self._sweeps.using(job, baseline, paths) if share else contextlib.nullcontext() as in_hand:
+        with self._jobs.using(job, baseline, paths) if share else contextlib.nullcontext() as active:
             reviews: list[Review] = []
             async with _until(limit):
                 await self._notice_changes()
                 reviews.append(self._linters.of_edits(baseline, paths))
-                if in_hand and job["lints"]:
-                    whole = in_hand.sweep.baseline
+                if active and job["lints"]:
+                    whole = active.sweep.baseline
                     reviews.append(self._linters.of_edits(whole, whole.changed.keys() - set(paths)))
                 await report.make()
-                if in_hand:
-                    await in_hand.attend(
+                if active:
+                    await active.attend(
                         min(elsewhere_seconds, share * limit.remaining()), request["is_hurried"]
                     )
             patience = _HURRIED_LINTING_SECONDS if request["is_hurried"] else _LINTING_SECONDS
-            verdicts = await self._await_linters(reviews, in_hand, min(patience, limit.remaining()))
-            if in_hand:
-                in_hand.was_blind |= bool(report.blind)
-            progress = in_hand.progress() if in_hand else None
+            verdicts = await self._await_linters(reviews, active, min(patience, limit.remaining()))
+            if active:
+                active.was_blind |= bool(report.blind)
+            progress = active.progress() if active else None
         files = self._files(paths, report.outcomes, report.blind)
         for path in report.compared:
             files[path]["new_only"] = True
@@ -172,13 +177,16 @@ class Managed:
                 files[path] |= {"status": "checked", "reason": None, "new_only": True}
         for path in baseline.deleted.intersection(paths):
             files[path] |= {"status": "skipped", "reason": "the edit deleted it"}
-        sightings = in_hand.sightings(request["folder"]) if in_hand else {}
-        compared: Compared = {"files": files, "sightings": sightings | report.sightings(request["folder"])}
+        saved_answers = active.saved_answers(request["folder"]) if active else {}
+        compared: Compared = {
+            "files": files,
+            "saved_answers": saved_answers | report.saved_answers(request["folder"]),
+        }
         if progress:
             compared["progress"] = progress
-        answers = (in_hand.sweep.faulty if in_hand else {}) | report.answers
+        answers = (active.sweep.faulty if active else {}) | report.answers
         join_edit(self._linters, compared, verdicts, answers, request["folder"])
-        if progress and in_hand and (mirror := report.wanted_mirror(in_hand.sweep)):
+        if progress and active and (mirror := report.wanted_mirror(active.sweep)):
             progress["is_done"], progress["gaps"], compared["wants_mirror"] = False, {}, mirror
             for path in {*report.in_doubt, *baseline.inputs}.intersection(paths):
                 files[path] = {"status": "pending", "reason": self._too_slow, "server": self._checker.name}
@@ -186,23 +194,23 @@ class Managed:
         return _reply(compared) | {"unfinished": bool(progress and not progress["is_done"])}
 
     async def _await_linters(
-        self, reviews: list[Review], in_hand: JobInHand | None, seconds: float
+        self, reviews: list[Review], active: ActiveJob | None, seconds: float
     ) -> dict[str, Verdict]:
-        if not in_hand:
+        if not active:
             return await verdicts_of(reviews, seconds)
         began = time.monotonic()
         verdicts = await verdicts_of(reviews, seconds)
-        if not in_hand.renew_if_overtaken() and in_hand.is_done and in_hand.job and in_hand.job["lints"]:
-            in_hand.side_effects = in_hand.side_effects or side_effects.look(self._linters, in_hand.sweep)
-        if looking := in_hand.side_effects:
+        if not active.renew_if_overtaken() and active.is_done and active.job and active.job["lints"]:
+            active.side_effects = active.side_effects or side_effects.look(self._linters, active.sweep)
+        if looking := active.side_effects:
             await asyncio.wait([looking], timeout=max(began + seconds - time.monotonic(), 0))
-        in_hand.awaits_linters = any(each.is_late for each in verdicts.values())
+        active.awaits_linters = any(each.is_late for each in verdicts.values())
         return verdicts
 
     async def _navigate(self, request: Navigate, limit: Limit) -> Any:
         checker = self._checker
         if request["action"] == "outlook":
-            return await self._sight.outlook(request["path"])
+            return await self._blind_spots.outlook(request["path"])
         async with checker.turn():
             checker.documents.present({})
             return await actions.perform(

@@ -16,5 +16,6 @@ sys.excepthook = _report
 gc.disable()
 for name in ("concurrent.futures.thread", "ctypes", "lspfleet.workers.main"):
     importlib.import_module(name)
+importlib.import_module("lspfleet.languages").import_all()
 gc.freeze()
 gc.enable()

@@ -1,1 +1,1 @@
-"""The socket, and the operations that runners ask for."""
+"""The socket that runners talk to."""

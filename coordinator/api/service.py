@@ -9,17 +9,17 @@ from typing import Any
 from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.api.bridge import Bridge
-from lspfleet.coordinator.api.conversations import Conversations
-from lspfleet.coordinator.api.disk import Disk
-from lspfleet.coordinator.api.edits.foreman import Foreman
-from lspfleet.coordinator.api.edits.inquiries import Inquiries
-from lspfleet.coordinator.api.edits.operations import Edits
-from lspfleet.coordinator.api.edits.reckoning import Reckoning
-from lspfleet.coordinator.api.edits.steps import Watcher
-from lspfleet.coordinator.api.requests import Requests
-from lspfleet.coordinator.api.siblings import Siblings
 from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.dispatch.disk import Disk
+from lspfleet.coordinator.operations.conversations import Conversations
+from lspfleet.coordinator.operations.queries import Queries
+from lspfleet.coordinator.operations.siblings import Siblings
 from lspfleet.coordinator.processes import runners
+from lspfleet.coordinator.runs.edits import Edits
+from lspfleet.coordinator.runs.end_of_run import EndOfRun
+from lspfleet.coordinator.runs.job_runner import JobRunner
+from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps
+from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state.ledger import LedgerLost
 from lspfleet.errors import BadRequest, CoordinatorError, FleetError
 from lspfleet.protocol import notes, requests, results, wire
@@ -41,13 +41,13 @@ class Service:
         self._stop = stop
         self._siblings = Siblings(core)
         disk = Disk()
-        foreman = Foreman(core)
-        watcher = Watcher(core)
+        job_runner = JobRunner(core)
+        watcher = StepWatcher(core)
         conversations = Conversations(core, self._siblings, watcher)
-        inquiries = Inquiries(core, foreman, watcher)
-        files = Requests(core, disk, foreman)
-        edits = Edits(core, disk, foreman, watcher)
-        reckoning = Reckoning(core, foreman, watcher, inquiries)
+        one_off_sweeps = OneOffSweeps(core, job_runner, watcher)
+        files = Queries(core, disk, job_runner)
+        edits = Edits(core, disk, job_runner, watcher)
+        end_of_run = EndOfRun(core, job_runner, watcher, one_off_sweeps)
         self._operations: dict[str, tuple[type, Operation]] = {
             "claim": (requests.ById, conversations.claim),
             "owner": (requests.ById, conversations.owner),
@@ -63,8 +63,8 @@ class Service:
             "before_edit": (requests.BeforeEdit, files.guarded(edits.before_edit)),
             "after_edit": (requests.AfterEdit, files.guarded(edits.after_edit)),
             "before_step": (requests.BeforeStep, files.guarded(watcher.before_step)),
-            "account": (requests.GetAccount, files.guarded(reckoning.account)),
-            "since": (requests.Since, files.guarded(inquiries.since)),
+            "account": (requests.GetAccount, files.guarded(end_of_run.account)),
+            "since": (requests.Since, files.guarded(one_off_sweeps.since)),
             "warm": (requests.Work, files.guarded(files.warm)),
             "navigate": (requests.Navigate, files.guarded(files.navigate)),
             "move": (requests.Move, files.guarded(files.move)),

@@ -2,24 +2,18 @@
 
 import collections
 import json
-import re
 import time
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from lspfleet.base.checkouts import is_within
 from lspfleet.coordinator.state.jobs import Job, fingerprints, untold
 from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.files.checkouts import is_within
 from lspfleet.protocol.results import Cause, Diagnostic, Remainder
-from lspfleet.protocol.worker_messages import Followed
+from lspfleet.protocol.worker_messages import Tracked
 
 _EXPIRY_SECONDS = 7 * 86_400
 _GONE_EXPIRY_SECONDS = 86_400
-# TypeScript numbers its syntax errors from 1000.
-_SYNTAX = re.compile(r"syntax|parse|^1\d{3}$", re.IGNORECASE)
-_NOT_FOUND = re.compile(r"import|export|module|defined|declared|find name|attribute|not exist", re.IGNORECASE)
-# After any type error, they skip what comes later: the borrow checker, the lints and go vet.
-_CHECKED_IN_PHASES = ("go", "rust")
 
 
 class Entry(NamedTuple):
@@ -31,7 +25,7 @@ class Entry(NamedTuple):
     is_certain: bool
     root: str
     language: str
-    sighting: str
+    saved_answer: str
     seen_at: int
     state: Literal["there", "gone", "may_return"]
     heard: Literal["", "news", "end"]
@@ -40,13 +34,12 @@ class Entry(NamedTuple):
 
     @property
     def may_hide_others(self) -> bool:
-        return self.language in _CHECKED_IN_PHASES or self.blinds_the_checker
+        return self.diagnostic.get("kind") != "other"
 
     @property
     def blinds_the_checker(self) -> bool:
         """A checker says little of code that does not parse, or that uses what it cannot find."""
-        code = self.diagnostic["code"]
-        return bool(not code or _SYNTAX.search(code) or _NOT_FOUND.search(self.diagnostic["message"]))
+        return self.diagnostic.get("kind") not in ("other", "phase")
 
 
 class Account:
@@ -72,9 +65,9 @@ class Account:
             self._ledger, "conversation = ? AND job = ? AND state = 'there'", self._conversation, job.id
         )
 
-    def add(self, job: Job, found: Iterable[Diagnostic], sightings: Mapping[str, str]) -> None:
+    def add(self, job: Job, found: Iterable[Diagnostic], saved_answers: Mapping[str, str]) -> None:
         """What the job has found so far. Each error is added once, however often it is passed."""
-        if not (errors := [e for e in found if e["severity"] == "error" and e["path"] in sightings]):
+        if not (errors := [e for e in found if e["severity"] == "error" and e["path"] in saved_answers]):
             return
         known = fingerprints(each.diagnostic for each in self.of_job(job))
         is_certain = all(each["kind"] in ("edit", "command") for each in job.steps)
@@ -84,7 +77,7 @@ class Account:
                 "INSERT INTO account (conversation, job, steps, is_certain, root, language,"
                 " since, diagnostic, sighting, seen_at)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*shared, self._ledger.now(), json.dumps(each), sightings[each["path"]], time.time_ns()),
+                (*shared, self._ledger.now(), json.dumps(each), saved_answers[each["path"]], time.time_ns()),
             )
 
     def mark_told(self, job: Job) -> None:
@@ -143,7 +136,8 @@ def unexplained(
 
 
 def _select(ledger: Ledger, condition: str, *parameters: object) -> list[Entry]:
-    query = f"SELECT {', '.join(Entry._fields)} FROM account WHERE {condition} ORDER BY +id"
+    columns = ", ".join(Entry._fields).replace("saved_answer", "sighting")
+    query = f"SELECT {columns} FROM account WHERE {condition} ORDER BY +id"
     return [Entry._make((*row[:-2], *map(json.loads, row[-2:]))) for row in ledger.execute(query, parameters)]
 
 
@@ -170,7 +164,7 @@ def mark_gone(ledger: Ledger, ids: Iterable[int]) -> None:
         ledger.execute("UPDATE account SET state = 'gone' WHERE id = ?", (each,))
 
 
-def record_fates(ledger: Ledger, root: str, followed: Followed) -> None:
+def record_fates(ledger: Ledger, root: str, followed: Tracked) -> None:
     """An entry that is gone by now was missing in another look, and this slower one must not revive it."""
     ledger.execute(
         "UPDATE account SET state = 'there', is_shelved = FALSE WHERE state != 'gone'"
@@ -182,7 +176,7 @@ def record_fates(ledger: Ledger, root: str, followed: Followed) -> None:
         ledger.execute(
             "UPDATE account SET state = 'there', is_shelved = FALSE, diagnostic = ?, sighting = ?,"
             " seen_at = ? WHERE id = ? AND state != 'gone'",
-            (json.dumps(fate["now"]), fate["sighting"], time.time_ns(), fate["id"]),
+            (json.dumps(fate["now"]), fate["saved_answer"], time.time_ns(), fate["id"]),
         )
     _drop_superseded(ledger, root)
 

@@ -17,6 +17,7 @@ _ALL_KNOWN = "NOT EXISTS (SELECT 1 FROM job_files WHERE job = id AND is_owed AND
 # By path, the fingerprints of the errors that the conversation has been told of.
 Told = dict[str, list[str]]
 Purpose = Literal["edit", "joint", "dependent", "inquiry"]
+# "for_veil" is the ledger's word for a mirror of the job's earlier state.
 Mirror = Literal["no", "possible", "wanted", "for_veil"]
 _MOST_STEPS = 20
 
@@ -39,9 +40,9 @@ class Job(NamedTuple):
     mirror: Mirror
     written_at: int
     is_late: bool
-    veil_recorded: str | None
-    veil: dict[str, Change]
-    veiled_by: list[int]
+    earlier_recorded: str | None
+    earlier_state: dict[str, Change]
+    hidden_by: list[int]
     steps: list[Cause]
     renamed: dict[str, str]
     progress: Progress | None
@@ -50,6 +51,11 @@ class Job(NamedTuple):
     @property
     def wants_mirror(self) -> bool:
         return self.mirror in ("wanted", "for_veil")
+
+
+# The fields that have another name in the ledger.
+_STORED_AS = {"earlier_recorded": "veil_recorded", "earlier_state": "veil", "hidden_by": "veiled_by"}
+_COLUMNS = ", ".join(_STORED_AS.get(name, name) for name in Job._fields)
 
 
 class Jobs:
@@ -66,9 +72,7 @@ class Jobs:
         return next(iter(self._select("id = ? AND conversation = ?", job_id, self._conversation)), None)
 
     def _select(self, condition: str, *parameters: object) -> list[Job]:
-        rows = self._ledger.execute(
-            f"SELECT {', '.join(Job._fields)} FROM jobs WHERE {condition} ORDER BY id", parameters
-        )
+        rows = self._ledger.execute(f"SELECT {_COLUMNS} FROM jobs WHERE {condition} ORDER BY id", parameters)
         return [Job._make((*row[:-6], load_changes(row[-6]), *map(json.loads, row[-5:]))) for row in rows]
 
     def has_unfinished(self) -> bool:
@@ -136,9 +140,13 @@ class Jobs:
         query = "UPDATE jobs SET steps = ?, is_late = FALSE WHERE id = ?"
         self._ledger.execute(query, (json.dumps(joined), job.id))
 
-    def set_veil(self, job: Job, veil: Mapping[str, Change], *, by: Collection[int] = ()) -> None:
+    def set_earlier_state(
+        self, job: Job, earlier_state: Mapping[str, Change], *, by: Collection[int] = ()
+    ) -> None:
         query = "UPDATE jobs SET veil = ?, veiled_by = ? WHERE id = ?"
-        self._ledger.execute(query, (json.dumps(veil), json.dumps(list(by) if veil else []), job.id))
+        self._ledger.execute(
+            query, (json.dumps(earlier_state), json.dumps(list(by) if earlier_state else []), job.id)
+        )
 
     def set_mirror(self, job: Job, mirror: Mirror) -> None:
         self._ledger.execute("UPDATE jobs SET mirror = ? WHERE id = ?", (mirror, job.id))

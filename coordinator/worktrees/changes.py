@@ -4,10 +4,10 @@ import functools
 import os
 from collections.abc import Iterable, Mapping
 
-from lspfleet.base import merging, sources, texts
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Change, Text
 from lspfleet.errors import Unavailable
+from lspfleet.files import merging, sources, texts
 
 
 def content(folder: str, text: Text) -> bytes | None:

@@ -7,12 +7,12 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
 
-from lspfleet.base.sources import MAX_FILE_BYTES
 from lspfleet.config.permissions import Access, Permissions
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config
 from lspfleet.confinement.launcher import Launcher
 from lspfleet.errors import Unavailable
+from lspfleet.files.limits import MAX_SOURCE_BYTES
 
 _SECONDS = 60
 # Its other variables may point it at another repository.
@@ -118,7 +118,7 @@ class Git:
 
     def contents(self, names: Iterable[str]) -> dict[str, bytes]:
         """Of those blobs that exist and are small enough. A name may be COMMIT:PATH."""
-        found = {name: each for name, each in self._look_up(names).items() if each[1] <= MAX_FILE_BYTES}
+        found = {name: each for name, each in self._look_up(names).items() if each[1] <= MAX_SOURCE_BYTES}
         wanted = "".join(f"{object_name}\n" for object_name, _ in found.values()).encode()
         output, contents, position = self.run("cat-file", "--batch=", given=wanted), {}, 0
         for name, (_, size) in found.items():

@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from lspfleet.base import checkouts
-from lspfleet.base.merging import carried_over, distance
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.errors import Unavailable
+from lspfleet.files import checkouts
+from lspfleet.files.merging import carried_over, distance
 
 _MOST_ENTRIES = 1000
 _MOST_STASHES = 20

@@ -6,13 +6,15 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from lspfleet.base import checkouts, merging, sources
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.folders import may_be_source
 from lspfleet.coordinator.state.baselines import Change
 from lspfleet.coordinator.worktrees.changes import content
-from lspfleet.coordinator.worktrees.listing import MOST_ENTRIES, Interest
+from lspfleet.coordinator.worktrees.listing import Interest
 from lspfleet.errors import Unavailable
+from lspfleet.files import checkouts, merging, sources
+from lspfleet.files.dependencies import NPM_FOLDER
+from lspfleet.files.ignores import may_be_source
+from lspfleet.files.limits import MAX_TREE_ENTRIES
 
 
 class Mirror:
@@ -62,9 +64,9 @@ class Mirror:
 
     def _copy_folder(self, source: str, target: str, interest: Interest) -> None:
         os.makedirs(target)
-        is_packages = source.endswith("/node_modules") or "/node_modules/@" in source
+        is_packages = source.endswith(f"/{NPM_FOLDER}") or f"/{NPM_FOLDER}/@" in source
         for entry in list(os.scandir(source)):
-            if (entries := self._entries + 1) > MOST_ENTRIES:
+            if (entries := self._entries + 1) > MAX_TREE_ENTRIES:
                 raise Unavailable("the project is too large to be copied")
             self._entries, copy = entries, os.path.join(target, entry.name)
             if entry.name == ".git" and source != self.original:
@@ -88,9 +90,9 @@ class Mirror:
 
     def _is_copied(self, folder: os.DirEntry[str], *, among_packages: bool) -> bool:
         if among_packages:
-            return folder.name.startswith("@") and os.path.dirname(folder.path).endswith("/node_modules")
+            return folder.name.startswith("@") and os.path.dirname(folder.path).endswith(f"/{NPM_FOLDER}")
         is_inside = checkouts.is_within(folder.path, self._root) and may_be_source(folder.path)
-        return is_inside or folder.name == "node_modules" or checkouts.is_within(self._root, folder.path)
+        return is_inside or folder.name == NPM_FOLDER or checkouts.is_within(self._root, folder.path)
 
 
 def expire(folder: str, *, seconds: float) -> None:

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Collection, Mapping
 
-from lspfleet.base.checkouts import is_within
 from lspfleet.coordinator.state.baselines import Change
+from lspfleet.files.checkouts import is_within
 
 
 def former_root(root: str, markers: Collection[str], changes: Mapping[str, Change]) -> str | None:

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from lspfleet.base import checkouts, sources
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.state.baselines import Change, Text
 from lspfleet.coordinator.worktrees.changes import stored
 from lspfleet.coordinator.worktrees.git import Git, blob_name, blob_name_of_file
 from lspfleet.coordinator.worktrees.listing import Interest
 from lspfleet.errors import BadRequest, Unavailable
+from lspfleet.files import checkouts, sources
 
 
 def changes_since(git: Git, revision: str, interest: Interest, folder: str) -> dict[str, Change]:

@@ -7,14 +7,15 @@ import threading
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from lspfleet.base import sources, texts
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Text
 from lspfleet.coordinator.state.steps import Watch
 from lspfleet.coordinator.worktrees import history
 from lspfleet.coordinator.worktrees.git import Git, blob_name
-from lspfleet.coordinator.worktrees.listing import RACY, Interest, Listing
+from lspfleet.coordinator.worktrees.listing import Interest, Listing
 from lspfleet.errors import Unavailable
+from lspfleet.files import sources, texts
+from lspfleet.files.stamps import RACY
 
 # Copying fewer files is quicker than asking git whether it has them.
 _FEW = 16

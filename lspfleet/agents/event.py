@@ -212,6 +212,7 @@ class Event:
             "may_overlap": self._host.edits_overlap,
             "step": step,
             "is_background": payload.is_background,
+            "command": payload.command,
             "is_deferred": self._is_deferred,
         }
         report: results.Report = self._call(request)

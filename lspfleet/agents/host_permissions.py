@@ -17,10 +17,10 @@ from pathspec import GitIgnoreSpec
 
 from lspfleet.agents.wiring import documents
 from lspfleet.agents.wiring.layouts import LAYOUTS, Place
-from lspfleet.base.checkouts import is_within
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config import jsonc
-from lspfleet.config.manifests import strings, within
+from lspfleet.files import jsonc
+from lspfleet.files.checkouts import is_within
+from lspfleet.files.manifests import strings, within
 
 _READ_RULE = re.compile(r"\s*(?:Read|ReadFile|read_file)(?:\((.*)\))?\s*", re.DOTALL)
 _READ_RULE_AMONG_WORDS = re.compile(r"\bRead\b(?:\([^)]*\))?")

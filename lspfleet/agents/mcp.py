@@ -163,7 +163,7 @@ async def navigate(
     line: Line = None,
     column: int | None = None,
 ) -> str:
-    """Follow a symbol across the project by meaning, not by text. Lists each place with its source line."""
+    """Track a symbol across the project by meaning, not by text. Lists each place with its source line."""
 
     async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
         [file] = _admitted(where, guard, path)

@@ -18,8 +18,6 @@ _LONE_PATCH = (
     r"""apply_?patch\s*<<-?\s*(['"]?)([^\s'";&|<>]+)\1[ \t]*\n"""
     r"(?:(?!\2\n).*\n)*\t*\2\s*"
 )
-# A lone ampersand at the end of a command.
-_DETACHED = r"(?m)(?<![&>|])&[ \t]*(?:$|\)|disown\b|sleep\b|echo\b)"
 
 
 def _field(source: Any, name: str, kind: type[T]) -> T:
@@ -60,10 +58,8 @@ class Payload:
         )
         self.step = (call or _digest(tool, tool_input)) if is_step else ""
         self.command = command if is_step else ""
-        # The command goes on after the event that ends its call.
-        self.is_background = any(
-            tool_input.get(name) == value for name, value in host.background_arguments
-        ) or ("&" in self.command and re.search(_DETACHED, self.command) is not None)
+        # The host lets the command go on after the event that ends its call.
+        self.is_background = any(tool_input.get(name) == value for name, value in host.background_arguments)
 
         # The id and the arguments of a call of one of our own MCP tools that is about to be made.
         is_steered = self.moment is Moment.BEFORE_TOOL and is_ours and host.is_steered

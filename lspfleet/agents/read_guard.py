@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import TypeVar
 
 from lspfleet.agents.host_permissions import HostPermissions
-from lspfleet.base import checkouts
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
 from lspfleet.client.answers import Change, Listing, Location, Symbol
@@ -17,6 +16,7 @@ from lspfleet.client.reports import Account, Diagnostic, Report
 from lspfleet.config import routing
 from lspfleet.config.settings import ConfigFile
 from lspfleet.errors import BadRequest, Unavailable
+from lspfleet.files import checkouts
 from lspfleet.printable import one_line
 from lspfleet.protocol.requests import Caller
 

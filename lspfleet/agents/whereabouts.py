@@ -5,8 +5,8 @@ The MCP server stays where it was started, while the agent goes on to other fold
 
 import os
 
-from lspfleet.base import checkouts
 from lspfleet.errors import BadRequest
+from lspfleet.files import checkouts
 from lspfleet.printable import named
 
 

@@ -10,7 +10,6 @@ import zlib
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 
-from lspfleet.base.checkouts import is_within, top_of
 from lspfleet.base.home import Home
 from lspfleet.cli.commands import ERRORS_FOUND, NOT_DONE, complain
 from lspfleet.cli.formats import FORMATS
@@ -19,6 +18,7 @@ from lspfleet.client.blocking import Conversation, Fleet, connect
 from lspfleet.client.link import absolute
 from lspfleet.client.reports import FileReport, Report
 from lspfleet.errors import BadRequest, CoordinatorError
+from lspfleet.files.checkouts import is_within, top_of
 from lspfleet.printable import counted, one_line
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT
 

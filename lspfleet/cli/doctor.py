@@ -13,7 +13,6 @@ from pathlib import Path
 from lspfleet import sandbox
 from lspfleet.agents.wiring import health
 from lspfleet.agents.wiring.layouts import LAYOUTS
-from lspfleet.base import sources
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
 from lspfleet.cli import why
@@ -22,10 +21,11 @@ from lspfleet.cli.servers import existing_folder
 from lspfleet.client import inspection
 from lspfleet.client.blocking import Fleet, connect
 from lspfleet.config import routing
-from lspfleet.config.folders import source_files
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.confinement import launcher
 from lspfleet.errors import FleetError
+from lspfleet.files import sources
+from lspfleet.files.ignores import source_files
 from lspfleet.printable import counted, many_lines, one_line, shown_path
 from lspfleet.version import VERSION
 from lspfleet.writing import journal
@@ -177,7 +177,8 @@ def _servers(folder: str, config: Config) -> Iterator[Finding]:
         language = routing.language_of(path, config)
         if language and os.path.dirname(path) not in samples.get(language, ()):
             with tolerating(FleetError):  # such a file says nothing of its server
-                sources.decode(sources.read_bytes(path), python=config.settings.languages[language].python)
+                data = sources.read_bytes(path)
+                sources.decode(data, config.settings.languages[language].support.encoding_of(data))
                 samples[language][os.path.dirname(path)] = path
     if not samples:
         yield (

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from lspfleet.base import checkouts
 from lspfleet.client.reports import Diagnostic, Report
+from lspfleet.files import checkouts
 from lspfleet.printable import counted, many_lines, one_line, shown_path
 from lspfleet.version import VERSION
 

@@ -5,10 +5,10 @@ import hashlib
 import os
 import stat
 
-from lspfleet.base.checkouts import Borders, Foreign, is_within
 from lspfleet.base.home import Home
 from lspfleet.client.answers import Change
 from lspfleet.errors import BadRequest, Unavailable
+from lspfleet.files.checkouts import Borders, Foreign, is_within
 from lspfleet.writing import transaction
 from lspfleet.writing.steps import Folder, InTheWay, Move, Step, Write, content, folders_for
 

@@ -1,10 +1,22 @@
-"""The form of the catalog and of one project's settings. The built-in entries are in catalog.toml."""
+"""The form of the catalog and of one project's settings. The built-in entries are in lspfleet/languages."""
 
 import json
 import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+
+from lspfleet import languages
+from lspfleet.languages.interface import LanguageSupport
+
+# The values of these fields that no language's folder has to bring.
+GENERAL_VALUES = {
+    "freshness": ("auto", "pull", "push", "probe", "tracer", "prompted"),
+    "sweep": ("open",),
+    "adapter": ("",),
+    "ecosystem": ("", "python"),
+    "grammar": ("",),
+}
 
 Words = Annotated[list[str], Meta(min_length=1)]
 # It goes into a command's arguments, so it cannot be an option.
@@ -49,19 +61,19 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     embedded_in: list[str] = []
     # Files may name their encoding in a coding line, and the project may have a virtual environment.
     python: bool = False
-    # Who finds a project's packages and its build settings. It is "python" wherever the above is set.
-    ecosystem: Literal["", "python", "node", "go", "cargo", "c"] = ""
+    # The folder in lspfleet/languages whose code serves it. It is "python" wherever the above is set.
+    ecosystem: str = ""
     # Projects in any language have such files. Without a server they are passed over, unless checked by name.
     optional: bool = False
-    # The parser that can tell a private edit.
-    grammar: Literal["", "python", "typescript"] = ""
+    # The folder in lspfleet/languages whose parser can tell a private edit.
+    grammar: str = ""
     # Names of other files that its servers read, with wildcards. Their `restart_on` counts too.
     inputs: list[str] = []
     # Extensions of files that are compiled one by one, and that others see only by including them.
     units: list[str] = []
     # Names of files that no extension tells, with wildcards and in any case. "!" makes an exception.
     file_names: list[str] = []
-    # Programs that the first line of a script without an extension may name, less their version.
+    # ProgramCoverage that the first line of a script without an extension may name, less their version.
     interpreters: list[str] = []
     # Its servers take its extensions in any letter case.
     any_case: bool = False
@@ -69,6 +81,14 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     components: list[str] = []
     # Names of the variables that its toolchain reads, with wildcards. A confined server gets few others.
     variables: list[str] = []
+
+    @property
+    def support_name(self) -> str:
+        return "python" if self.python else self.ecosystem
+
+    @property
+    def support(self) -> LanguageSupport:
+        return languages.support_named(self.support_name)
 
     def __post_init__(self) -> None:
         _check_patterns(*self.workspace_markers.values())
@@ -124,20 +144,7 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     initialization_options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     # How it proves which content its diagnostics are for.
-    freshness: Literal[
-        "auto",
-        "pull",
-        "push",
-        "probe",
-        "tracer",
-        "prompted",
-        "biome",
-        "tsserver",
-        "recheck",
-        "cargo",
-        "clangd",
-        "gopls",
-    ] = "auto"
+    freshness: str = "auto"
     # Variables of the runner that change its answers, so that runners who differ in them cannot share it.
     key_env: list[str] = []
     # File name to a pattern. A project that has a match has chosen this server.
@@ -186,8 +193,8 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     only_if_configured: bool = False
     # False if it only checks. The next of the language's servers then answers the other questions.
     navigates: bool = True
-    # A script in lspfleet/adapters, which the program's own Python runs in its place.
-    adapter: Literal["", "mypy_daemon", "fortls_in_one_process"] = ""
+    # A script in its language's folder `adapters`, which the program's own Python runs in its place.
+    adapter: str = ""
     # As a linter, the least severity that fails its command line.
     fails_on: Literal["error", "warning"] = "error"
     # As a linter, its codes for what a checker finds too, each with a pattern for the checker's words.
@@ -207,7 +214,7 @@ class Server(Struct, frozen=True, forbid_unknown_fields=True):
     # lspfleet's tests run against the real thing.
     tested: bool = False
     # How a sweep finds the files that it covers, and asks about them.
-    sweep: Literal["open", "ty", "pyright", "mypy", "tsc", "tsserver", "gopls"] = "open"
+    sweep: str = "open"
     # The message by which it says that it cannot load the project's config.
     config_failure: str = ""
     # Names of files that only this server reads, with wildcards.

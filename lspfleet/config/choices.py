@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from lspfleet.base import checkouts
 from lspfleet.base.home import user_home
-from lspfleet.config import manifests
 from lspfleet.config.catalog import Choices, UserChoices
-from lspfleet.config.project import Project, exists, marker_text
+from lspfleet.config.project import Project
 from lspfleet.config.settings import Settings, known_checkers
 from lspfleet.config.validation import Validator, merge
+from lspfleet.files import checkouts, manifests
+from lspfleet.files.paths import exists, whole_text
 
 FILE_NAME = ".lspfleet.toml"
 _NONE = UserChoices()
@@ -61,8 +61,8 @@ def _in_repository(project: Project, settings: Settings, problems: list[str]) ->
     for folder in reversed(project.root_folders):
         if exists(path := f"{folder}/{FILE_NAME}") and os.path.isfile(path):
             try:
-                table = manifests.field(path, "", dict) or tomllib.loads(marker_text(path))
-            except (ValueError, RecursionError) as error:
+                table = manifests.field(path, "", dict) or tomllib.loads(whole_text(path))
+            except (OSError, ValueError, RecursionError) as error:
                 problems.append(f"{path} is passed over: {error}.")
                 continue
             validator = Validator()

@@ -49,8 +49,8 @@ class Detector:
         if not (found := _INTERPRETER.match(start)):
             return None
         program = os.fsdecode(found[1])
-        if program == "uv" and b" run" in start.partition(b"\n")[0]:
-            program = "python"
+        if b" run" in start.partition(b"\n")[0] and f"{program} run" in self._by_interpreter:
+            program += " run"
         return self._by_interpreter.get(program) or self._by_interpreter.get(program.rstrip("0123456789."))
 
 

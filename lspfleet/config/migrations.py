@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lspfleet.config.manifests import within
+from lspfleet.files.manifests import within
 
 
 def migrate(config: dict[str, Any]) -> None:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from lspfleet.base import checkouts
 from lspfleet.config import choices
 from lspfleet.config.catalog import Allowances, Server, ServerOptions
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config
 from lspfleet.confinement import credentials, launcher
 from lspfleet.confinement.policy import Policy
+from lspfleet.files import checkouts
 
 # What any program needs to find itself, its libraries and its settings, also behind a version manager.
 _BASIC_VARIABLES = """

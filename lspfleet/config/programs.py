@@ -3,9 +3,14 @@
 import os
 import re
 
+from lspfleet import languages
 from lspfleet.config.catalog import NodePackage, Server
-from lspfleet.config.project import first_executable, folder_and_parents, marker_text
 from lspfleet.errors import Unavailable
+from lspfleet.files.dependencies import NPM_FOLDER
+from lspfleet.files.manifests import field
+from lspfleet.files.paths import first_executable, folder_and_parents
+
+_LONGEST_FIRST_LINE = 4096
 
 
 def install_command(name: str, entry: Server) -> str:
@@ -17,24 +22,21 @@ def find_executable(entry: Server, folders: list[str], scripts: str) -> str | No
     program = os.path.expanduser(entry.command[0])
     found = first_executable(program, folders)
     if found is None and entry.bundled:
-        import ty
-
-        found = first_executable(program, filter(None, [scripts, os.path.dirname(ty.find_ty_bin())]))
+        ours = [folder for each in languages.all_support() for folder in each.bundled_folders()]
+        found = first_executable(program, filter(None, [scripts, *ours]))
     return found
 
 
 def command_for(entry: Server, executable: str) -> list[str]:
+    """An adapter is run by the Python that the program itself would use."""
     if not entry.adapter:
         return [executable]
     real = os.path.realpath(executable)
-    named = re.match(r"#!(/\S*python[\d.]*)\s", marker_text(real))
+    with open(real, errors="replace") as script:
+        named = re.match(r"#!(/\S*python[\d.]*)\s", script.readline(_LONGEST_FIRST_LINE))
     if not (python := named[1] if named else first_executable("python", [os.path.dirname(real)])):
         raise Unavailable(f"there is no telling which Python runs {executable}. Install it in the project")
-    return [
-        python,
-        "-B",
-        os.path.join(os.path.dirname(os.path.dirname(__file__)), f"adapters/{entry.adapter}.py"),
-    ]
+    return [python, "-B", languages.adapter_script(entry.adapter)]
 
 
 def find_package(name: str, entry: Server, project_folders: list[str], executable: str) -> str:
@@ -42,8 +44,8 @@ def find_package(name: str, entry: Server, project_folders: list[str], executabl
     needed = entry.node_package
     assert needed is not None
     for folder in project_folders + folder_and_parents(os.path.dirname(os.path.realpath(executable))):
-        package = f"{folder}/node_modules/{needed.name}"
-        if version := re.search(r'"version"\s*:\s*"(\d+)', marker_text(f"{package}/package.json")):
+        package = f"{folder}/{NPM_FOLDER}/{needed.name}"
+        if version := re.match(r"(\d+)", field(f"{package}/package.json", "version", str)):
             if not needed.at_least <= int(version[1]) < needed.below:
                 raise Unavailable(f"{name} needs {_wanted(needed)}, but {package} is version {version[1]}")
             return os.path.realpath(package)

@@ -1,34 +1,18 @@
-"""What the folders above a file say about it: its root, its interpreter, its own tools."""
+"""What the folders above a file say about it: its root, its work tree and its configs."""
 
 import fnmatch
 import functools
 import os
 import re
-import stat
 import sys
 from collections.abc import Iterable, Mapping
 from glob import escape, glob
 
-from lspfleet.base import checkouts
 from lspfleet.base.home import user_home
-from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.catalog import Language
-
-_MARKER_BYTES = 2**20
-_EXTENDS = re.compile(r"""\bextends?"?\s*[:=]\s*["']([^"']+)""")
-_IMPORTS = re.compile(r"""\b(?:from|import|require)[\s(]*["'](\.\.?/[^"']+)""")
-_PROGRAMS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
-
-
-def folder_and_parents(folder: str) -> list[str]:
-    folders = [folder]
-    while (parent := os.path.dirname(folders[-1])) != folders[-1]:
-        folders.append(parent)
-    return folders
-
-
-def exists(path: str) -> bool:
-    return os.access(path, os.F_OK)  # several times cheaper than a stat that raises
+from lspfleet.files import checkouts
+from lspfleet.files.paths import exists, folder_and_parents, is_shared, text_or_empty
+from lspfleet.languages.interface import Members
 
 
 def has_marker(folder: str, markers: Mapping[str, str]) -> bool:
@@ -39,33 +23,7 @@ def has_marker(folder: str, markers: Mapping[str, str]) -> bool:
 def _matches(path: str, pattern: str) -> bool:
     if not pattern:
         return exists(path)
-    return os.path.isfile(path) and re.search(pattern, marker_text(path), re.MULTILINE) is not None
-
-
-def marker_text(path: str) -> str:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            size = min(os.fstat(file.fileno()).st_size, _MARKER_BYTES)
-            return file.read(size).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-    except OSError:
-        tolerated()
-        return ""
-
-
-def with_bases(configs: list[str]) -> list[str]:
-    """These config files, and all that they extend or import."""
-    for config in configs:
-        for name in _bases(config) if os.path.isfile(config) else ():
-            if (base := os.path.normpath(os.path.join(os.path.dirname(config), name))) not in configs:
-                configs.append(base)
-    return configs
-
-
-def _bases(config: str) -> list[str]:
-    text, folder = marker_text(config), os.path.dirname(config)
-    imported = _IMPORTS.findall(text) if config.endswith(_PROGRAMS) else []
-    spellings = (name + end for name in imported for end in ("", "/index.js", *_PROGRAMS))
-    return _EXTENDS.findall(text) + [each for each in spellings if os.path.isfile(f"{folder}/{each}")]
+    return os.path.isfile(path) and re.search(pattern, text_or_empty(path), re.MULTILINE) is not None
 
 
 class Project:
@@ -90,7 +48,8 @@ class Project:
         for folder in self._inside:
             for name, pattern in language.workspace_markers.items():
                 marker = f"{folder}/{name}"
-                if _matches(marker, pattern) and not is_shared(folder) and _has_member(marker, nearest):
+                is_workspace = _matches(marker, pattern) and not is_shared(folder)
+                if is_workspace and _is_member(nearest, marker, language):
                     return folder, f"its {name} makes it a workspace"
         if nearest:
             names = language.root_markers + language.outermost_root_markers + language.fallback_root_markers
@@ -118,15 +77,15 @@ class Project:
     def _first(self, folders: Iterable[str], markers: list[str]) -> str | None:
         for folder in folders:
             found = [name for name in markers if exists(f"{folder}/{name}")]
-            # In a package, setup.py is just a module.
+            # In a package, a build script is just a module.
             if found and self._is_package(folder):
-                found = [name for name in found if not name.endswith(".py")]
+                found = [name for name in found if not name.endswith(tuple(self.language.extensions))]
             if found and not is_shared(folder):
                 return folder
         return None
 
     def _is_package(self, folder: str) -> bool:
-        return self.language.python and exists(f"{folder}/__init__.py")
+        return self.language.support.is_package(folder)
 
     @functools.cached_property
     def folders(self) -> list[str]:
@@ -145,24 +104,11 @@ class Project:
         return next((folder for folder in self.folders if has_marker(folder, markers)), None)
 
     @functools.cached_property
-    def twin(self) -> "Project | None":
+    def in_main_checkout(self) -> "Project | None":
         """For a linked worktree, the same place in the main checkout."""
         if not (self.work_tree and (main := checkouts.main_checkout(self.work_tree))):
             return None
         return Project(main + self.folder.removeprefix(self.work_tree), self.language)
-
-    @functools.cached_property
-    def virtual_environment(self) -> str | None:
-        places = (f"{folder}/{name}" for folder in self.folders for name in (".venv", "venv"))
-        return first_environment(places) if self.language.python else None
-
-    def tool_folders(self) -> list[str]:
-        tools = [f"{self.virtual_environment}/bin"] if self.virtual_environment else []
-        return tools + [f"{folder}/node_modules/.bin" for folder in self.folders]
-
-
-def first_environment(places: Iterable[str | None]) -> str | None:
-    return next((place for place in places if place and exists(f"{place}/bin/python")), None)
 
 
 def search_path(env: Mapping[str, str]) -> list[str]:
@@ -178,26 +124,28 @@ def user_cache(env: Mapping[str, str]) -> str:
     return env.get("XDG_CACHE_HOME") or f"{home}/.cache"
 
 
-def first_executable(name: str, folders: Iterable[str]) -> str | None:
-    paths = (os.path.join(folder, name) for folder in folders)
-    return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
-
-
-def _has_member(marker: str, project: str | None) -> bool:
-    """Workspaces have many formats, but all list their members as paths, with or without wildcards."""
-    folder = os.path.dirname(marker)
-    if project is None or not project.startswith(f"{folder}/"):
+def _is_member(project: str | None, marker: str, language: Language) -> bool:
+    """Whether the workspace that has this marker takes the project in."""
+    top = os.path.dirname(marker)
+    if project is None or not project.startswith(f"{top}/"):
         return True
-    member = project.removeprefix(f"{folder}/")
-    listed = {os.path.normpath(each) for each in re.findall(r"[\w./*@-]+", marker_text(marker))}
-    if any(fnmatch.fnmatchcase(f"{member}/", f"{each}/*") for each in listed):
+    name = project.removeprefix(f"{top}/")
+    included, excluded = language.support.workspace_members(marker) or _guess_members(marker)
+    if name in map(os.path.normpath, included):
         return True
-    # One that names no folder at all has a format that we do not know.
-    return not any(glob(f"{escape(folder)}/{each}/") for each in listed if each[0] not in "./")
+    if any(_holds(pattern, name) for pattern in excluded):
+        return False
+    return not included or any(_holds(pattern, name) for pattern in included)
 
 
-def is_shared(folder: str) -> bool:
-    """A package.json that was left in /tmp or in a home folder makes that nobody's project."""
-    with tolerating(OSError):
-        return bool(os.stat(folder).st_mode & stat.S_ISVTX) or folder == user_home()
-    return False
+def _holds(pattern: str, folder: str) -> bool:
+    """Whether the pattern matches that folder, or one above it."""
+    wildcards = re.sub(r"\{[^}]*\}", "*", os.path.normpath(pattern)).removesuffix("/**")
+    return fnmatch.fnmatchcase(f"{folder}/", f"{wildcards}/*".replace("**/", "*"))
+
+
+def _guess_members(marker: str) -> Members:
+    """For a format that a user has added: every word that names a folder."""
+    top = escape(os.path.dirname(marker))
+    words = {os.path.normpath(each) for each in re.findall(r"[\w./*@-]+", text_or_empty(marker))}
+    return Members([each for each in words if each[0] not in "./" and glob(f"{top}/{each}/")], [])

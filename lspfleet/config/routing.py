@@ -11,23 +11,19 @@ from msgspec import Struct, structs
 
 from lspfleet.config import choices, programs
 from lspfleet.config.catalog import Allowances, Language, Server, ServerOptions
-from lspfleet.config.ecosystems import ecosystem_of
-from lspfleet.config.ecosystems.ecosystem import Setup, Surroundings
-from lspfleet.config.ecosystems.node import Node
+from lspfleet.config.ecosystem import Setup, Surroundings, ecosystem_of
 from lspfleet.config.permissions import Permissions
-from lspfleet.config.project import (
-    Project,
-    first_executable,
-    folder_and_parents,
-    search_path,
-    user_cache,
-    with_bases,
-)
+from lspfleet.config.project import Project, search_path, user_cache
 from lspfleet.config.settings import Config
 from lspfleet.config.validation import merge
 from lspfleet.confinement import denials
 from lspfleet.confinement.policy import Policy
 from lspfleet.errors import Unavailable
+from lspfleet.files.dependencies import NPM_FOLDER
+from lspfleet.files.extends import with_bases
+from lspfleet.files.paths import first_executable, folder_and_parents
+from lspfleet.languages import support_named
+from lspfleet.languages.interface import LanguageSupport
 from lspfleet.protocol.requests import Caller
 
 _PLACEHOLDER = re.compile(r"\{(root|python|environment|package|scratch|cache|user_cache|configured)\}")
@@ -35,8 +31,8 @@ _PLACEHOLDER = re.compile(r"\{(root|python|environment|package|scratch|cache|use
 _CONFINED_ENV = {"TMPDIR": "{private}", "XDG_CACHE_HOME": "{cache}"}
 
 
-class Typings(Struct, frozen=True):
-    """How the types of a JavaScript project's packages are downloaded for a server, which cannot do it."""
+class DownloadPlace(Struct, frozen=True):
+    """Where and how a worker downloads for its server, which cannot do that itself."""
 
     folder: str
     # All of the runner's variables, since npm's settings may be among them.
@@ -53,8 +49,8 @@ class Launch(Struct, frozen=True):
     server: Server
     env: dict[str, str]
     languages: dict[str, Language]
-    # The Python environment whose packages it reads.
-    environment: str | None = None
+    # That of the project's language.
+    support_name: str = ""
     # Set if an outside client speaks to it: that client's working folder, which becomes the server's.
     client_folder: str | None = None
     setup: Setup = Setup()
@@ -73,7 +69,11 @@ class Launch(Struct, frozen=True):
     withheld: list[str] = []
     # Its own folders in our cache, each with the folder that it is kept for.
     scratch_folders: dict[str, str] = {}
-    typings: Typings | None = None
+    downloads: DownloadPlace | None = None
+
+    @property
+    def support(self) -> LanguageSupport:
+        return support_named(self.support_name)
 
     def denial_in(self, said: str) -> str | None:
         """The cause and the remedy, if these words of the server show that confinement has stopped it."""
@@ -97,7 +97,8 @@ def why_unread(path: str, launch: Launch) -> str | None:
     if any(extension in each.extensions for each in languages):
         return None
     for language in (each for each in languages if extension in each.components):
-        remedy = launch.setup.obstacle or Node.remedy_for(extension, Project(launch.root, language))
+        project = Project(launch.root, language)
+        remedy = launch.setup.obstacle or language.support.remedy_for_component(extension, project)
         cause = f"{launch.name} cannot read {extension} files here"
         return f"{cause}, so it checks neither them nor their use of other files. {remedy}"
     return None
@@ -174,7 +175,7 @@ class Router:
         self._caller = Caller(self.permissions.env, caller.scripts)
         self.choices, self.choice_origins, self._problems = choices.for_project(project, config.settings)
         around = Surroundings(self.choices, self._caller.env, self.permissions.distrust, config.home.cache)
-        self.ecosystem = ecosystem_of(project.language)(project, around)
+        self.ecosystem = ecosystem_of(project.language.support)(project, around)
         self._tools = self.ecosystem.tool_folders() if around.is_trusted else []
 
     def launches(self, language: str) -> list[Launch]:
@@ -278,7 +279,7 @@ class Router:
         return executable
 
     def package(self, name: str, executable: str) -> str:
-        beside_tools = [each.removesuffix("/node_modules/.bin") for each in self._tools]
+        beside_tools = [each.removesuffix(f"/{NPM_FOLDER}/.bin") for each in self._tools]
         return programs.find_package(name, self._config.settings.servers[name], beside_tools, executable)
 
     def for_command(self, command: list[str]) -> Launch:
@@ -320,7 +321,7 @@ class Router:
         program = [found.st_dev, found.st_ino, *server.command[1:]]
         given = [server.env, server.initialization_options, server.settings, server.freshness]
         inputs = [
-            setup.lender,
+            setup.borrowed_from,
             setup.scratch,
             setup.packages,
             setup.followed,
@@ -333,10 +334,17 @@ class Router:
             for key, each in settings.languages.items()
             if name in each.servers + each.linters
         }
-        environment = setup.environment if setup.ecosystem == "python" else None
         key = digest([name, program, given, places, inputs, [caller.env.get(each) for each in entry.key_env]])
         launch = Launch(
-            key, name, root, server, {}, languages, environment, None, setup, self.choices.exclude
+            key,
+            name,
+            root,
+            server,
+            env={},
+            languages=languages,
+            support_name=self.project.language.support_name,
+            setup=setup,
+            excluded=self.choices.exclude,
         )
         return self._confined(launch, languages.values(), places)
 
@@ -356,9 +364,7 @@ class Router:
                 _CONFINED_ENV | server.confined_env | ({} if access.policy.network else server.offline_env)
             )
             env = env | _fill(added, places | {"cache": cache, "user_cache": user_cache(self._caller.env)})
-        typings = (
-            Typings(self._cache_folder("typings"), self._caller.env) if server.acquires_typings else None
-        )
+        downloads = DownloadPlace(self._cache_folder("typings"), self._caller.env)
         return structs.replace(
             launch,
             key=digest([launch.key, bool(access.policy), access.allowances, server.builds]),
@@ -367,7 +373,7 @@ class Router:
             allowances=access.allowances,
             withheld=access.withheld,
             scratch_folders=folders,
-            typings=typings,
+            downloads=downloads if server.acquires_typings else None,
         )
 
     def _cache_folder(self, *purpose: str) -> str:

@@ -6,8 +6,7 @@ import time
 from pathlib import Path
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.ecosystems import ECOSYSTEMS
-from lspfleet.config.ecosystems.ecosystem import Ecosystem
+from lspfleet.config.ecosystem import ecosystem_of
 from lspfleet.config.routing import Launch
 
 _UNUSED_SECONDS = 14 * 86_400
@@ -25,7 +24,7 @@ def prepare(launch: Launch) -> None:
         make(setup.scratch, launch.root)
         for folder in setup.writable:
             os.makedirs(folder, exist_ok=True)
-        ECOSYSTEMS.get(setup.ecosystem, Ecosystem).prepare(launch.root, setup)
+        ecosystem_of(launch.support).prepare(launch.root, setup)
 
 
 def make(folder: str, root: str) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import re
 import tomllib
 from collections.abc import Iterable
@@ -16,10 +15,12 @@ from msgspec.structs import replace
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config import memory, migrations
-from lspfleet.config.catalog import Language, Server, UserChoices
+from lspfleet.config.catalog import GENERAL_VALUES, Language, Server, UserChoices
 from lspfleet.config.detection import Detector
 from lspfleet.config.validation import GUARDS, Validator, merge, suggestion
 from lspfleet.errors import BadRequest
+from lspfleet.files import stamps
+from lspfleet.languages import catalog as built_in_catalog
 
 MAX_CONFIG_BYTES = 2**20
 # This guard holds even in a file that cannot be parsed.
@@ -87,7 +88,7 @@ class ConfigFile:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._memory = memory.available()
-        self._stamp = self._current_stamp()
+        self._stamp = stamps.stamp(self._path)
         self._good = b""
         with tolerating(OSError, BadRequest):
             saved = Path(home.last_good_config).read_bytes()
@@ -97,7 +98,7 @@ class ConfigFile:
 
     def refresh(self) -> bool:
         """Read the file again if it has changed, and say whether it had."""
-        stamp = self._current_stamp()
+        stamp = stamps.stamp(self._path)
         if stamp == self._stamp:
             return False
         self._stamp = stamp
@@ -114,14 +115,6 @@ class ConfigFile:
     @functools.cached_property
     def _path(self) -> str:
         return self._home.config
-
-    def _current_stamp(self) -> tuple[int, ...]:
-        try:
-            found = os.stat(self._path)
-        except OSError:
-            tolerated()
-            return ()
-        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
     def _load(self) -> Config:
         data = b""
@@ -163,6 +156,7 @@ def parse(data: bytes, host: memory.Memory, home: Home) -> Config:
     derived = {"max_servers": cap, "memory_budget_mib": mib / 4, "max_server_mib": mib / 2}
     defaults, validator = derived | _built_in(), Validator()
     given = validator.valid(given, defaults, Settings) or {}
+    _drop_unknown_values(given, validator)
     settings = _with_known_names(msgspec.convert(merge(defaults, given), Settings), validator)
     problems += tuple(f"{problem}. That key is ignored" for problem in validator.problems)
     for guard in sorted(validator.lost_guards):
@@ -181,7 +175,18 @@ def parse(data: bytes, host: memory.Memory, home: Home) -> Config:
 
 @functools.cache
 def _built_in() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("catalog.toml").read_text(encoding="utf-8"))
+    return built_in_catalog()
+
+
+def _drop_unknown_values(given: dict[str, Any], validator: Validator) -> None:
+    """Some fields name code of ours. There is code only for the values that the built-in catalog has."""
+    for table, built_in in _built_in().items():
+        for name, entry in given.get(table, {}).items():
+            for key in sorted(GENERAL_VALUES.keys() & entry.keys()):
+                known = {*GENERAL_VALUES[key], *(each[key] for each in built_in.values() if key in each)}
+                if entry[key] not in known:
+                    choices = ", ".join(sorted(filter(None, known)))
+                    validator.reject(f"{table}.{name}.{key}", f"{entry.pop(key)!r} is not one of {choices}")
 
 
 def _cap(given: object, host: memory.Memory) -> tuple[int, str, tuple[str, ...]]:

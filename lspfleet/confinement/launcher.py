@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from lspfleet.base.checkouts import is_within
 from lspfleet.confinement import credentials, landlock, libc, seatbelt, seccomp
 from lspfleet.confinement.policy import Policy
 from lspfleet.confinement.read_rules import ReadRules
+from lspfleet.files.checkouts import is_within
 
 _HARMLESS_DEVICES = ("/dev/zero", "/dev/random", "/dev/urandom")
 _SHARED_MEMORY = "/dev/shm"

@@ -1,4 +1,4 @@
-"""The form of a sample. The built-in ones are in samples.toml, and a user's file merges over them."""
+"""The form of a sample. The built-in ones are in lspfleet/languages, and a user's file merges over them."""
 
 import os
 import tomllib
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from lspfleet.config.validation import convert, merge
 from lspfleet.errors import BadRequest
+from lspfleet.languages import samples
 
 
 class Sample(Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,7 +40,7 @@ class Sample(Struct, frozen=True, forbid_unknown_fields=True):
 
 def sample_for(server: str, languages: list[str], own_file: str | None) -> tuple[str, Sample]:
     """The first of these languages that has one. Its table `servers` has what differs for each server."""
-    known = _read(Path(__file__).with_name("samples.toml"))
+    known = samples()
     known = merge(known, _read(Path(own_file))) if own_file else known
     for language in languages:
         if isinstance(table := known.get(language), dict):

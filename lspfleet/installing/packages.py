@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lspfleet.config.catalog import Pin
-from lspfleet.config.project import first_executable, marker_text
 from lspfleet.errors import Unavailable
+from lspfleet.files.paths import first_executable, text_or_empty
 from lspfleet.installing.drafts import Draft, claimed, draft_for
 
 _RECORD = "pin.txt"
@@ -21,7 +21,7 @@ def install(link: Path, pin: Pin, program: str, show: Callable[[str], None]) -> 
         raise Unavailable("this server comes from npm, which is not on PATH. Install Node.js first")
     try:
         with claimed(link):
-            if marker_text(f"{link}/{_RECORD}") == wanted and _runs(link, pin, program):
+            if text_or_empty(f"{link}/{_RECORD}") == wanted and _runs(link, pin, program):
                 return False
             show(f"Installing {wanted} from {'PyPI' if pin.pypi else 'npm'}")
             with draft_for(link) as draft:

@@ -228,7 +228,7 @@ class Arguments(Request):
     old: str = ""
     new: str = ""
     # The symbol is declared in another project below `root`. And the files that other servers have changed.
-    is_guest: bool = False
+    is_from_other_project: bool = False
     changed: list[str] = []
     method: str = ""
     params: dict[str, Any] | None = None

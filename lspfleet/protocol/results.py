@@ -10,6 +10,9 @@ Severity = Literal["error", "warning", "info", "hint"]
 Status = Literal["checked", "unconfirmed", "pending", "unavailable", "skipped"]
 # What is lacking: something of the environment, an import for no cause that is known, or a linter's word.
 Blindness = Literal["environment", "import", "linter"]
+# What an error is about. A checker says little of code that does not parse ("syntax"), or that uses a module
+# ("import") or a name ("name") which it cannot find. After a "phase" error it skips its later phases.
+ErrorKind = Literal["syntax", "import", "name", "phase", "other"]
 # "crash": try again. "failure": it cannot start, so try the next server. "final": give up.
 EndingKind = Literal["crash", "failure", "final"]
 
@@ -62,6 +65,9 @@ class Diagnostic(TypedDict):
     message: str
     code: str | None
     source: str | None
+    # The language's word on it. What an earlier release has stored lacks these.
+    kind: NotRequired[ErrorKind]
+    failed_name: NotRequired[str]
     # In the report on an edit. Within its file, it stays the same while the line does.
     fingerprint: NotRequired[str]
     # Beside a fingerprint, a name for the whole text of the file in which it was seen.

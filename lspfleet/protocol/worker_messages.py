@@ -39,7 +39,7 @@ class Saved(TypedDict):
 Baselines = dict[str, Saved | None]
 
 
-class Veil(TypedDict):
+class EarlierState(TypedDict):
     """The state before earlier edits that may have hidden old errors. The fields are as in `Job`."""
 
     baselines: Baselines
@@ -65,7 +65,7 @@ class Job(TypedDict):
     lints: bool
     # If the server cannot be shown how things were, a copy of the project can be made that is so.
     may_mirror: bool
-    veil: Veil | None
+    earlier_state: EarlierState | None
 
 
 class AfterEdit(TypedDict):
@@ -78,7 +78,7 @@ class AfterEdit(TypedDict):
     share: float
     # Stop waiting once the likely files are done, if the rest will not be done in time either.
     is_hurried: bool
-    # Where sightings are kept.
+    # Where saved_answers are kept.
     folder: str
 
 
@@ -95,17 +95,17 @@ class Record(TypedDict):
     mirror: NotRequired[tuple[str, str]]
 
 
-class Sighted(TypedDict):
+class KnownError(TypedDict):
     id: int
     diagnostic: Diagnostic
     # The name of the stored answer that had it, and its time in nanoseconds of the wall clock.
-    sighting: str
+    saved_answer: str
     seen_at: int
 
 
-class Follow(TypedDict):
+class Track(TypedDict):
     op: Literal["follow"]
-    errors: list[Sighted]
+    errors: list[KnownError]
     folder: str
 
 
@@ -113,7 +113,7 @@ class Fate(TypedDict):
     id: int
     # None if it is mended.
     now: Diagnostic | None
-    sighting: str
+    saved_answer: str
 
 
 class Navigate(TypedDict):
@@ -124,7 +124,7 @@ class Navigate(TypedDict):
     arguments: dict[str, Any]
 
 
-class Followed(TypedDict):
+class Tracked(TypedDict):
     """It leaves out the errors of which there is no telling."""
 
     # The ids of those whose file has the very same answer.
@@ -132,7 +132,7 @@ class Followed(TypedDict):
     fates: list[Fate]
 
 
-Request = Check | AfterEdit | Record | Follow | Navigate
+Request = Check | AfterEdit | Record | Track | Navigate
 
 
 class Terms(TypedDict):
@@ -208,7 +208,7 @@ class Progress(TypedDict):
 class Compared(Checked):
     progress: NotRequired[Progress]
     # For each file with a new error, the name of the stored answer that has it.
-    sightings: NotRequired[dict[str, str]]
+    saved_answers: NotRequired[dict[str, str]]
     # Only a sweep of a mirror can tell whether some errors are new. Those are left out.
     wants_mirror: NotRequired[Literal["wanted", "for_veil"]]
 

@@ -16,11 +16,12 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-from lspfleet.base import durability, system
-from lspfleet.base.checkouts import is_within
+from lspfleet.base import system
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
+from lspfleet.files import durability
+from lspfleet.files.checkouts import is_within
 from lspfleet.writing.steps import Folder, Move, Step, Write
 
 # The cursor is overwritten in place, so that moving it needs no room on a full disk.

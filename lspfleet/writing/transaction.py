@@ -4,10 +4,10 @@ import errno
 import os
 from collections.abc import Iterable
 
-from lspfleet.base.checkouts import is_within
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
+from lspfleet.files.checkouts import is_within
 from lspfleet.printable import named, one_line, shown_path
 from lspfleet.writing.journal import Damaged, Journal, open_roots
 from lspfleet.writing.steps import InTheWay, Move, Step, Write, content

@@ -9,7 +9,7 @@ import sqlite3
 import pytest
 
 import lspfleet
-from lspfleet.coordinator.api.edits.foreman import OVERDUE_SECONDS
+from lspfleet.coordinator.runs.job_runner import OVERDUE_SECONDS
 from support.agent import EVENTS, Agent
 from support.projects import PYTHON, TYPESCRIPT, real_project
 from support.sandbox import until, write

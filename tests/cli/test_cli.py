@@ -11,7 +11,7 @@ import pytest
 import sqlite_utils
 
 import lspfleet
-from lspfleet.base.sources import MAX_FILE_BYTES
+from lspfleet.files.limits import MAX_SOURCE_BYTES
 from support.sandbox import LSPFLEET, until, write
 from support.tables import in_one_fleet
 
@@ -28,7 +28,7 @@ pytest_plugins = ["support.phases"]
         ("a.mock", "ERROR wrong\n", 1, "a/a.mock:1:1: error: wrong\n1 file checked: 1 error"),
         ("a.mock", "HOLD never\n", 3, "not checked yet"),
         ("a.mock", b"caf\xe9\n", 3, "Save it as UTF-8"),
-        pytest.param("a.mock", "x" * (MAX_FILE_BYTES + 1), 3, "the limit is 4 MiB", id="too large"),
+        pytest.param("a.mock", "x" * (MAX_SOURCE_BYTES + 1), 3, "the limit is 4 MiB", id="too large"),
         ("a.txt", "words\n", 3, "Nothing was checked"),
     ],
 )

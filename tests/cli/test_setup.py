@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from lspfleet.agents.wiring.hook_tables import all_hooks
 from lspfleet.agents.wiring.layouts import LAYOUTS
-from lspfleet.config import jsonc
+from lspfleet.files import jsonc
 from support.releases import Release
 from support.sandbox import LSPFLEET, write
 from support.scratch_user import ScratchUser

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lspfleet.base import texts
+from lspfleet.files import texts
 from support.releases import Release
 from support.sandbox import REPOSITORY, is_alive, write
 

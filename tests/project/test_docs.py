@@ -12,6 +12,7 @@ import msgspec
 import pytest
 
 import lspfleet
+from lspfleet import languages
 from lspfleet.cli.commands import parser
 from lspfleet.config.catalog import Language, Server
 from lspfleet.config.settings import Settings
@@ -19,7 +20,7 @@ from support.manual import PAGES, blocks
 from support.runs import Run, committed
 from support.sandbox import REPOSITORY, write
 
-CATALOG = tomllib.loads((REPOSITORY / "lspfleet/config/catalog.toml").read_text())
+CATALOG = languages.catalog()
 
 
 def examples(language):

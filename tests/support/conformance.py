@@ -6,13 +6,13 @@ import re
 import subprocess
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
+from lspfleet import languages
 from support.sandbox import LSPFLEET, REPOSITORY, SERVERS, search_path, write
 
 PAGE = REPOSITORY / "docs/servers.md"
-CATALOG = tomllib.loads((REPOSITORY / "lspfleet/config/catalog.toml").read_text())
+CATALOG = languages.catalog()
 TESTED = [name for name, entry in CATALOG["servers"].items() if entry.get("tested")]
 _FOLDERS = (
     "*/python/bin",

@@ -50,7 +50,7 @@ class Faults:
 
 def main():
     from lspfleet.coordinator import __main__
-    from lspfleet.coordinator.api import planning
+    from lspfleet.coordinator.dispatch import planning
     from lspfleet.coordinator.processes import forkserver, supervisor, trees
     from lspfleet.protocol import notes
 

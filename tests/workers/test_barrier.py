@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from lspfleet.workers.disk.changes import Kind
+from lspfleet.files.changes import Kind
 from lspfleet.workers.sync.documents import MOST_OPEN
 from support.sandbox import messages, until, write
 from support.tables import in_one_fleet

@@ -2,8 +2,8 @@
 
 import pytest
 
-from lspfleet.workers.diagnostics.checker import WINDOW
-from lspfleet.workers.edits.matching import introduced
+from lspfleet.workers.check.matching import introduced
+from lspfleet.workers.freshness.checker import WINDOW
 from lspfleet.workers.sync.answer_cache import Answer
 from support.projects import project_for
 from support.sandbox import messages, until, write

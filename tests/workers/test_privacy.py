@@ -6,8 +6,9 @@ import pytest
 
 from lspfleet.base.positions import Lines
 from lspfleet.config.catalog import Language
-from lspfleet.workers.privacy import is_private, python
-from lspfleet.workers.privacy.python_statements import parse
+from lspfleet.languages.python import private_edits
+from lspfleet.languages.python.statements import parse
+from lspfleet.workers.check.private_edits import is_private
 
 
 def judged(name, template, old, new):
@@ -92,7 +93,7 @@ def test_a_series_of_edits_is_judged_as_each_would_be_alone():
         changed[index : index + chance.randrange(2 + len(lines) // 12)] = [chance.choice(pieces)]
         old, new = "".join(lines), "".join(changed)
         try:
-            whole = python._Pair(*(parse(Lines(each).with_ends) for each in (old, new))).alike()
+            whole = private_edits._Pair(*(parse(Lines(each).with_ends) for each in (old, new))).alike()
             lines = changed
         except SyntaxError:
             whole = False

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 import lspfleet
-from lspfleet.config.folders import source_files
+from lspfleet.files.ignores import source_files
 from measure import corpora
 from measure.accuracy.verdicts import CHECKERS, run_checker
 from measure.samples import ms, timed

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from lspfleet.protocol.results import Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import BLIND, Compared
-from lspfleet.workers.edits import matching
-from lspfleet.workers.edits.following import save_sighting
+from lspfleet.workers.check import matching
+from lspfleet.workers.check.error_tracker import save_answer
 from lspfleet.workers.linting.linters import Linters, Verdict
 from lspfleet.workers.sync.answer_cache import Answer
 
@@ -34,7 +34,7 @@ def join_edit(
         new = matching.fingerprinted(verdict.whole._replace(diagnostics=new))
         if new:
             whole = verdict.whole._replace(diagnostics=known + verdict.whole.diagnostics)
-            compared["sightings"][path] = save_sighting(folder, whole)
+            compared["saved_answers"][path] = save_answer(folder, whole)
         if outcome:
             _add(outcome, new)
         if not progress:

@@ -6,24 +6,24 @@ import os
 import time
 from typing import cast
 
-from lspfleet.base import sources
 from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.detection import Detector
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Unavailable
+from lspfleet.files import sources
 from lspfleet.printable import one_line
 from lspfleet.protocol.results import Diagnostic
-from lspfleet.workers.diagnostics.checker import LIMIT, Checker
-from lspfleet.workers.disk.restart_triggers import Root
+from lspfleet.workers.check.blind_spots import denial_in
+from lspfleet.workers.freshness.checker import LIMIT, Checker
 from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.process.companion import Companion
 from lspfleet.workers.process.tree import Tree
-from lspfleet.workers.sight.sight import denial_in
 from lspfleet.workers.sync.answer_cache import Answer, AnswerCache
 from lspfleet.workers.sync.barrier import Outdated
+from lspfleet.workers.sync.restart_triggers import Root
 
 # The findings, or why there are none.
 Linted = asyncio.Task[Answer | str]

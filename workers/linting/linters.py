@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from lspfleet.base.positions import Lines
 from lspfleet.protocol.results import Diagnostic
-from lspfleet.workers.diagnostics.checker import Checker
-from lspfleet.workers.disk.restart_triggers import Root
-from lspfleet.workers.edits import matching
-from lspfleet.workers.edits.baseline import Baseline
+from lspfleet.workers.check import matching
+from lspfleet.workers.check.baseline import Baseline
+from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.linting.linter import Linted, Linter, present_text
 from lspfleet.workers.process.tree import Tree
 from lspfleet.workers.sync.answer_cache import Answer
+from lspfleet.workers.sync.restart_triggers import Root
 
 _FOLLOWING_SECONDS = 3
 _SYNTAX = re.compile(r"syntax|pars", re.IGNORECASE)

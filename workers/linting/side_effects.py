@@ -11,21 +11,22 @@ import time
 import tomllib
 from collections.abc import Iterable, Mapping
 
-from lspfleet.base.checkouts import is_within
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.folders import source_files
-from lspfleet.config.project import folder_and_parents, with_bases
 from lspfleet.config.routing import Launch
+from lspfleet.files.checkouts import is_within
+from lspfleet.files.extends import with_bases
+from lspfleet.files.ignores import source_files
+from lspfleet.files.paths import folder_and_parents
 from lspfleet.printable import named
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import BLIND
-from lspfleet.workers.edits import matching
-from lspfleet.workers.edits.baseline import Baseline
-from lspfleet.workers.edits.sweep import Sweep
-from lspfleet.workers.edits.sweeps import Gaps
+from lspfleet.workers.check import matching
+from lspfleet.workers.check.baseline import Baseline
+from lspfleet.workers.check.diagnostics import is_unresolved_import
+from lspfleet.workers.check.jobs import Gaps
+from lspfleet.workers.check.sweep import Sweep
 from lspfleet.workers.linting.linter import Linter
 from lspfleet.workers.linting.linters import Linters
-from lspfleet.workers.sight.unresolved import is_unresolved_import
 
 # The job, and those of the projects that use its files, wait for this.
 _LONGEST_SECONDS = 20
@@ -91,7 +92,7 @@ def _lost_imports(sweep: Sweep) -> _Suspects:
         path: lines
         for path, found in verdicts.items()
         if isinstance(found, list) and path not in sweep.baseline.changed
-        if (lines := [each["line"] for each in found if is_unresolved_import(each["message"])])
+        if (lines := [each["line"] for each in found if is_unresolved_import(each)])
     }
 
 
@@ -113,13 +114,10 @@ def _changed_configs(launch: Launch, baseline: Baseline) -> list[str]:
 
 
 def _meaning(launch: Launch, path: str, text: str | None) -> object:
-    """Many tools share a pyproject.toml. ruff also takes its version of Python from there."""
-    with tolerating(ValueError, AttributeError):
-        if os.path.basename(path) == "pyproject.toml":
-            tables = tomllib.loads(text or "")
-            return tables.get("tool", {}).get(launch.name), tables.get("project", {}).get("requires-python")
-        if text and path.endswith(".toml"):
-            return tomllib.loads(text)
+    """What the linter makes of a config. It differs between two texts only if the findings may."""
+    with tolerating(ValueError):
+        if path.endswith(".toml"):
+            return launch.support.config_meaning(launch.name, path, tomllib.loads(text or ""))
     return text
 
 

@@ -24,6 +24,8 @@ _GREETING = re.compile(r"language server \d|Using Typescript version", re.IGNORE
 
 class Session:
     def __init__(self, rpc: Rpc, launch: Launch, *, listens: bool = True) -> None:
+        # A strategy may know better than the catalog.
+        self.line_breaks: str = launch.server.line_breaks
         self.rpc, self.launch = rpc, launch
         self.capabilities: LspObject = {}
         # The tokens of the work that the server has begun and not ended.
@@ -126,14 +128,10 @@ class Session:
         return list(dict.fromkeys(chosen)) or [None]
 
     def lines(self, text: str) -> Lines:
-        """The text, with positions counted as this server counts them.
-
-        Needed by TypeScript 5.9.3, gopls 0.20.0, rust-analyzer 1.96.0:
-        https://github.com/microsoft/TypeScript/issues/38078
-        """
-        server, chosen = self.launch.server, self.capabilities.get("positionEncoding")
+        """The text, with positions counted as this server counts them."""
+        chosen = self.capabilities.get("positionEncoding")
         encoding = chosen if chosen in ("utf-8", "utf-32") else "utf-16"
-        return Lines(text, encoding, "ecmascript" if server.freshness == "tsserver" else server.line_breaks)
+        return Lines(text, encoding, self.line_breaks)
 
     @property
     def is_ready(self) -> bool:

@@ -8,16 +8,17 @@ import re
 from collections.abc import Collection
 from typing import Protocol
 
-from lspfleet.base.checkouts import Foreign, is_within
 from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Unavailable
+from lspfleet.files.checkouts import Foreign, is_within
+from lspfleet.files.dependencies import PACKAGE_FOLDERS
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.navigation import mentions, skipped_code
-from lspfleet.workers.navigation.inquiry import Inquiry
+from lspfleet.workers.navigation import mentions, preprocessor
+from lspfleet.workers.navigation.inquiry import NavigationRequest
 from lspfleet.workers.navigation.locations import Spot, whole_words
 
 _IMPORTED = re.compile(r"""\b(?:from|import|require|include)[ \t(]*["'<]?([\w@~#./-]*\w)""")
-_DECLARATION_FILES = (".d.ts", ".d.mts", ".d.cts", ".pyi")
+_PACKAGE_FOLDER = re.compile(f"/(?:{'|'.join(PACKAGE_FOLDERS)})/")
 
 
 class KnownUses(Protocol):
@@ -31,7 +32,7 @@ class KnownUses(Protocol):
 class Audit:
     def __init__(
         self,
-        inquiry: Inquiry,
+        inquiry: NavigationRequest,
         packages: mentions.Packages,
         uses: KnownUses,
         users: list[str],
@@ -63,9 +64,8 @@ class Audit:
         """Whether the server's search is known to have covered the file's ordinary code."""
         if path in self._users:
             return True
-        # TypeScript does not follow `require` to a module that exports in the modern way.
-        # Needed by TypeScript 5.9.3, tsc 7.1.2.
-        is_unusual = self._is_copy(path) or "require(" in self._inquiry.places.text(path)
+        text = self._inquiry.places.text(path)
+        is_unusual = self._is_copy(path) or self._inquiry.support.escapes_the_search(text)
         is_near = self._packages.of(path) in self._declaring_packages
         return self._inquiry.entry.searches_open_files and is_near and not is_unusual
 
@@ -96,10 +96,13 @@ class Audit:
 
     async def _examine_skipped_code(self, path: str) -> None:
         inquiry, text = self._inquiry, self._inquiry.places.text(path)
-        is_python = inquiry.checker.documents.is_python(path)
-        if is_python and not (path in self._users or whole_words(*self._homes).search(text)):
+        may_be_user = path in self._users or not inquiry.support.users_spell_the_module
+        if not (may_be_user or whole_words(*self._homes).search(text)):
             return
-        for offset in (skipped_code.in_python if is_python else skipped_code.in_c)(text, self._pattern):
+        offsets = inquiry.support.conditional_uses(text, self._pattern)
+        if offsets is None:
+            offsets = preprocessor.conditional_uses(text, self._pattern)
+        for offset in offsets:
             if (spot := Spot(path, offset)) not in self._uses.spots:
                 targets = await self._definitions(spot)
                 # In such code, a server may go by the name alone, and still list no use.
@@ -139,14 +142,15 @@ class Audit:
         """Whether this is a build, a stub or an installed copy of what has the symbol."""
         inquiry = self._inquiry
         if inquiry.borders.foreign(path) is Foreign.DEPENDENCY:
-            installed = re.split("/(?:node_modules|site-packages)/", path)[-1]
+            installed = _PACKAGE_FOLDER.split(path)[-1]
             return any(is_within(installed, name) for name in self._homes)
         if not is_within(path, inquiry.root) or self._packages.of(path) not in self._using_packages:
             return False
         if not inquiry.checker.barrier.scan.covers(path):
             return True
         is_built = not {"dist", "build", "out"}.isdisjoint(os.path.relpath(path, inquiry.root).split("/"))
-        return path.endswith(_DECLARATION_FILES) and (is_built or _stem(path) in self._declaring_stems)
+        is_declaration = path.endswith(inquiry.support.declaration_endings)
+        return is_declaration and (is_built or _stem(path) in self._declaring_stems)
 
 
 def _stem(path: str) -> str:

@@ -5,14 +5,14 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, Self
 
-from lspfleet.base.checkouts import Borders, Foreign, top_of, worktrees
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
+from lspfleet.files.checkouts import Borders, Foreign, top_of, worktrees
 from lspfleet.protocol.requests import Arguments
 from lspfleet.protocol.results import LeftOut
-from lspfleet.workers.diagnostics.checker import WINDOW, Checker, Limit
+from lspfleet.workers.freshness.checker import WINDOW, Checker, Limit
 from lspfleet.workers.navigation.locations import Declared, Places, Spot
 
 DEFINITION = "textDocument/definition"
@@ -25,14 +25,15 @@ _PROVIDERS = {
 _SHARE_FOR_SEARCHING = 0.7
 
 
-class Inquiry:
+class NavigationRequest:
     """The caller has a turn. Leaving the `with` closes the files that were opened on the way."""
 
     def __init__(self, checker: Checker, path: str, given: Arguments, limit: Limit) -> None:
         self.checker, self.path, self.given, self.limit = checker, path, given, limit
         self.name, self.entry = checker.name, checker.session.launch.server
-        self.root = given.root if given.is_guest else checker.session.launch.root
+        self.root = given.root if given.is_from_other_project else checker.session.launch.root
         self.places, self.borders = Places(checker), Borders(self.root)
+        self.support = checker.session.launch.support
         self.file = {"textDocument": {"uri": to_uri(path)}}
         # By path, the line and the reason for each file that the answer should cover and does not.
         self.left_out: dict[tuple[str, int | None], LeftOut] = {}

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from lspfleet.base import sources
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines, to_path, to_uri
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
+from lspfleet.files import sources
 from lspfleet.protocol.results import Place, Symbol
-from lspfleet.workers.diagnostics.checker import Checker
+from lspfleet.workers.freshness.checker import Checker
 
 _LONGEST_LINE = 300
 _LONGEST_NAME = 1000

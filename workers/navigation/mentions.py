@@ -5,26 +5,18 @@ import os
 import re
 from collections.abc import Iterable
 
-from lspfleet.base import sources
 from lspfleet.base.tolerance import tolerated
-from lspfleet.config.project import folder_and_parents, marker_text
 from lspfleet.errors import Unavailable
-from lspfleet.workers.navigation.inquiry import Inquiry
+from lspfleet.files import sources
+from lspfleet.files.paths import folder_and_parents, text_or_empty, whole_text
+from lspfleet.workers.navigation.inquiry import NavigationRequest
 
-# A longer file is data, and is only searched this far.
-_MOST_BYTES = 16 * sources.MAX_FILE_BYTES
-# By a component's extension, a pattern with a place for the name.
-_UNFOLLOWED = {
-    ".astro": (r"<script\b(?:(?!</script>)[\s\S])*?(?<![\w$])%s", "in a <script>"),
-    ".svelte": (r"(?<![\w$])\$%s", "as a store"),
-    ".vue": (r"\s(?:v-bind)?:%s(?=\s|/?>)", "in a shorthand binding"),
-}
 _PACKAGE_NAME = re.compile(
     r"""^\W*name["']?\s*[:=]\s*["']([^"'\n]+)|[{,]\s*"name":\s*"([^"\n]+)""", re.MULTILINE
 )
 
 
-async def sources_with(inquiry: Inquiry, pattern: re.Pattern[str]) -> list[str]:
+async def sources_with(inquiry: NavigationRequest, pattern: re.Pattern[str]) -> list[str]:
     """The real paths of the source files that match. One that cannot be shown to the server is left out."""
     documents = inquiry.checker.documents
 
@@ -35,7 +27,8 @@ async def sources_with(inquiry: Inquiry, pattern: re.Pattern[str]) -> list[str]:
             try:
                 found += [path] if pattern.search(documents.decode(path, sources.read_bytes(path))) else []
             except Unavailable as problem:
-                unreadable |= {path: str(problem)} if pattern.search(rough_text(path)) else {}
+                if may_match(path, pattern):
+                    unreadable[path] = str(problem)
         return found, unreadable
 
     found, unreadable = await asyncio.to_thread(search)
@@ -44,7 +37,9 @@ async def sources_with(inquiry: Inquiry, pattern: re.Pattern[str]) -> list[str]:
     return found
 
 
-async def leave_out_embedded_code(inquiry: Inquiry, name: re.Pattern[str], imported: re.Pattern[str]) -> None:
+async def leave_out_embedded_code(
+    inquiry: NavigationRequest, name: re.Pattern[str], imported: re.Pattern[str]
+) -> None:
     """Components and notebooks may hold code that the server never reads."""
     languages = inquiry.checker.session.launch.languages.values()
     extensions = tuple(extension for language in languages for extension in language.embedded_in)
@@ -53,23 +48,24 @@ async def leave_out_embedded_code(inquiry: Inquiry, name: re.Pattern[str], impor
 
     def search() -> list[str]:
         files = inquiry.checker.barrier.scan.files(extensions)
-        return [path for path in files if name.search(text := rough_text(path)) and importing.search(text)]
+        return [path for path in files if may_match(path, name, importing)]
 
     for path in await asyncio.to_thread(search):
         reason = f"it has the name, and {inquiry.name} does not read this kind of file"
         inquiry.leave_out(path, reason, is_unread=path.endswith(components))
 
 
-def leave_out_unfollowed_forms(inquiry: Inquiry, paths: Iterable[str], names: Iterable[str]) -> None:
+def leave_out_unfollowed_forms(
+    inquiry: NavigationRequest, paths: Iterable[str], names: Iterable[str]
+) -> None:
     """The components that the server does read have ways to use a name that it does not follow."""
     name = f"(?:{'|'.join(map(re.escape, names))})(?![\\w$])"
     for path in paths:
-        form, where = _UNFOLLOWED.get(os.path.splitext(path)[1], ("", ""))
-        if form and re.search(form % name, inquiry.places.text(path)):
+        if where := inquiry.support.unfollowed_use(path, inquiry.places.text(path), name):
             inquiry.leave_out(path, f"it has the name {where}, which {inquiry.name} does not follow")
 
 
-def own_files(inquiry: Inquiry, endings: tuple[str, ...] = ()) -> list[str]:
+def own_files(inquiry: NavigationRequest, endings: tuple[str, ...] = ()) -> list[str]:
     """Those with these endings, or else those in the server's languages. It reads the disk."""
 
     def is_wanted(path: str) -> bool:
@@ -79,14 +75,14 @@ def own_files(inquiry: Inquiry, endings: tuple[str, ...] = ()) -> list[str]:
     return sorted(path for path in real if is_wanted(path) and not inquiry.is_in_another_worktree(path))
 
 
-def rough_text(path: str) -> str:
-    """Good enough to find an ASCII name in any encoding. Without its NULs, UTF-16 spells it as ASCII does."""
+def may_match(path: str, *patterns: re.Pattern[str]) -> bool:
+    """Whether the file has all of these in any encoding, or cannot be searched."""
     try:
-        with open(path, "rb") as file:
-            return file.read(_MOST_BYTES).replace(b"\0", b"").decode(errors="replace")
+        text = whole_text(path).replace("\0", "")  # then UTF-16 spells a name as ASCII does
     except OSError:
         tolerated()
-        return ""
+        return os.path.isfile(path)
+    return all(pattern.search(text) for pattern in patterns)
 
 
 def one_for_each_folder(paths: Iterable[str]) -> list[str]:
@@ -97,7 +93,7 @@ def one_for_each_folder(paths: Iterable[str]) -> list[str]:
 class Packages:
     """The package that each file belongs to: the nearest folder with a manifest."""
 
-    def __init__(self, inquiry: Inquiry) -> None:
+    def __init__(self, inquiry: NavigationRequest) -> None:
         languages = inquiry.checker.session.launch.languages.values()
         self.manifests = tuple(name for language in languages for name in language.root_markers)
         self._root = inquiry.root
@@ -112,7 +108,7 @@ class Packages:
         return self._folders[folder]
 
     def names(self, package: str) -> set[str]:
-        found = (_PACKAGE_NAME.search(marker_text(path)) for path in self._manifests_in(package))
+        found = (_PACKAGE_NAME.search(text_or_empty(path)) for path in self._manifests_in(package))
         return {each[1] or each[2] for each in found if each}
 
     def _manifests_in(self, folder: str) -> list[str]:

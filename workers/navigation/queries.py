@@ -11,55 +11,55 @@ from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.protocol.results import Hover, Listing, Place, Symbol
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
-from lspfleet.workers.navigation.inquiry import Inquiry, as_list, work_off
+from lspfleet.workers.navigation.inquiry import NavigationRequest, as_list, work_off
 from lspfleet.workers.navigation.locations import FUNCTIONS, Declared, Spot
 from lspfleet.workers.navigation.uses import Uses
 
 P = TypeVar("P", bound=Place)
 
 _LONGEST_HOVER = 20_000
-# Requests that only read. The rest can change files or the state of a server that others share.
+# Queries that only read. The rest can change files or the state of a server that others share.
 _READ_ONLY = ("textDocument/", "callHierarchy/", "typeHierarchy/", "workspace/symbol", "workspace/diagnostic")
 _NOT_REQUESTS = ("textDocument/did", "textDocument/will")
 _ARGUMENTS = re.compile(r"(?:<[^()\n]{0,200}>|\?\.)?\(")
 _IMPORT = re.compile(r"\s*(?:import\b|from\s)|\s*(?:type\s+)?[\w$]+(?:\s+as\s+[\w$]+)?,?\s*$")
 
 
-async def locations(inquiry: Inquiry, method: str) -> Listing[Place]:
+async def locations(inquiry: NavigationRequest, method: str) -> Listing[Place]:
     is_indexed = await inquiry.until_indexed(everywhere=False)
     found = as_list(await inquiry.ask_at(method, await target.find(inquiry)))
     return _listing(inquiry, map(inquiry.places.of_location, found), is_indexed=is_indexed)
 
 
-async def named_place(inquiry: Inquiry, method: str) -> list[Place]:
+async def named_place(inquiry: NavigationRequest, method: str) -> list[Place]:
     return [inquiry.places.of_spot(await target.find(inquiry))]
 
 
-async def declarations(inquiry: Inquiry, method: str) -> list[Place]:
+async def declarations(inquiry: NavigationRequest, method: str) -> list[Place]:
     """Those of the same name. An alias is a symbol of its own."""
     places, spot = inquiry.places, await target.find(inquiry)
     found = await inquiry.definitions(spot)
     return [places.of_spot(each) for each in found if places.word(each)[1] == places.word(spot)[1]]
 
 
-async def references(inquiry: Inquiry, method: str) -> Listing[Place]:
+async def references(inquiry: NavigationRequest, method: str) -> Listing[Place]:
     is_indexed, uses = await _search(inquiry)
     return _listing(inquiry, map(inquiry.places.of_spot, sorted(uses.spots)), is_indexed=is_indexed)
 
 
-async def implementations(inquiry: Inquiry, method: str) -> Listing[Place]:
+async def implementations(inquiry: NavigationRequest, method: str) -> Listing[Place]:
     is_indexed, uses = await _search(inquiry)
     found = [each for origin in uses.origins for each in as_list(await inquiry.ask_at(method, origin))]
     return _listing(inquiry, _ordered(map(inquiry.places.of_location, found)), is_indexed=is_indexed)
 
 
-async def _search(inquiry: Inquiry) -> tuple[bool, Uses]:
+async def _search(inquiry: NavigationRequest) -> tuple[bool, Uses]:
     is_indexed, uses = await inquiry.until_indexed(everywhere=True), Uses(inquiry)
     await uses.search(await target.find(inquiry))
     return is_indexed, uses
 
 
-async def callers(inquiry: Inquiry, method: str) -> Listing[Symbol]:
+async def callers(inquiry: NavigationRequest, method: str) -> Listing[Symbol]:
     """Each is shown where it calls."""
     is_indexed, uses = await _search(inquiry)
     found: list[Symbol] = []
@@ -83,7 +83,7 @@ async def callers(inquiry: Inquiry, method: str) -> Listing[Symbol]:
     return _listing(inquiry, _ordered(found), is_indexed=is_indexed)
 
 
-def _is_called(inquiry: Inquiry, spot: Spot) -> bool:
+def _is_called(inquiry: NavigationRequest, spot: Spot) -> bool:
     (_, start), name = inquiry.places.word(spot)
     text = inquiry.places.text(spot.path)
     return bool(_ARGUMENTS.match(text, start + len(name))) and not text.endswith(
@@ -91,7 +91,9 @@ def _is_called(inquiry: Inquiry, spot: Spot) -> bool:
     )
 
 
-def _with_callers(inquiry: Inquiry, calls: list[Spot], declared: list[Declared]) -> Iterator[Symbol]:
+def _with_callers(
+    inquiry: NavigationRequest, calls: list[Spot], declared: list[Declared]
+) -> Iterator[Symbol]:
     names = {(each.place["line"], each.place["column"]) for each in declared}
     by_line = {
         line: each.place for each in declared if each.place["kind"] in FUNCTIONS for line in each.lines
@@ -107,7 +109,7 @@ def _with_callers(inquiry: Inquiry, calls: list[Spot], declared: list[Declared])
             yield {**by_line.get(call["line"], module), **call}
 
 
-async def callees(inquiry: Inquiry, method: str) -> Listing[Symbol]:
+async def callees(inquiry: NavigationRequest, method: str) -> Listing[Symbol]:
     """Each is shown where it is defined."""
     is_indexed = await inquiry.until_indexed(everywhere=False)
     found = await _calls(inquiry, method, await target.find(inquiry), "outgoingCalls", "to")
@@ -115,7 +117,7 @@ async def callees(inquiry: Inquiry, method: str) -> Listing[Symbol]:
 
 
 async def _calls(
-    inquiry: Inquiry, method: str, spot: Spot, direction: str, side: str
+    inquiry: NavigationRequest, method: str, spot: Spot, direction: str, side: str
 ) -> list[tuple[Symbol, LspObject]]:
     """The function on the other side of each call, and the call."""
     return [
@@ -125,20 +127,20 @@ async def _calls(
     ]
 
 
-async def hover(inquiry: Inquiry, method: str) -> Hover:
+async def hover(inquiry: NavigationRequest, method: str) -> Hover:
     is_indexed = await inquiry.until_indexed(everywhere=False)
     parts = as_list((await inquiry.ask_at(method, await target.find(inquiry)) or {}).get("contents"))
     text = "\n\n".join(part if isinstance(part, str) else part["value"] for part in parts).strip()
     return {"text": text[:_LONGEST_HOVER] + "..." * (len(text) > _LONGEST_HOVER), "complete": is_indexed}
 
 
-async def symbols(inquiry: Inquiry, method: str) -> Listing[Symbol]:
+async def symbols(inquiry: NavigationRequest, method: str) -> Listing[Symbol]:
     declared = await inquiry.declared(inquiry.path)
     shown = [each.place for each in declared if not (inquiry.given.outline and each.is_inner)]
     return {**_listing(inquiry, _ordered(shown), is_indexed=True), "hidden": len(declared) - len(shown)}
 
 
-async def workspace_symbols(inquiry: Inquiry, method: str) -> Listing[Symbol]:
+async def workspace_symbols(inquiry: NavigationRequest, method: str) -> Listing[Symbol]:
     """The server's own matches, and then those in the outline of each file that holds the query.
 
     A server searches only the projects that it has loaded, and some stop at a hundred results.
@@ -172,7 +174,7 @@ def _identity(place: Place) -> tuple[str, int, int]:
     return os.path.realpath(place["path"]), place["line"], place["column"]
 
 
-async def raw(inquiry: Inquiry, method: str) -> Any:
+async def raw(inquiry: NavigationRequest, method: str) -> Any:
     is_resolve = method.endswith("/resolve")
     if not (method.startswith(_READ_ONLY) or is_resolve) or method.startswith(_NOT_REQUESTS):
         raise BadRequest(f"{method!r} is not a request that is known only to read")
@@ -182,7 +184,7 @@ async def raw(inquiry: Inquiry, method: str) -> Any:
     return await inquiry.ask(method, defaults | (inquiry.given.params or {}))
 
 
-def _listing(inquiry: Inquiry, items: Iterable[P], *, is_indexed: bool) -> Listing[P]:
+def _listing(inquiry: NavigationRequest, items: Iterable[P], *, is_indexed: bool) -> Listing[P]:
     distinct = {tuple(each.values()): each for each in items}.values()
     ours = [each for each in distinct if not inquiry.is_in_another_worktree(each["path"])]
     kept = ours[: inquiry.given.limit]

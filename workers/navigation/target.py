@@ -3,7 +3,7 @@
 from lspfleet.base.positions import Lines
 from lspfleet.errors import BadRequest, Multiline
 from lspfleet.printable import one_line
-from lspfleet.workers.navigation.inquiry import DEFINITION, Inquiry
+from lspfleet.workers.navigation.inquiry import DEFINITION, NavigationRequest
 from lspfleet.workers.navigation.locations import Spot, columns_of
 
 _MOST_PROBES = 20
@@ -13,7 +13,7 @@ _MOST_CANDIDATES = 20
 _Place = tuple[int, int]
 
 
-async def find(inquiry: Inquiry, *, a_line_will_do: bool = False) -> Spot:
+async def find(inquiry: NavigationRequest, *, a_line_will_do: bool = False) -> Spot:
     line, column, symbol = inquiry.given.line, inquiry.given.column, inquiry.given.symbol
     lines = inquiry.places.lines(inquiry.path)
     if line is not None:
@@ -33,7 +33,7 @@ async def find(inquiry: Inquiry, *, a_line_will_do: bool = False) -> Spot:
     return Spot(inquiry.path, lines.start_of(*candidates[0]))
 
 
-async def _by_name(inquiry: Inquiry, symbol: str) -> list[_Place]:
+async def _by_name(inquiry: NavigationRequest, symbol: str) -> list[_Place]:
     """Where the file declares the symbol, or else where it uses it."""
     declared: dict[str, _Place] = {}
     for place in (each.place for each in await inquiry.declared(inquiry.path)):
@@ -51,7 +51,7 @@ async def _by_name(inquiry: Inquiry, symbol: str) -> list[_Place]:
     return distinct if len(distinct) > 1 else list(declared.values()) or distinct
 
 
-async def _distinct(inquiry: Inquiry, uses: list[_Place]) -> list[_Place]:
+async def _distinct(inquiry: NavigationRequest, uses: list[_Place]) -> list[_Place]:
     """One of these places for each thing that they name."""
     lines = inquiry.places.lines(inquiry.path)
     by_target: dict[Spot, _Place] = {}

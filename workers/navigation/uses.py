@@ -8,20 +8,17 @@ https://github.com/microsoft/TypeScript/issues/41345
 """
 
 import os
-import re
 from functools import partial
 
-from lspfleet.workers.disk.changes import changed_at
+from lspfleet.files.stamps import changed_at
 from lspfleet.workers.navigation import mentions
 from lspfleet.workers.navigation.audit import Audit
-from lspfleet.workers.navigation.inquiry import REFERENCES, Inquiry, as_list, work_off
+from lspfleet.workers.navigation.inquiry import REFERENCES, NavigationRequest, as_list, work_off
 from lspfleet.workers.navigation.locations import Spot, whole_words
-
-_DEFAULT_EXPORT = re.compile(r"\b(?:export\s+default|as\s+default|module\.exports\s*=|export\s*=)")
 
 
 class Uses:
-    def __init__(self, inquiry: Inquiry) -> None:
+    def __init__(self, inquiry: NavigationRequest) -> None:
         self.spots: dict[Spot, None] = {}
         self.declarations: set[Spot] = set()
         # The spots from which the server must be asked to see all of them.
@@ -65,21 +62,23 @@ class Uses:
         return names - {"", "default", "this", "self", "super"}
 
     def _is_exported_without_a_name(self, spot: Spot) -> bool:
-        return bool(_DEFAULT_EXPORT.search(self._places.of_spot(spot)["text"]))
+        return self._inquiry.support.exports_without_a_name(self._places.of_spot(spot)["text"])
 
     def _import_names(self, path: str, *, folders: bool) -> set[str]:
         """The words by which an import can lead to this file."""
         package = self._packages.of(path)
         parts = [part.partition(".")[0] for part in os.path.relpath(path, package).split("/")]
-        is_entry = parts[-1] in ("index", "__init__")
+        language = self._inquiry.checker.documents.language(path)
+        is_entry = bool(language and parts[-1] in language.entry_files)
         return set(parts if folders else parts[-1 - is_entry :]) | self._packages.names(package)
 
     async def _account_for(self, names: set[str], starts: tuple[Spot, ...]) -> None:
         inquiry, pattern = self._inquiry, whole_words(*names)
         if await self._is_local():
-            if not inquiry.checker.documents.is_python(inquiry.path):
+            outside = inquiry.support.outside_uses_of_local(pattern)
+            if outside is None:
                 return
-            pattern = re.compile(rf"{pattern.pattern}(?==(?!=)| = .*,\s)")  # a caller may name a parameter
+            pattern = outside
         self.mentioning = await mentions.sources_with(inquiry, pattern)
         self._note_unsearched()
         if inquiry.entry.indexed == "after-analysis":

@@ -6,8 +6,8 @@ import socket
 from collections.abc import Callable
 from glob import escape, glob
 
-from lspfleet.base.checkouts import is_within
 from lspfleet.base.tolerance import tolerating
+from lspfleet.files.checkouts import is_within
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.process.tree import Child
 

@@ -8,14 +8,14 @@ from lspfleet.errors import Unavailable, Unsupported
 from lspfleet.protocol.results import Change, Listing
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
-from lspfleet.workers.navigation.inquiry import Inquiry, as_list
+from lspfleet.workers.navigation.inquiry import NavigationRequest, as_list
 from lspfleet.workers.navigation.locations import Spot
 from lspfleet.workers.refactoring.draft import Draft
 
 _MOST_ACTIONS = 30
 
 
-async def code_actions(inquiry: Inquiry, method: str) -> Listing[Change]:
+async def code_actions(inquiry: NavigationRequest, method: str) -> Listing[Change]:
     is_indexed = await inquiry.until_indexed(everywhere=False)
     offered = [each for each in await _offered(inquiry, method) if not each.get("disabled")]
     changes: list[Change] = []
@@ -30,7 +30,7 @@ async def code_actions(inquiry: Inquiry, method: str) -> Listing[Change]:
     return {"items": changes, "omitted": len(offered[_MOST_ACTIONS:]), "complete": is_indexed}
 
 
-async def _offered(inquiry: Inquiry, method: str) -> list[LspObject]:
+async def _offered(inquiry: NavigationRequest, method: str) -> list[LspObject]:
     checker, given = inquiry.checker, inquiry.given
     lines, spot = inquiry.places.lines(inquiry.path), await target.find(inquiry, a_line_will_do=True)
     start = end = lines.position(spot.offset)
@@ -60,7 +60,7 @@ def _order(position: LspObject) -> tuple[int, int]:
     return position["line"], position["character"]
 
 
-async def _imports_by_completion(inquiry: Inquiry, span: LspObject) -> list[LspObject]:
+async def _imports_by_completion(inquiry: NavigationRequest, span: LspObject) -> list[LspObject]:
     """pyright proposes an import only as a completion, and only from the modules that it has read.
 
     Needed by pyright 1.1.414: https://github.com/microsoft/pyright/issues/251

@@ -6,14 +6,14 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from lspfleet.base import sources
-from lspfleet.base.checkouts import Foreign, is_within
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines, to_path, to_uri
 from lspfleet.errors import Unavailable, Unsupported
+from lspfleet.files import sources
+from lspfleet.files.checkouts import Foreign, is_within
 from lspfleet.printable import one_line
 from lspfleet.protocol.results import Change, FileWrite
-from lspfleet.workers.navigation.inquiry import Inquiry
+from lspfleet.workers.navigation.inquiry import NavigationRequest
 from lspfleet.workers.refactoring.splicing import Overlap, Span, hunks, spliced
 
 _BOM = b"\xef\xbb\xbf"
@@ -36,7 +36,9 @@ class _File:
 class Draft:
     """However many paths and answers lead to a file, each edit is made once."""
 
-    def __init__(self, inquiry: Inquiry, edit: LspObject | None = None, fits: Fits | None = None) -> None:
+    def __init__(
+        self, inquiry: NavigationRequest, edit: LspObject | None = None, fits: Fits | None = None
+    ) -> None:
         self._inquiry, self._fits = inquiry, fits
         self._files: list[_File] = []
         # What each path holds after the steps so far.
@@ -88,10 +90,8 @@ class Draft:
         documents = self._inquiry.checker.documents
         try:
             data = sources.read_bytes(path)
-            text, encoding = (
-                documents.decode(path, data),
-                sources.encoding_of(data, python=documents.is_python(path)),
-            )
+            encoding = documents.encoding_of(path, data)
+            text = sources.decode(data, encoding)
         except Unavailable as problem:
             raise Unavailable(f"the change involves {path}, but {problem}") from None
         encoding = encoding if data.startswith(_BOM) else encoding.removesuffix("-sig")

@@ -5,38 +5,39 @@ import os
 import re
 from pathlib import Path
 
-from lspfleet.base.checkouts import is_within
+from lspfleet import languages
 from lspfleet.base.positions import to_uri
 from lspfleet.errors import Pending
+from lspfleet.files.paths import text_or_empty
 from lspfleet.protocol.results import Change
 from lspfleet.workers.navigation import mentions
-from lspfleet.workers.navigation.inquiry import Inquiry, work_off
+from lspfleet.workers.navigation.inquiry import NavigationRequest, work_off
 from lspfleet.workers.navigation.locations import whole_words
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.move_audit import MoveAudit
-from lspfleet.workers.refactoring.python_modules import MovedModule
-from lspfleet.workers.refactoring.python_move import rewrite_imports
 from lspfleet.workers.refactoring.relocation import Relocation
 from lspfleet.workers.refactoring.rename import cuts_no_word
 
 _WILL_RENAME = "workspace/willRenameFiles"
 _PAGES_AND_STYLES = (".html", ".css", ".scss", ".less")
-_MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "Cargo.toml", "CMakeLists.txt", "Makefile")
 
 
-async def move(inquiry: Inquiry, method: str) -> Change:
+async def move(inquiry: NavigationRequest, method: str) -> Change:
     is_indexed = await inquiry.until_indexed(everywhere=True)
     if not is_indexed and inquiry.entry.indexed != "unknown":
         raise Pending(f"{inquiry.name} is still indexing, so it would miss some imports. Ask again")
     relocation = Relocation(inquiry.given.old, inquiry.given.new)
-    work = _Move(inquiry, relocation)
+    drafter = inquiry.support.move_drafter() or MoveDrafter
+    work = drafter(inquiry, relocation)
     draft = await work.draft()
     await asyncio.to_thread(work.look_at_manifests, draft)
     return draft.change("", root=inquiry.given.root)
 
 
-class _Move:
-    def __init__(self, inquiry: Inquiry, relocation: Relocation) -> None:
+class MoveDrafter:
+    """Works out the edits of one move, and what it would still break. A language can add to that."""
+
+    def __init__(self, inquiry: NavigationRequest, relocation: Relocation) -> None:
         self._inquiry, self._relocation = inquiry, relocation
         self._language = inquiry.checker.documents.language(inquiry.path)
         self._moved: list[str] = []
@@ -61,61 +62,32 @@ class _Move:
         self._moved = list(filter(self._relocation.takes, own))
         files = list(dict.fromkeys([*self._moved, *await mentions.sources_with(inquiry, names)]))
         await mentions.leave_out_embedded_code(inquiry, names, names)
-        others, packages = await asyncio.to_thread(self._other_files_and_packages, names)
-        if self._language and self._language.python:
-            draft, python = Draft(inquiry), MovedModule(inquiry, self._relocation, files)
-            self._unsearched |= dict.fromkeys(files)
-            async with inquiry.searching(self._unsearched):
-                await work_off(self._unsearched, lambda path: rewrite_imports(python, draft, path))
-            self._module_names = python.module_names
-        else:
-            draft = await self._ask_with_all_loaded(files)
-            self._spare_what_moves_whole(draft, packages)
+        others = await asyncio.to_thread(self._other_files, names)
+        draft = await self._rewrite_imports(files)
         self._unsearched |= dict.fromkeys(files + others)
-        audit = MoveAudit(inquiry, self._relocation, draft, names, self._why(), packages)
+        audit = self._audit(draft, names)
         async with inquiry.searching(self._unsearched):
             await work_off(self._unsearched, audit.examine)
-            if not draft.spans and self._language and self._language.reach == "project":
+            has_users = self._language and self._language.reach == "project"
+            if has_users and not (draft.spans or inquiry.support.imports_name_files):
                 await audit.examine_users(self._moved)
         return draft
 
-    def _other_files_and_packages(self, names: re.Pattern[str]) -> tuple[list[str], set[str]]:
-        """The pages, styles and configs that may hold a path, and the names of the packages that move."""
-        inquiry, takes, packages = self._inquiry, self._relocation.takes, set[str]()
-        if inquiry.checker.documents.is_python(inquiry.path):
-            return [], packages
-        for manifest in filter(takes, mentions.own_files(inquiry, ("package.json",))):
-            packages |= mentions.Packages(inquiry).names(os.path.dirname(manifest))
-            inquiry.leave_out(
-                manifest, "the workspace must list this package's new place, and be installed again"
-            )
-        pages = mentions.own_files(inquiry, _PAGES_AND_STYLES)
-        configs = filter(takes, mentions.own_files(inquiry, ("config.json",)))
-        return [
-            *(path for path in pages if takes(path) or names.search(mentions.rough_text(path))),
-            *configs,
-        ], packages
+    def _other_files(self, names: re.Pattern[str]) -> list[str]:
+        """The files that are not source, and may hold a path. It reads the disk."""
+        pages = mentions.own_files(self._inquiry, _PAGES_AND_STYLES)
+        return [path for path in pages if self._relocation.takes(path) or mentions.may_match(path, names)]
 
-    def _spare_what_moves_whole(self, draft: Draft, packages: set[str]) -> None:
-        """TypeScript rewrites a config that moves as if it stayed, and a package's name as a path.
-
-        Needed by TypeScript 5.9.3, tsc 7.1.2.
-        """
-        for path, spans in draft.spans.items():
-            is_config = self._relocation.takes(path) and not self._inquiry.checker.documents.language(path)
-            text = self._inquiry.places.text(path)
-            spans[:] = [
-                span
-                for span in spans
-                if not (is_config or any(is_within(text[span.start : span.end], name) for name in packages))
-            ]
+    def _audit(self, draft: Draft, names: re.Pattern[str]) -> MoveAudit:
+        return MoveAudit(self._inquiry, self._relocation, draft, names, self._why())
 
     def _why(self) -> str:
-        if self._can_rewrite or (self._language and self._language.python):
+        if self._can_rewrite:
             return f"this would break, and {self._inquiry.name} does not rewrite it"
         return f"this would break, since {self._inquiry.name} cannot rewrite imports"
 
-    async def _ask_with_all_loaded(self, files: list[str]) -> Draft:
+    async def _rewrite_imports(self, files: list[str]) -> Draft:
+        """The server is asked, once it has loaded all these files."""
         draft = Draft(self._inquiry)
         if self._can_rewrite:
             self._inquiry.open(mentions.one_for_each_folder(files))
@@ -134,7 +106,8 @@ class _Move:
     def look_at_manifests(self, draft: Draft) -> None:
         """They name entry points and source files, which no server follows. It reads the disk."""
         inquiry, old, edited = self._inquiry, self._relocation.old, draft.spans
-        for path in mentions.own_files(inquiry, _MANIFESTS):
+        manifests = tuple(name for each in languages.all_support() for name in each.source_lists)
+        for path in mentions.own_files(inquiry, manifests):
             if path not in edited and not self._relocation.takes(path):
                 relative = os.path.relpath(old, os.path.dirname(path))
                 as_path = rf"""(?:(?<=["'\s])|(?<=\./)){re.escape(relative)}(?![\w.-])"""
@@ -143,7 +116,7 @@ class _Move:
                 as_modules = (rf"(?<![\w./-]){re.escape(name)}(?=[\w.]*:\w)\b" for name in self._module_names)
                 stem = re.escape(Path(relative).stem)
                 listed = rf"""^ *(?:packages|py.modules|include|members) *=.*["']{stem}\*?["']"""
-                text = mentions.rough_text(path)
+                text = text_or_empty(path)
                 if found := re.search("|".join([as_path, listed, *as_modules]), text, re.MULTILINE):
                     line = text.count("\n", 0, found.start()) + 1
                     inquiry.leave_out(path, "it names what moves, and must be changed by hand", line)

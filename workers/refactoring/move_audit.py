@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Callable
 
-from lspfleet.base.checkouts import is_within
 from lspfleet.base.tolerance import tolerated
-from lspfleet.config.project import folder_and_parents
+from lspfleet.files.checkouts import is_within
+from lspfleet.files.paths import folder_and_parents
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.navigation.inquiry import REFERENCES, Inquiry, as_list
+from lspfleet.workers.navigation.inquiry import REFERENCES, NavigationRequest, as_list
 from lspfleet.workers.navigation.locations import Spot
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.relocation import Relocation
@@ -20,22 +20,31 @@ _ALIASED = re.compile(r"(?:[@~#$]\w*)?/(.+)")
 
 
 class MoveAudit:
+    """Names the places that a move would break, and that its draft leaves as they are."""
+
     def __init__(
         self,
-        inquiry: Inquiry,
+        inquiry: NavigationRequest,
         relocation: Relocation,
         draft: Draft,
         names: re.Pattern[str],
         why: str,
-        packages: set[str],
     ) -> None:
-        self._inquiry, self._relocation, self._names, self._why = inquiry, relocation, names, why
+        self._inquiry = inquiry
+        self._relocation = relocation
+        self._names = names
+        self._why = why
+        self._spans = draft.spans
         # The packages that move whole, and so keep their names.
-        self._packages, self._spans = packages, draft.spans
+        self.packages: set[str] = set()
+        # False if all imports have been dealt with, so that only paths in strings are left.
+        self.follows_imports = True
         documents = inquiry.checker.documents
-        self._is_python = documents.is_python(inquiry.path)
-        self._endings = ["", *documents.languages, ".d.ts"]
-        self._endings += [f"/index{ending}" for ending in self._endings[1:]]
+        extensions = [*documents.languages, *inquiry.support.declaration_endings]
+        entries = [stem for _, language in documents.languages.values() for stem in language.entry_files]
+        entry_files = [f"/{stem}{extension}" for stem in dict.fromkeys(entries) for extension in extensions]
+        # What an import may leave out of a file's path.
+        self._endings = ["", *extensions, *entry_files]
         # The server may have changed what an alias stands for, in place of the imports that use it.
         self._configs = "".join(
             inquiry.places.text(path) for path in self._spans if not documents.language(path)
@@ -51,7 +60,7 @@ class MoveAudit:
                 Spot(path, found.end() - 1), found[1]
             ):
                 self._report(Spot(path, found.start(1)))
-        if not (self._spans or self._is_python or self._relocation.takes(path)):
+        if self.follows_imports and not (self._spans or self._relocation.takes(path)):
             # In some languages an import has no quotes. Its definition is the start of a file.
             for found in self._names.finditer(_QUOTED_PATH.sub(lambda each: " " * len(each[0]), text)):
                 targets = await self._definitions(spot := Spot(path, found.start()))
@@ -71,7 +80,7 @@ class MoveAudit:
             return False
         if looks_relative and relocation.takes(os.path.normpath(os.path.join(self._inquiry.root, named))):
             return True
-        if self._is_python or any(is_within(named, name) for name in self._packages):
+        if not self.follows_imports or any(is_within(named, name) for name in self.packages):
             return False
         if targets := await self._definitions(spot):
             return any(relocation.takes(each.path) for each in targets)
@@ -85,8 +94,7 @@ class MoveAudit:
 
     def _resolve(self, folder: str, named: str, is_file: Callable[[str], bool]) -> str | None:
         path = os.path.normpath(os.path.join(folder, named))
-        # TypeScript imports a source file under the name of its output.
-        stems = dict.fromkeys([path, re.sub(r"\.[mc]?jsx?$", "", path)])
+        stems = dict.fromkeys([path, self._inquiry.support.source_stem(path)])
         return next(
             (stem + ending for stem in stems for ending in self._endings if is_file(stem + ending)), None
         )

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from lspfleet.base.checkouts import is_within
+from lspfleet.files.checkouts import is_within
 
 
 class Relocation(NamedTuple):

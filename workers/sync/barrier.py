@@ -8,14 +8,15 @@ import time
 from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.workers.disk.changes import CLOCK_TICK_NANOSECONDS, Change, Kind, changed_at
-from lspfleet.workers.disk.extra_folders import ExtraFolders
-from lspfleet.workers.disk.inotify import InotifyScan
-from lspfleet.workers.disk.restart_triggers import RestartTriggers, Root
-from lspfleet.workers.disk.scan import NoScan, Scan
+from lspfleet.files.changes import FileEvent, Kind
+from lspfleet.files.scan import NoScan
+from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at
+from lspfleet.files.watched_scan import WatchedScan
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import AnswerCache
 from lspfleet.workers.sync.documents import Documents
+from lspfleet.workers.sync.restart_triggers import RestartTriggers, Root
+from lspfleet.workers.sync.server_scope import ServerScope
 
 
 class Outdated(Exception):
@@ -27,11 +28,11 @@ class Barrier:
         self, session: Session, root: Root, watch: str, documents: Documents, cache: AnswerCache
     ) -> None:
         launch = session.launch
-        self._extra_folders = ExtraFolders(launch.root, tuple(documents.languages))
-        self.scan = (NoScan if watch == "none" else Scan)(launch.root, self._extra_folders)
-        if watch == "auto":
-            with tolerating(OSError):
-                self.scan = InotifyScan(launch.root, self._extra_folders)
+        self._support = launch.support
+        self._scope = ServerScope(launch.root, tuple(documents.languages), self._support.search_path_files)
+        self.scan = (NoScan if watch == "none" else WatchedScan)(self._scope)
+        if watch == "auto" and isinstance(self.scan, WatchedScan):
+            self.scan.watch()
         self.restart_triggers = RestartTriggers(launch, root)
         self._entry, self._inside = launch.server, os.path.join(launch.root, "")
         self._documents, self._cache = documents, cache
@@ -48,7 +49,7 @@ class Barrier:
     def _hear_watchers(self, params: LspObject) -> None:
         for each in params.get("registrations", ()):
             watchers = (each.get("registerOptions") or {}).get("watchers", ())
-            if fresh := set(self._extra_folders.neighbours(watchers)) - self._asked_for:
+            if fresh := set(self._scope.neighbours(watchers)) - self._asked_for:
                 self._asked_for |= fresh
                 self.scan.wanted += sorted(fresh)
                 asyncio.get_running_loop().run_in_executor(None, self.scan.look)
@@ -91,7 +92,7 @@ class Barrier:
         # The time covers a look whose changes are still on their way, and the scan a folder that was moved.
         return changed_at(path) >= self._told_until or self.scan.has_missed(path)
 
-    def _needs_restart(self, changes: list[Change]) -> str | None:
+    def _needs_restart(self, changes: list[FileEvent]) -> str | None:
         if link := min(self.scan.relinked, default=None):  # servers remember where a link led
             return f"the link {link} changed"
         for path, kind, _ in (change for change in changes if not change.is_folder):
@@ -106,9 +107,9 @@ class Barrier:
         return None
 
     def _is_built(self, path: str) -> bool:
-        return path.endswith((".d.ts", ".d.mts", ".d.cts")) and not self._extra_folders.is_own(path)
+        return path.endswith(self._support.declaration_endings) and not self._scope.is_own(path)
 
-    def _apply(self, changes: list[Change]) -> None:
+    def _apply(self, changes: list[FileEvent]) -> None:
         shown = self._documents.on_disk()
         closed = (each.path for each in changes if not each.is_folder and each.path not in shown)
         if written := [changed_at(path) or changed_at(os.path.dirname(path)) for path in closed]:

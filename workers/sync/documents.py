@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from lspfleet.base import sources
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.base.tolerance import tolerating
@@ -17,10 +16,11 @@ from lspfleet.config.catalog import Language
 from lspfleet.config.detection import Detector
 from lspfleet.config.routing import why_unread
 from lspfleet.errors import Unavailable
-from lspfleet.workers.disk.changes import Kind
-from lspfleet.workers.disk.embedded import EmbeddedFiles
+from lspfleet.files import sources
+from lspfleet.files.changes import Kind
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import AnswerCache
+from lspfleet.workers.sync.embedded import EmbeddedFiles
 
 MOST_OPEN = 64
 _SYMBOLS = "textDocument/documentSymbol"
@@ -122,12 +122,12 @@ class Documents:
                 return each
         return self._language_name(path)
 
-    def is_python(self, path: str) -> bool:
+    def encoding_of(self, path: str, data: bytes) -> str:
         language = self.language(path)
-        return bool(language and language.python)
+        return language.support.encoding_of(data) if language else "utf-8-sig"
 
     def decode(self, path: str, data: bytes) -> str:
-        return sources.decode(data, python=self.is_python(path))
+        return sources.decode(data, self.encoding_of(path, data))
 
     @contextlib.contextmanager
     def using(self, path: str, *, briefly: bool = False) -> Iterator[Document]:

@@ -10,8 +10,8 @@ import tomlkit
 
 from lspfleet.agents.wiring.layouts import Place
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config import jsonc
 from lspfleet.errors import BadRequest
+from lspfleet.files import jsonc
 
 Table = MutableMapping[str, Any]
 # It changes a file's content, and returns what the user should know, if anything.

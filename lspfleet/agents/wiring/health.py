@@ -10,8 +10,8 @@ from lspfleet.agents.wiring import codex_trust, documents, hook_tables, plugins,
 from lspfleet.agents.wiring.documents import lookup
 from lspfleet.agents.wiring.hook_tables import Hook
 from lspfleet.agents.wiring.layouts import LAYOUTS, Place
-from lspfleet.base import checkouts
 from lspfleet.base.tolerance import tolerated
+from lspfleet.files import checkouts
 
 
 class Health(NamedTuple):

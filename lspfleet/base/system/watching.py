@@ -12,7 +12,7 @@ if system.LINUX:
     _INSIDE = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO
 
 
-class Event(NamedTuple):
+class WatchEvent(NamedTuple):
     watch: int
     # Empty if it is about the watched folder itself.
     name: str
@@ -38,10 +38,12 @@ class FolderWatch:
     def remove(self, watch: int) -> None:
         self._inotify.rm_watch(watch)
 
-    def read(self) -> list[Event]:
+    def read(self) -> list[WatchEvent]:
         """All since the last call. It does not wait."""
         return [
-            Event(watch, name, bool(mask & flags.ISDIR), bool(mask & _GONE), bool(mask & flags.Q_OVERFLOW))
+            WatchEvent(
+                watch, name, bool(mask & flags.ISDIR), bool(mask & _GONE), bool(mask & flags.Q_OVERFLOW)
+            )
             for watch, mask, _, name in self._inotify.read(timeout=0)
         ]
 

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from lspfleet.config.catalog import Language
-from lspfleet.workers.privacy import is_private
+from lspfleet.workers.check.private_edits import is_private
 from measure import corpora
 from measure.scratch import scratch_fleet
 from support.projects import use_server

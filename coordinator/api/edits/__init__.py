@@ -1,1 +1,0 @@
-"""What an edit asks of the coordinator: baselines, jobs and the report."""

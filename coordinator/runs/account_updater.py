@@ -1,0 +1,169 @@
+"""Keeping the accounts in step with what jobs find, and with what is mended."""
+
+import asyncio
+import itertools
+import os
+from collections.abc import Iterable
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.config import routing
+from lspfleet.config.routing import Launch
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.runs.job_builder import cause
+from lspfleet.coordinator.state import accounts
+from lspfleet.coordinator.state.accounts import Account, Entry
+from lspfleet.coordinator.state.jobs import Job, Jobs
+from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.worktrees import changes
+from lspfleet.errors import Pending, Unavailable
+from lspfleet.files import checkouts
+from lspfleet.protocol.requests import Hello
+from lspfleet.protocol.worker_messages import Compared, Track, Tracked
+
+_AFTER_GIT_SECONDS = 2.0
+
+
+class AccountUpdater:
+    def __init__(self, core: Core) -> None:
+        self._ledger, self._folder = core.scheduler.ledger, core.home.texts
+        self._scheduler = core.scheduler
+
+    def enter(self, conversation: str, job: Job, answer: Compared, *, with_files: bool) -> None:
+        """Put what a job has found on the account. It runs inside the caller's transaction.
+
+        Where the outcomes of the edited files may have others' errors, only the sweep counts.
+        """
+        account, progress = Account(self._ledger, conversation), answer.get("progress")
+        saved_answers = answer.get("saved_answers", {})
+        if job.purpose == "edit" and with_files:
+            for outcome in answer["files"].values():
+                account.add(
+                    job, outcome.get("diagnostics", ()) if outcome.get("new_only") else (), saved_answers
+                )
+        if progress and progress["revision"] == job.revision and job.purpose != "inquiry":
+            if job.purpose == "joint":  # each of the steps has been answered for already
+                found = progress["found"] if progress["is_done"] else []
+                progress["found"], progress["gaps"] = (
+                    accounts.unexplained(self._ledger, job.root, found, but=job),
+                    {},
+                )
+            account.add(job, progress["found"], saved_answers)
+
+    async def drop_needless_earlier_state(self, relay: Relay, job: Job, launches: list[Launch]) -> Job:
+        """While the errors that may hide others all stay, nothing shows again. So what appears is new."""
+        jobs = Jobs(self._ledger, relay.conversation)
+        followed = await self._ask(relay, accounts.with_ids(self._ledger, job.hidden_by), launches)
+        there = {*followed["unchanged"], *(each["id"] for each in followed["fates"] if each["now"])}
+        with self._ledger.transaction():
+            if (now := jobs.get(job.id)) and now.hidden_by and now.revision == job.revision:
+                jobs.set_earlier_state(now, {} if there.issuperset(now.hidden_by) else now.earlier_state)
+        # A step that has joined meanwhile gets a look of its own.
+        return now if (now := jobs.get(job.id)) and now.revision == job.revision else job
+
+    async def close(self, relay: Relay, job: Job, launches: list[Launch], began: int) -> Job | None:
+        """A job is done. Returns the one that must follow it, if any."""
+        if job.purpose not in ("edit", "dependent"):
+            return None
+        written, progress, joint = Jobs(self._ledger, relay.conversation).changes(job), job.progress, None
+        is_swept = bool(progress and not progress["is_private"])
+        if job.purpose == "edit" and progress and not progress.get("is_given_up"):
+            with self._ledger.transaction():
+                joint = self._joint_job(relay.conversation, job) if is_swept else None
+                if not progress.get("was_blind"):
+                    Writes(self._ledger, relay.conversation).mark_judged(job, progress["swept_revision"])
+        account = Account(self._ledger, relay.conversation)
+        has_deleted = any(each.new.kind == "absent" for each in written.values())
+        if (
+            job.earlier_state
+            or has_deleted
+            or (is_swept and any(each.may_hide_others for each in account.of_job(job)))
+        ):
+            with self._ledger.transaction():
+                if job.earlier_state:  # it passes for old whatever was there before, its own errors too
+                    account.expect_mended_back(job.root)
+                accounts.expect_returns(self._ledger, job.root)
+        entries = [
+            each
+            for each in accounts.of_all(self._ledger, job.root)
+            if each.language == job.language
+            and each.seen_at < began
+            and (is_swept or each.state != "there" or each.diagnostic["path"] in written)
+        ]
+        await self.follow(relay, entries, launches)
+        return joint
+
+    def _joint_job(self, conversation: str, job: Job) -> Job | None:
+        """Each of two overlapping steps is judged with the other on disk. That can hide an error."""
+        jobs, others = (
+            Jobs(self._ledger, conversation),
+            Writes(self._ledger, conversation).of_others_swept_since(job.written_at),
+        )
+        own = jobs.changes(job)
+        theirs = {
+            path: changes.joined(self._folder, history)
+            for path, history in others.items()
+            if path not in own and checkouts.is_within(path, job.root)
+        }
+        if not (theirs and job.written_at) or job.recorded:
+            return None
+        joint = jobs.open(job.root, job.language, job.server, purpose="joint")
+        jobs.add(joint, own | theirs, renamed=job.renamed)
+        jobs.add_steps(joint, [*job.steps, cause("joint", theirs)])
+        return jobs.get(joint.id)
+
+    async def look_after_git(self, hello: Hello, relay: Relay, tops: Iterable[str]) -> None:
+        """Only now can an error that git took away be told from one that the next step mends."""
+        relay.hurry(_AFTER_GIT_SECONDS)
+        entries = {each.id: each for top in tops for each in accounts.of_work_tree(self._ledger, top)}
+        await self.refresh(hello, relay, list(entries.values()))
+
+    async def refresh(self, hello: Hello, relay: Relay, entries: list[Entry]) -> list[Entry]:
+        """Returns those of which there was no telling."""
+        held, unknown = self._scheduler.roster.held_root(relay.conversation), list[Entry]()
+        entries = sorted(entries, key=lambda each: (each.root != held, each.root, each.language))
+        for (root, language), same in itertools.groupby(entries, key=lambda each: (each.root, each.language)):
+            group = list(same)
+            if (
+                not await asyncio.to_thread(os.path.isdir, root)
+                or language not in self._scheduler.settings.languages
+            ):
+                with self._ledger.transaction():
+                    accounts.mark_gone(self._ledger, [each.id for each in group])
+                continue
+            with tolerating(Unavailable):
+                launches = await asyncio.to_thread(
+                    routing.route, root, language, self._scheduler.config, hello.caller
+                )
+                group = await self.follow(relay, group, launches)
+            unknown += group
+        return unknown
+
+    async def follow(self, relay: Relay, entries: list[Entry], launches: list[Launch]) -> list[Entry]:
+        """They are of one root. Returns those of which there was no telling."""
+        followed = await self._ask(relay, entries, launches)
+        if entries:
+            with self._ledger.transaction():
+                accounts.record_fates(self._ledger, entries[0].root, followed)
+        known = {*followed["unchanged"], *(each["id"] for each in followed["fates"])}
+        return [each for each in entries if each.id not in known]
+
+    async def _ask(self, relay: Relay, entries: list[Entry], launches: list[Launch]) -> Tracked:
+        request: Track = {
+            "op": "follow",
+            "errors": [
+                {
+                    "id": each.id,
+                    "diagnostic": each.diagnostic,
+                    "saved_answer": each.saved_answer,
+                    "seen_at": each.seen_at,
+                }
+                for each in entries
+            ],
+            "folder": self._folder,
+        }
+        followed: Tracked = {"unchanged": [], "fates": []}
+        if entries:
+            with tolerating(Pending, Unavailable):
+                followed = await relay.ask(launches, "account", request)
+        return followed

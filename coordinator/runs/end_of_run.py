@@ -1,0 +1,194 @@
+"""Showing an account as it is now, and closing it at the end of a run."""
+
+import asyncio
+from collections.abc import Mapping
+
+from lspfleet.base.tolerance import tolerated
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.dispatch import planning
+from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.runs.job_builder import cause
+from lspfleet.coordinator.runs.job_runner import JobRunner
+from lspfleet.coordinator.runs.one_off_sweeps import Findings, OneOffSweeps, caveat, unfinished
+from lspfleet.coordinator.runs.report_builder import ReportBuilder
+from lspfleet.coordinator.runs.steps import StepWatcher
+from lspfleet.coordinator.state import accounts
+from lspfleet.coordinator.state.accounts import Account, Entry, place
+from lspfleet.coordinator.state.baselines import Change
+from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.worktrees import changes
+from lspfleet.protocol import results
+from lspfleet.protocol.requests import GetAccount, Hello
+
+_SLACK_SECONDS = 0.3
+_NO_TIME = "not checked in time. Check with `lspfleet check`"
+_UNCONFIRMED = "its errors could not be checked again, so they may be mended. Check with `lspfleet check`"
+
+
+class EndOfRun:
+    def __init__(
+        self, core: Core, job_runner: JobRunner, watcher: StepWatcher, one_off_sweeps: OneOffSweeps
+    ) -> None:
+        self._core, self._job_runner, self._watcher, self._one_off_sweeps = (
+            core,
+            job_runner,
+            watcher,
+            one_off_sweeps,
+        )
+        self._scheduler, self._ledger = core.scheduler, core.scheduler.ledger
+
+    async def account(self, hello: Hello, work: GetAccount) -> results.Account:
+        name = work.of or work.handle.conversation
+        result: results.Account = {"errors": [], "files": [], "caveats": [], "is_news": True}
+        account, is_final = Account(self._ledger, name), work.is_final and name == work.handle.conversation
+        try:
+            # Whatever takes the time, the agent must hear what is known before its hook gives up.
+            async with asyncio.timeout(None if work.within is None else work.within + _SLACK_SECONDS):
+                if is_final:
+                    result["files"] = _as_files(await self._watcher.end_all(hello, name), {})
+                if not (is_final and work.within is not None and self._has_said_it_all(name)):
+                    result["caveats"] = await self._bring_up_to_date(hello, work, name, is_final)
+        except TimeoutError:
+            tolerated()
+            paths = {
+                *Writes(self._ledger, name).unproved(),
+                *(e.diagnostic["path"] for e in account.errors()),
+            }
+            result["caveats"] = self._late(name) or ([caveat(list(paths), _NO_TIME)] if paths else [])
+        with self._ledger.transaction():
+            result["errors"] = [
+                {**each.diagnostic, "causes": each.steps, "is_certain": bool(each.is_certain)}
+                for each in account.errors()
+            ]
+            if is_final:
+                self._close(name, result)
+        return result
+
+    def _has_said_it_all(self, name: str) -> bool:
+        """An earlier stop has, and nothing has been written or found since."""
+        has_arrivals = any(each.brought_in for each in Steps(self._ledger, name).watches().values())
+        has_unheard = any(each.heard != "end" for each in Account(self._ledger, name).entries())
+        return not (has_arrivals or has_unheard or Writes(self._ledger, name).unproved())
+
+    def _late(self, name: str) -> list[results.Caveat]:
+        return [unfinished(job, _NO_TIME) for job in self._job_runner.unfinished(name)]
+
+    async def _bring_up_to_date(
+        self, hello: Hello, work: GetAccount, name: str, is_final: bool
+    ) -> list[results.Caveat]:
+        relay = Relay(self._core, hello, work, is_patient=True)
+        if name == relay.conversation:
+            await self._finish_jobs(hello, work, relay)
+        caveats = await self._refresh(hello, relay, Account(self._ledger, name).entries())
+        return caveats + (self._late(name) or (await self._last_sweep(hello, relay) if is_final else []))
+
+    async def _finish_jobs(self, hello: Hello, work: GetAccount, relay: Relay) -> None:
+        while relay.has_time and (jobs := self._job_runner.unfinished(relay.conversation)):
+            if launches := await self._job_runner.launches(hello, work.handle, jobs[0]):
+                await self._job_runner.advance(relay, jobs[0], launches)
+
+    async def _refresh(self, hello: Hello, relay: Relay, entries: list[Entry]) -> list[results.Caveat]:
+        unknown = await self._job_runner.account_updater.refresh(hello, relay, entries)
+        paths = list({each.diagnostic["path"] for each in unknown if each.state == "there"})
+        return [caveat(paths, _UNCONFIRMED)] if paths else []
+
+    async def _last_sweep(self, hello: Hello, relay: Relay) -> list[results.Caveat]:
+        """Find what the run broke and no step has shown."""
+        writes, folder = Writes(self._ledger, relay.conversation), self._core.home.texts
+        unswept = await asyncio.to_thread(changes.net_of, folder, writes.unproved(only_unswept=True))
+        # A private edit's own file has had no shortcut. What is new there since is somebody else's doing.
+        judged = unswept.keys() - writes.unjudged().keys()
+        step = cause("unsure" if writes.contested() else "edit", unswept)
+        sweeps = await self._sweep(hello, relay, unswept, with_dependents=bool(unswept.keys() - judged))
+        for each in sweeps:
+            self._enter(relay, each, [e for e in each.found if e["path"] not in judged], step)
+
+        watches = Steps(self._ledger, relay.conversation).watches().values()
+        if brought_in := {path: change for each in watches for path, change in each.brought_in.items()}:
+            sweeps += await self._find_clashes(hello, relay, brought_in)
+        caveats = [unfinished(each.job, _NO_TIME) for each in sweeps if not each.job.is_done]
+        # A step whose server failed has said so already.
+        failed = (each for each in sweeps if each.job.progress and each.job.progress.get("is_given_up"))
+        for reason, paths in (gap for each in failed for gap in each.gaps.items()):
+            caveats += [caveat(paths, reason)] if judged.intersection(paths) else []
+        return caveats
+
+    async def _find_clashes(
+        self, hello: Hello, relay: Relay, brought_in: Mapping[str, Change]
+    ) -> list[Findings]:
+        """The errors that go when its own work is undone, and also when what git brought in is."""
+        history = Writes(self._ledger, relay.conversation).all()
+        own = await asyncio.to_thread(changes.net_of, self._core.home.texts, history)
+        ours = await self._sweep(hello, relay, own)
+        if not any(accounts.unexplained(self._ledger, each.job.root, each.found) for each in ours):
+            return ours
+        theirs = await self._sweep(hello, relay, brought_in, may_mirror=True)
+        by_git = {place(error) for each in theirs for error in each.found}
+        for each in ours:
+            self._enter(relay, each, [e for e in each.found if place(e) in by_git], cause("unsure", own))
+        return ours + theirs
+
+    async def _sweep(
+        self,
+        hello: Hello,
+        relay: Relay,
+        undone: Mapping[str, Change],
+        *,
+        may_mirror: bool = False,
+        with_dependents: bool = True,
+    ) -> list[Findings]:
+        """Without a mirror, a config stays as it is."""
+        planned = await asyncio.to_thread(
+            planning.plan_step, undone, None, self._scheduler.config, hello.caller
+        )
+        found = planned.plan.groups
+        found = await self._one_off_sweeps.with_dependents(relay, found) if with_dependents else found
+        groups = [
+            group._replace(
+                paths=[each for each in group.paths if may_mirror or not planning.is_input(each, group)]
+            )
+            for group in relay.present_server_first(found)
+        ]
+        return [
+            await self._one_off_sweeps.sweep(relay, each, undone, may_mirror=may_mirror)
+            for each in groups
+            if each.paths
+        ]
+
+    def _enter(
+        self, relay: Relay, sweep: Findings, found: list[results.Diagnostic], step: results.Cause
+    ) -> None:
+        with self._ledger.transaction():
+            news = accounts.unexplained(self._ledger, sweep.job.root, found)
+            Account(self._ledger, relay.conversation).add(
+                sweep.job._replace(steps=[step]), news, sweep.saved_answers
+            )
+
+    def _close(self, name: str, result: results.Account) -> None:
+        """The account stands in for the reports that were still owed, but for their troubles."""
+        account, writes, steps = (
+            Account(self._ledger, name),
+            Writes(self._ledger, name),
+            Steps(self._ledger, name),
+        )
+        result["is_news"] = writes.has_any_in_this_run() or any(e.heard != "end" for e in account.errors())
+        news = ReportBuilder(self._ledger, name, will_follow=True)
+        for job in self._job_runner.jobs(name).all():
+            if job.is_done:
+                news.take(job, lambda path: True, (), {})
+        result["caveats"] += [each for each in news.caveats if each["is_news"]]
+        result["files"] += _as_files(news.unheard_outcomes(), news.roots)
+        writes.end_run(is_proved=True)
+        account.mark_told_at_the_end()
+        for watch in steps.watches().values():
+            steps.watch(watch._replace(brought_in={}))
+
+
+def _as_files(outcomes: Mapping[str, results.Outcome], roots: Mapping[str, str]) -> list[results.FileReport]:
+    """Those that were not compared with their old text."""
+    return [
+        {"path": path, "root": roots.get(path), **each}
+        for path, each in outcomes.items()
+        if each["status"] != "skipped" and not (each["status"] == "checked" and each.get("new_only"))
+    ]

@@ -1,0 +1,259 @@
+"""Getting jobs done: within the call that asks for one, and afterwards in slices, behind every request."""
+
+import asyncio
+import collections
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+
+from lspfleet.base.system import half_of_the_cores
+from lspfleet.base.tolerance import tolerating
+from lspfleet.config import routing
+from lspfleet.config.routing import Launch
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.dispatch import dependents
+from lspfleet.coordinator.dispatch.planning import Group, outcome
+from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.runs import job_request
+from lspfleet.coordinator.runs.account_updater import AccountUpdater
+from lspfleet.coordinator.runs.job_builder import JobBuilder
+from lspfleet.coordinator.runs.mirrors import Mirrors
+from lspfleet.coordinator.state.baselines import Change
+from lspfleet.coordinator.state.jobs import Job, Jobs
+from lspfleet.errors import FleetError, Pending, Unavailable
+from lspfleet.protocol import worker_messages
+from lspfleet.protocol.requests import AfterEdit, BeforeStep, Handle, Hello, Work
+from lspfleet.protocol.results import Outcome
+from lspfleet.protocol.worker_messages import BLIND, Compared, Progress
+
+log = logging.getLogger(__name__)
+
+OVERDUE_SECONDS = 180
+# A request that needs the room waits for at most one slice.
+_SLICE_SECONDS = 0.5
+_FOR_EVER = 86_400
+
+
+class JobRunner:
+    def __init__(self, core: Core) -> None:
+        self._core, self._scheduler = core, core.scheduler
+        self.account_updater, self._mirrors = AccountUpdater(core), Mirrors(core)
+        self._cores = asyncio.Semaphore(half_of_the_cores())
+        # By conversation: its calls in flight, and the task that does its jobs while there is none.
+        self._calls = collections.Counter[str]()
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        # By conversation, those of the servers that its jobs have had since its last report.
+        self.notices: dict[str, set[str]] = {}
+
+    @contextlib.contextmanager
+    def standing_by(self, hello: Hello, work: Work) -> Iterator[None]:
+        """A call has the slot to itself. It also brings the environment that the jobs need afterwards."""
+        handle, name = work.handle, work.handle.conversation
+        self._calls[name] += 1
+        # If it gave way to a call that only collects results, frequent calls would keep it from having any.
+        only_collects = isinstance(work, BeforeStep) or (
+            isinstance(work, AfterEdit) and not (work.paths or work.timeout)
+        )
+        if not only_collects and (task := self._tasks.pop(name, None)):
+            task.cancel()
+        try:
+            yield
+        finally:
+            self._calls[name] -= 1
+            if not self._calls[name]:
+                del self._calls[name]
+                if (
+                    not (name in self._tasks or self._scheduler.ledger.loss)
+                    and self.jobs(name).has_unfinished()
+                ):
+                    self._tasks[name] = self._core.tasks.start(self._work(hello, handle))
+
+    def jobs(self, conversation: str) -> Jobs:
+        return Jobs(self._scheduler.ledger, conversation)
+
+    async def _work(self, hello: Hello, handle: Handle) -> None:
+        name = handle.conversation
+        try:
+            with tolerating(FleetError), self._core.fenceable(name):
+                # A place that is held for one of its requests comes first.
+                while self._scheduler.leases.has_place(name):
+                    await asyncio.sleep(_SLICE_SECONDS / 5)
+                while not self._core.is_closed and (jobs := self.unfinished(name)):
+                    await self._finish(hello, handle, jobs[0])
+        except Exception:
+            log.exception("a job of %s failed", name)
+        finally:
+            if self._tasks.get(name) is asyncio.current_task():
+                del self._tasks[name]
+
+    def unfinished(self, conversation: str) -> list[Job]:
+        """One for the root that its slot points at comes first."""
+        root = self._scheduler.roster.held_root(conversation)
+        return sorted(
+            (job for job in self.jobs(conversation).all() if not job.is_done),
+            key=lambda job: job.root != root,
+        )
+
+    async def _finish(self, hello: Hello, handle: Handle, job: Job) -> None:
+        launches, jobs = await self.launches(hello, handle, job), self.jobs(handle.conversation)
+        while launches and not self._core.is_closed and (now := jobs.get(job.id)) and not now.is_done:
+            # It waits for its server without holding up other jobs. A failure shows again in the slice.
+            with tolerating(Pending, Unavailable):
+                if not now.wants_mirror:
+                    waiting = Relay(self._core, hello, Work(handle=handle, wait=_FOR_EVER))
+                    await waiting.reach(launches, job.since)
+            async with self._cores:
+                work = Work(handle=handle, wait=_SLICE_SECONDS, timeout=_SLICE_SECONDS)
+                await self.advance(Relay(self._core, hello, work), now, launches, operation="job")
+
+    async def launches(self, hello: Hello, handle: Handle, job: Job) -> list[Launch]:
+        """The servers for the job. If there is none, the job has ended."""
+        config, jobs = self._scheduler.config, self.jobs(handle.conversation)
+        path = next(iter(jobs.changes(job)), "")
+
+        def route() -> list[Launch]:
+            language = job.language or routing.language_of(path, config)
+            if language not in config.settings.languages or not os.path.isdir(job.root):
+                return []
+            return routing.route(
+                job.root if job.language else os.path.dirname(path), language, config, hello.caller
+            )
+
+        try:
+            if launches := await asyncio.to_thread(route):
+                return launches
+            with self._scheduler.ledger.transaction():
+                jobs.drop(job)
+        except Unavailable as problem:
+            self._give_up(jobs, job, str(problem), job.server)
+        return []
+
+    async def advance(
+        self,
+        relay: Relay,
+        job: Job,
+        launches: list[Launch],
+        *,
+        operation: str = "after_edit",
+        paths: list[str] | None = None,
+        texts: Mapping[str, Change] | None = None,
+        share: float = 1,
+        saved_answers: dict[str, str] | None = None,
+    ) -> dict[str, Outcome]:
+        """Work on the job for the relay's time, and record the result. Returns the outcomes that are pending.
+
+        It asks about `paths`, by default all that still need it. They are compared with `texts`, by default
+        the job's own. The sweep gets that `share` of the time. It adds to `saved_answers`.
+        """
+        jobs, began, pending = self.jobs(relay.conversation), time.time_ns(), dict[str, Outcome]()
+        if launches[0].notices and job.purpose != "inquiry":
+            self.notices.setdefault(relay.conversation, set()).update(launches[0].notices)
+        if job.hidden_by:
+            job = await self.account_updater.drop_needless_earlier_state(relay, job, launches)
+        if not job.wants_mirror:
+            pending = await self._attempt(relay, job, launches, operation, paths, texts, share, saved_answers)
+        while (now := jobs.get(job.id)) and now.wants_mirror and relay.has_time:
+            await self._mirrors.sweep(relay, now, launches)
+            if (now := jobs.get(job.id)) and not now.wants_mirror:
+                pending = await self._attempt(
+                    relay, now, launches, operation, None, None, share, saved_answers
+                )
+        if (now := jobs.get(job.id)) and now.is_done and not job.is_done:
+            joint = await self.account_updater.close(relay, now, launches, began)
+            if joint and relay.has_time:
+                await self._attempt(relay, joint, launches, operation, None, None, share, None)
+        return pending
+
+    async def _attempt(
+        self,
+        relay: Relay,
+        job: Job,
+        launches: list[Launch],
+        operation: str,
+        paths: list[str] | None,
+        texts: Mapping[str, Change] | None,
+        share: float,
+        saved_answers: dict[str, str] | None,
+    ) -> dict[str, Outcome]:
+        jobs, began = self.jobs(relay.conversation), time.monotonic()
+        if paths is None:
+            paths = [path for path, known in jobs.owed(job).items() if not known]
+        folder = self._core.home.texts
+        request: worker_messages.AfterEdit = {
+            "op": "after_edit",
+            "paths": paths,
+            "baselines": job_request.baselines(folder, texts) if texts else None,
+            "job": job_request.describe_job(folder, job, jobs.changes(job)),
+            "share": share if job.elsewhere else 0,
+            "is_hurried": relay.is_hurried,
+            "folder": folder,
+        }
+        answer: Compared
+        try:
+            answer = await relay.ask(launches, operation, request, job_since=job.since)
+        except Pending as trouble:
+            answer = {"files": dict.fromkeys(paths, outcome("pending", str(trouble), relay.server))}
+        except Unavailable as problem:
+            if not (self._core.is_closed and operation == "job"):  # the next coordinator will do it
+                self._give_up(jobs, job, str(problem), relay.server)
+            return {}
+        users = await self._users(relay, job, launches, answer)
+        with self._scheduler.ledger.transaction():
+            if now := jobs.get(job.id):
+                if now.revision == job.revision:
+                    JobBuilder(self._core, relay.conversation).add_dependents(now, users)
+                is_wider = bool(texts and len(now.steps) == 1 and texts != jobs.changes(now))
+                self.account_updater.enter(relay.conversation, now, answer, with_files=not is_wider)
+                jobs.hear(now, answer["files"], answer.get("progress"), time.monotonic() - began)
+                if "wants_mirror" in answer and now.revision == job.revision:
+                    jobs.set_mirror(now, answer["wants_mirror"])
+        if saved_answers is not None:
+            saved_answers |= answer.get("saved_answers", {})
+        if (now := jobs.get(job.id)) and now.stalled_seconds > OVERDUE_SECONDS:
+            reason = f"its server has not answered for {OVERDUE_SECONDS} s. See `lspfleet status`"
+            self._give_up(jobs, job, reason, relay.server)
+        return {path: each for path, each in answer["files"].items() if each["status"] == "pending"}
+
+    async def _users(self, relay: Relay, job: Job, launches: list[Launch], answer: Compared) -> list[Group]:
+        """Once a sweep is done, the other projects that its edit can have broken."""
+        progress = answer.get("progress")
+        if job.purpose != "edit" or not progress or not progress["is_done"] or progress["is_private"]:
+            return []
+        group = Group(launches, list(self.jobs(relay.conversation).changes(job)))
+        users = await asyncio.to_thread(dependents.of, group, self._scheduler.config, relay.caller)
+        # A project inside the root was swept too, but its own server has the right environment.
+        covered = tuple(f"{each.launches[0].root}/" for each in users if each.launches[0].root > job.root)
+        gaps = {
+            reason: {
+                path: each for path, each in troubles.items() if each != BLIND or not path.startswith(covered)
+            }
+            for reason, troubles in progress["gaps"].items()
+        }
+        progress["gaps"] = {reason: troubles for reason, troubles in gaps.items() if troubles}
+        return users
+
+    def _give_up(self, jobs: Jobs, job: Job, reason: str, server: str | None) -> None:
+        with self._scheduler.ledger.transaction():
+            if not (now := jobs.get(job.id)):
+                return
+            failed = [path for path, known in jobs.owed(now).items() if not known]
+            others = sorted(jobs.changes(now).keys() - set(failed))
+            cause = reason.rstrip(".")
+            gap = f"what it broke elsewhere is unknown: {cause}. Check the project with `lspfleet check`"
+            progress: Progress = {
+                "revision": now.revision,
+                "is_done": True,
+                "is_private": False,
+                "swept_revision": 0,
+                "found": now.progress["found"] if now.progress else [],
+                "judged_again": [],
+                "gaps": {gap: dict.fromkeys(others, str(now.id))} if others and now.elsewhere else {},
+                "checked": 0,
+                "total": 0,
+                "next": [],
+                "steps": -1,
+                "is_given_up": True,
+            }
+            jobs.hear(now, dict.fromkeys(failed, outcome("unavailable", reason, server)), progress, 0)

@@ -1,0 +1,135 @@
+"""Making a report out of what a conversation's jobs have found, so that nothing is said twice."""
+
+from collections.abc import Callable, Collection, Mapping
+
+from lspfleet.coordinator.dispatch.planning import outcome
+from lspfleet.coordinator.state import baselines
+from lspfleet.coordinator.state.accounts import Account
+from lspfleet.coordinator.state.baselines import Baselines
+from lspfleet.coordinator.state.jobs import Job, Jobs, fingerprints, untold
+from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.protocol.results import Cause, Caveat, Diagnostic, Outcome
+from lspfleet.protocol.worker_messages import BLIND
+
+_MOST_PATHS = 100
+_WILL_FOLLOW = (
+    "not checked yet. The check goes on, and any error will follow with a later step."
+    " Later edits get no such note"
+)
+_ASK_AGAIN = "not checked yet. The check goes on. Ask again for its result, or allow more time"
+
+
+class ReportBuilder:
+    """It runs inside the caller's transaction."""
+
+    def __init__(self, ledger: Ledger, conversation: str, *, will_follow: bool) -> None:
+        """What is not known yet `will_follow` if the caller asks for it with every call."""
+        self.outcomes: dict[str, Outcome] = {}
+        self.roots: dict[str, str] = {}
+        self.elsewhere: list[Diagnostic] = []
+        self.caveats: list[Caveat] = []
+        self.causes: list[Cause] = []
+        self.fresh: list[str] = []
+        self.is_late = True
+        self.is_complete = self.is_private = True
+        self._ledger, self._conversation, self._will_follow = ledger, conversation, will_follow
+        self._jobs = Jobs(ledger, conversation)
+
+    def take(
+        self,
+        job: Job,
+        is_wanted: Callable[[str], bool],
+        fresh: Collection[str],
+        pending: Mapping[str, Outcome],
+    ) -> bool:
+        """Returns whether the job had found errors that may come from an earlier edit than that of `fresh`.
+
+        The outcomes of those files hold only what that one edit brought, so all of it is news.
+        """
+        owed, told, reported = self._jobs.owed(job), job.told, list[str]()
+        news: list[Diagnostic] = []
+        for path, known in owed.items():
+            if not is_wanted(path):
+                continue
+            self.roots[path] = job.root
+            if known:
+                reported.append(path)
+                if known.get("blind") == "import" and self._has_broken_import(path):
+                    known |= {"status": "checked", "reason": None}
+                    del known["blind"]
+                if "diagnostics" in known:
+                    known["diagnostics"] = untold(
+                        known["diagnostics"], {} if path in fresh else {path: told.get(path, [])}
+                    )
+                    news += known["diagnostics"]
+            known = (
+                known
+                or pending.get(path)
+                or outcome("pending", "it waits for its turn. Ask again", job.server)
+            )
+            # A file may be the source of one server, and an input of another.
+            if path not in self.outcomes or "diagnostics" in known:
+                self.outcomes[path] = known
+        late = any(each["path"] not in fresh for each in news)
+
+        still_owed = owed.keys() - set(reported)
+        found = [
+            each for each in (job.progress["found"] if job.progress else ()) if each["path"] not in still_owed
+        ]
+        elsewhere = untold(untold(found, told), fingerprints(news))
+        self.elsewhere += elsewhere
+        self._note_progress(job, has_pending=any(path in self.outcomes for path in still_owed))
+        changes = self._jobs.changes(job)
+        self.fresh += [] if job.is_late else changes
+        if news or elsewhere:
+            self.causes += [each for each in job.steps if each not in self.causes]
+            self.is_late &= bool(job.is_late)
+            Account(self._ledger, self._conversation).mark_told(job)
+        failed = {
+            path: changes[path].old for path, each in owed.items() if each and each["status"] == "unavailable"
+        }
+        Baselines(self._ledger, self._conversation).give_back(failed)
+        self._jobs.mark_reported(job, reported, news + elsewhere)
+        return late or (bool(elsewhere) and (job.revision > 1 or not fresh))
+
+    def _has_broken_import(self, path: str) -> bool:
+        """One that is on its account is no blind spot to the conversation."""
+        entries = Account(self._ledger, self._conversation).entries()
+        return any(each.diagnostic["path"] == path and each.blinds_the_checker for each in entries)
+
+    def unheard_outcomes(self) -> dict[str, Outcome]:
+        """Without the blind spots that the conversation knows of."""
+        return {
+            path: each
+            for path, each in self.outcomes.items()
+            if "blind" not in each or self._tell(each["reason"] or "")
+        }
+
+    def _note_progress(self, job: Job, *, has_pending: bool) -> None:
+        progress = job.progress
+        self.is_private &= bool(progress and progress["is_private"])
+        for reason, troubles in progress["gaps"].items() if progress else ():
+            self.admit(troubles, reason)
+        if not (job.elsewhere and progress and progress["is_done"]):
+            self.is_complete = False
+            # A file that is pending says as much.
+            if job.elsewhere and not has_pending:
+                paths = progress["next"] if progress and progress["next"] else [job.root]
+                count = max(progress["total"] - progress["checked"] if progress else 0, len(paths))
+                is_news = not self._will_follow or self._tell(f"unfinished in {job.root}")
+                reason = _WILL_FOLLOW if self._will_follow else _ASK_AGAIN
+                self.caveats.append({"paths": paths, "count": count, "reason": reason, "is_news": is_news})
+
+    def admit(self, paths: Mapping[str, str], reason: str) -> None:
+        """These files were not judged. That is news again when the name of a file's trouble differs."""
+        self.is_complete = False
+        named = sorted(paths)[:_MOST_PATHS]
+        facts = {
+            path: reason if paths[path] == BLIND else f"{path}: {reason}: {paths[path]}" for path in named
+        }
+        unheard = [path for path, fact in facts.items() if self._tell(fact)]
+        named = list(dict.fromkeys(unheard + named))
+        self.caveats.append({"paths": named, "count": len(paths), "reason": reason, "is_news": bool(unheard)})
+
+    def _tell(self, fact: str) -> bool:
+        return baselines.tell(self._ledger, self._conversation, fact)

@@ -1,1 +1,0 @@
-"""Programs that make a language server of a checker that has none. The checker's own Python runs them."""

@@ -1,0 +1,1 @@
+"""Files on disk: reading them, telling a project's own from the rest, and noticing what has changed."""

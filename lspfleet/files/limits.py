@@ -1,0 +1,15 @@
+"""How much of a tree is listed, watched and read. The coordinator and the workers have the same limits."""
+
+# Of a file that a server is shown.
+MAX_SOURCE_BYTES = 4 * 2**20
+# Of a file that we only search or parse, such as a lock file.
+MAX_TEXT_BYTES = 64 * 2**20
+# The files and folders of a work tree whose steps are followed.
+MAX_TREE_ENTRIES = 500_000
+# The files of a folder that is followed although git ignores it, or although it lies outside the root.
+MAX_EXTRA_FILES = 5000
+# The folders outside the root that are followed.
+MAX_NEIGHBOURS = 200
+# The coordinator watches only trees of this many folders. A smaller one is scanned quickly, and the user's
+# inotify instances and watches are limited. Servers need them more.
+WATCHED_FOLDERS = range(300, 10_000)

@@ -1,0 +1,324 @@
+"""Listing a tree, and finding what has changed in it by comparing stamps. It works on every system."""
+
+import collections
+import os
+import stat
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.errors import Unavailable
+from lspfleet.files import stamps, symlinks
+from lspfleet.files.changes import FileEvent, Kind
+from lspfleet.files.checkouts import is_within
+from lspfleet.files.dependencies import NPM_FOLDER
+from lspfleet.files.ignores import IgnoreRules, is_small
+from lspfleet.files.limits import MAX_NEIGHBOURS
+from lspfleet.files.scope import Scope
+from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, RACY, changed_at
+
+# A server is spawned just before its scan is made.
+_SERVER_HEAD_START_NANOSECONDS = 100_000_000
+
+
+@dataclass(slots=True)
+class Folder:
+    """What a scan knows of one folder."""
+
+    inherited: IgnoreRules
+    rules: IgnoreRules
+    # Its own stamp when it was last listed, and how many entries it had.
+    listed: int = RACY
+    size: int = 0
+    # The names of its followed files, and the stamps of those that are regular ones.
+    files: set[str] = field(default_factory=set)
+    stamps: dict[str, int] = field(default_factory=dict)
+    # By the name of each followed folder, the rules that it inherits.
+    folders: dict[str, IgnoreRules] = field(default_factory=dict)
+
+
+class Scan:
+    """The files of a tree with their stamps. Each `look` finds what has changed since the last.
+
+    `start`, `look` and `files` may be called from any thread.
+    """
+
+    def __init__(self, scope: Scope) -> None:
+        # Filled by `look`. They stay here until taken, so a caller that is cancelled loses none.
+        self.changes: collections.deque[FileEvent] = collections.deque()
+        self.package_folders: frozenset[str] = frozenset()
+        # SharedServer outside the root, which the next `look` begins to follow.
+        self.wanted: collections.deque[str] = collections.deque()
+        # The links to folders that have been made, removed or redirected since the start.
+        self.relinked: set[str] = set()
+        self._root = scope.root
+        self._scope = scope
+        # By folder and name, the files whose stamp was racy.
+        self._racy: set[tuple[str, str]] = set()
+        # The ignored folders that were found too large to follow, each with its stamp at the time.
+        self._too_large: dict[str, int | None] = {}
+        self._neighbours: set[str] = set()
+        self._found: list[FileEvent] = []
+        # When the server started, in nanoseconds of the wall clock.
+        self.began = time.time_ns() - _SERVER_HEAD_START_NANOSECONDS
+        self._folders: dict[str, Folder] = {}
+        self._links: set[str] = set()
+        # The project's links to folders as they were at the start, with their targets.
+        self._folder_links: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self._started = False
+
+    def start(self) -> None:
+        with self._lock:
+            self._visit(self._root, IgnoreRules.above(self._root))
+            self._folder_links = self._find_folder_links()
+            for target in self._folder_links.values():
+                if not f"{target}/".startswith(f"{self._root}/"):
+                    self._adopt(target)
+            # Otherwise a config that was just written would count as changed, and restart the server.
+            if self._racy:
+                time.sleep(CLOCK_TICK_NANOSECONDS / 1e9)
+                self._compare_racy()
+            self._started = True
+
+    def settle(self) -> None:
+        """Look again at the files whose stamp is `RACY`. Each counts as changed."""
+        with self._lock:
+            self._compare_racy()
+            self._publish()
+
+    def _compare_racy(self) -> None:
+        racy, self._racy = self._racy, set()
+        for folder, name in racy:
+            if folder in self._folders:
+                self._compare(folder, name)
+
+    def stamps(self) -> dict[str, int]:
+        """By their path from the root, those of all followed files."""
+        found = {}
+        with self._lock:
+            for path, folder in self._folders.items():
+                prefix = f"{path}/"[len(self._root) + 1 :]
+                for name, stamp in folder.stamps.items():
+                    found[prefix + name] = stamp
+        return found
+
+    def glance(self) -> bool:
+        """Do what `look` does, if that is sure to be quick enough for the loop. Returns whether it did."""
+        return False
+
+    def close(self) -> None:
+        """It is not used again."""
+
+    def covers(self, path: str) -> bool:
+        return path.rpartition("/")[0] in self._folders and self._scope.is_own(path)
+
+    def has_missed(self, path: str) -> bool:
+        """Whether the file differs from what the last look found."""
+        folder, _, name = path.rpartition("/")
+        known = self._folders.get(folder)
+        return known is not None and known.stamps.get(name) not in (RACY, stamps.file_stamp(path))
+
+    def links(self, extensions: tuple[str, ...]) -> dict[str, str]:
+        """Those to such files and to folders, with their targets."""
+        to_files = (link for link in self._links.copy() if link.endswith(extensions))
+        return symlinks.targets(to_files) | self._folder_links
+
+    def look(self) -> None:
+        with self._lock:
+            while self.wanted:
+                self._adopt(self.wanted.popleft())
+            self._look()
+            self._publish()
+
+    def _publish(self) -> None:
+        self.relinked = {link for link, _ in self._find_folder_links().items() ^ self._folder_links.items()}
+        found, self._found = self._found, []
+        found += [
+            change._replace(path=path)
+            for change in found
+            for path in symlinks.other_paths(change.path, self._folder_links)
+        ]
+        self.changes += self._scope.worth_telling(found, self._files) if found else ()
+
+    def _find_folder_links(self) -> dict[str, str]:
+        return symlinks.targets(
+            link
+            for link in self._links
+            if os.path.isdir(link)
+            and os.path.islink(link)
+            and self.covers(link)
+            and self._folders[os.path.dirname(link)].rules.admits_folder(link)
+        )
+
+    def _look(self) -> None:
+        self._visit(self._root, self._folders[self._root].inherited)
+        for neighbour in self._neighbours:
+            self._visit(neighbour, IgnoreRules())
+
+    def _adopt(self, neighbour: str) -> None:
+        if neighbour in self._folders or len(self._neighbours) >= MAX_NEIGHBOURS or not is_small(neighbour):
+            return
+        self._neighbours.add(neighbour)
+        known = len(self._found)
+        self._visit(neighbour, IgnoreRules())
+        # The server may have read them before it asked, so what was written since its start is news.
+        self._found[known:] = [each for each in self._found[known:] if changed_at(each.path) >= self.began]
+
+    def files(self, extensions: tuple[str, ...]) -> list[str]:
+        """The project's own."""
+        with self._lock:
+            return self._files(extensions)
+
+    def files_in(self, folder: str, extensions: tuple[str, ...]) -> list[str]:
+        """Those that are followed there, be it in the root or beside it."""
+        with self._lock:
+            return self._files_where(lambda path: is_within(path, folder), extensions)
+
+    def ignored_files(self, extensions: tuple[str, ...]) -> list[str]:
+        """Those in the ignored folders that are followed."""
+        with self._lock:
+            return self._files_where(self._scope.ignored_folder, extensions)
+
+    def _files(self, extensions: tuple[str, ...]) -> list[str]:
+        return self._files_where(self._scope.is_own, extensions)
+
+    def _files_where(self, is_wanted: Callable[[str], object], extensions: tuple[str, ...]) -> list[str]:
+        return [
+            f"{path.rstrip('/')}/{name}"
+            for path, folder in self._folders.items()
+            if (names := [name for name in folder.stamps if name.endswith(extensions)]) and is_wanted(path)
+            for name in names
+        ]
+
+    def _visit(self, top: str, inherited: IgnoreRules) -> None:
+        """Compare all below this folder. Only folders that have changed are listed again."""
+        pending = [(top, inherited)]
+        entries = 0
+        limit = self._scope.max_entries
+        while pending:
+            path, inherited = pending.pop()
+            folder = self._folders.get(path)
+            if not folder:
+                folder = self._folders[path] = Folder(inherited, inherited)
+                self._record(FileEvent(path, Kind.CREATED, is_folder=True))
+            self._entering(path)
+            found = stamps.status(path)
+            stamp = stamps.settled_stamp(found) if found else RACY
+            # Only a folder that has such a file, or that has changed, can have other rules than before.
+            is_same = stamp != RACY and stamp == folder.listed and inherited == folder.inherited
+            if is_same and ".gitignore" in folder.files:
+                is_same = inherited.entering(path) == folder.rules
+            if is_same:
+                for name in folder.files:
+                    self._compare(path, name)
+            elif path == top or self._scope.has_folder(path):
+                folder.listed = stamp
+                self._list(path, folder, inherited)
+            else:  # it has become a checkout or an environment since its parent was listed
+                parent, name = os.path.split(path)
+                del self._folders[parent].folders[name]
+                self._forget(path)
+                continue
+            entries += folder.size
+            if limit and entries > limit:
+                raise Unavailable(f"{self._root} has over {limit:,} files")
+            pending += [(os.path.join(path, name), rules) for name, rules in folder.folders.items()]
+
+    def _list(self, path: str, folder: Folder, inherited: IgnoreRules) -> None:
+        folder.inherited = inherited
+        folder.rules = inherited.entering(path)
+        entries = []
+        with tolerating(OSError):
+            entries = list(os.scandir(path))
+        files, folders = set(), {}
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                if rules := self._rules_in(entry.path, folder):
+                    folders[entry.name] = rules
+            elif entry.name == ".gitignore" or self._scope.has_file(entry.path, folder.rules):
+                files.add(entry.name)
+                if self._scope.follows_links and entry.is_symlink():
+                    self._links.add(entry.path)
+        for name in folder.stamps.keys() - files:
+            self._drop(path, name)
+        for name in files:
+            self._compare(path, name)
+        for name in folder.folders.keys() - folders.keys():
+            self._forget(os.path.join(path, name))
+        folder.files, folder.folders, folder.size = files, folders, len(entries)
+
+    def _rules_in(self, path: str, parent: Folder) -> IgnoreRules | None:
+        """What the folder inherits, or None if it is not to be followed from this parent."""
+        if path.endswith(f"/{NPM_FOLDER}") and self._scope.is_own(os.path.dirname(path)):
+            self.package_folders |= {path}
+        if path == self._root or path in self._neighbours or not self._scope.has_folder(path):
+            return None
+        if not parent.rules.ignores(path + "/"):
+            self._scope.ignored.discard(path)
+            return parent.rules
+        # One that is followed already stays so, or all its files would seem deleted.
+        if path not in self._folders and self._is_too_large(path):
+            return None
+        self._scope.ignored.add(path)
+        return IgnoreRules()
+
+    def _is_too_large(self, folder: str) -> bool:
+        stamp = stamps.stamp(folder)
+        if self._too_large.get(folder) != stamp and is_small(folder):
+            return False
+        self._too_large[folder] = stamp
+        return True
+
+    def _compare(self, folder: str, name: str, *, written: bool = False) -> None:
+        """Every look at an unwatched tree does this for each file, so it spares calls."""
+        path = f"{folder}/{name}"
+        known = self._folders[folder].stamps
+        found = stamps.status(path, follow_symlinks=self._scope.follows_links)
+        if not (found and stat.S_ISREG(found.st_mode)):
+            self._drop(folder, name)
+            return
+        old, new = known.get(name), stamps.settled_stamp(found)
+        if found.st_nlink > 1:
+            self._meeting_hard_link(path)
+        if old != new or new == RACY or written:
+            known[name] = new
+            self._record(FileEvent(path, Kind.CREATED if old is None else Kind.CHANGED))
+            if new == RACY:
+                self._racy.add((folder, name))
+
+    def _drop(self, folder: str, name: str) -> None:
+        if self._folders[folder].stamps.pop(name, None) is not None:
+            self._record(FileEvent(os.path.join(folder, name), Kind.DELETED))
+
+    def _forget(self, top: str) -> None:
+        pending = [top]
+        while pending:
+            folder = self._folders.pop(path := pending.pop())
+            self._leaving(path)
+            pending += [os.path.join(path, name) for name in folder.folders]
+            for name in folder.stamps:
+                self._record(FileEvent(os.path.join(path, name), Kind.DELETED))
+            self._record(FileEvent(path, Kind.DELETED, is_folder=True))
+
+    def _record(self, change: FileEvent) -> None:
+        if self._started:
+            self._found.append(change)
+
+    def _entering(self, folder: str) -> None:
+        """Called before a folder is listed."""
+
+    def _meeting_hard_link(self, path: str) -> None:
+        """Called for a file that has another name too."""
+
+    def _leaving(self, folder: str) -> None:
+        """Called when a folder is no longer followed."""
+
+
+class NoScan(Scan):
+    """A scan that finds nothing. It is for a linter, which is shown each text that it is asked about."""
+
+    def glance(self) -> bool:
+        return True

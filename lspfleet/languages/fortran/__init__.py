@@ -1,0 +1,1 @@
+"""Fortran, checked by fortls."""

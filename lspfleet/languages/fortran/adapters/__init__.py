@@ -1,0 +1,1 @@
+"""Scripts that a server's own Python runs in its place."""

@@ -1,0 +1,42 @@
+"""Go, checked by gopls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from lspfleet.languages.go.ecosystem import GoEcosystem, manifest
+from lspfleet.languages.interface import LanguageSupport, Members
+
+if TYPE_CHECKING:
+    from lspfleet.config.routing import Launch
+    from lspfleet.workers.check.blind_spots import BlindSpotFinder
+    from lspfleet.workers.check.coverage import Coverage
+    from lspfleet.workers.freshness.strategies import Strategy
+
+
+class Support(LanguageSupport):
+    """What is particular to Go."""
+
+    checks_in_phases = True
+
+    def ecosystem(self) -> type[GoEcosystem]:
+        return GoEcosystem
+
+    def workspace_members(self, marker: str) -> Members | None:
+        return Members(manifest(marker).members, []) if marker.endswith("/go.work") else None
+
+    def strategies(self) -> Mapping[str, type[Strategy]]:
+        from lspfleet.languages.go.gopls import Gopls
+
+        return {"gopls": Gopls}
+
+    def coverages(self) -> Mapping[str, type[Coverage]]:
+        from lspfleet.languages.go.gopls import GoplsCoverage
+
+        return {"gopls": GoplsCoverage}
+
+    def blind_spots(self, launch: Launch) -> type[BlindSpotFinder]:
+        from lspfleet.languages.go.blind_spots import GoBlindSpots
+
+        return GoBlindSpots

@@ -1,0 +1,1 @@
+"""Java, checked by jdtls."""

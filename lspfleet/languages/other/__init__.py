@@ -1,0 +1,1 @@
+"""The languages that need no code of their own."""

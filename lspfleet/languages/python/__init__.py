@@ -1,0 +1,125 @@
+"""Python: ty, pyright, basedpyright, pyrefly, mypy, zuban, pylsp and ruff."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import re
+import tokenize
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from lspfleet.files import sources
+from lspfleet.files.manifests import field, strings, within
+from lspfleet.files.paths import exists
+from lspfleet.languages.interface import LanguageSupport, Members
+from lspfleet.languages.python.ecosystem import PythonEcosystem
+
+if TYPE_CHECKING:
+    from lspfleet.config.routing import Launch
+    from lspfleet.protocol.results import Diagnostic
+    from lspfleet.workers.check.blind_spots import BlindSpotFinder
+    from lspfleet.workers.check.coverage import Coverage
+    from lspfleet.workers.freshness.strategies import Strategy
+    from lspfleet.workers.refactoring.move import MoveDrafter
+    from lspfleet.workers.refactoring.rename import RenameDrafter
+
+_NAMED_BY_MYPY = re.compile(r'(?:module named|installed for|^Module "[\w.]+" has no attribute) "([\w.]+)"')
+
+
+class Support(LanguageSupport):
+    """What is particular to Python."""
+
+    search_path_files = ("config.json", "/pyproject.toml", "/ty.toml")
+    declaration_endings = (".pyi",)
+    new_modules_hide_others = True
+    imports_name_files = True
+    users_spell_the_module = True
+    source_lists = ("pyproject.toml", "setup.cfg")
+
+    def ecosystem(self) -> type[PythonEcosystem]:
+        return PythonEcosystem
+
+    def is_package(self, folder: str) -> bool:
+        return exists(f"{folder}/__init__.py")
+
+    def workspace_members(self, marker: str) -> Members | None:
+        if not marker.endswith("/pyproject.toml"):
+            return None
+        workspace = field(marker, "tool.uv.workspace", dict)
+        return Members(strings(workspace.get("members")), strings(workspace.get("exclude")))
+
+    def encoding_of(self, source: bytes) -> str:
+        try:
+            return tokenize.detect_encoding(io.BytesIO(source).readline)[0]
+        except SyntaxError as error:
+            raise sources.undecodable(error) from None
+
+    def before_start(self, launch: Launch) -> Launch:
+        """Garbage is half of a shared pyright's memory. Node refuses the flag against it in NODE_OPTIONS."""
+        if not launch.folder_key:
+            return launch
+        script = json.dumps(str(Path(__file__).with_name("small_heap.cjs")), ensure_ascii=False)
+        options = f"{launch.env.get('NODE_OPTIONS', '')} --require {script}"
+        return structs.replace(launch, env=launch.env | {"NODE_OPTIONS": options})
+
+    def config_meaning(self, tool: str, path: str, content: dict[str, object]) -> object:
+        """Many tools share a pyproject.toml. ruff also takes its version of Python from there."""
+        if not path.endswith("/pyproject.toml"):
+            return content
+        return within(content, "tool", dict).get(tool), within(content, "project.requires-python", str)
+
+    def bundled_folders(self) -> list[str]:
+        import ty
+
+        return [os.path.dirname(ty.find_ty_bin())]
+
+    def strategies(self) -> Mapping[str, type[Strategy]]:
+        from lspfleet.languages.python.pyrefly import Recheck
+
+        return {"recheck": Recheck}
+
+    def coverages(self) -> Mapping[str, type[Coverage]]:
+        from lspfleet.languages.python.mypy import MypyCoverage
+        from lspfleet.languages.python.pyright import PyrightCoverage
+        from lspfleet.languages.python.ty import TyCoverage
+
+        return {"ty": TyCoverage, "pyright": PyrightCoverage, "mypy": MypyCoverage}
+
+    def failed_name(self, diagnostic: Diagnostic) -> str | None:
+        """mypy marks the start of an import statement, and only its words say which name has failed."""
+        found = _NAMED_BY_MYPY.search(diagnostic["message"])
+        return found[1] if found else None
+
+    def blind_spots(self, launch: Launch) -> type[BlindSpotFinder]:
+        from lspfleet.languages.python.blind_spots import PythonBlindSpots
+
+        return PythonBlindSpots
+
+    def is_private_edit(self, path: str, old: str, new: str) -> bool:
+        from lspfleet.languages.python.private_edits import look_alike
+
+        return look_alike(old, new)
+
+    def conditional_uses(self, text: str, names: re.Pattern[str]) -> list[int]:
+        from lspfleet.languages.python.skipped_code import conditional_uses
+
+        return conditional_uses(text, names)
+
+    def outside_uses_of_local(self, name: re.Pattern[str]) -> re.Pattern[str]:
+        """A caller may name a parameter."""
+        return re.compile(rf"{name.pattern}(?==(?!=)| = .*,\s)")
+
+    def rename_drafter(self) -> type[RenameDrafter]:
+        from lspfleet.languages.python.rename import PythonRename
+
+        return PythonRename
+
+    def move_drafter(self) -> type[MoveDrafter]:
+        from lspfleet.languages.python.move import PythonMove
+
+        return PythonMove

@@ -1,0 +1,1 @@
+"""Language servers for checkers that have none. The checker's own Python runs them."""

@@ -1,0 +1,196 @@
+"""What must change with a Python name although the servers see no use there: overrides, and lists of names.
+
+The syntax is read here. What a base class or an imported module is, the server says.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+
+from lspfleet.languages.python.source import PythonSource, own_nodes
+from lspfleet.workers.navigation import mentions
+from lspfleet.workers.navigation.inquiry import NavigationRequest
+from lspfleet.workers.navigation.locations import Spot
+
+
+class PythonNames:
+    def __init__(self, inquiry: NavigationRequest, name: str) -> None:
+        # Where the classes that `relatives` found declare the member.
+        self.members: set[Spot] = set()
+        self._inquiry, self._name = inquiry, name
+        self._sources: dict[str, PythonSource | None] = {}
+        self._classes: dict[Spot, ast.ClassDef] = {}
+        self._family: set[Spot] = set()
+        self._ancestors: dict[Spot, set[Spot]] = {}
+
+    def _source(self, path: str) -> PythonSource | None:
+        if path not in self._sources:
+            try:
+                source = self._sources[path] = PythonSource(self._inquiry.places.text(path))
+            except SyntaxError as error:
+                self._sources[path] = None
+                self._inquiry.leave_out(
+                    path, f"it has the name, and cannot be parsed: {error.msg}", error.lineno
+                )
+            else:
+                classes = (node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef))
+                self._classes |= {Spot(path, source.name_start(node)): node for node in classes}
+        return self._sources[path]
+
+    def _parsed(self, paths: Iterable[str], sign: str) -> Iterator[tuple[str, PythonSource]]:
+        pattern = re.compile(sign, re.MULTILINE)
+        for path in paths:
+            if pattern.search(self._inquiry.places.text(path)) and (source := self._source(path)):
+                yield path, source
+
+    def _members_in(self, paths: Iterable[str]) -> dict[Spot, list[Spot]]:
+        """By class, where it declares the name."""
+        name = re.escape(self._name)
+        sources = dict(self._parsed(paths, rf"^[ \t]+(?:(?:async +)?def +|class +|self\.)?{name}\b"))
+        found = {
+            spot: [Spot(spot.path, offset) for offset in self._declared(sources[spot.path], node)]
+            for spot, node in self._classes.items()
+            if spot.path in sources
+        }
+        return {spot: members for spot, members in found.items() if members}
+
+    def _declared(self, source: PythonSource, owner: ast.ClassDef) -> list[int]:
+        methods = (
+            node for node in own_nodes(owner) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        )
+        assigned = [
+            source.end(node) - len(self._name)
+            for method in methods
+            for node in own_nodes(method)
+            if isinstance(node, ast.Attribute) and node.attr == self._name and isinstance(node.ctx, ast.Store)
+            if isinstance(node.value, ast.Name) and node.value.id == "self"
+        ]
+        return source.bindings(owner, self._name) + assigned
+
+    async def relatives(self, declarations: list[Spot], files: list[str]) -> list[Spot]:
+        """One declaration for each class whose member of this name overrides ours, or is overridden by it."""
+        if parameters := await self._parameters_of_overrides(declarations):
+            return parameters
+        own = self._members_in({spot.path for spot in declarations})
+        if not (ours := {owner for owner, spots in own.items() if not set(spots).isdisjoint(declarations)}):
+            return []
+        members = own | self._members_in(files)
+        related: dict[Spot, set[Spot]] = {owner: set() for owner in members}
+        for owner in members:
+            for ancestor in await self._ancestors_of(owner) & members.keys():
+                related[owner].add(ancestor)
+                related[ancestor].add(owner)
+        family, waiting = set(ours), list(ours)
+        while waiting:
+            waiting += (fresh := related[waiting.pop()] - family)
+            family |= fresh
+        self._family = family
+        for owner in family:
+            source = self._source(owner.path)
+            assert source
+            listed = source.listed(self._classes[owner], ("__slots__", "__match_args__"), self._name)
+            self.members.update(members[owner], (Spot(owner.path, offset) for offset in listed))
+        return [members[owner][0] for owner in sorted(family - ours)]
+
+    def _methods(self, path: str) -> Iterator[tuple[Spot, str, Spot]]:
+        """For each method with a parameter of our name: its place, its name, and the parameter's place."""
+        for _, source in self._parsed([path], r"^\s*class\b"):
+            for owner in [node for spot, node in self._classes.items() if spot.path == path]:
+                for method in own_nodes(owner):
+                    if isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef):
+                        for parameter in (*method.args.args, *method.args.kwonlyargs):
+                            if parameter.arg == self._name:
+                                yield (
+                                    Spot(path, source.name_start(method)),
+                                    method.name,
+                                    Spot(path, source.start(parameter)),
+                                )
+
+    async def _parameters_of_overrides(self, declarations: list[Spot]) -> list[Spot]:
+        """A caller may name a parameter, so all overrides of a method must call it the same."""
+        for method, name, parameter in self._methods(declarations[0].path):
+            if parameter in declarations and not name.startswith("__"):
+                overrides = PythonNames(self._inquiry, name)
+                files = await mentions.sources_with(self._inquiry, re.compile(rf"\bdef +{re.escape(name)}\b"))
+                await overrides.relatives([method], files)
+                paths = sorted({spot.path for spot in overrides.members})
+                others = overrides.members - {method}
+                return [each for path in paths for spot, _, each in self._methods(path) if spot in others]
+        return []
+
+    async def _ancestors_of(self, owner: Spot) -> set[Spot]:
+        if owner not in self._ancestors:
+            found = self._ancestors[owner] = set()
+            if not self._inquiry.borders.foreign(owner.path) and (source := self._source(owner.path)):
+                for base in self._classes[owner].bases if owner in self._classes else ():
+                    named = base.value if isinstance(base, ast.Subscript) else base
+                    for parent in await self._inquiry.definitions(Spot(owner.path, source.end(named) - 1)):
+                        found |= {parent, *await self._ancestors_of(parent)}
+        return self._ancestors[owner]
+
+    async def further_spellings(self, renamed: set[Spot], files: list[str]) -> set[Spot]:
+        """Where the name must change as well, given that it does at these spots."""
+        found = self._rebindings(renamed)
+        for path, source in self._parsed(files, "^[ \t]*__all__"):
+            offsets = list(source.listed(source.tree, ("__all__",), self._name))
+            if offsets and await self._has_symbol(path, renamed, set()):
+                found |= {Spot(path, offset) for offset in offsets}
+        if self._family:
+            found |= await self._in_patterns(files)
+            self._leave_out_keys(renamed, files)
+        return found
+
+    def _rebindings(self, renamed: set[Spot]) -> set[Spot]:
+        """A module may bind a name in each branch of an `if` or a `try`."""
+        name, found = re.escape(self._name), set[Spot]()
+        sign = rf"^[ \t]+(?:(?:(?:async +)?def|class|from .* import.*) +{name}\b|{name} *[:=])"
+        for path, source in self._parsed(sorted({spot.path for spot in renamed}), sign):
+            bindings = {Spot(path, offset) for offset in source.bindings(source.tree, self._name)}
+            if not renamed.isdisjoint(bindings):
+                for spot in bindings - renamed:
+                    if re.search(
+                        r"(?:import|[,(])\s*\Z", source.text[max(spot.offset - 200, 0) : spot.offset]
+                    ):
+                        line = self._inquiry.places.line_of(spot)
+                        self._inquiry.leave_out(path, "it binds the same name to something else", line)
+                    else:
+                        found.add(spot)
+        return found
+
+    async def _in_patterns(self, files: list[str]) -> set[Spot]:
+        """As in `case Point(x=0)`."""
+        found = set()
+        for path, source in self._parsed(files, r"^\s*case\b"):
+            for node in ast.walk(source.tree):
+                if isinstance(node, ast.MatchClass) and self._name in node.kwd_attrs:
+                    for owner in await self._inquiry.definitions(Spot(path, source.end(node.cls) - 1)):
+                        if self._family & {owner, *await self._ancestors_of(owner)}:
+                            value = source.start(node.kwd_patterns[node.kwd_attrs.index(self._name)])
+                            found.add(Spot(path, source.text.rindex(self._name, 0, value)))
+        return found
+
+    def _leave_out_keys(self, renamed: set[Spot], files: list[str]) -> None:
+        """A member of a TypedDict is used as a string, and no server says of which dictionary."""
+        owners = self._family.union(*(self._ancestors.get(owner, ()) for owner in self._family))
+        bases = (base for owner in owners & self._classes.keys() for base in self._classes[owner].bases)
+        if any(ast.unparse(base).endswith("TypedDict") for base in bases):
+            for path in files:
+                for key in re.finditer(
+                    rf"""(?<=["']){re.escape(self._name)}["']""", self._inquiry.places.text(path)
+                ):
+                    if (spot := Spot(path, key.start())) not in renamed:
+                        line = self._inquiry.places.line_of(spot)
+                        self._inquiry.leave_out(path, "this string may be the key that is renamed", line)
+
+    async def _has_symbol(self, path: str, renamed: set[Spot], seen: set[str]) -> bool:
+        if path in seen or self._inquiry.borders.foreign(path) or not (source := self._source(path)):
+            return False
+        seen.add(path)
+        if bindings := source.bindings(source.tree, self._name):
+            return any(Spot(path, offset) in renamed for offset in bindings)
+        for node in own_nodes(source.tree):
+            if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+                for module in await self._inquiry.definitions(Spot(path, source.module_span(node)[1] - 1)):
+                    if await self._has_symbol(module.path, renamed, seen):
+                        return True
+        return False

@@ -1,0 +1,60 @@
+"""Completing a rename in Python."""
+
+import re
+from pathlib import Path
+
+from lspfleet.errors import BadRequest
+from lspfleet.languages.python.related_names import PythonNames
+from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.rename import RenameDrafter
+from lspfleet.workers.refactoring.splicing import Covered, Span
+
+_IN_A_MODULES_NAME = re.compile(r"\s*(?:from|import)\s+[\w.]*")
+
+
+class PythonRename(RenameDrafter):
+    """Adds the uses that Python's servers leave out of a rename."""
+
+    async def _complete(self, draft: Draft) -> Draft:
+        """Python has no shorthand, so wherever a use spells the name, the new one can simply stand.
+
+        The servers' own renames pass over excluded files, `import x as x`, overrides and `__all__`.
+        Needed by pyright 1.1.414, ty 1.5.0: https://github.com/astral-sh/ty/issues/3347
+        """
+        uses, names = self._uses, PythonNames(self._inquiry, self.old)
+        self._refuse_modules_and_imports(draft)
+        if not (declarations := list(filter(self._is_ours, uses.declarations))):
+            return draft
+        async with self._inquiry.searching(()):
+            if relatives := await names.relatives(declarations, uses.mentioning):
+                await uses.search(*relatives)
+        spots = {*filter(self._spells_it, uses.spots), *declarations, *names.members}
+        spots |= await names.further_spellings(spots, uses.mentioning)
+        covered = {path: Covered(spans) for path, spans in draft.spans.items()}
+        missing: dict[str, list[Span]] = {}
+        for path, start in spots:
+            if not (path in covered and covered[path](start, start + len(self.old))):
+                missing.setdefault(path, []).append(Span(start, start + len(self.old), self._new))
+        for path, spans in missing.items():
+            draft.add(path, spans)
+        return draft
+
+    def _refuse_modules_and_imports(self, draft: Draft) -> None:
+        """ty would change the import, and leave what it imports as it is.
+
+        Needed by ty 1.5.0.
+        """
+        declarations = sorted(self._uses.declarations)
+        modules = (Path(each.path) for each in declarations if not (each.offset or self._spells_it(each)))
+        is_module = any(
+            self.old == (each.parent if each.stem == "__init__" else each).stem for each in modules
+        )
+        for path, spans in draft.spans.items():
+            lines = self._places.lines(path)
+            for line, column in (lines.place(span.start) for span in spans):
+                is_module |= bool(_IN_A_MODULES_NAME.fullmatch(lines.line(line), 0, column - 1))
+        if is_module:
+            raise BadRequest(f"{self.old} is a module. Use move to give it another name")
+        if declarations and all(self._spells_it(s) and not self._is_ours(s) for s in declarations):
+            path = declarations[0].path
+            raise BadRequest(f"it is declared in {path}, which is {self._inquiry.borders.foreign(path)}")

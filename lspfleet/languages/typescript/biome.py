@@ -1,0 +1,25 @@
+"""Getting an answer from biome."""
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.errors import Unavailable
+from lspfleet.workers.freshness.strategies import Findings, Push
+from lspfleet.workers.lsp.rpc import ResponseError
+from lspfleet.workers.sync.documents import Document
+
+
+class Biome(Push):
+    """It publishes nothing for a file that its config leaves out, or if it cannot load that.
+
+    Needed by biome 2.6.12.
+    """
+
+    async def ask(self, document: Document) -> Findings | None:
+        session, is_ignored = self._session, False
+        with tolerating(ResponseError, KeyError, TypeError):
+            opening = {"path": session.launch.root, "openUninitialized": False}
+            key = (await session.rpc.request("biome/open_project", opening))["projectKey"]
+            file = {"projectKey": key, "path": document.path, "features": ["lint"], "ignoreKind": "ancestors"}
+            is_ignored = await session.rpc.request("biome/is_path_ignored", file)
+        if session.failure:
+            raise Unavailable("biome cannot load its config. Run it to see why")
+        return Findings([]) if is_ignored else await super().ask(document)

@@ -1,0 +1,116 @@
+"""Carrying a TypeScript rename through its imports and re-exports.
+
+The servers stop at each of those, and write an alias there. Their option against that would also rename the
+properties of shorthand objects. So we ask again from the other side of each alias.
+Needed by TypeScript 5.9.3, tsc 7.1.2: https://github.com/microsoft/TypeScript/pull/29314
+"""
+
+import re
+from collections.abc import Iterable
+
+from lspfleet.workers.navigation.inquiry import NavigationRequest
+from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.rename import RenameDrafter
+from lspfleet.workers.refactoring.splicing import Span
+
+_NO_KEY_FOLLOWS = re.compile(r"(?:[\w$.#]|\?\s*|\bcase\s+)\Z")
+_REQUIRED = re.compile(r"[^{}]*\}\s*=\s*require\(")
+_MEMBER_ENDS = re.compile(r"\s*(?:[,}]|=(?![=>]))")
+_IS_VALUE = re.compile(r"```(?:type|java)script\w*\\n(?:\(\w+\) )?(?:const|let|var|function) |\(parameter\) ")
+
+
+class TypeScriptRename(RenameDrafter):
+    """Carries a rename on past the aliases at which TypeScript's servers stop."""
+
+    def __init__(self, inquiry: NavigationRequest, start: Spot, new: str) -> None:
+        super().__init__(inquiry, start, new)
+        # The aliases at which the name leaves the renamed code, and at which it enters it.
+        self._exit = f"{new} as {self.old}"
+        self._entrance = f"{self.old} as {new}"
+
+    async def _complete(self, draft: Draft) -> Draft:
+        spots = self._uses.spots
+        aliased = [each for each in spots if self._places.text(each.path).endswith(" as ", 0, each.offset)]
+        sources = filter(self._is_ours, [*sorted(self._uses.declarations), *aliased])
+        draft = await self._through_barrels(draft, sources)
+        await self._add_files_passed_over(draft)
+        await self._restore_shorthand(draft)
+        return draft
+
+    def _continues_the_rename(self, further: Draft) -> bool:
+        return self._through_require(further) or super()._continues_the_rename(further)
+
+    def _aliases(self, draft: Draft) -> set[Spot]:
+        texts = self._exit, self._entrance
+        return {Spot(path, s.start) for path, spans in draft.spans.items() for s in spans if s.text in texts}
+
+    async def _through_barrels(self, first: Draft, sources: Iterable[Spot]) -> Draft:
+        """`sources` are where the name may come from, if the caller began at an import of it."""
+        if not self._aliases(first):
+            return first
+        whole = await self._downstream(first)
+        entrances = self._aliases(whole)
+        for source in sources if entrances else ():
+            from_source = await self._downstream(await self._try(source))
+            edited = {Spot(path, span.start) for path, spans in from_source.spans.items() for span in spans}
+            if entrances <= edited - self._aliases(from_source):
+                return from_source
+        return whole
+
+    async def _downstream(self, first: Draft) -> Draft:
+        """The draft with all that follows from each re-export at which it stops."""
+        texts: dict[tuple[str, int, int], set[str]] = {}
+        whole, waiting = Draft(self._inquiry), [first]
+        while waiting:
+            whole.withheld |= (draft := waiting.pop()).withheld
+            for path, spans in draft.spans.items():
+                for start, end, text in spans:
+                    if text == self._exit and (path, start, end) not in texts:
+                        waiting.append(await self._try(Spot(path, start)))
+                    texts.setdefault((path, start, end), set()).add(text)
+        by_path: dict[str, list[Span]] = {}
+        for (path, start, end), offered in texts.items():
+            # An alias that was reached from both sides is not needed.
+            is_passed = len(offered) > 1 and offered <= {self._exit, self._entrance, self._new}
+            by_path.setdefault(path, []).extend(
+                Span(start, end, each) for each in ([self._new] if is_passed else offered)
+            )
+        for path, spans in by_path.items():
+            whole.add(path, spans)
+        return whole
+
+    def _through_require(self, draft: Draft) -> bool:
+        """Make a rename of the local name in `{ name } = require(...)` take the new name from the module.
+
+        Returns whether the draft is such a rename.
+        """
+        found = False
+        for path, spans in draft.spans.items():
+            for index, span in enumerate(spans):
+                if span.text == f"{self.old}: {self._new}" and _REQUIRED.match(
+                    self._inquiry.places.text(path), span.end
+                ):
+                    spans[index], found = span._replace(text=self._new), True
+        return found
+
+    async def _restore_shorthand(self, draft: Draft) -> None:
+        """Write `{ name }` for `{ name: name }`, so that renaming back undoes a rename."""
+        for path, spans in draft.spans.items() if self._inquiry.offers("textDocument/hover") else ():
+            text, length = self._inquiry.places.text(path), len(self._new) + 2
+            for index, (start, end, new) in enumerate(spans):
+                if new == self._new and text.startswith(f": {new}", end):
+                    whole, value = Span(start, end + length, new), end + 2
+                elif new == self._new and text.endswith(f"{new}: ", 0, start):
+                    whole, value = Span(start - length, end, new), start
+                else:
+                    continue
+                is_member = _MEMBER_ENDS.match(text, whole.end) and not _NO_KEY_FOLLOWS.search(
+                    text[max(whole.start - 100, 0) : whole.start]
+                )
+                if is_member and await self._is_value(Spot(path, value)):
+                    spans[index] = whole
+
+    async def _is_value(self, spot: Spot) -> bool:
+        """A member's type is written in the same way."""
+        return bool(_IS_VALUE.search(repr(await self._inquiry.ask_at("textDocument/hover", spot))))

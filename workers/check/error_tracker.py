@@ -1,0 +1,106 @@
+"""Finding out what has become of errors that were seen earlier: where each is now, if it is still there."""
+
+import asyncio
+import json
+import os
+from collections.abc import Awaitable, Callable, Collection
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.errors import Unavailable
+from lspfleet.files import sources, texts
+from lspfleet.files.paths import folder_and_parents
+from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at
+from lspfleet.protocol.results import Diagnostic
+from lspfleet.protocol.worker_messages import KnownError, Track, Tracked
+from lspfleet.workers.check import matching
+from lspfleet.workers.check.coverage import Coverage
+from lspfleet.workers.check.moved_files import MovedFiles
+from lspfleet.workers.sync.answer_cache import Answer
+
+# Adds to a file's answer what the linters among these sources find.
+WithLinting = Callable[[str, Answer, Collection[str | None]], Awaitable[Answer]]
+
+
+def save_answer(folder: str, answer: Answer) -> str:
+    """The whole answer is kept, so that an error is not later mistaken for a like one beside it."""
+    return texts.store(folder, _encoded(answer))
+
+
+def _encoded(answer: Answer) -> bytes:
+    return json.dumps(answer[:2]).encode()
+
+
+class ErrorTracker:
+    """Filled in file by file, so that whatever is finished at the deadline can be used."""
+
+    def __init__(self, coverage: Coverage, request: Track, with_linting: WithLinting) -> None:
+        self._with_linting = with_linting
+        self.result: Tracked = {"unchanged": [], "fates": []}
+        self._coverage, self._checker, self._folder = coverage, coverage.checker, request["folder"]
+        self._errors: dict[tuple[str, str], list[KnownError]] = {}
+        for each in request["errors"]:
+            self._errors.setdefault((each["diagnostic"]["path"], each["saved_answer"]), []).append(each)
+
+    async def make(self) -> None:
+        checker, answers = self._checker, dict[str, Answer]()
+        async with checker.turn():
+            moves = await asyncio.to_thread(self._moves)
+            checker.documents.present({})
+            await self._coverage.prepare(len(self._errors))
+            answers |= {path: known for path, _ in self._errors if (known := checker.known(path))}
+        for (path, saved_answer), errors in self._errors.items():
+            with tolerating(Unavailable):
+                now = answers.get(path) or await self._answer(moves.get(path, path))
+                finders = {each["diagnostic"]["source"] for each in errors}
+                now = await self._with_linting(moves.get(path, path), now, finders)
+                if texts.name_of(_encoded(now)) == saved_answer:
+                    self.result["unchanged"] += [each["id"] for each in errors]
+                elif then := self._load(saved_answer):
+                    self._compare(errors, then, now)
+
+    def _load(self, saved_answer: str) -> Answer | None:
+        with tolerating(OSError, ValueError), open(os.path.join(self._folder, saved_answer), "rb") as file:
+            return Answer(*json.load(file))
+        return None
+
+    async def _answer(self, path: str) -> Answer:
+        if not os.path.lexists(path):
+            return Answer([], "")
+        async with self._checker.turn():
+            return await self._coverage.answer(path, {})
+
+    def _compare(self, errors: list[KnownError], then: Answer, now: Answer) -> None:
+        successors, present = matching.successors(then, now), matching.fingerprinted(now)
+        numbers: dict[object, list[int]] = {}
+        for number, each in enumerate(then.diagnostics):
+            numbers.setdefault(_identity(each), []).append(number)
+        saved_answer = save_answer(self._folder, now) if successors else ""
+        for error in errors:
+            twins = numbers.get(_identity(error["diagnostic"]), [-1])
+            twins.append(number := twins.pop(0))
+            found = present[successors[number]] if number in successors else None
+            if found or not now.doubt:
+                self.result["fates"].append({"id": error["id"], "now": found, "saved_answer": saved_answer})
+
+    def _moves(self) -> dict[str, str]:
+        """Where the files that are gone have been moved to."""
+        gone = {
+            key: then for key in self._errors if not os.path.lexists(key[0]) and (then := self._load(key[1]))
+        }
+        if not gone:
+            return {}
+        since = min(each["seen_at"] for key in gone for each in self._errors[key]) - CLOCK_TICK_NANOSECONDS
+        names = {os.path.basename(path) for path, _ in gone}
+        arrived = {}
+        for path in self._checker.barrier.scan.files(tuple(self._checker.documents.languages)):
+            # Moving a folder leaves the times of its files as they were.
+            places = folder_and_parents(path) if os.path.basename(path) in names else [path]
+            if any(changed_at(each) >= since for each in places):
+                with tolerating(Unavailable):
+                    arrived[path] = self._checker.documents.decode(path, sources.read_bytes(path))
+        candidates = MovedFiles(arrived)
+        return {path: candidates.most_like(path, then.text) or path for (path, _), then in gone.items()}
+
+
+def _identity(diagnostic: Diagnostic) -> object:
+    return diagnostic["line"], diagnostic["column"], diagnostic["code"], diagnostic["message"]

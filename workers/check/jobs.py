@@ -1,0 +1,171 @@
+"""The jobs that a worker has in hand. Each goes on only while a call attends to it, and waits in between."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterator
+
+from lspfleet.base.tolerance import tolerated
+from lspfleet.protocol.worker_messages import BLIND, Job, Progress
+from lspfleet.workers.check.baseline import Baseline
+from lspfleet.workers.check.blind_spots import BlindSpotFinder
+from lspfleet.workers.check.coverage import Coverage
+from lspfleet.workers.check.error_tracker import save_answer
+from lspfleet.workers.check.sweep import Sweep
+from lspfleet.workers.check.sweep_throttle import SweepThrottle
+from lspfleet.workers.sync.answer_cache import Answer
+
+_GLANCE_SECONDS = 0.1
+# Long enough for a job's next slice to arrive.
+_LINGER_SECONDS = 0.25
+# Long enough for the slices of other jobs.
+_KEPT_SECONDS = 30
+_NAMED_FILES = 5
+
+# By the reason, the files that were not judged, each with a name for its trouble.
+Gaps = dict[str, dict[str, str]]
+
+
+class ActiveJob:
+    _sweep: Sweep
+    _task: asyncio.Task[None]
+
+    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
+        self.job: Job | None = None
+        # The calls that are using it, and what will drop it once there is none.
+        self.users = 0
+        self.awaits_linters = self.was_blind = False
+        self.expiry: asyncio.TimerHandle | None = None
+        # The linters' look at the files that the edit did not write. It follows the sweep.
+        self.side_effects: asyncio.Task[Gaps] | None = None
+        self._coverage, self._blind_spots, self._throttle = coverage, blind_spots, SweepThrottle(coverage)
+        # By path, the answer that was last stored, and its name.
+        self._saved_answers: dict[str, tuple[Answer, str]] = {}
+
+    @property
+    def has_ended(self) -> bool:
+        return not self.job or (self._task.done() and not (self.awaits_linters or self._is_linting))
+
+    @property
+    def _is_linting(self) -> bool:
+        return bool(self.side_effects and not self.side_effects.done())
+
+    @property
+    def is_done(self) -> bool:
+        return self._task.done() and not self._task.cancelled() and not self._task.exception()
+
+    def update(self, job: Job, own: Baseline, paths: list[str]) -> None:
+        """A newer state of the job supersedes the sweep. The call itself compares `paths` with `own`."""
+        if self.job and self.job["revision"] >= job["revision"]:
+            self.renew_if_overtaken()
+            return
+        is_all = own.saved == job["baselines"]
+        baseline = own if is_all else Baseline(self._coverage.checker, job["baselines"], job)
+        self._begin(job, baseline, own.edits.keys() & paths if is_all else set[str]())
+
+    def renew_if_overtaken(self) -> bool:
+        if not (self.job and self._sweep.baseline.is_overtaken):
+            return False
+        baseline = Baseline(self._coverage.checker, self.job["baselines"], self.job)
+        self._begin(self.job, baseline, self._sweep.spared)
+        return True
+
+    def _begin(self, job: Job, baseline: Baseline, spared: set[str]) -> None:
+        earlier = self._sweep if self.job else None
+        self.cancel()
+        self.job, self.side_effects = job, None
+        self._sweep = Sweep(
+            self._coverage, self._blind_spots, self._throttle, baseline, spared, job["revision"]
+        )
+        self._task = asyncio.create_task(self._sweep.run(earlier, job["faulty"]))
+
+    def cancel(self) -> None:
+        if self.side_effects:
+            self.side_effects.cancel()
+        if self.job and not self._task.cancel() and not self._task.cancelled():
+            tolerated(self._task.exception())
+
+    async def attend(self, seconds: float, is_hurried: bool) -> None:
+        """Let it go on, until it is done or the time is up."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if self._task.done() and not self.renew_if_overtaken():
+                break
+            self._throttle.permit(_GLANCE_SECONDS + _LINGER_SECONDS)
+            if is_hurried and self._sweep.will_take_longer(left):
+                return
+            await asyncio.wait([self._task], timeout=min(left, _GLANCE_SECONDS))
+        if self._task.done():
+            self._task.result()
+
+    @property
+    def sweep(self) -> Sweep:
+        return self._sweep
+
+    def saved_answers(self, folder: str) -> dict[str, str]:
+        """Stores the answers in which it has found new errors."""
+        for path, answer in self._sweep.faulty.items():
+            verdict, known = self._sweep.verdicts.get(path), self._saved_answers.get(path)
+            if verdict and isinstance(verdict, list) and not (known and known[0] is answer):
+                self._saved_answers[path] = answer, save_answer(folder, answer)
+        return {path: name for path, (_, name) in self._saved_answers.items()}
+
+    def progress(self) -> Progress:
+        assert self.job
+        verdicts, files = self._sweep.verdicts, self._sweep.files
+        gaps = Gaps(self.side_effects.result() if self.side_effects and not self._is_linting else {})
+        for path, verdict in verdicts.items():
+            if isinstance(verdict, str):
+                gaps.setdefault(verdict, {})[path] = self._sweep.trouble(path)
+        for path, reason in self._sweep.blind_spots.items():
+            gaps.setdefault(reason, {})[path] = BLIND
+        faulty = {path: each for path, each in verdicts.items() if each and isinstance(each, list)}
+        waiting = [path for path in files if path not in verdicts] if not self.is_done else []
+        return {
+            "revision": self.job["revision"],
+            "is_done": self.is_done and not self._is_linting,
+            "is_private": self._sweep.is_private,
+            "swept_revision": 0 if self._sweep.is_private else self._sweep.revision,
+            "found": [each for path in sorted(faulty) for each in faulty[path]],
+            "judged_again": [
+                path for path in self.job["faulty"] if path in verdicts and path not in self._sweep.spared
+            ],
+            "gaps": gaps,
+            "checked": len(files) - len(waiting),
+            "total": len(files),
+            "next": waiting[:_NAMED_FILES],
+            "steps": self._throttle.steps,
+            "was_blind": self.was_blind or bool(self._sweep.blind_spots),
+        }
+
+
+class ActiveJobs:
+    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
+        self._coverage, self._blind_spots = coverage, blind_spots
+        self._active: dict[int, ActiveJob] = {}
+
+    @contextlib.contextmanager
+    def using(self, job: Job, own: Baseline, paths: list[str]) -> Iterator[ActiveJob]:
+        if not (active := self._active.get(job["id"])):
+            active = self._active[job["id"]] = ActiveJob(self._coverage, self._blind_spots)
+        if active.expiry:
+            active.expiry.cancel()
+        active.users += 1
+        try:
+            active.update(job, own, paths)
+            yield active
+        finally:
+            active.users -= 1
+            if not active.users and active.has_ended:
+                self._drop(job["id"])
+            elif not active.users:
+                active.expiry = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._drop, job["id"])
+
+    def drop_all(self) -> None:
+        for job_id, active in list(self._active.items()):
+            if active.expiry:
+                active.expiry.cancel()
+            self._drop(job_id)
+
+    def _drop(self, job_id: int) -> None:
+        self._active.pop(job_id).cancel()

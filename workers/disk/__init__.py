@@ -1,1 +1,0 @@
-"""Noticing what has changed on disk. Nothing here speaks to a server."""

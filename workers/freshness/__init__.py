@@ -1,0 +1,1 @@
+"""Diagnostics that are provably for a known state of the files."""

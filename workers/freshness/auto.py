@@ -1,0 +1,137 @@
+"""The strategy for a server that we know nothing of."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+
+from lspfleet.base.framing import LspObject
+from lspfleet.base.positions import to_path
+from lspfleet.base.tolerance import tolerated
+from lspfleet.workers.freshness.planting import Overtaken, Unnoticed
+from lspfleet.workers.freshness.publications import has_errors
+from lspfleet.workers.freshness.strategies import Findings, PlantedFault, Pull, Push, unnoticed
+from lspfleet.workers.freshness.trial import Behaviour, Record, Trial, sources_of
+from lspfleet.workers.lsp.session import Session
+from lspfleet.workers.sync.documents import Document, Documents, Overlay
+
+# It gets so long to carry a change over to other files, since no message says when it has.
+_SPREAD_SECONDS = 1.5
+# A trial may fail only because the server's config leaves that file out.
+_MOST_FAILED_TRIALS = 3
+
+
+class Auto(PlantedFault, Push, Pull):
+    """A trial shows which of the other ways work for it."""
+
+    def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
+        super().__init__(session, documents, crash)
+        self._behaviour: Behaviour | None = None
+        self._trying = asyncio.Lock()
+        self._failed_on: set[str] = set()
+        # The sources that its pulled findings have named.
+        self._pulled_sources: set[str | None] = set()
+        # By path, the state for which we took the server's word as final, and what it had published.
+        self._taken: dict[str, tuple[tuple[int, int], list[Any]]] = {}
+        session.listen("textDocument/publishDiagnostics", self._hear_second_thoughts)
+
+    async def ask(self, document: Document) -> Findings | None:
+        try:
+            behaviour = self._behaviour or await self._learn(document)
+        except Overtaken:
+            tolerated()
+            return None
+        if not behaviour:
+            return await self._unproved(document)
+        await self._let_changes_spread(document)
+        found: list[Findings | None] = []
+        if behaviour.pushes_by == "version":
+            found.append(await self._by_version(document, behaviour.publications))
+        elif behaviour.pushes_by != "nothing":
+            found.append(await self._by_planting(document, behaviour.pushes_by, behaviour.publications))
+        if behaviour.pushes_by != "tracer":
+            self._taken[document.path] = self._state(document), self.publications.latest(document.path)
+        if behaviour.answers_pulls:
+            found.append(pulled := await Pull.ask(self, document))
+            self._pulled_sources |= behaviour.sources | sources_of(pulled.items if pulled else [])
+        return None if None in found else self._merged(document.path, list(filter(None, found)))
+
+    def _merged(self, path: str, found: list[Findings]) -> Findings:
+        assert self._behaviour
+        doubt, lists = next((each.doubt for each in found if each.doubt), None), [e.items for e in found]
+        if self._behaviour.pushes_by == "nothing" and (more := self._beyond_pulls(path)):
+            self._adopt(structs.replace(self._behaviour, is_erratic=True))
+            lists.append(more)
+        if self._behaviour.is_erratic:
+            doubt = f"{self._session.launch.name} adds to its findings later, with no sign of when it is done"
+        return Findings(
+            lists[0] + [each for more in lists[1:] for each in more if each not in lists[0]], doubt
+        )
+
+    def _beyond_pulls(self, path: str) -> list[Any]:
+        return [e for e in self.publications.latest(path) if e.get("source") not in self._pulled_sources]
+
+    def _state(self, document: Document) -> tuple[int, int]:
+        return document.version, self._documents.revision
+
+    def _hear_second_thoughts(self, params: LspObject) -> None:
+        path = to_path(params["uri"])
+        state, taken = self._taken.get(path, (None, []))
+        document, behaviour = self._documents.get(path), self._behaviour
+        if not (document and behaviour and state == self._state(document)):
+            self._taken.pop(path, None)
+        elif behaviour.pushes_by == "nothing":
+            self._documents.retract(path)
+        elif (
+            params.get("version") in (None, document.version)
+            and not has_errors(taken)
+            and any(each not in taken for each in params["diagnostics"])
+        ):
+            self._documents.retract(path)
+            self._adopt(structs.replace(behaviour, is_erratic=True))
+
+    async def _learn(self, document: Document) -> Behaviour | None:
+        async with self._trying:
+            if not self._behaviour and (kept := Record(self._session).load()):
+                self._adopt(kept)
+            may_try = document.path not in self._failed_on and len(self._failed_on) < _MOST_FAILED_TRIALS
+            if not self._behaviour and may_try:
+                try:
+                    self._adopt(await Trial(self._session, self._planter, self.publications, document).run())
+                except Unnoticed:
+                    tolerated()
+                    self._failed_on.add(document.path)
+            return self._behaviour
+
+    def _adopt(self, behaviour: Behaviour) -> None:
+        if behaviour != self._behaviour:
+            Record(self._session).save(behaviour)
+        self._behaviour, self.plants = behaviour, behaviour.pushes_by in ("probe", "tracer")
+        self.canary = "" if self.plants else self._planter.canary
+
+    async def _unproved(self, document: Document) -> Findings:
+        """Its errors are still worth having. Some servers look only when a file is saved."""
+        doubt = unnoticed(self._session.launch)
+        if not self._session.launch.server.canary:
+            doubt += ", or its entry needs a `canary`"
+        if self._session.offers_pull:
+            return Findings(await self._session.pull(document.uri, document.language_id), doubt)
+        with self.publications.watching(document.path) as heard:
+            self._documents.resend(document)
+            self._documents.save(document)
+            await self.publications.within(_SPREAD_SECONDS, lambda: heard)
+        return Findings(self.publications.latest(document.path), doubt)
+
+    async def _let_changes_spread(self, document: Document) -> None:
+        language = self._documents.language(document.path)
+        if self._session.launch.server.cross_file and language and language.reach != "file":
+            due = self._documents.last_change_besides(document.path) + _SPREAD_SECONDS
+            if (seconds := due - time.monotonic()) > 0:
+                await asyncio.sleep(seconds)
+                if not self.plants and self._documents.get(document.path) is document:
+                    self._documents.resend(document)
+
+    def may_miss_overlay(self, path: str, overlay: Overlay) -> bool:
+        return self._session.launch.server.cross_file and overlay.keys() != {path}

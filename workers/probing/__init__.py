@@ -1,1 +1,0 @@
-"""Learning from a server by showing it planted faults."""
