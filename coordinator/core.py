@@ -12,7 +12,7 @@ from lspfleet.config.settings import ConfigFile
 from lspfleet.coordinator.processes.runners import RunnerWatch
 from lspfleet.coordinator.processes.supervisor import Supervisor
 from lspfleet.coordinator.processes.tasks import Tasks
-from lspfleet.coordinator.processes.worker import ServerEnded, Worker
+from lspfleet.coordinator.processes.worker import ServerEnded, WorkerProcess
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.scheduler import Ending, Scheduler
 from lspfleet.errors import FleetError
@@ -23,12 +23,14 @@ class Lease:
     """One request's claim on a server, from the queue on. Its holder says how the request went."""
 
     def __init__(self) -> None:
-        self.granted: asyncio.Future[Worker] = asyncio.get_running_loop().create_future()
+        self.granted: asyncio.Future[WorkerProcess] = asyncio.get_running_loop().create_future()
         self.answered = False
         self.pending = False
 
 
 class Core:
+    """What all operations share: the scheduler, the supervisor, and waiting for their decisions."""
+
     def __init__(
         self, home: Home, ledger: Ledger, config_file: ConfigFile, on_failure: Callable[[BaseException], None]
     ) -> None:

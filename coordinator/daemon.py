@@ -39,16 +39,22 @@ _KEPT_SERVER_LOGS = 100
 
 
 class _Dismissal(asyncio.Protocol):
-    """A runner that is not greeted turns to the next coordinator, and has not used up its one retry."""
+    """Hangs up on a runner that connects while the coordinator is stopping.
+
+    A runner that is not greeted turns to the next coordinator, and has not used up its one retry.
+    """
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         transport.close()
 
 
 class Daemon:
+    """The running coordinator, from its recovery to its stop."""
+
     def __init__(self, home: Home, *, lingers: bool) -> None:
         """The caller holds the fleet's lock. A coordinator that `lingers` leaves when it has no work."""
-        self._home, self._lingers = home, lingers
+        self._home = home
+        self._lingers = lingers
         self._own_files = {home.lock: os.stat(home.lock)}
         self._ending: asyncio.Future[tuple[str, bool]] = asyncio.get_running_loop().create_future()
         self._failed = False
@@ -64,7 +70,8 @@ class Daemon:
         self._service = Service(self._core, self._asked_to_stop)
 
     async def run(self, survivors: set[int], on_ready: Callable[[], None]) -> int:
-        loop, core = asyncio.get_running_loop(), self._core
+        loop = asyncio.get_running_loop()
+        core = self._core
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, self._asked_to_stop, False)
         core.scheduler.take_office(os.getpid(), system.process_identity(os.getpid()), VERSION, survivors)
@@ -127,7 +134,8 @@ class Daemon:
             self._ending.set_result((reason, calls_move_on))
 
     async def _keep_house(self) -> None:
-        core, scheduler = self._core, self._core.scheduler
+        core = self._core
+        scheduler = self._core.scheduler
         swept = needed = time.monotonic()
         tidied = swept - _TIDY_SECONDS
         while True:
@@ -162,7 +170,8 @@ class Daemon:
                 self._end("it has nothing to do", calls_move_on=True)
 
     def _tidy_folder(self, needed_texts: set[str], watches: list[steps.Watch], roots: set[str]) -> None:
-        home, live = self._home, self._core.supervisor.workers.copy()
+        home = self._home
+        live = self._core.supervisor.workers.copy()
         texts.expire(home.texts, keep=needed_texts | snapshots.needed_texts(home.texts, watches))
         mirror.expire(home.mirrors, seconds=baselines.EXPIRY_SECONDS)
         scratch.expire(home.cache, roots_in_use=roots)

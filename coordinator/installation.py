@@ -11,6 +11,8 @@ from lspfleet.files.stamps import installed_stamp
 
 
 class Installation:
+    """The files that this coordinator runs from, as they were at its start."""
+
     def __init__(self) -> None:
         """An installer replaces all files of a package, so one of each stands for it."""
         packages = [

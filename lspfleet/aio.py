@@ -49,7 +49,8 @@ async def _perform(step: Exchange | Writing | Callable[[], Any]) -> Any:
 
 
 async def _exchange(connection: socket.socket, line: bytes, seconds: float) -> bytes:
-    loop, chunks = asyncio.get_running_loop(), [b""]
+    loop = asyncio.get_running_loop()
+    chunks = [b""]
     connection.setblocking(False)
     async with asyncio.timeout(seconds):
         try:
@@ -79,7 +80,8 @@ class Conversation:
 
     def __init__(self, calls: ConversationCalls) -> None:
         self._calls = calls
-        self.id, self.epoch = calls.id, calls.epoch
+        self.id = calls.id
+        self.epoch = calls.epoch
 
     begin_turn = _awaited(ConversationCalls.begin_turn)
     end_turn = _awaited(ConversationCalls.end_turn)

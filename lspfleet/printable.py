@@ -43,7 +43,8 @@ def shown_path(path: str, base: str) -> str:
         return path
     if path.startswith(prefix := os.path.join(base, "")):
         return path.removeprefix(prefix)
-    real, prefix = os.path.realpath(path), os.path.join(os.path.realpath(base), "")
+    real = os.path.realpath(path)
+    prefix = os.path.join(os.path.realpath(base), "")
     return real.removeprefix(prefix) if path.startswith("/") and real.startswith(prefix) else path
 
 

@@ -10,7 +10,7 @@ from lspfleet.protocol.requests import Arguments
 from lspfleet.workers.freshness.checker import Checker, Limit
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, ResponseError
 from lspfleet.workers.navigation import queries
-from lspfleet.workers.navigation.inquiry import NavigationRequest
+from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.refactoring.code_actions import code_actions
 from lspfleet.workers.refactoring.move import move
 from lspfleet.workers.refactoring.rename import rename
@@ -19,6 +19,8 @@ _ATTEMPTS = 3
 
 
 class _Action(NamedTuple):
+    """One kind of question, and the function that answers it."""
+
     # What the server must offer, if anything.
     method: str
     run: Callable[[NavigationRequest, str], Awaitable[Any]]
@@ -53,10 +55,10 @@ async def perform(checker: Checker, name: str, path: str, arguments: dict[str, A
     except msgspec.ValidationError as error:
         raise BadRequest(f"bad argument: {error}") from None
     for _ in range(_ATTEMPTS):
-        with NavigationRequest(checker, path, given, limit) as inquiry:
+        with NavigationRequest(checker, path, given, limit) as request:
             generation = checker.cache.generation
             try:
-                result = await _run(action, inquiry)
+                result = await _run(action, request)
             except Unavailable:  # an edit does not fit a file that has changed meanwhile
                 if not (action.is_change and await _sources_changed(checker, generation)):
                     raise
@@ -66,19 +68,19 @@ async def perform(checker: Checker, name: str, path: str, arguments: dict[str, A
     raise Pending("source files changed while the server was working out the change. Ask again")
 
 
-async def _run(action: _Action, inquiry: NavigationRequest) -> Any:
-    method = action.method or inquiry.given.method
+async def _run(action: _Action, request: NavigationRequest) -> Any:
+    method = action.method or request.given.method
     try:
-        if action.method and not inquiry.offers(method):
+        if action.method and not request.offers(method):
             raise ResponseError({"code": METHOD_NOT_FOUND})
-        return await action.run(inquiry, method)
+        return await action.run(request, method)
     except ResponseError as error:
         if error.code == METHOD_NOT_FOUND:
-            raise Unsupported(f"{inquiry.name} does not support {method or 'the move'}") from None
-        raise Unavailable(f"{inquiry.name} refused {method or 'the move'}: {error}") from None
+            raise Unsupported(f"{request.name} does not support {method or 'the move'}") from None
+        raise Unavailable(f"{request.name} refused {method or 'the move'}: {error}") from None
     except (AttributeError, IndexError, KeyError, TypeError) as error:
         raise Unavailable(
-            f"{inquiry.name} gave a malformed answer to {method or 'the move'}: {error!r}"
+            f"{request.name} gave a malformed answer to {method or 'the move'}: {error!r}"
         ) from error
 
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.printable import named, one_line
-from lspfleet.protocol.worker_messages import Answer, Call
+from lspfleet.protocol.worker_messages import Call, CallResult
 
 _LOG_BYTES = 2**20
 
@@ -17,11 +17,15 @@ _CALL: ContextVar[str] = ContextVar("call", default="-")
 
 
 class _Formatter(logging.Formatter):
+    """Keeps each message to one line."""
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         return f"{self.formatTime(record)} {_CALL.get()} {one_line(record.message, 2000)}"
 
 
 class _File(logging.handlers.RotatingFileHandler):
+    """A log file of bounded size."""
+
     def shouldRollover(self, record: logging.LogRecord) -> bool:
         """The standard way formats each line twice, and looks at the path as well."""
         return self.stream is not None and self.stream.tell() > _LOG_BYTES
@@ -47,7 +51,7 @@ def asked(call: Call) -> float:
     return time.monotonic()
 
 
-def answered(call: Call, answer: Answer, began: float) -> None:
+def answered(call: Call, answer: CallResult, began: float) -> None:
     request = call["request"]
     if request["op"] == "navigate":
         what = f"{request['action']} {request['path']}"

@@ -27,13 +27,13 @@ from lspfleet.printable import one_line
 from lspfleet.protocol import wire
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.results import EndingKind
-from lspfleet.protocol.worker_messages import Answer, Assignment, Call, FromWorker, ToWorker
+from lspfleet.protocol.worker_messages import Assignment, Call, CallResult, FromWorker, ToWorker
 from lspfleet.workers import logs
-from lspfleet.workers.folders import SharedServer
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.managed import ManagedServer, as_managed
 from lspfleet.workers.passthrough import Passthrough
-from lspfleet.workers.process.server import Server
+from lspfleet.workers.process.server import ServerProcess
+from lspfleet.workers.shared_server import SharedServer
 from lspfleet.workers.sync.barrier import Outdated
 from lspfleet.workers.sync.restart_triggers import Root
 
@@ -57,15 +57,18 @@ def main(connection: socket.socket, assignment: Assignment) -> None:
 
 
 class Worker:
+    """Runs one server, and answers the coordinator's calls for it."""
+
     _client: ManagedServer | SharedServer | Passthrough
-    _server: Server
+    _server: ServerProcess
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         launch = msgspec.convert(assignment["launch"], Launch)
         self._launch = launch if launch.client_folder else as_managed(launch)
         self._channel = Channel(lambda message: self._receive(cast(ToWorker, message)), limit=2**31)
-        self._stopping, self._has_left_one_waiting = asyncio.Event(), asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._has_left_one_waiting = asyncio.Event()
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -96,14 +99,17 @@ class Worker:
         if await server.stop():
             self._send({"kind": "tidy"})
 
-    def _spawn(self) -> Server:
-        launch, assignment = self._launch, self._assignment
+    def _spawn(self) -> ServerProcess:
+        launch = self._launch
+        assignment = self._assignment
         scratch.prepare(launch)
         offers = (each.downloader(launch, assignment["temporary"]) for each in languages.all_support())
         downloader = next(filter(None, offers), None)
         if downloader:
             launch = downloader.launch
-        server = Server(launch, assignment["marker"], assignment["stderr_log"], assignment["temporary"])
+        server = ServerProcess(
+            launch, assignment["marker"], assignment["stderr_log"], assignment["temporary"]
+        )
         if downloader:
             self._start(downloader.serve(server.tree))
         # Or the server could have us read them for it, by naming one or through a link.
@@ -129,7 +135,7 @@ class Worker:
             log.error("a bug in the worker", exc_info=error)
             self._ended(f"lost its worker to {error!r}. See `lspfleet logs`", "crash")
 
-    async def _initialize(self, server: Server, root: Root) -> None:
+    async def _initialize(self, server: ServerProcess, root: Root) -> None:
         seconds = self._assignment["start_seconds"]
         if self._launch.client_folder:
             self._client = Passthrough(server.rpc, self._launch, self._send)
@@ -155,7 +161,7 @@ class Worker:
             else:
                 server.fail(f"answered initialize without capabilities: {str(result)[:200]}")
 
-    async def _report_death(self, server: Server) -> None:
+    async def _report_death(self, server: ServerProcess) -> None:
         what, violent = await asyncio.shield(server.death)
         tail = textwrap.indent(server.stderr.tail, "  ")
         last_words = f". The end of its stderr:\n{tail}" if tail else ""
@@ -174,7 +180,7 @@ class Worker:
             await asyncio.sleep(_ROOT_CHECK_SECONDS)
         self._send({"kind": "outdated", "cause": cause})
 
-    async def _watch_for_a_freeze(self, server: Server) -> None:
+    async def _watch_for_a_freeze(self, server: ServerProcess) -> None:
         """A frozen server would keep its room for as long as its callers ask again."""
         while True:
             await self._has_left_one_waiting.wait()
@@ -201,7 +207,7 @@ class Worker:
             self._client.from_client(message["message"])
 
     async def _serve(self, call: Call) -> None:
-        answer: Answer = {}
+        answer: CallResult = {}
         began = logs.asked(call)
         try:
             asked_for = msgspec.convert(call["launch"], Launch) if "launch" in call else self._launch

@@ -16,7 +16,15 @@ from lspfleet.confinement.denials import is_denial
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.protocol import wire
 from lspfleet.protocol.results import Blindness, Outcome, Status
-from lspfleet.protocol.worker_messages import AfterEdit, Answer, Call, Checked, Compared, Navigate, Record
+from lspfleet.protocol.worker_messages import (
+    Call,
+    CallResult,
+    Checked,
+    CheckEdit,
+    Compared,
+    NavigationCall,
+    Record,
+)
 from lspfleet.workers import actions
 from lspfleet.workers.check import recording
 from lspfleet.workers.check.baseline import Baseline
@@ -30,14 +38,15 @@ from lspfleet.workers.freshness.checker import BATCH, LIMIT, Checker, Limit, Out
 from lspfleet.workers.freshness.choice import strategy_for
 from lspfleet.workers.linting import side_effects
 from lspfleet.workers.linting.joining import join_check, join_edit
-from lspfleet.workers.linting.linters import Linters, Review, Verdict, verdicts_of
+from lspfleet.workers.linting.linters import Linters, LintResult, Review, verdicts_of
 from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.session import Session
-from lspfleet.workers.process.server import Server
+from lspfleet.workers.process.server import ServerProcess
 from lspfleet.workers.sync.restart_triggers import Root
 
 # How long the checker's answer on an edit waits for a linter's, which otherwise follows as part of the job.
-_HURRIED_LINTING_SECONDS, _LINTING_SECONDS = 0.5, 10
+_HURRIED_LINTING_SECONDS = 0.5
+_LINTING_SECONDS = 10
 
 
 def as_managed(launch: Launch) -> Launch:
@@ -49,8 +58,10 @@ def as_managed(launch: Launch) -> Launch:
 
 
 class ManagedServer:
+    """Answers the fleet's requests with one server and its linters."""
+
     def __init__(
-        self, server: Server, launch: Launch, root: Root, watch: str, session: Session | None = None
+        self, server: ServerProcess, launch: Launch, root: Root, watch: str, session: Session | None = None
     ) -> None:
         self.session = session or Session(server.rpc, launch)
         self._checker = Checker(self.session, root, watch, server.fail)
@@ -83,8 +94,9 @@ class ManagedServer:
     def initialized(self, result: LspObject) -> None:
         self.session.initialized(result)
 
-    async def serve(self, call: Call) -> Answer:
-        request, terms = call["request"], call["terms"]
+    async def serve(self, call: Call) -> CallResult:
+        request = call["request"]
+        terms = call["terms"]
         limit = Limit(asyncio.get_running_loop().time() + terms["timeout"], terms["grace"])
         LIMIT.set(limit)
         await self._checker.barrier.look_at_installed_inputs()
@@ -107,7 +119,7 @@ class ManagedServer:
     def _too_slow(self) -> str:
         return f"{self._checker.name} has not answered within the timeout. Ask again"
 
-    async def _check(self, paths: list[str], limit: Limit) -> Answer:
+    async def _check(self, paths: list[str], limit: Limit) -> CallResult:
         outcomes: Outcomes = {}
         reviews: list[Review] = []
         async with _until(limit):
@@ -143,8 +155,10 @@ class ManagedServer:
         )
         return await asyncio.shield(self._mirror_sweep)
 
-    async def _after_edit(self, request: AfterEdit, limit: Limit, elsewhere_seconds: float) -> Answer:
-        job, paths, share = request["job"], request["paths"], request["share"]
+    async def _after_edit(self, request: CheckEdit, limit: Limit, elsewhere_seconds: float) -> CallResult:
+        job = request["job"]
+        paths = request["paths"]
+        share = request["share"]
         # A slice that only sweeps has no need to read the edited files again.
         baseline = Baseline(self._checker, request["baselines"] or (job["baselines"] if paths else {}), job)
         report = EditReport(self._checker, self._blind_spots, baseline, paths)
@@ -195,7 +209,7 @@ class ManagedServer:
 
     async def _await_linters(
         self, reviews: list[Review], active: ActiveJob | None, seconds: float
-    ) -> dict[str, Verdict]:
+    ) -> dict[str, LintResult]:
         if not active:
             return await verdicts_of(reviews, seconds)
         began = time.monotonic()
@@ -207,7 +221,7 @@ class ManagedServer:
         active.awaits_linters = any(each.is_late for each in verdicts.values())
         return verdicts
 
-    async def _navigate(self, request: Navigate, limit: Limit) -> Any:
+    async def _navigate(self, request: NavigationCall, limit: Limit) -> Any:
         checker = self._checker
         if request["action"] == "outlook":
             return await self._blind_spots.outlook(request["path"])
@@ -243,7 +257,7 @@ async def _until(limit: Limit) -> AsyncIterator[None]:
             yield
 
 
-def _reply(result: Checked) -> Answer:
+def _reply(result: Checked) -> CallResult:
     return {
         "result": result,
         "pending": any(each["status"] == "pending" for each in result["files"].values()),

@@ -9,7 +9,7 @@ from lspfleet.base.framing import LspObject
 from lspfleet.config.routing import Launch
 from lspfleet.config.validation import merge
 from lspfleet.errors import Unsupported
-from lspfleet.protocol.worker_messages import Answer, Call, FromWorker
+from lspfleet.protocol.worker_messages import Call, CallResult, FromWorker
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.lsp.session import section
 
@@ -17,8 +17,12 @@ log = logging.getLogger(__name__)
 
 
 class Passthrough:
+    """Passes LSP between an outside client and its server."""
+
     def __init__(self, rpc: Rpc, launch: Launch, send: Callable[[FromWorker], None]) -> None:
-        self._rpc, self._entry, self._send = rpc, launch.server, send
+        self._rpc = rpc
+        self._entry = launch.server
+        self._send = send
         self._initialize: asyncio.Future[LspObject] = asyncio.get_running_loop().create_future()
         # The sections that each of the server's open workspace/configuration requests asks for.
         self._sections: dict[int | str, list[str | None]] = {}
@@ -34,7 +38,7 @@ class Passthrough:
     def initialized(self, result: LspObject) -> None:
         self._from_server({"id": self._initialize.result()["id"], "result": result})
 
-    async def serve(self, call: Call) -> Answer:
+    async def serve(self, call: Call) -> CallResult:
         raise Unsupported("this server belongs to an outside client")
 
     def from_client(self, message: LspObject) -> None:
@@ -47,7 +51,8 @@ class Passthrough:
             case {"method": "workspace/didChangeConfiguration", "params": dict(params)} if settings:
                 params["settings"] = params.get("settings") and _over(settings, params["settings"])
             case {"id": int() | str() as number} if "method" not in message and number in self._sections:
-                names, given = self._sections.pop(number), message.get("result")
+                names = self._sections.pop(number)
+                given = message.get("result")
                 values = (
                     given if isinstance(given, list) and len(given) == len(names) else [None] * len(names)
                 )

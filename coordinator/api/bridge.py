@@ -17,7 +17,7 @@ from lspfleet.config.project import Project
 from lspfleet.config.routing import Launch
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.core import Core, Lease
-from lspfleet.coordinator.processes.worker import Heard, ServerEnded, Worker
+from lspfleet.coordinator.processes.worker import Heard, ServerEnded, WorkerProcess
 from lspfleet.errors import BadRequest
 from lspfleet.protocol import results, wire
 from lspfleet.protocol.requests import Attach, Caller, Carried, Hello, parse
@@ -27,12 +27,16 @@ _START = 0
 
 
 class _Held(NamedTuple):
+    """A lease that an outside client holds, with what gives it back."""
+
     lease: Lease
     scope: contextlib.ExitStack
 
 
 class Bridge:
-    _worker: Worker
+    """Passes LSP between one outside client and its private server."""
+
+    _worker: WorkerProcess
     _launch: Launch
 
     def __init__(
@@ -42,7 +46,10 @@ class Bridge:
         request: Attach,
         send: Callable[[results.Attached | results.Passed], None],
     ) -> None:
-        self._core, self._hello, self._request, self._send = core, hello, request, send
+        self._core = core
+        self._hello = hello
+        self._request = request
+        self._send = send
         self._held: dict[int, _Held] = {}
         self._timers: dict[int, asyncio.TimerHandle] = {}
         # Messages wait here, in order, behind one whose lease is not granted: the server is draining.
@@ -52,7 +59,8 @@ class Bridge:
 
     async def run(self) -> results.Detached:
         """Returns why the server ended, and the leases that this cut short."""
-        scheduler, caller = self._core.scheduler, Caller(self._hello.env, self._hello.scripts)
+        scheduler = self._core.scheduler
+        caller = Caller(self._hello.env, self._hello.scripts)
         launches = await asyncio.to_thread(_launches, self._request, scheduler.config, caller)
         self._launch = scheduler.roster.choose(launches)
         try:
@@ -111,7 +119,7 @@ class Bridge:
             if carried.message:
                 self._worker.send({"kind": "lsp", "message": carried.message})
 
-    def _resume(self, granted: asyncio.Future[Worker]) -> None:
+    def _resume(self, granted: asyncio.Future[WorkerProcess]) -> None:
         if not granted.cancelled() and not granted.exception():
             self._core.tasks.call(self._forward)
 
@@ -125,7 +133,8 @@ class Bridge:
 
     def _end(self, number: int, after: float) -> None:
         """Every lease has a timer, so a frozen runner cannot keep a server busy for ever."""
-        loop, timer = asyncio.get_running_loop(), self._timers.get(number)
+        loop = asyncio.get_running_loop()
+        timer = self._timers.get(number)
         if not after:
             self._give_up(number, answered=number != _START)
         elif number in self._held and not (timer and timer.when() < loop.time() + after):
@@ -149,7 +158,8 @@ class Bridge:
 
 
 def _launches(request: Attach, config: Config, caller: Caller) -> list[Launch]:
-    settings, name = config.settings, request.server
+    settings = config.settings
+    name = request.server
     root = os.path.realpath(request.root)
     if request.command:
         found = [routing.Router(Project(root, None), config, caller).for_command(request.command)]

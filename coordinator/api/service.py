@@ -10,12 +10,12 @@ from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.api.bridge import Bridge
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.dispatch.disk import Disk
+from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.operations.conversations import Conversations
 from lspfleet.coordinator.operations.queries import Queries
 from lspfleet.coordinator.operations.siblings import Siblings
 from lspfleet.coordinator.processes import runners
-from lspfleet.coordinator.runs.edits import Edits
+from lspfleet.coordinator.runs.edits import EditOperations
 from lspfleet.coordinator.runs.end_of_run import EndOfRun
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps
@@ -35,18 +35,20 @@ Operation = Callable[[Hello, Any], Awaitable[Any]]
 
 
 class Service:
+    """Greets runners, and hands each request to its operation."""
+
     def __init__(self, core: Core, stop: Callable[[bool], None]) -> None:
         self.connections: set[Connection] = set()
         self.core = core
         self._stop = stop
         self._siblings = Siblings(core)
-        disk = Disk()
+        disk = DiskExecutor()
         job_runner = JobRunner(core)
         watcher = StepWatcher(core)
         conversations = Conversations(core, self._siblings, watcher)
         one_off_sweeps = OneOffSweeps(core, job_runner, watcher)
         files = Queries(core, disk, job_runner)
-        edits = Edits(core, disk, job_runner, watcher)
+        edits = EditOperations(core, disk, job_runner, watcher)
         end_of_run = EndOfRun(core, job_runner, watcher, one_off_sweeps)
         self._operations: dict[str, tuple[type, Operation]] = {
             "claim": (requests.ById, conversations.claim),
@@ -118,7 +120,10 @@ class Service:
 
 
 class Connection(Channel):
-    """Closing the connection is how a runner cancels its request."""
+    """One runner's connection, whose requests are answered in order.
+
+    Closing the connection is how a runner cancels its request.
+    """
 
     def __init__(self, service: Service) -> None:
         super().__init__(self._enqueue)

@@ -26,7 +26,8 @@ _listings: dict[object, list[str]] = {}
 
 def of(group: Group, config: Config, caller: Caller) -> list[Group]:
     """For each project that reads some of the group's sources, its servers and those sources."""
-    root, name = group.launches[0].root, language_of(group, config)
+    root = group.launches[0].root
+    name = language_of(group, config)
     sources = [path for path in group.paths if not is_input(path, group)]
     if not (
         sources and (top := checkouts.top_of(root)) and (language := config.settings.languages.get(name))

@@ -13,8 +13,11 @@ _TRUSTED_SECONDS = 2.0
 _REMEMBERED_FILES = 1000
 
 
-class Disk:
-    """A thread costs more than the work on one file. So a file that has just been quick gets none."""
+class DiskExecutor:
+    """Runs a function that reads a project's files, on a thread where that may be slow.
+
+    A thread costs more than the work on one file. So a file that has just been quick gets none.
+    """
 
     def __init__(self) -> None:
         self._trusted_until: dict[str, float] = {}

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
-from lspfleet.config.detection import Detector, first_bytes
+from lspfleet.config.detection import LanguageDetector, first_bytes
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Launch
 from lspfleet.config.settings import Config
 from lspfleet.confinement import denials
 from lspfleet.coordinator.state.baselines import Text
-from lspfleet.coordinator.worktrees.listing import Listing
+from lspfleet.coordinator.worktrees.listing import TreeListing
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files import checkouts, sources, texts
 from lspfleet.protocol.requests import AfterEdit, Caller
@@ -22,12 +22,16 @@ MAX_FILES = 50_000
 
 
 class Group(NamedTuple):
+    """Files that one server answers for, with the ways to start it, best first."""
+
     launches: list[Launch]
     # Real paths.
     paths: list[str]
 
 
 class Plan(NamedTuple):
+    """A request's files, sorted by the server that answers for them."""
+
     # Each path as the caller named it, and what it really is.
     real_paths: dict[str, str]
     groups: list[Group]
@@ -41,6 +45,8 @@ class Plan(NamedTuple):
 
 
 class EditPlan(NamedTuple):
+    """The plan for an edit's files, with what they held and hold."""
+
     plan: Plan
     # By real path: what the host says that files held, and what they hold now.
     originals: dict[str, Text]
@@ -53,6 +59,8 @@ class EditPlan(NamedTuple):
 
 
 class StepPlan(NamedTuple):
+    """The plan for the files that a step wrote."""
+
     plan: Plan
     # When the first of its files was written.
     written_at: int
@@ -149,11 +157,14 @@ def plan_edit(
     stale = [
         job for job, (moment, files) in jobs.items() if any(_changed_at(each) > moment for each in files)
     ]
-    present, escaping = present_texts(served, folder), list(_escaping(planned, config))
+    present = present_texts(served, folder)
+    escaping = list(_escaping(planned, config))
     return EditPlan(planned, originals, present, escaping, stale, min(map(_changed_at, served), default=0))
 
 
-def plan_step(written: Iterable[str], listing: Listing | None, config: Config, caller: Caller) -> StepPlan:
+def plan_step(
+    written: Iterable[str], listing: TreeListing | None, config: Config, caller: Caller
+) -> StepPlan:
     """A build's output may look like a project of its own. If git ignores that, it is left out."""
     planned = _plan_with_inputs(list(written), config, caller)
     groups = [each for each in planned.groups if not (listing and listing.is_ignored(each.launches[0].root))]
@@ -171,7 +182,8 @@ def _plan_with_inputs(paths: list[str], config: Config, caller: Caller) -> Plan:
     planned = plan(paths, config, caller, folders=False, may_be_gone=map(os.path.realpath, paths))
     groups = {tuple(each.key for each in group.launches): group for group in planned.groups}
     for path in dict.fromkeys(planned.real_paths.values()):
-        language, decided = routing.reading_language(path, config), planned.decided.get(path)
+        language = routing.reading_language(path, config)
+        decided = planned.decided.get(path)
         if language and (decided is None or decided["status"] == "skipped"):
             launches = _route(os.path.dirname(path), language, config, caller)
             if isinstance(launches, Unavailable) or routing.is_for_another_server(path, launches[0], config):
@@ -188,7 +200,7 @@ def is_input(path: str, group: Group) -> bool:
     languages = group.launches[0].languages
     if any(path.endswith(tuple(each.extensions)) for each in languages.values()):
         return False
-    detector = Detector(languages)
+    detector = LanguageDetector(languages)
     return not (detector.language(path) or detector.may_be_script(path))
 
 

@@ -8,25 +8,30 @@ from typing import Any
 from lspfleet.config.routing import Launch
 from lspfleet.coordinator.core import Core, Lease
 from lspfleet.coordinator.dispatch.planning import Group
-from lspfleet.coordinator.processes.worker import ServerEnded, Worker
+from lspfleet.coordinator.processes.worker import ServerEnded, WorkerProcess
 from lspfleet.errors import Multiline, Pending, Unavailable
 from lspfleet.protocol import wire
 from lspfleet.protocol.requests import Hello, Hurried, Work
-from lspfleet.protocol.worker_messages import Answer, Request, Terms
+from lspfleet.protocol.worker_messages import CallResult, CallTerms, Request
 
 # The worker keeps to the timeout itself, and returns what it has by then. This is for a frozen worker.
 _WORKER_SLACK_SECONDS = 0.5
-_REACHED: Answer = {"result": None, "unfinished": True}
+_REACHED: CallResult = {"result": None, "unfinished": True}
 # Where several servers are asked, asking for all again could close each just as it gets warm.
 ONLY_PENDING = ", for the pending files only"
 
 
 class Relay:
-    """One call of a runner. `wait` and `timeout` each cover all its requests. Neither pays for the other."""
+    """Takes the requests of one call to their servers.
+
+    One call of a runner. `wait` and `timeout` each cover all its requests. Neither pays for the other.
+    """
 
     def __init__(self, core: Core, hello: Hello, work: Work, *, is_patient: bool = False) -> None:
         """One that `is_patient` uses up its time even on work that will not be done by then."""
-        self._core, self._runner, self._work = core, hello.runner, work
+        self._core = core
+        self._runner = hello.runner
+        self._work = work
         self.caller = hello.caller
         self.conversation = work.handle.conversation
         within = work.within if isinstance(work, Hurried) else None
@@ -39,7 +44,8 @@ class Relay:
         self.server: str | None = None
 
     def hurry(self, seconds: float) -> None:
-        self._wait, self._timeout = min(self._wait, seconds), min(self._timeout, seconds)
+        self._wait = min(self._wait, seconds)
+        self._timeout = min(self._timeout, seconds)
 
     @property
     def has_time(self) -> bool:
@@ -77,7 +83,9 @@ class Relay:
         A server that was started for a job is protected until it has done that job.
         """
         roster = self._core.scheduler.roster
-        remaining, crashed, failures = self.candidates(launches), False, []
+        remaining = self.candidates(launches)
+        crashed = False
+        failures = []
         self.server = remaining[0].name
         while True:
             launch = roster.choose(remaining)
@@ -106,10 +114,11 @@ class Relay:
                 if ended.ending.kind != "failure" or not remaining:
                     raise Unavailable(Multiline("\n".join(dict.fromkeys(failures)))) from None
 
-    async def ready_worker(self, lease: Lease, launch: Launch) -> Worker:
+    async def ready_worker(self, lease: Lease, launch: Launch) -> WorkerProcess:
         if lease.granted.done() and lease.granted.result().is_ready:
             return lease.granted.result()
-        began, phase = time.monotonic(), "is waiting for room in the fleet"
+        began = time.monotonic()
+        phase = "is waiting for room in the fleet"
         if self._core.scheduler.roster.held_key(self._work.handle.conversation) not in (None, launch.key):
             phase += ", or for its conversation's last server to finish,"
         try:
@@ -124,10 +133,11 @@ class Relay:
             self._wait -= time.monotonic() - began
         return worker
 
-    async def _call(self, worker: Worker, request: Request, launch: Launch) -> Answer:
-        began, seconds = time.monotonic(), self._left(self._timeout)
+    async def _call(self, worker: WorkerProcess, request: Request, launch: Launch) -> CallResult:
+        began = time.monotonic()
+        seconds = self._left(self._timeout)
         settings = self._core.scheduler.settings
-        terms: Terms = {
+        terms: CallTerms = {
             "timeout": seconds,
             "grace": settings.pending_grace_seconds,
             "elsewhere_seconds": settings.elsewhere_seconds,

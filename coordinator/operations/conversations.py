@@ -6,7 +6,7 @@ from lspfleet.coordinator.operations.siblings import Siblings
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state import baselines
-from lspfleet.coordinator.state.accounts import Account
+from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.jobs import Jobs
 from lspfleet.coordinator.state.ownership import Purpose, cleanup_failed
 from lspfleet.coordinator.state.steps import Steps
@@ -17,13 +17,18 @@ from lspfleet.protocol.requests import BeginTurn, ById, Handle, Hello, Leave, Ru
 
 
 class Conversations:
+    """The operations on who owns a conversation, and on its turns."""
+
     def __init__(self, core: Core, siblings: Siblings, watcher: StepWatcher) -> None:
-        self._core, self._siblings, self._watcher = core, siblings, watcher
+        self._core = core
+        self._siblings = siblings
+        self._watcher = watcher
         self._scheduler = core.scheduler
         self._ownership = core.scheduler.ownership
 
     async def claim(self, hello: Hello, request: ById) -> wire.Message:
-        name, runner = request.conversation, hello.runner
+        name = request.conversation
+        runner = hello.runner
         while (found := self._ownership.get(name)) and found.runner_id:
             if found.runner_id == runner.id:
                 if found.state != "cleaning" or found.purpose == "settle":
@@ -94,13 +99,14 @@ class Conversations:
             raise cleanup_failed(request.conversation, failure)
 
     def _end_run(self, name: str, heir: str | None) -> None:
-        ledger, steps = self._scheduler.ledger, Steps(self._scheduler.ledger, name)
+        ledger = self._scheduler.ledger
+        steps = Steps(self._scheduler.ledger, name)
         with ledger.transaction():
             steps.end(steps.under_way())
             Writes(ledger, name).end_run(is_proved=False)
             if heir:
                 Jobs(ledger, name).hand_on(heir)
-                Account(ledger, name).hand_on(heir)
+                AccountRows(ledger, name).hand_on(heir)
                 Writes(ledger, name).hand_on(heir)
 
     async def dispose(self, hello: Hello, request: ById) -> None:

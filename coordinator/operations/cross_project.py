@@ -19,12 +19,18 @@ _DEFAULT_LIMIT = 1000
 
 
 class CrossProjectQuery:
+    """Asks the server of each project that uses a symbol, and joins their answers."""
+
     def __init__(self, relay: Relay, config: Config, action: str, arguments: wire.Message) -> None:
-        self._relay, self._config, self._action, self._arguments = relay, config, action, arguments
+        self._relay = relay
+        self._config = config
+        self._action = action
+        self._arguments = arguments
 
     async def answer(self, asked: Group) -> Any:
         """The project that declares the symbol is asked last, so that the conversation keeps that server."""
-        launch, arguments = asked.launches[0], self._arguments
+        launch = asked.launches[0]
+        arguments = self._arguments
         if not (top := checkouts.top_of(launch.root)):
             return await self._ask(asked, self._action, arguments)
         home = asked

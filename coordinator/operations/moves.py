@@ -18,6 +18,8 @@ from lspfleet.protocol.requests import Caller
 
 
 class MovePlan(NamedTuple):
+    """A move that has been checked, with the servers that must be asked about it."""
+
     # All paths are real. The root holds all that the move may change.
     old: str
     new: str
@@ -96,7 +98,8 @@ def _checked(old: str, new: str, *, into: bool) -> tuple[str, str]:
         raise BadRequest(f"{new} exists already")
     if not os.path.isdir(parent := next(filter(os.path.lexists, folder_and_parents(new)))):
         raise BadRequest(f"{parent} is not a folder")
-    old, new = os.path.realpath(old), os.path.realpath(new)
+    old = os.path.realpath(old)
+    new = os.path.realpath(new)
     if is_within(new, old):
         raise BadRequest(f"{old} cannot be moved into itself")
     return old, new

@@ -8,7 +8,7 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.config.routing import for_navigation
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
-from lspfleet.coordinator.dispatch.disk import Disk
+from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.dispatch.planning import Plan, outcome
 from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, Relay
 from lspfleet.coordinator.operations import cross_project, moves
@@ -19,8 +19,12 @@ from lspfleet.protocol.requests import Hello, Move, Navigate, Paths, Work
 
 
 class Queries:
-    def __init__(self, core: Core, disk: Disk, job_runner: JobRunner) -> None:
-        self._core, self._disk, self._job_runner = core, disk, job_runner
+    """The operations that check files, or ask a server about them."""
+
+    def __init__(self, core: Core, disk: DiskExecutor, job_runner: JobRunner) -> None:
+        self._core = core
+        self._disk = disk
+        self._job_runner = job_runner
         self._scheduler = core.scheduler
 
     def guarded(self, operation: Callable[[Hello, Any], Awaitable[Any]]) -> Callable[[Hello, Any], Any]:
@@ -45,7 +49,7 @@ class Queries:
         names: dict[str, list[str]] = {}
         for named, path in plan.real_paths.items():
             names.setdefault(path, []).append(named)
-        groups: list[results.Group] = [
+        groups: list[results.Route] = [
             {"key": group.launches[0].key, "paths": [named for path in group.paths for named in names[path]]}
             for group in plan.groups
         ]
@@ -54,7 +58,8 @@ class Queries:
 
     async def check(self, hello: Hello, work: Work) -> results.Report:
         plan = await self._plan(hello, work.paths, folders=True)
-        relay, outcomes = Relay(self._core, hello, work), dict(plan.decided)
+        relay = Relay(self._core, hello, work)
+        outcomes = dict(plan.decided)
         out_of_time = False
         for launches, paths in relay.present_server_first(plan.groups):
             if out_of_time:
@@ -102,7 +107,7 @@ class Queries:
         if work.action in cross_project.ACTIONS:
             crossing = cross_project.CrossProjectQuery(relay, self._scheduler.config, work.action, arguments)
             return await crossing.answer(plan.groups[0])
-        request: worker_messages.Navigate = {
+        request: worker_messages.NavigationCall = {
             "op": "navigate",
             "action": work.action,
             "path": path,
@@ -114,14 +119,15 @@ class Queries:
         if len(work.paths) != 2:
             raise BadRequest("a move takes two paths")
         old, new = work.paths
-        config, relay = self._scheduler.config, Relay(self._core, hello, work)
+        config = self._scheduler.config
+        relay = Relay(self._core, hello, work)
         plan = await self._disk.run(
             work.paths, partial(moves.plan, old, new, config, hello.caller, into=work.into)
         )
         arguments: wire.Message = {"old": plan.old, "new": plan.new, "root": plan.root}
         parts: list[results.Change] = []
         for launches, paths in relay.present_server_first(plan.groups):
-            request: worker_messages.Navigate = {
+            request: worker_messages.NavigationCall = {
                 "op": "navigate",
                 "action": "move",
                 "path": paths[0],

@@ -14,6 +14,8 @@ _LATEST = """
 
 
 class Siblings:
+    """Remembers where each agent's hooks have run, for the MCP server of the same agent."""
+
     def __init__(self, core: Core) -> None:
         self._scheduler = core.scheduler
         # The environment of each runner that acts for another process. It stays in memory.

@@ -13,6 +13,8 @@ def is_alive(runner: Runner) -> bool:
 
 
 class RunnerWatch:
+    """Calls back when the process of a runner ends."""
+
     def __init__(self, on_death: Callable[[Runner], None]) -> None:
         self._on_death = on_death
         self._watched: dict[str, tuple[Runner, int | None]] = {}

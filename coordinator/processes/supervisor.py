@@ -11,7 +11,7 @@ from lspfleet.base.home import Home
 from lspfleet.config.routing import Launch
 from lspfleet.coordinator.processes import trees
 from lspfleet.coordinator.processes.tasks import Tasks
-from lspfleet.coordinator.processes.worker import Worker
+from lspfleet.coordinator.processes.worker import WorkerProcess
 from lspfleet.coordinator.state.scheduler import Ending, Scheduler
 from lspfleet.protocol.worker_messages import Assignment, Event
 
@@ -20,9 +20,13 @@ _START_SLACK_SECONDS = 2.0
 
 
 class Supervisor:
+    """Starts, stops and measures the workers, as the scheduler decides."""
+
     def __init__(self, home: Home, scheduler: Scheduler, tasks: Tasks) -> None:
-        self.workers: dict[int, Worker] = {}
-        self._home, self._scheduler, self._tasks = home, scheduler, tasks
+        self.workers: dict[int, WorkerProcess] = {}
+        self._home = home
+        self._scheduler = scheduler
+        self._tasks = tasks
         self._forker = ThreadPoolExecutor(1, "fork")
         # Not the loop's own few threads: trees that will not die and slow disks must not hold each other up.
         self._inspectors = ThreadPoolExecutor(32, "trees")
@@ -30,10 +34,10 @@ class Supervisor:
         self._stopping: dict[int, asyncio.Task[None]] = {}
 
     def spawn(self, server_id: int, launch: Launch) -> None:
-        worker = self.workers[server_id] = Worker(partial(self._tasks.call, self._hear, server_id))
+        worker = self.workers[server_id] = WorkerProcess(partial(self._tasks.call, self._hear, server_id))
         self._forking[server_id] = self._tasks.start(self._fork(server_id, worker, launch))
 
-    async def _fork(self, server_id: int, worker: Worker, launch: Launch) -> None:
+    async def _fork(self, server_id: int, worker: WorkerProcess, launch: Launch) -> None:
         settings = self._scheduler.settings
         assignment: Assignment = {
             "launch": msgspec.to_builtins(launch),
@@ -54,7 +58,7 @@ class Supervisor:
         finally:
             del self._forking[server_id]
 
-    async def _watch(self, server_id: int, worker: Worker, name: str, start_seconds: float) -> None:
+    async def _watch(self, server_id: int, worker: WorkerProcess, name: str, start_seconds: float) -> None:
         await asyncio.wait([worker.closed], timeout=start_seconds + _START_SLACK_SECONDS)
         if not (worker.closed.done() or worker.is_ready):
             self._scheduler.ended(
@@ -81,7 +85,7 @@ class Supervisor:
         if server_id not in self._stopping:
             self._stopping[server_id] = self._tasks.start(self._stop(server_id, worker))
 
-    async def _stop(self, server_id: int, worker: Worker | None) -> None:
+    async def _stop(self, server_id: int, worker: WorkerProcess | None) -> None:
         try:
             if forking := self._forking.get(server_id):
                 await asyncio.wait([forking])
@@ -110,7 +114,8 @@ class Supervisor:
 
     async def measure(self) -> None:
         if pids := {key: each.process.pid for key, each in self.workers.items() if each.process}:
-            loop, began = asyncio.get_running_loop(), self._scheduler.ledger.now()
+            loop = asyncio.get_running_loop()
+            began = self._scheduler.ledger.now()
             self._scheduler.measured(await loop.run_in_executor(self._inspectors, trees.measure, pids), began)
 
     def _worker_pids(self, but: int) -> set[int]:

@@ -6,7 +6,10 @@ from typing import Any
 
 
 class Tasks:
-    """Nobody awaits these, so a failure in one is the whole coordinator's."""
+    """Holds the coordinator's background tasks.
+
+    Nobody awaits these, so a failure in one is the whole coordinator's.
+    """
 
     def __init__(self, on_failure: Callable[[BaseException], None]) -> None:
         self._on_failure = on_failure

@@ -16,16 +16,16 @@ from lspfleet.coordinator.processes import forkserver, trees
 from lspfleet.coordinator.state.scheduler import Ending
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.worker_messages import (
-    Answer,
     Assignment,
     Call,
+    CallResult,
+    CallTerms,
     Ended,
     Event,
     FromWorker,
     Listening,
     Lsp,
     Request,
-    Terms,
     ToWorker,
 )
 
@@ -41,11 +41,15 @@ _STOP_SECONDS = 1.5
 
 
 class ServerEnded(Exception):
+    """The server has gone while a call was waiting for it."""
+
     def __init__(self, ending: Ending) -> None:
         self.ending = ending
 
 
-class Worker:
+class WorkerProcess:
+    """One worker, as the coordinator sees it."""
+
     def __init__(self, on_event: Callable[[Event], None]) -> None:
         self.process: psutil.Process | None = None
         self.ending: Ending | None = None
@@ -59,7 +63,7 @@ class Worker:
         self._forked: BaseProcess | None = None
         self._started = asyncio.Event()
         self._new_id = itertools.count().__next__
-        self._calls: dict[int, asyncio.Future[Answer]] = {}
+        self._calls: dict[int, asyncio.Future[CallResult]] = {}
 
     async def fork(self, assignment: Assignment, forker: Executor) -> None:
         loop = asyncio.get_running_loop()
@@ -105,7 +109,7 @@ class Worker:
     def send(self, message: ToWorker) -> None:
         self._channel.send(message)
 
-    async def call(self, request: Request, terms: Terms, launch: Launch) -> Answer:
+    async def call(self, request: Request, terms: CallTerms, launch: Launch) -> CallResult:
         if self.ending:
             raise ServerEnded(self.ending)
         call_id = self._new_id()

@@ -12,7 +12,7 @@ from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs.job_builder import cause
 from lspfleet.coordinator.state import accounts
-from lspfleet.coordinator.state.accounts import Account, Entry
+from lspfleet.coordinator.state.accounts import AccountError, AccountRows
 from lspfleet.coordinator.state.jobs import Job, Jobs
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes
@@ -25,8 +25,11 @@ _AFTER_GIT_SECONDS = 2.0
 
 
 class AccountUpdater:
+    """Puts new errors on a conversation's account, and takes off those that are fixed."""
+
     def __init__(self, core: Core) -> None:
-        self._ledger, self._folder = core.scheduler.ledger, core.home.texts
+        self._ledger = core.scheduler.ledger
+        self._folder = core.home.texts
         self._scheduler = core.scheduler
 
     def enter(self, conversation: str, job: Job, answer: Compared, *, with_files: bool) -> None:
@@ -34,7 +37,8 @@ class AccountUpdater:
 
         Where the outcomes of the edited files may have others' errors, only the sweep counts.
         """
-        account, progress = Account(self._ledger, conversation), answer.get("progress")
+        account = AccountRows(self._ledger, conversation)
+        progress = answer.get("progress")
         saved_answers = answer.get("saved_answers", {})
         if job.purpose == "edit" and with_files:
             for outcome in answer["files"].values():
@@ -65,14 +69,16 @@ class AccountUpdater:
         """A job is done. Returns the one that must follow it, if any."""
         if job.purpose not in ("edit", "dependent"):
             return None
-        written, progress, joint = Jobs(self._ledger, relay.conversation).changes(job), job.progress, None
+        written = Jobs(self._ledger, relay.conversation).changes(job)
+        progress = job.progress
+        joint = None
         is_swept = bool(progress and not progress["is_private"])
         if job.purpose == "edit" and progress and not progress.get("is_given_up"):
             with self._ledger.transaction():
                 joint = self._joint_job(relay.conversation, job) if is_swept else None
                 if not progress.get("was_blind"):
                     Writes(self._ledger, relay.conversation).mark_judged(job, progress["swept_revision"])
-        account = Account(self._ledger, relay.conversation)
+        account = AccountRows(self._ledger, relay.conversation)
         has_deleted = any(each.new.kind == "absent" for each in written.values())
         if (
             job.earlier_state
@@ -95,10 +101,8 @@ class AccountUpdater:
 
     def _joint_job(self, conversation: str, job: Job) -> Job | None:
         """Each of two overlapping steps is judged with the other on disk. That can hide an error."""
-        jobs, others = (
-            Jobs(self._ledger, conversation),
-            Writes(self._ledger, conversation).of_others_swept_since(job.written_at),
-        )
+        jobs = Jobs(self._ledger, conversation)
+        others = Writes(self._ledger, conversation).of_others_swept_since(job.written_at)
         own = jobs.changes(job)
         theirs = {
             path: changes.joined(self._folder, history)
@@ -118,9 +122,10 @@ class AccountUpdater:
         entries = {each.id: each for top in tops for each in accounts.of_work_tree(self._ledger, top)}
         await self.refresh(hello, relay, list(entries.values()))
 
-    async def refresh(self, hello: Hello, relay: Relay, entries: list[Entry]) -> list[Entry]:
+    async def refresh(self, hello: Hello, relay: Relay, entries: list[AccountError]) -> list[AccountError]:
         """Returns those of which there was no telling."""
-        held, unknown = self._scheduler.roster.held_root(relay.conversation), list[Entry]()
+        held = self._scheduler.roster.held_root(relay.conversation)
+        unknown = list[AccountError]()
         entries = sorted(entries, key=lambda each: (each.root != held, each.root, each.language))
         for (root, language), same in itertools.groupby(entries, key=lambda each: (each.root, each.language)):
             group = list(same)
@@ -139,7 +144,9 @@ class AccountUpdater:
             unknown += group
         return unknown
 
-    async def follow(self, relay: Relay, entries: list[Entry], launches: list[Launch]) -> list[Entry]:
+    async def follow(
+        self, relay: Relay, entries: list[AccountError], launches: list[Launch]
+    ) -> list[AccountError]:
         """They are of one root. Returns those of which there was no telling."""
         followed = await self._ask(relay, entries, launches)
         if entries:
@@ -148,7 +155,7 @@ class AccountUpdater:
         known = {*followed["unchanged"], *(each["id"] for each in followed["fates"])}
         return [each for each in entries if each.id not in known]
 
-    async def _ask(self, relay: Relay, entries: list[Entry], launches: list[Launch]) -> Tracked:
+    async def _ask(self, relay: Relay, entries: list[AccountError], launches: list[Launch]) -> Tracked:
         request: Track = {
             "op": "follow",
             "errors": [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.state.baselines import Change, Text
+from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.state.writes import History
 from lspfleet.coordinator.worktrees import changes, history
 from lspfleet.coordinator.worktrees.git import Git
@@ -29,28 +29,28 @@ class Evidence(NamedTuple):
     git_calls: list[history.GitCall]
 
 
-class Verdict(NamedTuple):
-    """By real path."""
+class Attribution(NamedTuple):
+    """Who wrote each file that changed during a step, by real path."""
 
     # What the step wrote, and what it may have written.
-    certain: dict[str, Change]
-    doubtful: dict[str, Change]
+    certain: dict[str, TextChange]
+    doubtful: dict[str, TextChange]
     # Those that another conversation's step must answer for as well.
     shared: set[str]
     # What git made of each file that it changed.
-    brought_in: dict[str, Change]
+    brought_in: dict[str, TextChange]
     # What cannot be judged now: another conversation is expected to claim it, or git has put it aside.
-    contested: dict[str, Change]
+    contested: dict[str, TextChange]
     # The files that were written at all, even if they hold the same again.
     rewritten: set[str]
 
 
-NO_CHANGE = Verdict({}, {}, set(), {}, {}, set())
+NO_CHANGE = Attribution({}, {}, set(), {}, {}, set())
 
 
 def judge(
     git: Git, folder: str, then: Snapshot, now: Snapshot, paths: list[str], evidence: Evidence
-) -> Verdict:
+) -> Attribution:
     before, after = (
         as_texts(git, folder, {path: each.contents.get(os.path.relpath(path, git.top)) for path in paths})
         for each in (then, now)
@@ -59,18 +59,18 @@ def judge(
         for write in evidence.claims.get(path, ()):
             before[path] = changes.carried_over(folder, write, onto=before[path])
     written = {
-        path: Change(before[path], after[path])
+        path: TextChange(before[path], after[path])
         for path in paths
         if before[path] != after[path] or after[path].kind == "unknown"
     }
     rest = _without_git(git, folder, then, now, written, evidence)
     brought_in = {
-        path: Change(each.old, rest[path].old if path in rest else each.new)
+        path: TextChange(each.old, rest[path].old if path in rest else each.new)
         for path, each in written.items()
         if rest.get(path) != each
     }
     rewritten = {os.path.join(git.top, name) for name in then.rewritten(now)}
-    verdict = Verdict({}, {}, set(), brought_in, {}, rewritten)
+    verdict = Attribution({}, {}, set(), brought_in, {}, rewritten)
     if then.marks != now.marks:
         aside = _put_aside(git, folder, then, now)
         verdict.contested.update({path: each for path, each in aside.items() if path not in rest})
@@ -86,19 +86,21 @@ def judge(
     return verdict
 
 
-def _put_aside(git: Git, folder: str, then: Snapshot, now: Snapshot) -> dict[str, Change]:
+def _put_aside(git: Git, folder: str, then: Snapshot, now: Snapshot) -> dict[str, TextChange]:
     """What the step wrote, and at once stashed or left behind on a branch."""
     texts = history.Arrivals(git, then.marks, now.marks, []).put_aside()
     before = as_texts(git, folder, {name: then.contents[name] for name in texts if name in then.contents})
     return {
-        os.path.join(git.top, name): Change(before.get(name, Text("absent")), changes.stored(folder, text))
+        os.path.join(git.top, name): TextChange(
+            before.get(name, Text("absent")), changes.stored(folder, text)
+        )
         for name, text in texts.items()
     }
 
 
 def _without_git(
-    git: Git, folder: str, then: Snapshot, now: Snapshot, written: dict[str, Change], evidence: Evidence
-) -> dict[str, Change]:
+    git: Git, folder: str, then: Snapshot, now: Snapshot, written: dict[str, TextChange], evidence: Evidence
+) -> dict[str, TextChange]:
     if not (written and history.has_repository(git.top)):
         return written
     texts: dict[str, history.Texts] = {}

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
-from lspfleet.coordinator.dispatch.disk import Disk
+from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.dispatch.planning import EditPlan, Group, outcome
 from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, Relay
 from lspfleet.coordinator.runs.job_builder import JobBuilder, cause
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
-from lspfleet.coordinator.state.accounts import Account
-from lspfleet.coordinator.state.baselines import Baseline, Baselines, Change, Text, tell
+from lspfleet.coordinator.state.accounts import AccountRows
+from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange, tell
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.errors import CoordinatorError, Pending, Unavailable
@@ -33,18 +33,25 @@ class _Part(NamedTuple):
     job_id: int
     group: Group
     # What its files held just before. None if they must be compared with what the job has.
-    texts: dict[str, Change] | None
+    texts: dict[str, TextChange] | None
 
 
-class Edits:
-    def __init__(self, core: Core, disk: Disk, job_runner: JobRunner, watcher: StepWatcher) -> None:
-        self._core, self._disk, self._job_runner, self._watcher = core, disk, job_runner, watcher
-        self._scheduler, self._ledger = core.scheduler, core.scheduler.ledger
+class EditOperations:
+    """The operations before_edit and after_edit."""
+
+    def __init__(self, core: Core, disk: DiskExecutor, job_runner: JobRunner, watcher: StepWatcher) -> None:
+        self._core = core
+        self._disk = disk
+        self._job_runner = job_runner
+        self._watcher = watcher
+        self._scheduler = core.scheduler
+        self._ledger = core.scheduler.ledger
         # By conversation and path, the calls in flight that will report on that file themselves.
         self._asking = collections.Counter[tuple[str, str]]()
 
     async def before_edit(self, hello: Hello, work: BeforeEdit) -> None:
-        store, folder = Baselines(self._ledger, work.handle.conversation), self._core.home.texts
+        store = Baselines(self._ledger, work.handle.conversation)
+        folder = self._core.home.texts
         relay = Relay(self._core, hello, work)
         read = partial(planning.plan_baselines, work.paths, folder, self._scheduler.config, hello.caller)
         try:
@@ -69,8 +76,10 @@ class Edits:
             store.save(texts, recorded, may_overlap=work.may_overlap)
 
     async def after_edit(self, hello: Hello, work: AfterEdit) -> results.Report:
-        name, relay = work.handle.conversation, Relay(self._core, hello, work)
-        jobs, troubles = self._job_runner.jobs(name), await self._watcher.end(hello, work)
+        name = work.handle.conversation
+        relay = Relay(self._core, hello, work)
+        jobs = self._job_runner.jobs(name)
+        troubles = await self._watcher.end(hello, work)
         waiting = {
             job.id: (job.heard_at, files) for job in jobs.all() if (files := self._at_stake(name, job))
         }
@@ -82,7 +91,8 @@ class Edits:
         with self._ledger.transaction():
             for job in filter(None, map(jobs.get, edit.stale_jobs)):
                 jobs.revise(job)
-            store, groups = Baselines(self._ledger, name), relay.present_server_first(edit.plan.groups)
+            store = Baselines(self._ledger, name)
+            groups = relay.present_server_first(edit.plan.groups)
             saved = store.take({path for group in groups for path in group.paths}, edit.originals)
             store.save_as_reported(edit.present if work.may_overlap else {})
             if work.step == "":
@@ -117,14 +127,17 @@ class Edits:
         has_errors = found or any(each and each.get("diagnostics") for each in jobs.owed(job).values())
         return [*jobs.changes(job), *dict.fromkeys(found)] if has_errors else []
 
-    def _enter(self, work: AfterEdit, edit: EditPlan, group: Group, saved: Mapping[str, Baseline]) -> _Part:
+    def _enter(
+        self, work: AfterEdit, edit: EditPlan, group: Group, saved: Mapping[str, SavedBaseline]
+    ) -> _Part:
         name = work.handle.conversation
-        jobs, job_builder = self._job_runner.jobs(name), JobBuilder(self._core, name)
+        jobs = self._job_runner.jobs(name)
+        job_builder = JobBuilder(self._core, name)
         own = {path: saved[path] for path in group.paths if path in saved}
         recorded = next(filter(None, (each.recorded for each in own.values())), None)
         job = job_builder.job_for(group, edit.written_at, joins_any=work.owed, recorded=recorded)
         written = {
-            path: Change(
+            path: TextChange(
                 job_builder.old_text(path, own[path]) if path in own else Text("unknown"), edit.present[path]
             )
             for path in group.paths
@@ -147,14 +160,16 @@ class Edits:
 
     async def _advance(self, relay: Relay, parts: list[_Part]) -> dict[str, results.Outcome]:
         """Returns the outcomes that are pending."""
-        jobs, pending = self._job_runner.jobs(relay.conversation), dict[str, results.Outcome]()
+        jobs = self._job_runner.jobs(relay.conversation)
+        pending = dict[str, results.Outcome]()
         for index, (job_id, (launches, paths), texts) in enumerate(parts):
             if pending:
                 # Moving on would cost the pending work its server.
                 reason = "the time went to other files' servers. Ask again"
                 pending |= dict.fromkeys(paths, outcome("pending", reason, launches[0].name))
             elif (job := jobs.get(job_id)) and not job.is_done:
-                wanted, share = paths if texts else None, 1 / (len(parts) - index)
+                wanted = paths if texts else None
+                share = 1 / (len(parts) - index)
                 left = await self._job_runner.advance(
                     relay, job, launches, paths=wanted, texts=texts, share=share
                 )
@@ -196,9 +211,12 @@ class Edits:
     def _report(
         self, work: AfterEdit, edit: EditPlan, parts: list[_Part], pending: Mapping[str, results.Outcome]
     ) -> results.Report:
-        name, by_job = work.handle.conversation, {part.job_id: part for part in parts}
-        jobs, news = self._job_runner.jobs(name), ReportBuilder(self._ledger, name, will_follow=work.owed)
-        asked, includes_earlier = {path for part in parts for path in part.group.paths}, False
+        name = work.handle.conversation
+        by_job = {part.job_id: part for part in parts}
+        jobs = self._job_runner.jobs(name)
+        news = ReportBuilder(self._ledger, name, will_follow=work.owed)
+        asked = {path for part in parts for path in part.group.paths}
+        includes_earlier = False
 
         def is_wanted(path: str) -> bool:
             return path in asked or not self._asking[name, path]
@@ -221,7 +239,8 @@ class Edits:
             reason = "it links to another project, so its users here are unchecked. Run `lspfleet check`"
             news.admit(dict.fromkeys(edit.escaping, ""), reason)
 
-        outcomes, plan = edit.plan.decided | news.outcomes, edit.plan
+        outcomes = edit.plan.decided | news.outcomes
+        plan = edit.plan
         named = set(plan.real_paths.values())
         plan = plan._replace(
             real_paths=plan.real_paths | {path: path for path in outcomes if path not in named}
@@ -245,6 +264,6 @@ class Edits:
         # The report on an edit is about that edit, unless it says otherwise.
         if not parts or any(each["kind"] != "edit" for each in news.causes):
             report["causes"] = news.causes
-        if work.owed and has_job_ended and (remainder := Account(self._ledger, name).take_remainder()):
+        if work.owed and has_job_ended and (remainder := AccountRows(self._ledger, name).take_remainder()):
             report["remainder"] = remainder
         return report

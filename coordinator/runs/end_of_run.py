@@ -9,12 +9,12 @@ from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs.job_builder import cause
 from lspfleet.coordinator.runs.job_runner import JobRunner
-from lspfleet.coordinator.runs.one_off_sweeps import Findings, OneOffSweeps, caveat, unfinished
+from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult, caveat, unfinished
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state import accounts
-from lspfleet.coordinator.state.accounts import Account, Entry, place
-from lspfleet.coordinator.state.baselines import Change
+from lspfleet.coordinator.state.accounts import AccountError, AccountRows, place
+from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.steps import Steps
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes
@@ -27,21 +27,23 @@ _UNCONFIRMED = "its errors could not be checked again, so they may be mended. Ch
 
 
 class EndOfRun:
+    """Finishes a conversation's jobs, and says what is on its account."""
+
     def __init__(
         self, core: Core, job_runner: JobRunner, watcher: StepWatcher, one_off_sweeps: OneOffSweeps
     ) -> None:
-        self._core, self._job_runner, self._watcher, self._one_off_sweeps = (
-            core,
-            job_runner,
-            watcher,
-            one_off_sweeps,
-        )
-        self._scheduler, self._ledger = core.scheduler, core.scheduler.ledger
+        self._core = core
+        self._job_runner = job_runner
+        self._watcher = watcher
+        self._one_off_sweeps = one_off_sweeps
+        self._scheduler = core.scheduler
+        self._ledger = core.scheduler.ledger
 
     async def account(self, hello: Hello, work: GetAccount) -> results.Account:
         name = work.of or work.handle.conversation
         result: results.Account = {"errors": [], "files": [], "caveats": [], "is_news": True}
-        account, is_final = Account(self._ledger, name), work.is_final and name == work.handle.conversation
+        account = AccountRows(self._ledger, name)
+        is_final = work.is_final and name == work.handle.conversation
         try:
             # Whatever takes the time, the agent must hear what is known before its hook gives up.
             async with asyncio.timeout(None if work.within is None else work.within + _SLACK_SECONDS):
@@ -68,7 +70,7 @@ class EndOfRun:
     def _has_said_it_all(self, name: str) -> bool:
         """An earlier stop has, and nothing has been written or found since."""
         has_arrivals = any(each.brought_in for each in Steps(self._ledger, name).watches().values())
-        has_unheard = any(each.heard != "end" for each in Account(self._ledger, name).entries())
+        has_unheard = any(each.heard != "end" for each in AccountRows(self._ledger, name).entries())
         return not (has_arrivals or has_unheard or Writes(self._ledger, name).unproved())
 
     def _late(self, name: str) -> list[results.Caveat]:
@@ -80,7 +82,7 @@ class EndOfRun:
         relay = Relay(self._core, hello, work, is_patient=True)
         if name == relay.conversation:
             await self._finish_jobs(hello, work, relay)
-        caveats = await self._refresh(hello, relay, Account(self._ledger, name).entries())
+        caveats = await self._refresh(hello, relay, AccountRows(self._ledger, name).entries())
         return caveats + (self._late(name) or (await self._last_sweep(hello, relay) if is_final else []))
 
     async def _finish_jobs(self, hello: Hello, work: GetAccount, relay: Relay) -> None:
@@ -88,14 +90,15 @@ class EndOfRun:
             if launches := await self._job_runner.launches(hello, work.handle, jobs[0]):
                 await self._job_runner.advance(relay, jobs[0], launches)
 
-    async def _refresh(self, hello: Hello, relay: Relay, entries: list[Entry]) -> list[results.Caveat]:
+    async def _refresh(self, hello: Hello, relay: Relay, entries: list[AccountError]) -> list[results.Caveat]:
         unknown = await self._job_runner.account_updater.refresh(hello, relay, entries)
         paths = list({each.diagnostic["path"] for each in unknown if each.state == "there"})
         return [caveat(paths, _UNCONFIRMED)] if paths else []
 
     async def _last_sweep(self, hello: Hello, relay: Relay) -> list[results.Caveat]:
         """Find what the run broke and no step has shown."""
-        writes, folder = Writes(self._ledger, relay.conversation), self._core.home.texts
+        writes = Writes(self._ledger, relay.conversation)
+        folder = self._core.home.texts
         unswept = await asyncio.to_thread(changes.net_of, folder, writes.unproved(only_unswept=True))
         # A private edit's own file has had no shortcut. What is new there since is somebody else's doing.
         judged = unswept.keys() - writes.unjudged().keys()
@@ -115,8 +118,8 @@ class EndOfRun:
         return caveats
 
     async def _find_clashes(
-        self, hello: Hello, relay: Relay, brought_in: Mapping[str, Change]
-    ) -> list[Findings]:
+        self, hello: Hello, relay: Relay, brought_in: Mapping[str, TextChange]
+    ) -> list[SweepResult]:
         """The errors that go when its own work is undone, and also when what git brought in is."""
         history = Writes(self._ledger, relay.conversation).all()
         own = await asyncio.to_thread(changes.net_of, self._core.home.texts, history)
@@ -133,11 +136,11 @@ class EndOfRun:
         self,
         hello: Hello,
         relay: Relay,
-        undone: Mapping[str, Change],
+        undone: Mapping[str, TextChange],
         *,
         may_mirror: bool = False,
         with_dependents: bool = True,
-    ) -> list[Findings]:
+    ) -> list[SweepResult]:
         """Without a mirror, a config stays as it is."""
         planned = await asyncio.to_thread(
             planning.plan_step, undone, None, self._scheduler.config, hello.caller
@@ -157,21 +160,19 @@ class EndOfRun:
         ]
 
     def _enter(
-        self, relay: Relay, sweep: Findings, found: list[results.Diagnostic], step: results.Cause
+        self, relay: Relay, sweep: SweepResult, found: list[results.Diagnostic], step: results.Cause
     ) -> None:
         with self._ledger.transaction():
             news = accounts.unexplained(self._ledger, sweep.job.root, found)
-            Account(self._ledger, relay.conversation).add(
+            AccountRows(self._ledger, relay.conversation).add(
                 sweep.job._replace(steps=[step]), news, sweep.saved_answers
             )
 
     def _close(self, name: str, result: results.Account) -> None:
         """The account stands in for the reports that were still owed, but for their troubles."""
-        account, writes, steps = (
-            Account(self._ledger, name),
-            Writes(self._ledger, name),
-            Steps(self._ledger, name),
-        )
+        account = AccountRows(self._ledger, name)
+        writes = Writes(self._ledger, name)
+        steps = Steps(self._ledger, name)
         result["is_news"] = writes.has_any_in_this_run() or any(e.heard != "end" for e in account.errors())
         news = ReportBuilder(self._ledger, name, will_follow=True)
         for job in self._job_runner.jobs(name).all():

@@ -10,10 +10,10 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.planning import Group, StepPlan
-from lspfleet.coordinator.runs.authorship import Verdict
+from lspfleet.coordinator.runs.authorship import Attribution
 from lspfleet.coordinator.state import accounts
-from lspfleet.coordinator.state.accounts import Account
-from lspfleet.coordinator.state.baselines import Baseline, Baselines, Change, Text
+from lspfleet.coordinator.state.accounts import AccountRows
+from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange
 from lspfleet.coordinator.state.jobs import Job, Jobs, Mirror
 from lspfleet.coordinator.state.steps import Steps
 from lspfleet.coordinator.state.writes import Writes
@@ -36,19 +36,27 @@ def mirror_for(group: Group) -> Mirror:
 
 
 class JobBuilder:
-    def __init__(self, core: Core, conversation: str) -> None:
-        self._config, self._folder, ledger = core.scheduler.config, core.home.texts, core.scheduler.ledger
-        self._jobs, self._writes = Jobs(ledger, conversation), Writes(ledger, conversation)
-        self._baselines, self._account = Baselines(ledger, conversation), Account(ledger, conversation)
-        self._ledger, self._conversation = ledger, conversation
+    """Turns what one conversation has written into jobs."""
 
-    def add_step(self, planned: StepPlan, verdict: Verdict) -> None:
+    def __init__(self, core: Core, conversation: str) -> None:
+        self._config = core.scheduler.config
+        self._folder = core.home.texts
+        ledger = core.scheduler.ledger
+        self._jobs = Jobs(ledger, conversation)
+        self._writes = Writes(ledger, conversation)
+        self._baselines = Baselines(ledger, conversation)
+        self._account = AccountRows(ledger, conversation)
+        self._ledger = ledger
+        self._conversation = conversation
+
+    def add_step(self, planned: StepPlan, verdict: Attribution) -> None:
         """Its files are judged by the sweep alone, which knows whether the checker covers them."""
         written = verdict.certain | verdict.doubtful
         self._baselines.forget(written)  # any that is left is from an edit that did not happen
         causes = cause("command", verdict.certain), cause("unsure", verdict.doubtful)
         for group in planned.plan.groups:
-            job, root = self.job_for(group, planned.written_at, joins_any=True), group.launches[0].root
+            job = self.job_for(group, planned.written_at, joins_any=True)
+            root = group.launches[0].root
             compared = written
             if former := moved_projects.former_root(root, planning.root_markers(group), written):
                 compared = moved_projects.as_if_in_place(root, former, written)
@@ -94,7 +102,7 @@ class JobBuilder:
         }:
             self._jobs.set_earlier_state(own, changes.net_of(self._folder, history), by=hiders)
 
-    def add_arrivals(self, top: str, verdict: Verdict) -> None:
+    def add_arrivals(self, top: str, verdict: Attribution) -> None:
         """What changed during a step and makes no job."""
         self._writes.add_contested(verdict.contested)
         # A job that ran meanwhile may have seen its files stashed, and found nothing wrong.
@@ -115,14 +123,15 @@ class JobBuilder:
             self._account.expect_mended_back(top)  # git has brought back an earlier text of its own
         accounts.expect_returns(self._ledger, top)
 
-    def set_earlier_state(self, job: Job, group: Group, written: Mapping[str, Change]) -> None:
+    def set_earlier_state(self, job: Job, group: Group, written: Mapping[str, TextChange]) -> None:
         """An earlier step may have hidden old errors that this one lets show again. They are not new.
 
         That step broke an import or the syntax, changed the same config, or deleted the same file. Or it
         was a merge that left conflict markers.
         """
         hiders = [each for each in self._account.entries() if each.root == job.root and each.may_hide_others]
-        hiding, has_conflict = [each.job for each in hiders], False
+        hiding = [each.job for each in hiders]
+        has_conflict = False
         for path, change in written.items():
             if (is_input := planning.is_input(path, group)) or change.old.kind == "absent":
                 hiding += filter(None, [self._writes.first_job_on(path, only_deleting=not is_input)])
@@ -141,7 +150,7 @@ class JobBuilder:
                 job, job.earlier_state or changes.net_of(self._folder, inside), by=by
             )
 
-    def old_text(self, path: str, saved: Baseline) -> Text:
+    def old_text(self, path: str, saved: SavedBaseline) -> Text:
         """What others have written since it was saved is not the edit's."""
         text = saved.text
         for write in (
@@ -151,7 +160,8 @@ class JobBuilder:
         return text
 
     def job_for(self, group: Group, written_at: int, *, joins_any: bool, recorded: str | None = None) -> Job:
-        launch, language = group.launches[0], planning.language_of(group, self._config)
+        launch = group.launches[0]
+        language = planning.language_of(group, self._config)
 
         def fits(job: Job) -> bool:
             if job.purpose != "edit" or job.language not in (language, ""):
@@ -173,7 +183,7 @@ class JobBuilder:
     def add(
         self,
         job: Job,
-        written: Mapping[str, Change],
+        written: Mapping[str, TextChange],
         *,
         are_owed: bool = False,
         renamed: Mapping[str, str] | None = None,
@@ -182,11 +192,11 @@ class JobBuilder:
         """A file that the job has already keeps its older text."""
         known = self._jobs.changes(job)
 
-        def whole(path: str, change: Change) -> Change:
+        def whole(path: str, change: TextChange) -> TextChange:
             if path not in known:
                 return change
             if "unknown" in (change.old.kind, *(each.kind for each in known[path])):
-                return Change(known[path].old, change.new)
+                return TextChange(known[path].old, change.new)
             return changes.joined(self._folder, [known[path], change])
 
         joined = {path: whole(path, change) for path, change in written.items()}

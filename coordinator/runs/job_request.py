@@ -3,15 +3,16 @@
 import os
 from collections.abc import Mapping
 
-from lspfleet.coordinator.state.baselines import Change
+from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.protocol import worker_messages
 from lspfleet.protocol.worker_messages import Baselines, EarlierState, Saved
 
 
-def describe_job(folder: str, job: Job, undone: Mapping[str, Change]) -> worker_messages.Job:
-    may_mirror, earlier_state = job.mirror == "possible" and bool(job.elsewhere), None
+def describe_job(folder: str, job: Job, undone: Mapping[str, TextChange]) -> worker_messages.JobRequest:
+    may_mirror = job.mirror == "possible" and bool(job.elsewhere)
+    earlier_state = None
     if job.earlier_state:
         earlier_state = EarlierState(
             baselines=baselines(folder, changes.net(folder, job.earlier_state, undone)),
@@ -32,8 +33,8 @@ def describe_job(folder: str, job: Job, undone: Mapping[str, Change]) -> worker_
     }
 
 
-def baselines(folder: str, undone: Mapping[str, Change]) -> Baselines:
-    def saved(change: Change) -> Saved:
+def baselines(folder: str, undone: Mapping[str, TextChange]) -> Baselines:
+    def saved(change: TextChange) -> Saved:
         found: Saved = {"text_file": _file(folder, change.old.digest)}
         if change.new.kind != "unknown":
             found["left_file"] = _file(folder, change.new.digest)

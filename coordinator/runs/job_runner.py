@@ -20,7 +20,7 @@ from lspfleet.coordinator.runs import job_request
 from lspfleet.coordinator.runs.account_updater import AccountUpdater
 from lspfleet.coordinator.runs.job_builder import JobBuilder
 from lspfleet.coordinator.runs.mirrors import Mirrors
-from lspfleet.coordinator.state.baselines import Change
+from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import Job, Jobs
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.protocol import worker_messages
@@ -37,9 +37,13 @@ _FOR_EVER = 86_400
 
 
 class JobRunner:
+    """Has the workers do the jobs that conversations are owed."""
+
     def __init__(self, core: Core) -> None:
-        self._core, self._scheduler = core, core.scheduler
-        self.account_updater, self._mirrors = AccountUpdater(core), Mirrors(core)
+        self._core = core
+        self._scheduler = core.scheduler
+        self.account_updater = AccountUpdater(core)
+        self._mirrors = Mirrors(core)
         self._cores = asyncio.Semaphore(half_of_the_cores())
         # By conversation: its calls in flight, and the task that does its jobs while there is none.
         self._calls = collections.Counter[str]()
@@ -50,7 +54,8 @@ class JobRunner:
     @contextlib.contextmanager
     def standing_by(self, hello: Hello, work: Work) -> Iterator[None]:
         """A call has the slot to itself. It also brings the environment that the jobs need afterwards."""
-        handle, name = work.handle, work.handle.conversation
+        handle = work.handle
+        name = work.handle.conversation
         self._calls[name] += 1
         # If it gave way to a call that only collects results, frequent calls would keep it from having any.
         only_collects = isinstance(work, BeforeStep) or (
@@ -97,7 +102,8 @@ class JobRunner:
         )
 
     async def _finish(self, hello: Hello, handle: Handle, job: Job) -> None:
-        launches, jobs = await self.launches(hello, handle, job), self.jobs(handle.conversation)
+        launches = await self.launches(hello, handle, job)
+        jobs = self.jobs(handle.conversation)
         while launches and not self._core.is_closed and (now := jobs.get(job.id)) and not now.is_done:
             # It waits for its server without holding up other jobs. A failure shows again in the slice.
             with tolerating(Pending, Unavailable):
@@ -110,7 +116,8 @@ class JobRunner:
 
     async def launches(self, hello: Hello, handle: Handle, job: Job) -> list[Launch]:
         """The servers for the job. If there is none, the job has ended."""
-        config, jobs = self._scheduler.config, self.jobs(handle.conversation)
+        config = self._scheduler.config
+        jobs = self.jobs(handle.conversation)
         path = next(iter(jobs.changes(job)), "")
 
         def route() -> list[Launch]:
@@ -138,7 +145,7 @@ class JobRunner:
         *,
         operation: str = "after_edit",
         paths: list[str] | None = None,
-        texts: Mapping[str, Change] | None = None,
+        texts: Mapping[str, TextChange] | None = None,
         share: float = 1,
         saved_answers: dict[str, str] | None = None,
     ) -> dict[str, Outcome]:
@@ -147,7 +154,9 @@ class JobRunner:
         It asks about `paths`, by default all that still need it. They are compared with `texts`, by default
         the job's own. The sweep gets that `share` of the time. It adds to `saved_answers`.
         """
-        jobs, began, pending = self.jobs(relay.conversation), time.time_ns(), dict[str, Outcome]()
+        jobs = self.jobs(relay.conversation)
+        began = time.time_ns()
+        pending = dict[str, Outcome]()
         if launches[0].notices and job.purpose != "inquiry":
             self.notices.setdefault(relay.conversation, set()).update(launches[0].notices)
         if job.hidden_by:
@@ -173,15 +182,16 @@ class JobRunner:
         launches: list[Launch],
         operation: str,
         paths: list[str] | None,
-        texts: Mapping[str, Change] | None,
+        texts: Mapping[str, TextChange] | None,
         share: float,
         saved_answers: dict[str, str] | None,
     ) -> dict[str, Outcome]:
-        jobs, began = self.jobs(relay.conversation), time.monotonic()
+        jobs = self.jobs(relay.conversation)
+        began = time.monotonic()
         if paths is None:
             paths = [path for path, known in jobs.owed(job).items() if not known]
         folder = self._core.home.texts
-        request: worker_messages.AfterEdit = {
+        request: worker_messages.CheckEdit = {
             "op": "after_edit",
             "paths": paths,
             "baselines": job_request.baselines(folder, texts) if texts else None,

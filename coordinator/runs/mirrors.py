@@ -16,26 +16,32 @@ from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.state.jobs import Job, Jobs
 from lspfleet.coordinator.worktrees import changes
-from lspfleet.coordinator.worktrees.listing import Interest
+from lspfleet.coordinator.worktrees.listing import CheckedFiles
 from lspfleet.coordinator.worktrees.mirror import Mirror
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.protocol.worker_messages import Record
 
 
 class Mirrors:
+    """Builds a copy of a project as it was before a job, and has that swept."""
+
     def __init__(self, core: Core) -> None:
-        self._core, self._ledger = core, core.scheduler.ledger
+        self._core = core
+        self._ledger = core.scheduler.ledger
         # By job and revision.
         self._builds: dict[tuple[int, int], asyncio.Future[int]] = {}
 
     async def sweep(self, relay: Relay, job: Job, launches: list[Launch]) -> None:
         """Work on it for the relay's time. If it fails, the job goes on without."""
-        jobs, home = Jobs(self._ledger, relay.conversation), self._core.home
+        jobs = Jobs(self._ledger, relay.conversation)
+        home = self._core.home
         place = os.path.join(home.mirrors, f"{job.id}-{job.mirror}")
-        mirror, undone, recorded = Mirror(place, job.root), jobs.changes(job), None
+        mirror = Mirror(place, job.root)
+        undone = jobs.changes(job)
+        recorded = None
         if job.mirror == "for_veil":
             undone = changes.net(home.texts, job.earlier_state, undone)
-        interest = Interest(self._core.scheduler.config)
+        interest = CheckedFiles(self._core.scheduler.config)
         request: Record = {
             "op": "record",
             "has_input": True,
@@ -88,7 +94,8 @@ class Mirrors:
 
 def _in_mirror(launch: Launch, mirror: Mirror, build: int) -> Launch:
     """Its arguments may name folders of the project, such as the one with its config."""
-    root, original = mirror.path(launch.root), re.compile(rf"(?<![^=]){re.escape(mirror.original)}(?![^/])")
+    root = mirror.path(launch.root)
+    original = re.compile(rf"(?<![^=]){re.escape(mirror.original)}(?![^/])")
     program, *arguments = launch.server.command
     command = [program, *(original.sub(lambda _: mirror.copy, each) for each in arguments)]
     server = structs.replace(launch.server, command=command)

@@ -1,4 +1,4 @@
-"""ActiveJobs that one call asks for and waits for: what certain changes broke, taken together."""
+"""Sweeps that one call asks for and waits for: what certain changes broke, taken together."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs.job_builder import mirror_for
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.steps import StepWatcher
-from lspfleet.coordinator.state.baselines import Change
+from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.worktrees import moved_projects
 from lspfleet.coordinator.worktrees.git import Git
@@ -25,7 +25,9 @@ from lspfleet.protocol.requests import Hello, Since
 _MOST_PATHS = 100
 
 
-class Findings(NamedTuple):
+class SweepResult(NamedTuple):
+    """What a one-off sweep has found, and what it could not judge."""
+
     # As it was when the time was up. Its row is gone.
     job: Job
     found: list[results.Diagnostic]
@@ -50,16 +52,23 @@ def unfinished(job: Job, reason: str) -> results.Caveat:
 
 
 class OneOffSweeps:
+    """Runs the sweeps that no job is kept for, such as that for `check --since`."""
+
     def __init__(self, core: Core, job_runner: JobRunner, watcher: StepWatcher) -> None:
-        self._core, self._job_runner, self._watcher = core, job_runner, watcher
-        self._scheduler, self._ledger = core.scheduler, core.scheduler.ledger
+        self._core = core
+        self._job_runner = job_runner
+        self._watcher = watcher
+        self._scheduler = core.scheduler
+        self._ledger = core.scheduler.ledger
 
     async def sweep(
-        self, relay: Relay, group: Group, changes: Mapping[str, Change], *, may_mirror: bool
-    ) -> Findings:
+        self, relay: Relay, group: Group, changes: Mapping[str, TextChange], *, may_mirror: bool
+    ) -> SweepResult:
         """It takes no shortcut."""
-        jobs, launch = self._job_runner.jobs(relay.conversation), group.launches[0]
-        language, saved_answers = planning.language_of(group, self._scheduler.config), dict[str, str]()
+        jobs = self._job_runner.jobs(relay.conversation)
+        launch = group.launches[0]
+        language = planning.language_of(group, self._scheduler.config)
+        saved_answers = dict[str, str]()
         with self._ledger.transaction():
             mirror = mirror_for(group) if may_mirror else "no"
             job = jobs.open(launch.root, language, launch.name, purpose="inquiry", mirror=mirror)
@@ -73,7 +82,7 @@ class OneOffSweeps:
             with self._ledger.transaction():
                 jobs.drop(job)
         found, gaps = (job.progress["found"], job.progress["gaps"]) if job.progress else ([], {})
-        return Findings(job, found, saved_answers, {reason: list(paths) for reason, paths in gaps.items()})
+        return SweepResult(job, found, saved_answers, {reason: list(paths) for reason, paths in gaps.items()})
 
     async def with_dependents(self, relay: Relay, groups: list[Group]) -> list[Group]:
         """One that has changes of its own is swept once, for all of them."""
@@ -86,10 +95,12 @@ class OneOffSweeps:
 
     async def since(self, hello: Hello, work: Since) -> results.Report:
         """What the work since a commit broke, in the files and folders that are named."""
-        config, places = self._scheduler.config, [os.path.realpath(each) for each in work.paths]
-        changes: dict[str, Change] = {}
+        config = self._scheduler.config
+        places = [os.path.realpath(each) for each in work.paths]
+        changes: dict[str, TextChange] = {}
         for top in await asyncio.to_thread(_work_trees, places):
-            git, folder = Git(top, config, hello.env), self._core.home.texts
+            git = Git(top, config, hello.env)
+            folder = self._core.home.texts
             changes |= await asyncio.to_thread(
                 changes_since, git, work.revision, self._watcher.interest, folder
             )
@@ -101,7 +112,9 @@ class OneOffSweeps:
         def may_matter(path: str) -> bool:
             return is_named(path) or any(checkouts.is_within(place, path) for place in places)
 
-        relay, found, caveats = Relay(self._core, hello, work), list[results.Diagnostic](), []
+        relay = Relay(self._core, hello, work)
+        found = list[results.Diagnostic]()
+        caveats = []
         outcomes = {
             path: each
             for path, each in plan.decided.items()
@@ -109,7 +122,8 @@ class OneOffSweeps:
         }
         groups = await self.with_dependents(relay, plan.groups)
         for group in relay.present_server_first([e for e in groups if may_matter(e.launches[0].root)]):
-            root, compared = group.launches[0].root, changes
+            root = group.launches[0].root
+            compared = changes
             if former := moved_projects.former_root(root, planning.root_markers(group), changes):
                 compared = moved_projects.as_if_in_place(root, former, changes)
             findings = await self.sweep(relay, group, compared, may_mirror=True)

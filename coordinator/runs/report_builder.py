@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from lspfleet.coordinator.dispatch.planning import outcome
 from lspfleet.coordinator.state import baselines
-from lspfleet.coordinator.state.accounts import Account
+from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import Baselines
 from lspfleet.coordinator.state.jobs import Job, Jobs, fingerprints, untold
 from lspfleet.coordinator.state.ledger import Ledger
@@ -20,7 +20,10 @@ _ASK_AGAIN = "not checked yet. The check goes on. Ask again for its result, or a
 
 
 class ReportBuilder:
-    """It runs inside the caller's transaction."""
+    """Makes one conversation's next report out of what its jobs have found.
+
+    It runs inside the caller's transaction.
+    """
 
     def __init__(self, ledger: Ledger, conversation: str, *, will_follow: bool) -> None:
         """What is not known yet `will_follow` if the caller asks for it with every call."""
@@ -32,7 +35,9 @@ class ReportBuilder:
         self.fresh: list[str] = []
         self.is_late = True
         self.is_complete = self.is_private = True
-        self._ledger, self._conversation, self._will_follow = ledger, conversation, will_follow
+        self._ledger = ledger
+        self._conversation = conversation
+        self._will_follow = will_follow
         self._jobs = Jobs(ledger, conversation)
 
     def take(
@@ -46,7 +51,9 @@ class ReportBuilder:
 
         The outcomes of those files hold only what that one edit brought, so all of it is news.
         """
-        owed, told, reported = self._jobs.owed(job), job.told, list[str]()
+        owed = self._jobs.owed(job)
+        told = job.told
+        reported = list[str]()
         news: list[Diagnostic] = []
         for path, known in owed.items():
             if not is_wanted(path):
@@ -84,7 +91,7 @@ class ReportBuilder:
         if news or elsewhere:
             self.causes += [each for each in job.steps if each not in self.causes]
             self.is_late &= bool(job.is_late)
-            Account(self._ledger, self._conversation).mark_told(job)
+            AccountRows(self._ledger, self._conversation).mark_told(job)
         failed = {
             path: changes[path].old for path, each in owed.items() if each and each["status"] == "unavailable"
         }
@@ -94,7 +101,7 @@ class ReportBuilder:
 
     def _has_broken_import(self, path: str) -> bool:
         """One that is on its account is no blind spot to the conversation."""
-        entries = Account(self._ledger, self._conversation).entries()
+        entries = AccountRows(self._ledger, self._conversation).entries()
         return any(each.diagnostic["path"] == path and each.blinds_the_checker for each in entries)
 
     def unheard_outcomes(self) -> dict[str, Outcome]:

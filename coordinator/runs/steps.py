@@ -10,7 +10,7 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.runs import authorship, shell_commands, shell_syntax
-from lspfleet.coordinator.runs.authorship import Evidence, Verdict
+from lspfleet.coordinator.runs.authorship import Attribution, Evidence
 from lspfleet.coordinator.runs.job_builder import JobBuilder
 from lspfleet.coordinator.state import baselines
 from lspfleet.coordinator.state.baselines import Baselines
@@ -19,7 +19,7 @@ from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes, snapshots
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.history import GitCall
-from lspfleet.coordinator.worktrees.listing import Interest
+from lspfleet.coordinator.worktrees.listing import CheckedFiles
 from lspfleet.coordinator.worktrees.snapshots import Snapshot, WorkTree
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.protocol.requests import AfterEdit, BeforeStep, Hello
@@ -36,21 +36,25 @@ _LONG_RUNNING_SECONDS = 5.0
 
 
 class StepWatcher:
+    """Takes snapshots around each step, and makes jobs of what differs."""
+
     def __init__(self, core: Core) -> None:
-        self._core, self._scheduler, self._ledger = core, core.scheduler, core.scheduler.ledger
+        self._core = core
+        self._scheduler = core.scheduler
+        self._ledger = core.scheduler.ledger
         self._trees: dict[str, WorkTree] = {}
         self._locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
         self._running: set[asyncio.Task[Any]] = set()
-        self._interest = (core.scheduler.config, Interest(core.scheduler.config))
+        self._interest = (core.scheduler.config, CheckedFiles(core.scheduler.config))
         # By conversation, the folder that has last had its first look.
         self._greeted: dict[str, str] = {}
         # By conversation, where git changed files since its last report. Without it, the next job looks.
         self._changed_by_git: dict[str, set[str]] = {}
 
     @property
-    def interest(self) -> Interest:
+    def interest(self) -> CheckedFiles:
         if self._interest[0] is not (config := self._scheduler.config):
-            self._interest = config, Interest(config)
+            self._interest = config, CheckedFiles(config)
         return self._interest[1]
 
     async def notice(self, hello: Hello, conversation: str, folder: str) -> None:
@@ -73,11 +77,14 @@ class StepWatcher:
 
     async def _begin(self, hello: Hello, work: BeforeStep) -> None:
         name = work.handle.conversation
-        steps, began = Steps(self._ledger, name), self._ledger.now()
+        steps = Steps(self._ledger, name)
+        began = self._ledger.now()
         tops, names, git_calls = await asyncio.to_thread(
             shell_commands.read, work.command, work.folder, self._scheduler.config
         )
-        under_way, watched, problems = steps.under_way(), steps.watches(), []
+        under_way = steps.under_way()
+        watched = steps.watches()
+        problems = []
         # Calls that run side by side share their first snapshot.
         is_beside = any(
             began - each.since < _SIDE_BY_SIDE_SECONDS and not each.is_background for each in under_way
@@ -97,7 +104,8 @@ class StepWatcher:
 
     async def end(self, hello: Hello, work: AfterEdit) -> dict[str, Outcome]:
         """Make jobs of what a step wrote. Returns the outcomes of its files that no server can check."""
-        name, step = work.handle.conversation, work.step
+        name = work.handle.conversation
+        step = work.step
         if step:
             goes_on = work.is_background or shell_syntax.leaves_running(work.command)
             return await self._end(hello, name, lambda each: each.id == step, work.within, goes_on)
@@ -126,7 +134,8 @@ class StepWatcher:
         """`goes_on` is None for steps whose own end never came. Those may have been denied."""
 
         async def finish() -> dict[str, Outcome]:
-            steps, troubles = Steps(self._ledger, name), dict[str, Outcome]()
+            steps = Steps(self._ledger, name)
+            troubles = dict[str, Outcome]()
             ending = list(filter(ends, under_way := steps.under_way()))
             for top in steps.watches() if ending else ():
                 with tolerating(Unavailable):
@@ -164,12 +173,11 @@ class StepWatcher:
         self, hello: Hello, name: str, top: str, under_way: list[Step], *, is_certain: bool
     ) -> dict[str, Outcome]:
         """Take a snapshot. What differs from the last is the doing of any steps under way."""
-        steps, git, tree = (
-            Steps(self._ledger, name),
-            Git(top, self._scheduler.config, hello.env),
-            self._tree(top),
-        )
-        watch, looked_at = steps.watches().get(top), self._ledger.now()
+        steps = Steps(self._ledger, name)
+        git = Git(top, self._scheduler.config, hello.env)
+        tree = self._tree(top)
+        watch = steps.watches().get(top)
+        looked_at = self._ledger.now()
         try:
             now = await asyncio.to_thread(tree.look, git, steps.latest_snapshot(top))
         except Unavailable:
@@ -177,7 +185,8 @@ class StepWatcher:
                 steps.unwatch(top)
             raise
         watch = watch or Watch(top, now.name, looked_at, {})
-        verdict, plan = authorship.NO_CHANGE, None
+        verdict = authorship.NO_CHANGE
+        plan = None
         if under_way and watch.snapshot != now.name:
             verdict = await self._judge(name, git, watch, now, under_way)
         if not is_certain:
@@ -203,12 +212,14 @@ class StepWatcher:
 
     async def _judge(
         self, name: str, git: Git, watch: Watch, now: Snapshot, under_way: list[Step]
-    ) -> Verdict:
-        folder, writes = self._core.home.texts, Writes(self._ledger, name)
+    ) -> Attribution:
+        folder = self._core.home.texts
+        writes = Writes(self._ledger, name)
         if not (then := await asyncio.to_thread(snapshots.load, folder, watch.snapshot)):
             return authorship.NO_CHANGE
         paths = [os.path.join(watch.top, each) for each in await asyncio.to_thread(then.differing, now)]
-        rivals, began = Steps(self._ledger, name).of_others(watch.top), max(each.since for each in under_way)
+        rivals = Steps(self._ledger, name).of_others(watch.top)
+        began = max(each.since for each in under_way)
         recent = [e for e in rivals if not e.is_background and e.since > began - _LONG_RUNNING_SECONDS]
         own_names, rival_names = (
             {name for each in group for name in each.names} for group in (under_way, recent)

@@ -16,8 +16,8 @@ _EXPIRY_SECONDS = 7 * 86_400
 _GONE_EXPIRY_SECONDS = 86_400
 
 
-class Entry(NamedTuple):
-    """schema.sql says what each field is for."""
+class AccountError(NamedTuple):
+    """One error on an account. schema.sql says what each field is for."""
 
     id: int
     conversation: str
@@ -42,17 +42,18 @@ class Entry(NamedTuple):
         return self.diagnostic.get("kind") not in ("other", "phase")
 
 
-class Account:
-    """One conversation's."""
+class AccountRows:
+    """Reads and writes the account of one conversation."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
-        self._ledger, self._conversation = ledger, conversation
+        self._ledger = ledger
+        self._conversation = conversation
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[AccountError]:
         """Those that are there, or may be."""
         return _select(self._ledger, "conversation = ? AND state != 'gone'", self._conversation)
 
-    def errors(self) -> list[Entry]:
+    def errors(self) -> list[AccountError]:
         """In the order of their places."""
         there = [each for each in self.entries() if each.state == "there"]
         # The servers of a project and of one inside it may both have found an error.
@@ -60,7 +61,7 @@ class Account:
         found = (each for each in there if roots[place(each.diagnostic)] == each.root)
         return sorted(found, key=lambda each: place(each.diagnostic))
 
-    def of_job(self, job: Job) -> list[Entry]:
+    def of_job(self, job: Job) -> list[AccountError]:
         return _select(
             self._ledger, "conversation = ? AND job = ? AND state = 'there'", self._conversation, job.id
         )
@@ -117,12 +118,12 @@ def place(error: Diagnostic) -> tuple[str, int, int, str]:
     return error["path"], error["line"], error["column"], error["code"] or ""
 
 
-def of_all(ledger: Ledger, root: str) -> list[Entry]:
+def of_all(ledger: Ledger, root: str) -> list[AccountError]:
     """The entries of every conversation that are there, or may be."""
     return _select(ledger, "root = ? AND state != 'gone'", root)
 
 
-def with_ids(ledger: Ledger, ids: list[int]) -> list[Entry]:
+def with_ids(ledger: Ledger, ids: list[int]) -> list[AccountError]:
     return _select(ledger, "id IN (SELECT value FROM json_each(?))", json.dumps(ids))
 
 
@@ -135,10 +136,13 @@ def unexplained(
     return untold((each for each in found if each["severity"] == "error"), known)
 
 
-def _select(ledger: Ledger, condition: str, *parameters: object) -> list[Entry]:
-    columns = ", ".join(Entry._fields).replace("saved_answer", "sighting")
+def _select(ledger: Ledger, condition: str, *parameters: object) -> list[AccountError]:
+    columns = ", ".join(AccountError._fields).replace("saved_answer", "sighting")
     query = f"SELECT {columns} FROM account WHERE {condition} ORDER BY +id"
-    return [Entry._make((*row[:-2], *map(json.loads, row[-2:]))) for row in ledger.execute(query, parameters)]
+    return [
+        AccountError._make((*row[:-2], *map(json.loads, row[-2:])))
+        for row in ledger.execute(query, parameters)
+    ]
 
 
 def expect_returns(ledger: Ledger, top: str) -> None:
@@ -151,7 +155,7 @@ def expect_returns(ledger: Ledger, top: str) -> None:
         )
 
 
-def of_work_tree(ledger: Ledger, top: str) -> list[Entry]:
+def of_work_tree(ledger: Ledger, top: str) -> list[AccountError]:
     return [each for root in _roots_in(ledger, top) for each in of_all(ledger, root)]
 
 

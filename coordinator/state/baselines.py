@@ -20,21 +20,27 @@ Role = Literal["before", "reported"]
 
 
 class Text(NamedTuple):
+    """What a file held at one moment: a stored text, nothing, or something unknown."""
+
     kind: Literal["content", "absent", "unknown"]
     # The name of the stored content.
     digest: str | None = None
 
 
-class Change(NamedTuple):
+class TextChange(NamedTuple):
+    """What a file held before and after."""
+
     old: Text
     new: Text
 
 
-def load_changes(stored: str) -> dict[str, Change]:
-    return {path: Change(*map(Text._make, each)) for path, each in json.loads(stored).items()}
+def load_changes(stored: str) -> dict[str, TextChange]:
+    return {path: TextChange(*map(Text._make, each)) for path, each in json.loads(stored).items()}
 
 
-class Baseline(NamedTuple):
+class SavedBaseline(NamedTuple):
+    """What a file held before an edit that has been announced."""
+
     text: Text
     # The name of a stored sweep from the same moment.
     recorded: str | None = None
@@ -46,7 +52,8 @@ class Baselines:
     """One conversation's baselines, by real path."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
-        self._ledger, self._conversation = ledger, conversation
+        self._ledger = ledger
+        self._conversation = conversation
 
     def save(self, texts: Mapping[str, Text], recorded: Mapping[str, str], *, may_overlap: bool) -> None:
         for path, text in texts.items():
@@ -70,12 +77,12 @@ class Baselines:
         for path, text in texts.items():
             self._put(path, "reported", text)
 
-    def take(self, paths: Iterable[str], originals: Mapping[str, Text]) -> dict[str, Baseline]:
+    def take(self, paths: Iterable[str], originals: Mapping[str, Text]) -> dict[str, SavedBaseline]:
         """Use up each path's baseline. `originals` are the host's, and come before what was saved."""
         found = {}
         for path in paths:
             saved = self._get(path, "before")
-            original = Baseline(originals[path], saved and saved.recorded) if path in originals else None
+            original = SavedBaseline(originals[path], saved and saved.recorded) if path in originals else None
             if baseline := original or saved or self._get(path, "reported", _OVERLAP_SECONDS):
                 found[path] = baseline
             self.forget([path])
@@ -99,13 +106,13 @@ class Baselines:
         query = "DELETE FROM baselines WHERE conversation = ? AND role = 'before'"
         self._ledger.execute(query, (self._conversation,))
 
-    def _get(self, path: str, role: Role, younger_than: float = EXPIRY_SECONDS) -> Baseline | None:
+    def _get(self, path: str, role: Role, younger_than: float = EXPIRY_SECONDS) -> SavedBaseline | None:
         row = self._ledger.execute(
             "SELECT kind, digest, recorded, saved_at FROM baselines"
             " WHERE conversation = ? AND role = ? AND path = ? AND saved_at > ?",
             (self._conversation, role, _key(path), self._ledger.now() - younger_than),
         ).fetchone()
-        return Baseline(Text._make(row[:2]), *row[2:]) if row else None
+        return SavedBaseline(Text._make(row[:2]), *row[2:]) if row else None
 
     def _put(self, path: str, role: Role, text: Text, recorded: str | None = None) -> None:
         self._ledger.execute(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, Change, Text, load_changes
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, Text, TextChange, load_changes
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.protocol.results import Cause, Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import Progress
@@ -23,7 +23,7 @@ _MOST_STEPS = 20
 
 
 class Job(NamedTuple):
-    """schema.sql says what each field is for."""
+    """The check that a conversation is owed for its writes in one root. schema.sql explains the fields."""
 
     id: int
     root: str
@@ -41,7 +41,7 @@ class Job(NamedTuple):
     written_at: int
     is_late: bool
     earlier_recorded: str | None
-    earlier_state: dict[str, Change]
+    earlier_state: dict[str, TextChange]
     hidden_by: list[int]
     steps: list[Cause]
     renamed: dict[str, str]
@@ -62,7 +62,8 @@ class Jobs:
     """One conversation's jobs. Paths are real paths."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
-        self._ledger, self._conversation = ledger, conversation
+        self._ledger = ledger
+        self._conversation = conversation
 
     def all(self) -> list[Job]:
         """Oldest first. An inquiry is owed to nobody, so it is not among them."""
@@ -79,11 +80,11 @@ class Jobs:
         query = "SELECT 1 FROM jobs WHERE conversation = ? AND NOT is_done AND purpose != 'inquiry'"
         return bool(self._ledger.value(query, self._conversation))
 
-    def changes(self, job: Job) -> dict[str, Change]:
+    def changes(self, job: Job) -> dict[str, TextChange]:
         """What each of its files held before its first edit, and after its last."""
         query = "SELECT path, kind, digest, left_kind, left_digest FROM job_files WHERE job = ?"
         rows = self._ledger.execute(query, (job.id,))
-        return {os.fsdecode(row[0]): Change(Text(*row[1:3]), Text(*row[3:])) for row in rows}
+        return {os.fsdecode(row[0]): TextChange(Text(*row[1:3]), Text(*row[3:])) for row in rows}
 
     def owed(self, job: Job) -> dict[str, Outcome | None]:
         """The files that have not been reported on, with their outcome once it is known."""
@@ -115,7 +116,7 @@ class Jobs:
     def add(
         self,
         job: Job,
-        changes: Mapping[str, Change],
+        changes: Mapping[str, TextChange],
         *,
         are_owed: bool = False,
         renamed: Mapping[str, str] | None = None,
@@ -141,7 +142,7 @@ class Jobs:
         self._ledger.execute(query, (json.dumps(joined), job.id))
 
     def set_earlier_state(
-        self, job: Job, earlier_state: Mapping[str, Change], *, by: Collection[int] = ()
+        self, job: Job, earlier_state: Mapping[str, TextChange], *, by: Collection[int] = ()
     ) -> None:
         query = "UPDATE jobs SET veil = ?, veiled_by = ? WHERE id = ?"
         self._ledger.execute(
@@ -216,7 +217,8 @@ class Jobs:
 
 def untold(found: Iterable[Diagnostic], told: Told) -> list[Diagnostic]:
     """Each error that was told accounts for one of those found: by its place, or else by its message."""
-    news, left = list(found), [(path, each.partition(" ")[::2]) for path in told for each in told[path]]
+    news = list(found)
+    left = [(path, each.partition(" ")[::2]) for path in told for each in told[path]]
     for index in range(2):
         spare = collections.defaultdict(list)
         for path, names in left:

@@ -5,6 +5,8 @@ from lspfleet.coordinator.state.ledger import Ledger
 
 
 class Leases:
+    """Reads and writes who waits for a server, who has one in its slot, and who is using one."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 

@@ -61,6 +61,8 @@ class LedgerLost(CoordinatorError):
 
 
 class Ledger:
+    """The open database, which only the coordinator writes."""
+
     def __init__(self, path: str, clock: Callable[[], float], check_lock: Callable[[], None]) -> None:
         """`check_lock` raises LedgerLost unless the caller still holds the fleet's lock."""
         self.now = clock
@@ -183,9 +185,9 @@ class Ledger:
         subject = f" {name} #{server_id} in {root}" if found else f" {conversation}" if conversation else ""
         self._log_lines.append(one_line(f"{kind}{subject}: {detail}"))
 
-    def snapshot(self) -> policy.Snapshot:
+    def snapshot(self) -> policy.FleetState:
         cleanups = self.execute(_CLEANUPS).fetchall()
-        return policy.Snapshot(
+        return policy.FleetState(
             [policy.Server._make(row) for row in self.execute(_SERVERS)],
             [
                 policy.Waiter._make((*row[:6], policy.Slot._make(row[6:-1]), row[-1]))

@@ -169,14 +169,17 @@ def _baselines_become_rows(db: sqlite3.Connection, state: Path) -> None:
     """
     for statement in _FORMAT_2.split(";"):
         db.execute(statement)
-    roles, kinds = {"": "before", ".reported": "reported"}, {b"+": "content", b"-": "absent"}
+    roles = {"": "before", ".reported": "reported"}
+    kinds = {b"+": "content", b"-": "absent"}
     (state / "texts").mkdir(exist_ok=True)
     for [conversation] in db.execute("SELECT id FROM conversations").fetchall():
         folder = hashlib.blake2b(ascii(conversation).encode(), digest_size=12).hexdigest()
         jobs: dict[tuple[str, bytes], int | None] = {}
         for file in (state / "baselines" / folder).glob("[0-9a-f]" * 24 + "*"):
             path, _, body = file.read_bytes().partition(b"\0")
-            kind, digest, saved_at = kinds.get(body[:1], "unknown"), None, file.stat().st_mtime
+            kind = kinds.get(body[:1], "unknown")
+            digest = None
+            saved_at = file.stat().st_mtime
             if kind == "content":
                 (state / "texts" / (digest := hashlib.sha256(body[1:]).hexdigest())).write_bytes(body[1:])
             if file.suffix != ".owed":

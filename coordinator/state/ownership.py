@@ -15,7 +15,9 @@ Purpose = Literal["settle", "lapse", "release", "dispose"]
 _REMEMBERED_CONVERSATIONS = 10_000
 
 
-class Conversation(NamedTuple):
+class ConversationRow(NamedTuple):
+    """One conversation, as the ledger has it."""
+
     id: str
     epoch: int
     runner_id: str | None
@@ -39,15 +41,17 @@ def fence(conversation: str, purpose: Purpose | None) -> FleetError:
 
 
 class Ownership:
+    """Moves conversations between their states and their owners."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    def get(self, conversation: str) -> Conversation | None:
+    def get(self, conversation: str) -> ConversationRow | None:
         row = self._ledger.execute(
             "SELECT id, epoch, runner_id, state, purpose, cause, lapsed_from FROM conversations WHERE id = ?",
             (conversation,),
         ).fetchone()
-        return Conversation._make(row) if row else None
+        return ConversationRow._make(row) if row else None
 
     def runner(self, runner_id: str) -> Runner:
         query = "SELECT name, pid, identity, attended FROM runners WHERE id = ?"
@@ -96,7 +100,7 @@ class Ownership:
             (runner.id, runner.name, runner.pid, runner.identity, runner.attended),
         )
 
-    def held(self, handle: Handle, runner: Runner) -> Conversation:
+    def held(self, handle: Handle, runner: Runner) -> ConversationRow:
         """The conversation, if the handle is still good for it."""
         if handle.ledger != self._ledger.id:
             raise OwnershipLost(
@@ -144,7 +148,7 @@ class Ownership:
             (self._ledger.now(), conversation),
         )
 
-    def begin_cleanup(self, found: Conversation, purpose: Purpose) -> None:
+    def begin_cleanup(self, found: ConversationRow, purpose: Purpose) -> None:
         if found.runner_id is None:  # lapsed, so there is nothing to clean
             self._ledger.execute(
                 "UPDATE conversations SET state = 'settled', lapsed_from = iif(?, lapsed_from, NULL)"
@@ -181,7 +185,7 @@ class Ownership:
         else:
             self._disown(found, found.purpose, "idle")
 
-    def _disown(self, found: Conversation, purpose: Purpose | None, state: str) -> None:
+    def _disown(self, found: ConversationRow, purpose: Purpose | None, state: str) -> None:
         lapsed = purpose == "lapse"
         self._ledger.execute(
             "UPDATE conversations SET runner_id = NULL, state = ?, purpose = NULL, cause = NULL,"

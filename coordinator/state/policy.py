@@ -17,12 +17,15 @@ JOB_PATIENCE_SECONDS = 30.0
 # Between one agent's edits, a server is kept for as long as its cold start took, up to this.
 LONGEST_KEEP_SECONDS = 10.0
 # Others wait for it up to so many cold starts, and never longer than this.
-_COLD_STARTS_OF_PATIENCE, LONGEST_PATIENCE_SECONDS = 4, 20.0
+_COLD_STARTS_OF_PATIENCE = 4
+LONGEST_PATIENCE_SECONDS = 20.0
 # Servers last used this close together are equally old.
 _EQUALLY_OLD_SECONDS = 2.0
 
 
 class Server(NamedTuple):
+    """A server that runs or is starting, as the policy sees it."""
+
     id: int
     key: str
     state: str
@@ -51,6 +54,8 @@ class Server(NamedTuple):
 
 
 class Slot(NamedTuple):
+    """A conversation's hold on one server."""
+
     conversation: str
     server_id: int | None
     keep_warm: bool
@@ -59,6 +64,8 @@ class Slot(NamedTuple):
 
 
 class Waiter(NamedTuple):
+    """A request in the queue for a server."""
+
     ticket: int
     key: str
     since: float
@@ -71,7 +78,9 @@ class Waiter(NamedTuple):
     is_job: bool = False
 
 
-class Snapshot(NamedTuple):
+class FleetState(NamedTuple):
+    """All that the policy decides by."""
+
     servers: list[Server]
     waiters: list[Waiter]  # oldest first, and jobs behind all others
     cleaning: list[Slot]
@@ -79,6 +88,8 @@ class Snapshot(NamedTuple):
 
 
 class Grant(NamedTuple):
+    """Give a waiter a lease on a server."""
+
     ticket: int
     server_id: int
 
@@ -90,10 +101,14 @@ class Reserve(NamedTuple):
 
 
 class Dismiss(NamedTuple):
+    """Take a waiter out of the queue."""
+
     ticket: int
 
 
-class Stop(NamedTuple):
+class StopServer(NamedTuple):
+    """End a server."""
+
     server_id: int
     kind: str
     detail: str
@@ -101,23 +116,29 @@ class Stop(NamedTuple):
 
 
 class Drain(NamedTuple):
+    """Stop or resume giving new leases on a server."""
+
     server_id: int
     draining: bool
 
 
 class EmptySlot(NamedTuple):
+    """Take a conversation's server out of its slot."""
+
     conversation: str
 
 
 class EndCleanup(NamedTuple):
+    """Record that a conversation's cleanup is over, and whether it failed."""
+
     conversation: str
     failure: str | None
 
 
-Action = Grant | Reserve | Dismiss | Stop | Drain | EmptySlot | EndCleanup
+Action = Grant | Reserve | Dismiss | StopServer | Drain | EmptySlot | EndCleanup
 
 
-def decide(snapshot: Snapshot, settings: Settings, now: float) -> list[Action]:
+def decide(snapshot: FleetState, settings: Settings, now: float) -> list[Action]:
     plan = _Plan(snapshot, settings, now)
     plan.retire_outdated()
     wanted = plan.serve_waiters()
@@ -127,7 +148,7 @@ def decide(snapshot: Snapshot, settings: Settings, now: float) -> list[Action]:
     return plan.actions
 
 
-def next_deadline(snapshot: Snapshot, now: float) -> float | None:
+def next_deadline(snapshot: FleetState, now: float) -> float | None:
     """When the passing of time alone may next change the decision. Idle expiry is left to the sweep."""
     moments = [server.protected_until for server in snapshot.servers]
     moments += [server.kept_until for server in snapshot.servers if snapshot.waiters]
@@ -140,9 +161,11 @@ def next_deadline(snapshot: Snapshot, now: float) -> float | None:
 class _Plan:
     """The actions so far, and what they will have done to the snapshot."""
 
-    def __init__(self, snapshot: Snapshot, settings: Settings, now: float) -> None:
+    def __init__(self, snapshot: FleetState, settings: Settings, now: float) -> None:
         self.actions: list[Action] = []
-        self._snapshot, self._settings, self._now = snapshot, settings, now
+        self._snapshot = snapshot
+        self._settings = settings
+        self._now = now
         self._servers = {server.id: server for server in snapshot.servers}
         self._slots = {server.id: server.slots for server in snapshot.servers}
         self._leased = {server.id for server in snapshot.servers if server.leased}
@@ -165,7 +188,8 @@ class _Plan:
             for each in self._snapshot.waiters
         ]
         for waiter in sorted(waiters, key=lambda each: (each.is_job, each.since)):
-            slot, server = waiter.slot, live.get(waiter.key)
+            slot = waiter.slot
+            server = live.get(waiter.key)
             if waiter.held_until is not None and waiter.held_until <= self._now:
                 self.actions.append(Dismiss(waiter.ticket))
             elif heading.setdefault(slot.conversation, waiter.key) != waiter.key:
@@ -232,7 +256,8 @@ class _Plan:
                 while limit := self._exceeded([*map(_weight, staying.values()), *promised, need]):
                     # Where the fleet may overflow, nobody waits for a server that is kept.
                     never_waits = overflows and limit == "max_servers"
-                    since, drain = -math.inf if never_waits else group[0].since, not (for_job or never_waits)
+                    since = -math.inf if never_waits else group[0].since
+                    drain = not (for_job or never_waits)
                     if not self._free_one(staying, limit, drain=drain, for_job=for_job, since=since):
                         break
             # Overflow is for when nothing can be evicted, not for when a victim is merely slow.
@@ -293,7 +318,7 @@ class _Plan:
 
     def _stop(self, server: Server, kind: str, detail: str, conversation: str | None = None) -> None:
         self._stopping.add(server.id)
-        self.actions.append(Stop(server.id, kind, detail, conversation))
+        self.actions.append(StopServer(server.id, kind, detail, conversation))
 
 
 def _weight(server: Server) -> float:

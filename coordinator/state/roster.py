@@ -14,6 +14,8 @@ _HISTORY_SECONDS = 7 * 86_400
 
 
 class Roster:
+    """Reads and writes the servers, and what is known of their cost and their failures."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         # A server that fails for want of something on one runner's PATH may work for another runner.
@@ -73,7 +75,8 @@ class Roster:
 
     def choose(self, launches: list[Launch]) -> Launch:
         """The first that works. One that has failed is tried again after its backoff, if no other runs."""
-        causes, recovering = [], None
+        causes = []
+        recovering = None
         for launch in launches:
             query = "SELECT retry_at, cause FROM history WHERE key = ? AND failures > 0"
             is_suspect = launch.env.get("PATH") in self._failed_paths.get(launch.key, ())

@@ -31,6 +31,8 @@ class Ending(NamedTuple):
 
 
 class Effects(Protocol):
+    """What is to be done once a transaction has been committed."""
+
     def spawn(self, server_id: int, launch: Launch) -> None: ...
     def stop(self, server_id: int, ending: Ending) -> None: ...
     def granted(self, ticket: int, server_id: int) -> None: ...
@@ -40,6 +42,8 @@ class Effects(Protocol):
 
 
 class Scheduler:
+    """Records each event in the ledger, and carries out what the policy then decides."""
+
     def __init__(self, ledger: Ledger, config: Config, effects: Effects) -> None:
         self.ledger = ledger
         self.config = config
@@ -84,7 +88,7 @@ class Scheduler:
                     self._grant(ticket, server_id)
             case policy.Dismiss(ticket):
                 self.leases.dismiss(ticket)
-            case policy.Stop(server_id, kind, detail, conversation):
+            case policy.StopServer(server_id, kind, detail, conversation):
                 self._stop(server_id, kind, Ending(detail), conversation)
             case policy.Drain(server_id, draining):
                 self.roster.set_draining(server_id, draining)

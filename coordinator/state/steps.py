@@ -7,7 +7,7 @@ import json
 import os
 from typing import NamedTuple
 
-from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, Change, load_changes
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, TextChange, load_changes
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.writes import RUN_SECONDS
 
@@ -16,7 +16,7 @@ _MOST_WATCHES = 8
 
 
 class Step(NamedTuple):
-    """schema.sql says what each field is for."""
+    """A tool call that is under way. schema.sql says what each field is for."""
 
     id: str
     since: float
@@ -26,20 +26,21 @@ class Step(NamedTuple):
 
 
 class Watch(NamedTuple):
-    """schema.sql says what each field is for."""
+    """A work tree that a conversation's steps can write to. schema.sql says what each field is for."""
 
     top: str
     snapshot: str
     seen_at: float
     # By real path.
-    brought_in: dict[str, Change]
+    brought_in: dict[str, TextChange]
 
 
 class Steps:
-    """One conversation's."""
+    """Reads and writes the steps and watches of one conversation."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
-        self._ledger, self._conversation = ledger, conversation
+        self._ledger = ledger
+        self._conversation = conversation
 
     def under_way(self) -> list[Step]:
         return self._select("conversation = ?")

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Collection, Mapping
 
-from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, Change, Text
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, Text, TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import Ledger
 
@@ -12,23 +12,24 @@ from lspfleet.coordinator.state.ledger import Ledger
 RUN_SECONDS = 12 * 3600
 
 # By real path, oldest first.
-History = dict[str, list[Change]]
+History = dict[str, list[TextChange]]
 
 
 class Writes:
-    """As one conversation sees them."""
+    """Reads and writes the record of who wrote which file, as one conversation sees it."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
-        self._ledger, self._conversation = ledger, conversation
+        self._ledger = ledger
+        self._conversation = conversation
 
-    def add(self, job: Job, changes: Mapping[str, Change], *, shared: Collection[str] = ()) -> None:
+    def add(self, job: Job, changes: Mapping[str, TextChange], *, shared: Collection[str] = ()) -> None:
         """They are about to revise the job. Those that are `shared` may as well be another's."""
         for path, change in changes.items():
             self._insert(self._conversation, path, change, (job.id, job.revision + 1), path not in shared)
             query = "DELETE FROM writes WHERE job = 0 AND conversation != '' AND path = ? AND digest IS ?"
             self._ledger.execute(query, (os.fsencode(path), change.old.digest))
 
-    def add_contested(self, changes: Mapping[str, Change]) -> None:
+    def add_contested(self, changes: Mapping[str, TextChange]) -> None:
         """Unless another conversation claims them, the end of the run answers for them."""
         for path, change in changes.items():
             self._insert(self._conversation, path, change, (0, 0), False)
@@ -38,12 +39,12 @@ class Writes:
         query = "UPDATE writes SET job = 0, is_judged = FALSE, swept_at = NULL WHERE job = ?"
         self._ledger.execute(query, (job.id,))
 
-    def add_nobodys(self, changes: Mapping[str, Change]) -> None:
+    def add_nobodys(self, changes: Mapping[str, TextChange]) -> None:
         for path, change in changes.items():
             self._insert("", path, change, (0, 0), True)
 
     def _insert(
-        self, conversation: str, path: str, change: Change, job: tuple[int, int], is_claim: bool
+        self, conversation: str, path: str, change: TextChange, job: tuple[int, int], is_claim: bool
     ) -> None:
         if change.old != change.new:
             self._ledger.execute(
@@ -60,7 +61,7 @@ class Writes:
                 ),
             )
 
-    def claimed_since(self, path: str, moment: float, *, own_too: bool = True) -> list[Change]:
+    def claimed_since(self, path: str, moment: float, *, own_too: bool = True) -> list[TextChange]:
         condition = "iif(conversation = ?, ?, is_claim) AND path = ? AND at >= ?"
         return self._select(condition, own_too, os.fsencode(path), moment).get(path, [])
 
@@ -109,7 +110,7 @@ class Writes:
             f"SELECT path, kind, digest, left_kind, left_digest FROM writes WHERE {condition} ORDER BY +id",
             (self._conversation, *parameters),
         ):
-            found.setdefault(os.fsdecode(row[0]), []).append(Change(Text(*row[1:3]), Text(*row[3:])))
+            found.setdefault(os.fsdecode(row[0]), []).append(TextChange(Text(*row[1:3]), Text(*row[3:])))
         return found
 
     def mark_judged(self, job: Job, swept_revision: int) -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.state.baselines import Change, Text
+from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, texts
 
@@ -21,7 +21,7 @@ def stored(folder: str, data: bytes | None) -> Text:
     return Text("absent") if data is None else Text("content", texts.store(folder, data))
 
 
-def carried_over(folder: str, change: Change, onto: Text) -> Text:
+def carried_over(folder: str, change: TextChange, onto: Text) -> Text:
     """It reads the texts only if the change was made on another."""
     if onto == change.old:
         return change.new
@@ -31,7 +31,7 @@ def carried_over(folder: str, change: Change, onto: Text) -> Text:
     return change.new
 
 
-def _undone(folder: str, change: Change, now: Text) -> Text:
+def _undone(folder: str, change: TextChange, now: Text) -> Text:
     if now == change.new:
         return change.old
     with tolerating(Unavailable):
@@ -39,21 +39,21 @@ def _undone(folder: str, change: Change, now: Text) -> Text:
     return change.old
 
 
-def joined(folder: str, changes: Iterable[Change]) -> Change:
+def joined(folder: str, changes: Iterable[TextChange]) -> TextChange:
     """One author's changes as one. What others wrote between them is in its old text too."""
 
-    def join(first: Change, second: Change) -> Change:
-        return Change(_undone(folder, first, now=second.old), second.new)
+    def join(first: TextChange, second: TextChange) -> TextChange:
+        return TextChange(_undone(folder, first, now=second.old), second.new)
 
     return functools.reduce(join, changes)
 
 
-def net(folder: str, *series: Mapping[str, Change]) -> dict[str, Change]:
+def net(folder: str, *series: Mapping[str, TextChange]) -> dict[str, TextChange]:
     """By path, what these changes come to, made one after another."""
     paths = {path for each in series for path in each}
     return net_of(folder, {path: [each[path] for each in series if path in each] for path in paths})
 
 
-def net_of(folder: str, history: Mapping[str, list[Change]]) -> dict[str, Change]:
+def net_of(folder: str, history: Mapping[str, list[TextChange]]) -> dict[str, TextChange]:
     whole = {path: joined(folder, each) for path, each in history.items()}
     return {path: each for path, each in whole.items() if each.old != each.new}

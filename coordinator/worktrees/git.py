@@ -39,10 +39,15 @@ def _hash(start: bytes, like: str) -> "hashlib._Hash":
 
 
 class Git:
-    """Paths are relative to the top of the work tree. Each call raises Unavailable if git fails."""
+    """Runs git for one work tree.
+
+    Paths are relative to the top of the work tree. Each call raises Unavailable if git fails.
+    """
 
     def __init__(self, top: str, config: Config, env: Mapping[str, str]) -> None:
-        self.top, self._config, self._runners_env = top, config, env
+        self.top = top
+        self._config = config
+        self._runners_env = env
 
     @functools.cached_property
     def _permissions(self) -> Permissions:
@@ -120,7 +125,9 @@ class Git:
         """Of those blobs that exist and are small enough. A name may be COMMIT:PATH."""
         found = {name: each for name, each in self._look_up(names).items() if each[1] <= MAX_SOURCE_BYTES}
         wanted = "".join(f"{object_name}\n" for object_name, _ in found.values()).encode()
-        output, contents, position = self.run("cat-file", "--batch=", given=wanted), {}, 0
+        output = self.run("cat-file", "--batch=", given=wanted)
+        contents = {}
+        position = 0
         for name, (_, size) in found.items():
             contents[name] = output[position + 1 : position + 1 + size]
             position += size + 2

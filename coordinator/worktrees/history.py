@@ -25,12 +25,16 @@ Texts = tuple[bytes | None, bytes | None]
 
 
 class GitCall(NamedTuple):
+    """A git command in a step that can bring in files from commits."""
+
     verb: str
     # Its arguments that may name a commit.
     words: list[str]
 
 
-class _Entry(NamedTuple):
+class _ReflogEntry(NamedTuple):
+    """One move of HEAD."""
+
     commit: str
     is_own_work: bool
 
@@ -82,7 +86,10 @@ class Arrivals:
 
     def __init__(self, git: Git, before: Marks, after: Marks, calls: Collection[GitCall]) -> None:
         """The `calls` are those in the step's command. A script's show only by HEAD and the stashes."""
-        self._git, self._before, self._after, self._calls = git, before, after, calls
+        self._git = git
+        self._before = before
+        self._after = after
+        self._calls = calls
 
     def without(self, changes: Mapping[str, Texts]) -> dict[str, bytes | None]:
         """By path from the top, the text before the step as it would be had git alone been at work."""
@@ -138,7 +145,8 @@ class Arrivals:
         for is_own_work, stretch in itertools.groupby(
             map(_entry, reversed(log[:count])), lambda e: e.is_own_work
         ):
-            start, head = head, list(stretch)[-1].commit
+            start = head
+            head = list(stretch)[-1].commit
             if not is_own_work and start != head:
                 yield start, head
 
@@ -190,6 +198,6 @@ class Arrivals:
         return [each for each in dict.fromkeys(found.values()) if each not in made]
 
 
-def _entry(line: str) -> _Entry:
+def _entry(line: str) -> _ReflogEntry:
     words = line.split(" ")
-    return _Entry(words[0], words[-1].rstrip(":") in _OWN_WORK)
+    return _ReflogEntry(words[0], words[-1].rstrip(":") in _OWN_WORK)

@@ -14,7 +14,7 @@ from lspfleet.files.scope import Scope
 from lspfleet.files.watched_scan import WatchedScan
 
 
-class Interest:
+class CheckedFiles:
     """Says which files any checker of the catalog may read."""
 
     def __init__(self, config: Config) -> None:
@@ -44,7 +44,7 @@ class _SnapshotScope(Scope):
     follows_links = False
     max_entries = MAX_TREE_ENTRIES
 
-    def __init__(self, top: str, interest: Interest) -> None:
+    def __init__(self, top: str, interest: CheckedFiles) -> None:
         super().__init__(top)
         self._interest = interest
 
@@ -59,10 +59,10 @@ class _SnapshotScope(Scope):
         return not (rules.ignores(path) or self.ignored_folder(path))
 
 
-class Listing:
+class TreeListing:
     """Keeps the stamps of one work tree's files up to date, for its snapshots."""
 
-    def __init__(self, top: str, interest: Interest) -> None:
+    def __init__(self, top: str, interest: CheckedFiles) -> None:
         self.top = top
         self.interest = interest
         self._scope = _SnapshotScope(top, interest)
@@ -81,7 +81,8 @@ class Listing:
                 inode = os.stat(self.top).st_ino
         except OSError as error:
             raise Unavailable(f"{self.top} cannot be read: {error.strerror}") from None
-        known, self._inode = self._inode, None
+        known = self._inode
+        self._inode = None
         if inode == known:
             self._look()
         else:

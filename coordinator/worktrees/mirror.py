@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.state.baselines import Change
+from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.worktrees.changes import content
-from lspfleet.coordinator.worktrees.listing import Interest
+from lspfleet.coordinator.worktrees.listing import CheckedFiles
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts, merging, sources
 from lspfleet.files.dependencies import NPM_FOLDER
@@ -18,17 +18,22 @@ from lspfleet.files.limits import MAX_TREE_ENTRIES
 
 
 class Mirror:
-    """What a checker reads below the root is copied. All else is a link to the real thing."""
+    """A copy of a project with some changes undone.
+
+    What a checker reads below the root is copied. All else is a link to the real thing.
+    """
 
     def __init__(self, place: str, root: str) -> None:
         self.original = checkouts.top_of(root) or root
         self.copy = os.path.join(place, os.path.basename(self.original) or "root")
-        self._place, self._root, self._entries = place, root, 0
+        self._place = place
+        self._root = root
+        self._entries = 0
 
     def path(self, real: str) -> str:
         return os.path.normpath(os.path.join(self.copy, os.path.relpath(real, self.original)))
 
-    def build(self, interest: Interest, folder: str, undone: Mapping[str, Change]) -> int:
+    def build(self, interest: CheckedFiles, folder: str, undone: Mapping[str, TextChange]) -> int:
         """`folder` has the texts of the changes. Returns a number for this build. Raises Unavailable.
 
         A mirror stays good while later steps are undone too, unless one was half done when it was made.
@@ -48,7 +53,7 @@ class Mirror:
         except OSError as error:
             raise Unavailable(f"the copy of the project is gone: {error}") from None
 
-    def _make(self, interest: Interest, texts: Mapping[str, bytes | None]) -> None:
+    def _make(self, interest: CheckedFiles, texts: Mapping[str, bytes | None]) -> None:
         draft = f"{self._place}.{os.urandom(4).hex()}"
         top = os.path.join(draft, os.path.basename(self.copy))
         try:
@@ -62,13 +67,14 @@ class Mirror:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
-    def _copy_folder(self, source: str, target: str, interest: Interest) -> None:
+    def _copy_folder(self, source: str, target: str, interest: CheckedFiles) -> None:
         os.makedirs(target)
         is_packages = source.endswith(f"/{NPM_FOLDER}") or f"/{NPM_FOLDER}/@" in source
         for entry in list(os.scandir(source)):
             if (entries := self._entries + 1) > MAX_TREE_ENTRIES:
                 raise Unavailable("the project is too large to be copied")
-            self._entries, copy = entries, os.path.join(target, entry.name)
+            self._entries = entries
+            copy = os.path.join(target, entry.name)
             if entry.name == ".git" and source != self.original:
                 os.mkdir(copy)
             elif entry.name == ".git":
@@ -107,7 +113,7 @@ def _now(path: str) -> bytes | None:
     return sources.read_bytes(path) if os.path.lexists(path) else None
 
 
-def _old_text(path: str, folder: str, change: Change) -> bytes | None:
+def _old_text(path: str, folder: str, change: TextChange) -> bytes | None:
     old = content(folder, change.old)
     if change.new.kind == "unknown":
         return old

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Collection, Mapping
 
-from lspfleet.coordinator.state.baselines import Change
+from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.files.checkouts import is_within
 
 
-def former_root(root: str, markers: Collection[str], changes: Mapping[str, Change]) -> str | None:
+def former_root(root: str, markers: Collection[str], changes: Mapping[str, TextChange]) -> str | None:
     """Where the root was, if its marker and most of its files have come from there."""
     created = {
         path.removeprefix(root)
@@ -28,7 +28,7 @@ def former_root(root: str, markers: Collection[str], changes: Mapping[str, Chang
     return best if best and 2 * shared[best] > len(created) else None
 
 
-def as_if_in_place(root: str, former: str, changes: Mapping[str, Change]) -> dict[str, Change]:
+def as_if_in_place(root: str, former: str, changes: Mapping[str, TextChange]) -> dict[str, TextChange]:
     """The same changes, had the project always been at `root`."""
     moved = {
         root + path.removeprefix(former): each for path, each in changes.items() if is_within(path, former)

@@ -4,22 +4,25 @@ import os
 from collections.abc import Iterable, Iterator
 
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.coordinator.state.baselines import Change, Text
+from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.worktrees.changes import stored
 from lspfleet.coordinator.worktrees.git import Git, blob_name, blob_name_of_file
-from lspfleet.coordinator.worktrees.listing import Interest
+from lspfleet.coordinator.worktrees.listing import CheckedFiles
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files import checkouts, sources
 
 
-def changes_since(git: Git, revision: str, interest: Interest, folder: str) -> dict[str, Change]:
+def changes_since(git: Git, revision: str, interest: CheckedFiles, folder: str) -> dict[str, TextChange]:
     """By real path, with untracked files. It stores the old texts in `folder`."""
     git.run("rev-parse", "--git-dir")
     if not (commit := git.commits([revision]).get(revision)):
         raise BadRequest(f"{revision!r} names no commit in {git.top}")
-    committed, present, unreadable = git.committed(commit), dict[str, bytes | None](), set[str]()
+    committed = git.committed(commit)
+    present = dict[str, bytes | None]()
+    unreadable = set[str]()
     for name in _candidates(git, committed, interest):
-        path, blob = os.path.join(git.top, name), committed.get(name)
+        path = os.path.join(git.top, name)
+        blob = committed.get(name)
         try:
             now = sources.read_bytes(path) if os.path.lexists(path) else None
         except Unavailable:
@@ -38,7 +41,7 @@ def changes_since(git: Git, revision: str, interest: Interest, folder: str) -> d
         # Git may convert line ends.
         elif (was is None) != (now is None) or (was or b"").splitlines() != (now or b"").splitlines():
             texts[name] = stored(folder, was)
-    return {os.path.join(git.top, name): Change(text, Text("unknown")) for name, text in texts.items()}
+    return {os.path.join(git.top, name): TextChange(text, Text("unknown")) for name, text in texts.items()}
 
 
 def _unchanged(git: Git, commit: str, blobs: dict[str, str]) -> set[str]:
@@ -55,7 +58,7 @@ def _unchanged(git: Git, commit: str, blobs: dict[str, str]) -> set[str]:
     return same
 
 
-def _candidates(git: Git, committed: Iterable[str], interest: Interest) -> Iterator[str]:
+def _candidates(git: Git, committed: Iterable[str], interest: CheckedFiles) -> Iterator[str]:
     listed = git.names("ls-files", "-t", "--cached", "--others", "--exclude-standard")
     left_out_by_sparse_checkout = {each[2:] for each in listed if each.startswith("S")}
     borders = checkouts.Borders(git.top)

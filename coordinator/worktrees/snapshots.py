@@ -12,7 +12,7 @@ from lspfleet.coordinator.state.baselines import Text
 from lspfleet.coordinator.state.steps import Watch
 from lspfleet.coordinator.worktrees import history
 from lspfleet.coordinator.worktrees.git import Git, blob_name
-from lspfleet.coordinator.worktrees.listing import Interest, Listing
+from lspfleet.coordinator.worktrees.listing import CheckedFiles, TreeListing
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources, texts
 from lspfleet.files.stamps import RACY
@@ -30,6 +30,8 @@ class Stored(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """What a work tree's files held at one moment, and where its repository stood."""
+
     # Its own name in the folder of texts.
     name: str
     # By path from the top.
@@ -63,11 +65,16 @@ def load(folder: str, name: str) -> Snapshot | None:
 
 
 class WorkTree:
-    """It serves all conversations that work there, from any thread."""
+    """Takes the snapshots of one work tree.
 
-    def __init__(self, top: str, interest: Interest, folder: str) -> None:
-        self.listing, self._folder = Listing(top, interest), folder
-        self._last, self._lock = _NOTHING, threading.Lock()
+    It serves all conversations that work there, from any thread.
+    """
+
+    def __init__(self, top: str, interest: CheckedFiles, folder: str) -> None:
+        self.listing = TreeListing(top, interest)
+        self._folder = folder
+        self._last = _NOTHING
+        self._lock = threading.Lock()
 
     def look(self, git: Git, latest: str | None) -> Snapshot:
         """It reads only the files that differ from the `latest` snapshot, whose texts are sure to be kept."""
@@ -77,7 +84,8 @@ class WorkTree:
                 if self._last.name == latest
                 else (latest and load(self._folder, latest)) or _NOTHING
             )
-            stamps, marks = self.listing.stamps(), history.marks(git, last.marks)
+            stamps = self.listing.stamps()
+            marks = history.marks(git, last.marks)
             if stamps == last.stamps and marks == last.marks and RACY not in stamps.values() and last.name:
                 self._last = last
                 return last
@@ -98,7 +106,8 @@ class WorkTree:
         for path in paths:
             with tolerating(Unavailable):
                 content = sources.read_bytes(os.path.join(git.top, path))
-                digest, blob = texts.name_of(content), indexed.get(path)
+                digest = texts.name_of(content)
+                blob = indexed.get(path)
                 if (known := last.contents.get(path)) and known.digest == digest:
                     found[path] = known
                 elif blob and blob == blob_name(content, like=blob):

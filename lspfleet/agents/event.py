@@ -35,10 +35,15 @@ _CATCH_UP_SHARE = 0.3
 
 
 class OutOfTime(BaseException):
-    """Not an Exception, so that nothing on the way up takes it for a failure to be retried."""
+    """The hook's time is up.
+
+    Not an Exception, so that nothing on the way up takes it for a failure to be retried.
+    """
 
 
 class Options(NamedTuple):
+    """The arguments of `lspfleet hook`."""
+
     host: str
     wiring: str | None
     seconds: float | None
@@ -49,12 +54,17 @@ def _owner_pid(host: str) -> int:
     return int(named) if named.isdecimal() and system.process_identity(int(named)) else agent_process()
 
 
-class Event:
+class HookEvent:
+    """Answers one event of an agent host."""
+
     def __init__(
         self, options: Options, payload: Payload, began: float, set_alarm: Callable[[float], None]
     ) -> None:
-        self._options, self._host, self._payload = options, HOSTS[options.host], payload
-        self._began, self._set_alarm = began, set_alarm
+        self._options = options
+        self._host = HOSTS[options.host]
+        self._payload = payload
+        self._began = began
+        self._set_alarm = set_alarm
         self._deadline = began + (options.seconds or DEFAULT_SECONDS)
         self._link = Link(describe_runner(options.host, _owner_pid(options.host), False), keep_warm=None)
         self._id = payload.conversation
@@ -67,7 +77,8 @@ class Event:
 
     def handle(self) -> str:
         """The text for the model."""
-        payload, link = self._payload, self._link
+        payload = self._payload
+        link = self._link
         if payload.moment is Moment.END:
             self._set_alarm(_END_SECONDS)
             for conversation in [self._id, *self._subagents()]:
@@ -90,7 +101,8 @@ class Event:
 
     def _at_stop(self) -> str:
         """Whatever goes wrong, the conversation is settled and the agent may stop."""
-        payload, text = self._payload, ""
+        payload = self._payload
+        text = ""
         try:
             if not (payload.is_second_stop or payload.moment is Moment.ABORT):
                 text = self._what_is_left() if self._link.home.has_ledger else ""
@@ -124,7 +136,8 @@ class Event:
         return wording.at_stop({**account, "files": files, "errors": errors}, self._payload.cwd)
 
     def _during_turn(self) -> str:
-        payload, handle = self._payload, self._claim()
+        payload = self._payload
+        handle = self._claim()
         self._call(
             {
                 "op": "begin_turn",
@@ -149,7 +162,8 @@ class Event:
         return "\n".join(filter(None, texts))
 
     def _before_tool(self, handle: wire.Message) -> str:
-        payload, seconds = self._payload, self._seconds()
+        payload = self._payload
+        seconds = self._seconds()
         if payload.edited:
             self._call(
                 {

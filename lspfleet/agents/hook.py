@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 
-from lspfleet.agents.event import DEFAULT_SECONDS, Event, Options, OutOfTime
+from lspfleet.agents.event import DEFAULT_SECONDS, HookEvent, Options, OutOfTime
 from lspfleet.agents.hosts import HOSTS, WIRING, Moment
 from lspfleet.agents.payload import Payload
 from lspfleet.agents.reply import reply
@@ -20,15 +20,17 @@ from lspfleet.protocol import wire
 
 
 def main(arguments: list[str]) -> int:
-    payload, text = None, ""
+    payload = None
+    text = ""
     try:
-        options, began = _parse(arguments), time.monotonic()
+        options = _parse(arguments)
+        began = time.monotonic()
         _set_alarm(options.seconds or DEFAULT_SECONDS)
         payload = Payload(HOSTS[options.host], json.loads(sys.stdin.buffer.read(wire.MAX_MESSAGE_BYTES)))
         if options.wiring != WIRING:
             raise ValueError(f"the hooks are out of date. The user must run `lspfleet setup {options.host}`")
         if payload.moment and payload.session:
-            text = Event(options, payload, began, _set_alarm).handle()
+            text = HookEvent(options, payload, began, _set_alarm).handle()
         _set_alarm(0)
     except BaseException as error:  # noqa: BLE001
         _set_alarm(0)
@@ -49,7 +51,8 @@ def main(arguments: list[str]) -> int:
 
 
 def _parse(arguments: list[str]) -> Options:
-    host, flags = "".join(arguments[:1]), dict(zip(arguments[1::2], arguments[2::2], strict=False))
+    host = "".join(arguments[:1])
+    flags = dict(zip(arguments[1::2], arguments[2::2], strict=False))
     if host in HOSTS and len(arguments) % 2 and flags.keys() <= {"--wiring", "--seconds"}:
         seconds = float(flags["--seconds"]) if "--seconds" in flags else None
         if seconds is None or 0 < seconds <= 3600:

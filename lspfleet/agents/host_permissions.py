@@ -16,7 +16,7 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from lspfleet.agents.wiring import documents
-from lspfleet.agents.wiring.layouts import LAYOUTS, Place
+from lspfleet.agents.wiring.layouts import LAYOUTS, SettingsPath
 from lspfleet.base.tolerance import tolerating
 from lspfleet.files import jsonc
 from lspfleet.files.checkouts import is_within
@@ -25,17 +25,18 @@ from lspfleet.files.manifests import strings, within
 _READ_RULE = re.compile(r"\s*(?:Read|ReadFile|read_file)(?:\((.*)\))?\s*", re.DOTALL)
 _READ_RULE_AMONG_WORDS = re.compile(r"\bRead\b(?:\([^)]*\))?")
 _CLAUDE_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
-_JSON = Place("", "", "settings.json", allows_comments=True)
-_TOML = Place("", "", "settings.toml")
+_JSON = SettingsPath("", "", "settings.json", allows_comments=True)
+_TOML = SettingsPath("", "", "settings.toml")
 
 
 class HostPermissions:
-    """Those of some hosts, for an agent that works in these folders and was started with these arguments."""
+    """The read rules of some hosts, for an agent in these folders that was started with these arguments."""
 
     def __init__(self, hosts: Iterable[str], folders: list[str], arguments: list[str]) -> None:
         # What the user has added to the workspace.
         self.added_folders: list[str] = []
-        self._folders, self._arguments = folders, arguments
+        self._folders = folders
+        self._arguments = arguments
         self._denials: list[Callable[[str], bool]] = []
         readers = {
             "claude-code": self._read_claude_code,
@@ -116,7 +117,7 @@ class HostPermissions:
         """The last rule that fits a path decides, and * stands for any characters."""
         rules = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
         for name in ("opencode.json", "opencode.jsonc"):
-            for file in self._files(Place("XDG_CONFIG_HOME", ".config", f"opencode/{name}", name)):
+            for file in self._files(SettingsPath("XDG_CONFIG_HOME", ".config", f"opencode/{name}", name)):
                 given = within(_content(file), "permission", dict).get("read")
                 rules |= {"*": given} if isinstance(given, str) else within(given, "", dict)
 
@@ -155,13 +156,16 @@ class HostPermissions:
         One slash stands for the project, or for the folder of the settings, so both are denied.
         """
         if pattern.startswith("//"):
-            bases, pattern = ["/"], pattern[1:]
+            bases = ["/"]
+            pattern = pattern[1:]
         elif pattern.startswith("~/"):
-            bases, pattern = [str(Path.home())], pattern[1:]
+            bases = [str(Path.home())]
+            pattern = pattern[1:]
         elif pattern.startswith("/"):
             bases = [*self._folders, settings_folder]
         else:
-            bases, pattern = self._folders, pattern.removeprefix("./")
+            bases = self._folders
+            pattern = pattern.removeprefix("./")
         for base in bases:
             self._deny_ignored(base, [pattern])
             # The rule may name a link, and the server what that leads to.
@@ -196,7 +200,7 @@ class HostPermissions:
                 os.path.realpath(os.path.join(self._folders[0], os.path.expanduser(name)))
             )
 
-    def _files(self, place: Place) -> Iterator[Path]:
+    def _files(self, place: SettingsPath) -> Iterator[Path]:
         """The user's, and each folder's shared and local one."""
         yield place.path(None)
         for file in (place.path(Path(folder)) for folder in self._folders):

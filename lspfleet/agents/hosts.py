@@ -13,6 +13,8 @@ STOP_TIMEOUT_SECONDS = 600
 
 
 class Moment(Enum):
+    """What an event means, whatever its host calls it."""
+
     PROMPT = auto()
     BEFORE_TOOL = auto()
     AFTER_TOOL = auto()
@@ -26,6 +28,8 @@ class Moment(Enum):
 
 
 class Host(NamedTuple):
+    """The events and tools of one agent host."""
+
     events: dict[str, Moment]
     edit_tools: tuple[str, ...]
     read_tools: tuple[str, ...]

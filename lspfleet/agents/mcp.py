@@ -19,11 +19,11 @@ from pydantic import Field
 
 from lspfleet import aio
 from lspfleet.agents import ancestry
+from lspfleet.agents.agent_folder import AgentFolder
 from lspfleet.agents.host_permissions import HostPermissions
 from lspfleet.agents.hosts import HOSTS
 from lspfleet.agents.mcp_opening import INSTRUCTIONS
 from lspfleet.agents.read_guard import ReadGuard
-from lspfleet.agents.whereabouts import Whereabouts
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client.answers import Change
 from lspfleet.client.link import Link, describe_runner
@@ -49,7 +49,7 @@ Partial = Annotated[bool, Field(description="Apply it even if it leaves somethin
 app = MCPServer("lspfleet", version=VERSION, instructions=INSTRUCTIONS, log_level="WARNING")
 
 
-Work = Callable[[aio.Conversation, Whereabouts, ReadGuard], Awaitable[str]]
+Work = Callable[[aio.Conversation, AgentFolder, ReadGuard], Awaitable[str]]
 
 
 async def _with_slot(context: Context, work: Work) -> str:
@@ -68,7 +68,7 @@ async def _attempt(context: Context, work: Work) -> str:
     thread, call = (each if isinstance(each := meta.get(key), str) else None for key in _CALLER_KEYS)
     slot = await asyncio.to_thread(_find_slot, thread, call)
     stays_put = slot["name"] in HOSTS and not HOSTS[slot["name"]].steered_prefix
-    where = Whereabouts(
+    where = AgentFolder(
         slot.get("folders") or [os.getcwd()], is_sure=stays_put or slot.get("is_located", False)
     )
     guard = _guard_for(slot, where)
@@ -82,7 +82,7 @@ async def _attempt(context: Context, work: Work) -> str:
             return await work(chat, where, guard)
 
 
-def _guard_for(slot: results.Sibling, where: Whereabouts) -> ReadGuard:
+def _guard_for(slot: results.Sibling, where: AgentFolder) -> ReadGuard:
     """Without hooks the host is not known, so the rules of all hosts count."""
     hosts = [slot["name"]] if slot["name"] in HOSTS else HOSTS
     arguments = []
@@ -92,7 +92,7 @@ def _guard_for(slot: results.Sibling, where: Whereabouts) -> ReadGuard:
     return ReadGuard(where.workspace, permissions, slot["env"] or dict(os.environ))
 
 
-def _admitted(where: Whereabouts, guard: ReadGuard, *paths: str, is_approved: bool = False) -> list[str]:
+def _admitted(where: AgentFolder, guard: ReadGuard, *paths: str, is_approved: bool = False) -> list[str]:
     resolved = where.resolve(*paths)
     for path in resolved:
         guard.admit(path, is_approved=is_approved)
@@ -131,7 +131,7 @@ def _find_slot(preferred: str | None, call: str | None) -> results.Sibling:
 async def diagnostics(paths: Annotated[list[Path], Field(min_length=1)], context: Context) -> str:
     """Type errors and warnings in files or folders as they are on disk now. Says "clean" only with proof."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+    async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         report = guard.report(await chat.check(*_admitted(where, guard, *paths), **_LIMITS))
         checked = counted(sum(file.status == "checked" for file in report.files), "file")
         verdict = f"{checked} checked: clean." if report.clean else ""
@@ -145,7 +145,7 @@ async def diagnostics(paths: Annotated[list[Path], Field(min_length=1)], context
 async def account(context: Context) -> str:
     """The errors that your own changes introduced, in any file, and that are still there."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+    async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         found = guard.account(await chat.account(**_LIMITS))
         if chat.id.startswith("mcp:") and found.clean:
             return "Your edits are not known, since no hook has told of any. Use diagnostics."
@@ -165,7 +165,7 @@ async def navigate(
 ) -> str:
     """Track a symbol across the project by meaning, not by text. Lists each place with its source line."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+    async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         [file] = _admitted(where, guard, path)
         found = guard.places(await getattr(chat, find)(file, line, column, symbol, **_LIMITS))
         return str(found.text(_TEXT_LIMIT, relative_to=where.folder) or "Nothing found.")
@@ -179,7 +179,7 @@ async def hover(
 ) -> str:
     """The type, signature and documentation of a symbol."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+    async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         [file] = _admitted(where, guard, path)
         found = await chat.hover(file, line, column, symbol, **_LIMITS)
         # It would give the value and the comments of what the name stands for.
@@ -196,7 +196,7 @@ async def hover(
 async def symbols(path: Path, context: Context, query: str | None = None, all: bool = False) -> str:
     """A file's outline; with all, its locals too. With a query, the matching symbols in its whole project."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+    async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         [file] = _admitted(where, guard, path)
         found = await (
             chat.workspace_symbols(file, query, **_LIMITS)
@@ -223,7 +223,7 @@ async def rename(
 ) -> str:
     """Rename a symbol everywhere. Shows the diff. With apply, writes it and reports what that broke."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+    async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         [file] = _admitted(where, guard, path, is_approved=apply)
         change = await chat.rename(file, line, column, symbol, new_name=new_name, **_LIMITS)
         if apply:
@@ -237,7 +237,7 @@ async def rename(
 async def move(old: Path, new: str, context: Context, apply: bool = False, partial: Partial = False) -> str:
     """Move a file or folder and rewrite the imports. Shows the diff. With apply, writes it and reports."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+    async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         source, target = _admitted(where, guard, old, new, is_approved=apply)
         change = await chat.move(source, target, **_LIMITS)
         if apply:
@@ -257,7 +257,7 @@ async def code_actions(
 ) -> str:
     """The server's fixes and refactorings for a line, such as adding an import, each with its diff."""
 
-    async def work(chat: aio.Conversation, where: Whereabouts, guard: ReadGuard) -> str:
+    async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         [file] = _admitted(where, guard, path, is_approved=apply is not None)
         offered = await chat.code_actions(file, line, None, symbol, **_LIMITS)
         if apply is None:

@@ -53,6 +53,8 @@ def begin() -> None:
 
 
 class _Opening:
+    """The answers that can be given before the SDK has loaded."""
+
     def __init__(self) -> None:
         self._version: str | None = None
         with open(TOOLS_FILE, encoding="utf-8") as file:
@@ -101,6 +103,8 @@ def _offer(*, changes: bool) -> _Object:
 
 
 class _Output(io.RawIOBase):
+    """The SDK's stdout, which leaves out the answers that have been given already."""
+
     def __init__(self, host: io.BufferedWriter) -> None:
         self._host = host
         self._lock = threading.Lock()
@@ -126,8 +130,11 @@ class _Output(io.RawIOBase):
 
 
 class _Input(io.RawIOBase):
+    """The SDK's stdin, which replays the requests that came before it had loaded."""
+
     def __init__(self, host: io.BufferedReader, output: _Output) -> None:
-        self._host, self._output = host, output
+        self._host = host
+        self._output = output
         self._opening: _Opening | None = _Opening()
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._rest = memoryview(b"")
@@ -162,5 +169,6 @@ class _Input(io.RawIOBase):
         if not self._rest:
             self._lines.put(b"")  # the end stays the end
         size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        buffer[:size] = self._rest[:size]
+        self._rest = self._rest[size:]
         return size

@@ -26,6 +26,8 @@ def _field(source: Any, name: str, kind: type[T]) -> T:
 
 
 class Payload:
+    """One event of a host, in the same form for all hosts."""
+
     def __init__(self, host: Host, given: Any) -> None:
         self.event = _field(given, "hook_event_name", str)
         self.moment = _moment(host, self.event, given)
@@ -48,7 +50,8 @@ class Payload:
         self.read = paths if tool in host.read_tools else []
 
         # For a tool that may write anywhere: what pairs its two events, and its shell command if it has one.
-        call, command = _field(given, "tool_use_id", str), _field(tool_input, "command", str)
+        call = _field(given, "tool_use_id", str)
+        command = _field(tool_input, "command", str)
         is_ours = host.is_our_tool(tool)
         is_step = tool and not (
             self.edited

@@ -37,11 +37,12 @@ _used_packages: set[str] = set()
 
 
 class ReadGuard:
-    """It serves one call."""
+    """Refuses or hides the files that the agent may not read, for one call of an MCP tool."""
 
     def __init__(self, workspace: list[str], permissions: HostPermissions, env: dict[str, str]) -> None:
         self._workspace = workspace + permissions.added_folders
-        self._permissions, self._env = permissions, env
+        self._permissions = permissions
+        self._env = env
 
     def admit(self, path: str, *, is_approved: bool = False) -> None:
         """Raises BadRequest unless a call may name it. One that `is_approved` has the host's consent."""

@@ -8,21 +8,25 @@ from typing import NamedTuple
 from lspfleet.agents.hosts import HOSTS, READING_TOOLS
 from lspfleet.agents.wiring import documents, hook_tables, scripts
 from lspfleet.agents.wiring.documents import Change, Table, child, lookup
-from lspfleet.agents.wiring.layouts import LAYOUTS, Layout, Place
+from lspfleet.agents.wiring.layouts import LAYOUTS, Layout, SettingsPath
 
 
-class Entry(NamedTuple):
-    """`revise` gives the file's new text for its old one, and a note. A text of None means no file."""
+class SettingsFile(NamedTuple):
+    """A file of a host that `setup` changes.
+
+    `revise` gives the file's new text for its old one, and a note. A text of None means no file.
+    """
 
     path: Path
     revise: Callable[[str | None], tuple[str | None, str]]
 
 
-def entries(host: str, command: list[str] | None, *, project: bool) -> list[Entry]:
+def entries(host: str, command: list[str] | None, *, project: bool) -> list[SettingsFile]:
     """`command` runs lspfleet; None takes its entries out."""
-    layout, folder = LAYOUTS[host], Path.cwd() if project else None
+    layout = LAYOUTS[host]
+    folder = Path.cwd() if project else None
     hooks = layout.hooks
-    changes: dict[Place, list[Change]] = {}
+    changes: dict[SettingsPath, list[Change]] = {}
     if not layout.has_script:
         changes[hooks] = [partial(_hooks, host, command)]
     if layout.allow_list:
@@ -30,14 +34,19 @@ def entries(host: str, command: list[str] | None, *, project: bool) -> list[Entr
     if layout.mcp:
         changes.setdefault(layout.mcp, []).append(partial(_mcp, layout, command))
     found = [
-        Entry(place.path(folder), partial(_revise, layout, place, each)) for place, each in changes.items()
+        SettingsFile(place.path(folder), partial(_revise, layout, place, each))
+        for place, each in changes.items()
     ]
     if layout.has_script:
-        found.insert(0, Entry(hooks.path(folder), lambda old: (scripts.script(host, command, old), "")))
+        found.insert(
+            0, SettingsFile(hooks.path(folder), lambda old: (scripts.script(host, command, old), ""))
+        )
     return found
 
 
-def _revise(layout: Layout, place: Place, changes: list[Change], old: str | None) -> tuple[str | None, str]:
+def _revise(
+    layout: Layout, place: SettingsPath, changes: list[Change], old: str | None
+) -> tuple[str | None, str]:
     def change(content: Table) -> str:
         return " ".join(filter(None, [each(content) for each in changes]))
 

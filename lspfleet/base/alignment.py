@@ -13,12 +13,15 @@ def kept_lines(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     pairs = []
     start = 0, 0
     for end in [*_anchors(old, new), (len(old), len(new))]:
-        (i, j), (last_i, last_j) = start, end
+        (i, j) = start
+        (last_i, last_j) = end
         while i < last_i and j < last_j and old[i] == new[j]:
             pairs.append((i, j))
-            i, j = i + 1, j + 1
+            i = i + 1
+            j = j + 1
         while i < last_i and j < last_j and old[last_i - 1] == new[last_j - 1]:
-            last_i, last_j = last_i - 1, last_j - 1
+            last_i = last_i - 1
+            last_j = last_j - 1
         if 0 < (last_i - i) * (last_j - j) <= _MOST_PAIRS:
             for a, b, size in difflib.SequenceMatcher(
                 None, old[i:last_i], new[j:last_j]
@@ -31,7 +34,8 @@ def kept_lines(old: list[str], new: list[str]) -> list[tuple[int, int]]:
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     """The longest run, in order in both texts, of the lines that each has exactly once."""
-    old_counts, new_counts = collections.Counter(old), collections.Counter(new)
+    old_counts = collections.Counter(old)
+    new_counts = collections.Counter(new)
     new_index = {line: j for j, line in enumerate(new)}
     unique = [(i, new_index[line]) for i, line in enumerate(old) if old_counts[line] == new_counts[line] == 1]
     ends: list[int] = []

@@ -13,7 +13,9 @@ from lspfleet.base.tolerance import tolerating
 
 def take(home: Home) -> dict[str, Any]:
     """The coordinator's pid and the servers, as `status` gives them."""
-    members, coordinator, servers = processes.members(home.fleet_id), None, []
+    members = processes.members(home.fleet_id)
+    coordinator = None
+    servers = []
     trees = defaultdict(list)
     for process in members:
         with tolerating(psutil.Error):

@@ -25,6 +25,8 @@ def frame(message: LspObject) -> bytes:
 
 
 class Deframer:
+    """Splits a stream of bytes into messages."""
+
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._length: int | None = None

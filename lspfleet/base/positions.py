@@ -87,7 +87,8 @@ class Lines:
         if (index := max(int(position["line"]), 0)) >= len(self._spans):
             return len(self.text)
         start, end = self._spans[index]
-        units, character = self._units_before(index), int(position["character"])
+        units = self._units_before(index)
+        character = int(position["character"])
         # tsserver may name the end of the text as a column of the last line, after its break.
         # Needed by TypeScript 5.9.3.
         if self._runs_on and character > units[-1] and end + character - units[-1] == len(self.text):
@@ -107,7 +108,8 @@ class Lines:
     def _spans(self) -> list[tuple[int, int]]:
         """Where each of the server's lines begins and ends."""
         breaks = [found.span() for found in self._line_break.finditer(self.text)]
-        starts, ends = [0, *(end for _, end in breaks)], [*(start for start, _ in breaks), len(self.text)]
+        starts = [0, *(end for _, end in breaks)]
+        ends = [*(start for start, _ in breaks), len(self.text)]
         return list(zip(starts, ends, strict=True))
 
     def _units_before(self, index: int) -> Sequence[int]:

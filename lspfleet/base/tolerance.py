@@ -1,4 +1,4 @@
-"""Going on after an exception, with a line in the log. A test keeps the source from doing so in silence."""
+"""Going on after an exception, with a line in the log."""
 
 import os
 import sys

@@ -64,7 +64,8 @@ def run(arguments: Namespace) -> int:
 
 
 def account(arguments: Namespace) -> int:
-    roots, here = inspection.account_roots(), os.getcwd()
+    roots = inspection.account_roots()
+    here = os.getcwd()
     if arguments.id is None:
         names = [name for name in roots if any(is_within(e, here) or is_within(here, e) for e in roots[name])]
     elif (names := [arguments.id]) and arguments.id not in roots:
@@ -92,7 +93,8 @@ def _check_since(arguments: Namespace) -> Report:
 
 
 def _check_paths(arguments: Namespace) -> Report:
-    began, home = time.time(), Home()
+    began = time.time()
+    home = Home()
     with command_line_runner() as fleet:
         by_server, report = groups(fleet, *arguments.paths)
         files = list(report.files)

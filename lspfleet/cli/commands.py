@@ -13,7 +13,9 @@ from lspfleet.printable import many_lines
 from lspfleet.protocol import wire
 from lspfleet.version import VERSION
 
-ERRORS_FOUND, USAGE, NOT_DONE = 1, 2, 3
+ERRORS_FOUND = 1
+USAGE = 2
+NOT_DONE = 3
 
 _AT_A_PLACE = {
     "definition": "where a symbol is defined",

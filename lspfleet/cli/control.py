@@ -67,7 +67,8 @@ def _stop(home: Home, *, restart: bool) -> None:
         with tolerating(Timeout, OSError), FileLock(home.lock, timeout=_STOP_SECONDS, fallback_to_soft=False):
             pass
         return
-    pid, asked = status()["coordinator_pid"], _ask_to_stop(home, restart)
+    pid = status()["coordinator_pid"]
+    asked = _ask_to_stop(home, restart)
     with tolerating(psutil.NoSuchProcess):
         if asked or pid:
             coordinator = psutil.Process(asked or pid)

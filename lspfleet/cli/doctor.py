@@ -50,8 +50,10 @@ Finding = tuple[str, str]
 
 
 def run(arguments: Namespace) -> int:
-    folder, config = existing_folder(arguments.folder), ConfigFile(Home()).config
-    failed, fleet = False, inspection.status()
+    folder = existing_folder(arguments.folder)
+    config = ConfigFile(Home()).config
+    failed = False
+    fleet = inspection.status()
     if fleet["sandbox"]:
         state = "running" if fleet["running"] else "not running"
         trial: Iterable[Finding] = [
@@ -155,7 +157,8 @@ def _cold_starts() -> Iterator[Finding]:
     ended: dict[tuple[str, str], tuple[str, datetime]] = {}
     restarts: dict[str, list[tuple[str, str]]] = collections.defaultdict(list)
     for event in events:
-        server, at = (event["server"], event["root"]), datetime.fromisoformat(event["at"])
+        server = (event["server"], event["root"])
+        at = datetime.fromisoformat(event["at"])
         if cause := _cause(event):
             ended[server] = cause, at
         elif event["kind"] == "spawned" and server in ended:

@@ -27,7 +27,8 @@ def as_json(report: Report) -> dict[str, object]:
 
 def as_sarif(report: Report) -> str:
     """Version 2.1.0. Paths start at the top of the repository, as code scanning wants them."""
-    top, gaps = _top(), list(_gaps(report))
+    top = _top()
+    gaps = list(_gaps(report))
 
     def location(path: str, region: dict[str, int] | None = None) -> dict[str, object]:
         name = shown_path(path, top)

@@ -26,7 +26,8 @@ def events(arguments: Namespace) -> int:
 
 
 def logs(arguments: Namespace) -> int:
-    home, wanted = Home(), arguments.server
+    home = Home()
+    wanted = arguments.server
     servers = {event["server_id"]: event for event in inspection.events(10_000) if event["server_id"]}
     if wanted is None:
         for number, event in list(servers.items())[-_RECENT_SERVERS:]:

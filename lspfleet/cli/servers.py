@@ -12,7 +12,7 @@ from lspfleet.base.home import Home
 from lspfleet.cli.commands import ERRORS_FOUND, NOT_DONE, complain
 from lspfleet.cli.status import table
 from lspfleet.config import programs, routing
-from lspfleet.config.catalog import Server
+from lspfleet.config.catalog import ServerEntry
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.config.validation import suggestion
@@ -42,7 +42,7 @@ def _config() -> Config:
     return config
 
 
-def _entry(name: str, config: Config) -> Server:
+def _entry(name: str, config: Config) -> ServerEntry:
     if name not in (servers := config.settings.servers):
         raise BadRequest(
             f"there is no server {name!r}{suggestion(name, list(servers))}. See `lspfleet servers`"
@@ -51,7 +51,8 @@ def _entry(name: str, config: Config) -> Server:
 
 
 def run(arguments: Namespace) -> int:
-    folder, config = existing_folder(arguments.folder), _config()
+    folder = existing_folder(arguments.folder)
+    config = _config()
     found = [_describe(name, folder, config) for name in config.settings.servers]
     found.sort(key=lambda each: not each["installed"])
     rows = (
@@ -100,8 +101,10 @@ def offers(folder: str, config: Config) -> list[str]:
 
 
 def install(arguments: Namespace) -> int:
-    name, config = arguments.server, _config()
-    entry, link = _entry(name, config), Path(routing.installed_folder(name, config))
+    name = arguments.server
+    config = _config()
+    entry = _entry(name, config)
+    link = Path(routing.installed_folder(name, config))
     if arguments.remove:
         print(one_line(f"Removed {name}." if drafts.remove(link) else f"lspfleet has not installed {name}."))
         return 0
@@ -123,8 +126,10 @@ def install(arguments: Namespace) -> int:
 
 
 def conform(arguments: Namespace) -> int:
-    name, config = arguments.server, _config()
-    entry, settings = _entry(name, config), config.settings
+    name = arguments.server
+    config = _config()
+    entry = _entry(name, config)
+    settings = config.settings
     languages = [key for key, each in settings.languages.items() if name in each.servers + each.linters]
     if not languages:
         raise BadRequest(f"no language has {name} among its servers. Add it to one in {Home().config}")
@@ -136,12 +141,14 @@ def conform(arguments: Namespace) -> int:
     program = router.executable(name)
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that its fleet is stopped
         signal.signal(number, signal.default_int_handler)
-    results, reaches = [], entry.cross_file and settings.languages[language].reach != "file"
+    results = []
+    reaches = entry.cross_file and settings.languages[language].reach != "file"
     with bench(settings, name, language, program, keep=arguments.keep) as (chat, root):
         if entry.node_package:
             (link := root / "node_modules" / entry.node_package.name).parent.mkdir(parents=True)
             link.symlink_to(router.package(name, program))
-        shared, seconds = entry.keeps_folders_apart, arguments.timeout
+        shared = entry.keeps_folders_apart
+        seconds = arguments.timeout
         for result in Suite(chat, root, sample, cross_file=reaches, shared=shared, seconds=seconds).run():
             results.append(result)
             if not arguments.json:

@@ -35,7 +35,7 @@ _JOURNAL_ROOT = "/"
 
 
 class _Rewrite(NamedTuple):
-    """A text of None means that there is no file."""
+    """A file's text before and after `setup`. None means that there is no file."""
 
     path: Path
     old: str | None
@@ -43,7 +43,8 @@ class _Rewrite(NamedTuple):
 
 
 def run(arguments: Namespace) -> int:
-    host, is_plugin = arguments.host, arguments.plugin is not None
+    host = arguments.host
+    is_plugin = arguments.plugin is not None
     command = None if arguments.remove else _own_command(portable=arguments.project or is_plugin)
     if is_plugin:
         entries = _plugin_entries(host, command, Path(arguments.plugin).absolute())
@@ -70,7 +71,8 @@ def run(arguments: Namespace) -> int:
 
     rewrites = [each for each in rewrites if each.old != each.new]
     for path, old, new in rewrites:
-        name, lines = one_line(str(path)), [(text or "").splitlines() for text in (old, new)]
+        name = one_line(str(path))
+        lines = [(text or "").splitlines() for text in (old, new)]
         diff = difflib.unified_diff(lines[0], lines[1], name, name, n=1, lineterm="")
         print(many_lines("\n".join(diff)), end="\n\n")
     if rewrites and not arguments.dry_run:
@@ -83,7 +85,8 @@ def run(arguments: Namespace) -> int:
 
 def _own_command(*, portable: bool) -> list[str]:
     """Other machines share a project's files, so those get the bare name if it finds this install."""
-    script, found = Path(sys.executable).with_name("lspfleet"), shutil.which("lspfleet")
+    script = Path(sys.executable).with_name("lspfleet")
+    found = shutil.which("lspfleet")
     if os.path.basename(sys.argv[0]) == "lspfleet":
         script = Path(sys.argv[0]).absolute()
     if not script.exists():
@@ -91,7 +94,7 @@ def _own_command(*, portable: bool) -> list[str]:
     return ["lspfleet" if portable and found and script.samefile(found) else str(script)]
 
 
-def _plugin_entries(host: str, command: list[str] | None, folder: Path) -> list[registration.Entry]:
+def _plugin_entries(host: str, command: list[str] | None, folder: Path) -> list[registration.SettingsFile]:
     if host not in plugins.PACKAGINGS:
         raise BadRequest(f"--plugin is for {', '.join(plugins.PACKAGINGS)}. For {host}, leave it out")
     files = plugins.files(host, command or ["lspfleet"])
@@ -104,10 +107,10 @@ def _plugin_entries(host: str, command: list[str] | None, folder: Path) -> list[
             raise ValueError(f"it is no part of a plugin that lspfleet wrote for {host}")
         return text if command else None, ""
 
-    return [registration.Entry(folder / name, partial(revise, text)) for name, text in files.items()]
+    return [registration.SettingsFile(folder / name, partial(revise, text)) for name, text in files.items()]
 
 
-def _plan(entry: registration.Entry, notes: list[str]) -> _Rewrite:
+def _plan(entry: registration.SettingsFile, notes: list[str]) -> _Rewrite:
     try:
         old = documents.text_of(entry.path)
         new, note = entry.revise(old)

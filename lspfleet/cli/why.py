@@ -23,6 +23,8 @@ from lspfleet.printable import one_line, shown_path
 
 @dataclasses.dataclass
 class Explanation:
+    """All that `lspfleet why` says about one file."""
+
     path: str
     root: str
     root_reason: str
@@ -123,7 +125,9 @@ def ask(chat: Conversation, found: Explanation, wait: float, timeout: float) -> 
     except FleetError as error:
         found.trouble = str(error)
         return
-    found.version, found.unresolved, found.trouble = said.version, said.unresolved, said.trouble or said.lacks
+    found.version = said.version
+    found.unresolved = said.unresolved
+    found.trouble = said.trouble or said.lacks
     found.configs = [said.config] if said.config else found.configs
 
 

@@ -39,6 +39,8 @@ def caveats(complete: bool, left_out: list[LeftOut], notices: list[str], base: s
 
 @dataclass(frozen=True)
 class Location:
+    """A place in a file, with the text of its line."""
+
     path: str
     line: int
     column: int
@@ -56,6 +58,8 @@ class Location:
 
 @dataclass(frozen=True)
 class Symbol(Location):
+    """A name that a file declares, and its place."""
+
     name: str
     kind: str
     container: str
@@ -80,6 +84,8 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Hover:
+    """A symbol's type and documentation."""
+
     text: str
     complete: bool
     notices: list[str] = field(default_factory=list)
@@ -160,6 +166,8 @@ Item = TypeVar("Item", Location, Symbol, Change)
 
 @dataclass(frozen=True)
 class Listing(Sequence[Item]):
+    """The places or symbols that a question found, and whether those are all."""
+
     items: list[Item]
     # Whether the server had finished indexing, and nothing was left out.
     complete: bool
@@ -222,11 +230,12 @@ def parse_change(found: results.Change, notices: Iterable[str] = ()) -> Change:
 def parse_listing(
     parse_item: Callable[[T], Item], found: results.Listing[T], notices: list[str]
 ) -> Listing[Item]:
-    items, hidden = list(map(parse_item, found["items"])), found.get("hidden", 0)
+    items = list(map(parse_item, found["items"]))
+    hidden = found.get("hidden", 0)
     return Listing(items, found["complete"], found["omitted"], _parse_left_out(found), hidden, notices)
 
 
-def _parse_left_out(found: results.Coverage) -> list[LeftOut]:
+def _parse_left_out(found: results.Completeness) -> list[LeftOut]:
     return [
         LeftOut(each["path"], each["line"], each["reason"], each.get("is_unread", False))
         for each in found.get("left_out", ())

@@ -10,7 +10,7 @@ from lspfleet.client.answers import Change
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files.checkouts import Borders, Foreign, is_within
 from lspfleet.writing import transaction
-from lspfleet.writing.steps import Folder, InTheWay, Move, Step, Write, content, folders_for
+from lspfleet.writing.steps import InTheWay, MakeFolder, Move, Step, Write, content, folders_for
 
 
 def verify(change: Change) -> dict[str, bytes | None]:
@@ -47,7 +47,8 @@ def _changed(path: str) -> Unavailable:
 def write(change: Change) -> None:
     old = verify(change)
     new = {f["path"]: None if f["content"] is None else base64.b64decode(f["content"]) for f in change.files}
-    moves, set_aside = [Move(*each) for each in change.moves], []
+    moves = [Move(*each) for each in change.moves]
+    set_aside = []
     for file in change.files:
         # A renamed file is edited where it is and then moved, so that it stays the same file.
         if (source := file["renamed_from"]) and new.get(source, b"") is None:
@@ -79,7 +80,7 @@ def _once_for_each_file(writes: list[Write]) -> list[Write]:
     return list(by_file.values())
 
 
-def _emptied_folders(change: Change) -> list[Folder]:
+def _emptied_folders(change: Change) -> list[MakeFolder]:
     """An empty folder would still be a package to Python, and would stay when the move is reversed."""
     steps = []
     for path, target in change.moves:
@@ -88,6 +89,6 @@ def _emptied_folders(change: Change) -> list[Folder]:
         ]:
             if is_within(target, folder) or os.path.samefile(folder, "."):
                 break
-            steps.append(Folder(folder, wanted=False, mode=stat.S_IMODE(os.stat(folder).st_mode)))
+            steps.append(MakeFolder(folder, wanted=False, mode=stat.S_IMODE(os.stat(folder).st_mode)))
             path = folder
     return steps

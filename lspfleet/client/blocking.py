@@ -27,7 +27,8 @@ class Conversation:
 
     def __init__(self, calls: ConversationCalls) -> None:
         self._calls = calls
-        self.id, self.epoch = calls.id, calls.epoch
+        self.id = calls.id
+        self.epoch = calls.epoch
 
     begin_turn = _blocking(ConversationCalls.begin_turn)
     end_turn = _blocking(ConversationCalls.end_turn)

@@ -17,6 +17,8 @@ from lspfleet.protocol.wire import DEFAULT_WAIT as WAIT
 
 
 class ReleaseOutcome(StrEnum):
+    """How an attempt to release a conversation went."""
+
     RELEASED = "released"
     BUSY = "busy"
     FAILED = "failed"
@@ -24,6 +26,8 @@ class ReleaseOutcome(StrEnum):
 
 @dataclass(frozen=True)
 class Owner:
+    """The runner that has a conversation, and the state of that."""
+
     name: str
     pid: int | None
     epoch: int
@@ -39,6 +43,8 @@ class Edit:
 
 
 class FleetCalls:
+    """The calls of a `Fleet`."""
+
     def __init__(self, link: Link) -> None:
         self.link = link
         self._claimed: dict[str, wire.Message] = {}
@@ -98,7 +104,8 @@ class FleetCalls:
 
     def close(self) -> Steps[None]:
         """Release what was claimed through this Fleet, unless the runner is detached or acts for a pid."""
-        handles, self._claimed = list(self._claimed.values()), {}
+        handles = list(self._claimed.values())
+        self._claimed = {}
         try:
             if not (self.link.runner.get("attended") and self.link.runner["pid"] == os.getpid()):
                 return
@@ -111,8 +118,11 @@ class FleetCalls:
 
 
 class ConversationCalls:
+    """The calls of a `Conversation`, other than navigation."""
+
     def __init__(self, link: Link, handle: wire.Message) -> None:
-        self._link, self.handle = link, handle
+        self._link = link
+        self.handle = handle
         self.id: str = handle["conversation"]
         self.epoch: int = handle["epoch"]
 

@@ -85,7 +85,8 @@ class Link:
             self._notices += yield Writing(partial(recover, self.home, paths))
 
     def take_notices(self) -> list[str]:
-        notices, self._notices = self._notices, []
+        notices = self._notices
+        self._notices = []
         return notices
 
     def call(self, request: wire.Message) -> Steps[Any]:
@@ -114,7 +115,8 @@ class Link:
             raise CoordinatorError(f"cannot write to the state folder: {error}") from error
 
     def _attempt_twice(self, request: Mapping[str, object], *, start: bool) -> Steps[wire.Message | None]:
-        line, began = _encode(request), time.time()
+        line = _encode(request)
+        began = time.time()
         limits = {key: _seconds(request, key) for key in ("wait", "timeout") if key in request}
         seconds = _PATIENCE_SECONDS + sum(limits.values())
         for is_last in (False, True):
@@ -181,7 +183,8 @@ class Link:
 
     def _take_idle(self) -> socket.socket | None:
         if self._pid != os.getpid():  # after a fork, they are the parent's
-            self._pid, self._idle = os.getpid(), []
+            self._pid = os.getpid()
+            self._idle = []
         with tolerating(IndexError):
             while connection := self._idle.pop():
                 try:

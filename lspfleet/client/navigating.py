@@ -67,11 +67,14 @@ def _at_place(action: str, read: Callable[[Any, list[str]], T], doc: str) -> "At
         given = {"line": line, "column": column, "symbol": symbol, "limit": limit}
         return read((yield from _navigate(chat, action, path, wait, timeout, given)), chat.take_notices())
 
-    call.__name__, call.__doc__ = action, doc
+    call.__name__ = action
+    call.__doc__ = doc
     return call
 
 
 class AtPlace(Protocol[T_co]):
+    """The type of a call that asks about one place in a file."""
+
     def __call__(
         self,
         chat: ConversationCalls,

@@ -13,7 +13,10 @@ from lspfleet.protocol.results import Blindness, Severity, Status
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """Lines and columns are 1-based, and columns count characters."""
+    """One error or warning of a checker.
+
+    Lines and columns are 1-based, and columns count characters.
+    """
 
     path: str
     line: int
@@ -28,6 +31,8 @@ class Diagnostic:
 
 @dataclass(frozen=True)
 class FileReport:
+    """Whether one file was checked, and what was found."""
+
     path: str
     status: Status
     reason: str | None
@@ -67,6 +72,8 @@ class Cause:
 
 @dataclass(frozen=True)
 class Report:
+    """The result of a check, or what an edit has broken."""
+
     files: list[FileReport]
     # What an edit introduced in other files.
     elsewhere: list[Diagnostic]
@@ -117,7 +124,7 @@ class Report:
 
 
 class ProjectReport(Report):
-    """On a step, or on the work since a commit. Either may have changed nothing, and is then clean."""
+    """The report on a step, or on the work since a commit. If that changed nothing, it is clean."""
 
     _needs_no_file = True
 
@@ -186,7 +193,8 @@ def parse_report(
     elsewhere = [_diagnostic(each, each["path"]) for each in message.get("elsewhere", ())]
     warnings = message.get("warnings", [])
     caveats = [Caveat(c["paths"], c["count"], c["reason"], c["is_news"]) for c in message.get("caveats", ())]
-    complete, includes_earlier = message.get("elsewhere_complete"), message.get("includes_earlier", False)
+    complete = message.get("elsewhere_complete")
+    includes_earlier = message.get("includes_earlier", False)
     causes = _causes(message.get("causes", []))
     notices = [*notices, *message.get("notices", ())]
     return form(files, elsewhere, complete, warnings, is_edit, notices, caveats, includes_earlier, causes)

@@ -50,7 +50,8 @@ def report(
     verdict: str = "",
 ) -> str:
     """A `verdict` stands above the new diagnostics, with their count in place of its braces."""
-    files, elsewhere = plain["files"], plain.get("elsewhere", [])
+    files = plain["files"]
+    elsewhere = plain.get("elsewhere", [])
     base = _base(files, elsewhere) if relative_to is None else os.fspath(relative_to)
     new = [each for file in files if file.get("new_only") for each in _worth_telling(file)] + elsewhere
     others = [each for file in files if not file.get("new_only") for each in _worth_telling(file)]
@@ -73,7 +74,8 @@ def report(
 
 def news(plain: results.Report, folder: str, *, is_for_an_edit: bool) -> str:
     """For a hook."""
-    causes, text = plain.get("causes", []), report(plain, TEXT_LIMIT, folder, is_edit=True)
+    causes = plain.get("causes", [])
+    text = report(plain, TEXT_LIMIT, folder, is_edit=True)
     if text and not is_for_an_edit and plain.get("is_late", True) and (causes or not plain.get("fresh")):
         step = "step" if causes else "edit"
         if _is_one_edit(causes):
@@ -81,7 +83,8 @@ def news(plain: results.Report, folder: str, *, is_for_an_edit: bool) -> str:
         text = f"On an earlier {step}, whose result came late:\n{text}"
     # With nothing left, silence says it.
     if (remainder := plain.get("remainder")) and (left := remainder["left"]):
-        mended, count = remainder["mended"], sum(left.values())
+        mended = remainder["mended"]
+        count = sum(left.values())
         where = _names(list(left), len(left), folder)
         text += f"\n{counted(mended, 'error')} of yours {'is' if mended == 1 else 'are'} mended. "
         text += f"{count} {'remains' if count == 1 else 'remain'}, in {where}."
@@ -151,7 +154,8 @@ def _overview(counts: dict[str, int], room: int) -> str:
     """Every file and its count. If that is too long, each folder is named only once."""
     if len(whole := ", ".join(f"{name} ({count})" for name, count in counts.items())) <= room:
         return whole
-    entries, last = [], ""
+    entries = []
+    last = ""
     for (folder, name), count in sorted((os.path.split(name), count) for name, count in counts.items()):
         entries.append(f"{f'in {folder}/: ' if folder != last else ''}{name} ({count}),")
         last = folder

@@ -40,6 +40,8 @@ def _check_options(*options: object) -> None:
 
 
 class Language(Struct, frozen=True, forbid_unknown_fields=True):
+    """A language's entry in the catalog: its files, its roots and its servers."""
+
     extensions: Words
     servers: Words
     # Each runs beside the server in a project that configures it.
@@ -127,7 +129,9 @@ class Allowances(Struct, frozen=True, forbid_unknown_fields=True):
     network: bool = False
 
 
-class Server(Struct, frozen=True, forbid_unknown_fields=True):
+class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    """A server's entry in the catalog: how to start it, and its quirks."""
+
     command: Words
     confine: bool = True
     allow: Allowances = Allowances()
@@ -246,6 +250,8 @@ class Choices(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ServerOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the user changes in a server's entry for one project."""
+
     env: dict[str, str] = {}
     initialization_options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
@@ -257,7 +263,10 @@ class ServerOptions(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class UserChoices(Choices, frozen=True, forbid_unknown_fields=True):
-    """These can name a command or loosen confinement, so only the user may set them."""
+    """The settings for a project that only the user's config may have.
+
+    These can name a command or loosen confinement, so only the user may set them.
+    """
 
     confine: bool | None = None
     allow: Allowances = Allowances()

@@ -20,7 +20,9 @@ _NONE = UserChoices()
 _USERS_OWN = frozenset(UserChoices.__struct_fields__) - frozenset(Choices.__struct_fields__)
 
 
-class Found(NamedTuple):
+class ProjectChoices(NamedTuple):
+    """The settings in force for one project."""
+
     # With absolute paths.
     choices: UserChoices
     # Where they were set, and what is wrong in a repository's file.
@@ -28,7 +30,7 @@ class Found(NamedTuple):
     problems: list[str]
 
 
-class Entry(NamedTuple):
+class FolderChoices(NamedTuple):
     """Settings for a folder."""
 
     origin: str
@@ -36,7 +38,7 @@ class Entry(NamedTuple):
     choices: UserChoices
 
 
-def for_project(project: Project, settings: Settings) -> Found:
+def for_project(project: Project, settings: Settings) -> ProjectChoices:
     problems: list[str] = []
     given = [*_in_repository(project, settings, problems), *users_entries(project, settings)]
     merged: dict[str, Any] = {}
@@ -47,7 +49,7 @@ def for_project(project: Project, settings: Settings) -> Found:
         table["exclude"] = merged.get("exclude", []) + [absolute(each, folder) for each in choices.exclude]
         merged = merge(merged, table)
     joined = msgspec.convert(merged, UserChoices) if given else _NONE
-    return Found(joined, [entry.origin for entry in given], problems)
+    return ProjectChoices(joined, [entry.origin for entry in given], problems)
 
 
 def absolute(path: str, folder: str) -> str:
@@ -57,7 +59,7 @@ def absolute(path: str, folder: str) -> str:
     return os.path.normpath(os.path.join(folder, path))
 
 
-def _in_repository(project: Project, settings: Settings, problems: list[str]) -> Iterator[Entry]:
+def _in_repository(project: Project, settings: Settings, problems: list[str]) -> Iterator[FolderChoices]:
     for folder in reversed(project.root_folders):
         if exists(path := f"{folder}/{FILE_NAME}") and os.path.isfile(path):
             try:
@@ -66,7 +68,7 @@ def _in_repository(project: Project, settings: Settings, problems: list[str]) ->
                 problems.append(f"{path} is passed over: {error}.")
                 continue
             validator = Validator()
-            yield Entry(path, folder, _allowed_in_repository(table, settings, validator))
+            yield FolderChoices(path, folder, _allowed_in_repository(table, settings, validator))
             problems += [f"{path}: {problem}. That key is ignored." for problem in validator.problems]
 
 
@@ -81,14 +83,15 @@ def _allowed_in_repository(table: dict[str, Any], settings: Settings, validator:
     return msgspec.structs.replace(choices, checkers=checkers)
 
 
-def users_entries(project: Project, settings: Settings) -> list[Entry]:
+def users_entries(project: Project, settings: Settings) -> list[FolderChoices]:
     """An entry holds for the same place in every worktree of its repository. The innermost comes last."""
     found = []
     for name, choices in settings.projects.items():
         folder = os.path.realpath(absolute(name, "/"))
-        top, own = checkouts.top_of(folder), project.work_tree
+        top = checkouts.top_of(folder)
+        own = project.work_tree
         if top and own and checkouts.repository_of(top) == checkouts.repository_of(own):
             folder = own + folder.removeprefix(top)
         if checkouts.is_within(project.root, folder):
-            found.append(Entry(f'[projects."{name}"] in the config', folder, choices))
+            found.append(FolderChoices(f'[projects."{name}"] in the config', folder, choices))
     return sorted(found, key=lambda entry: len(entry.folder))

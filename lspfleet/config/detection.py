@@ -13,8 +13,11 @@ _FIRST_LINE_BYTES = 256
 _INTERPRETER = re.compile(rb"#![ \t]*(?:\S*/env(?:[ \t]+(?:-u[ \t]+\S+|-\S+|\w+=\S*))*[ \t]+)?(?:\S*/)?(\S+)")
 
 
-class Detector:
-    """Of two languages that claim a file, the later one gets it. Only a name without a dot costs a read."""
+class LanguageDetector:
+    """Says which language a file is in.
+
+    Of two languages that claim a file, the later one gets it. Only a name without a dot costs a read.
+    """
 
     def __init__(self, languages: Mapping[str, Language]) -> None:
         items = languages.items()

@@ -70,7 +70,8 @@ class Ecosystem:
     lock_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, project: Project, around: Surroundings) -> None:
-        self.project, self.around = project, around
+        self.project = project
+        self.around = around
 
     def suitable(self, servers: list[str]) -> list[str]:
         """Those that may check this project."""
@@ -115,14 +116,16 @@ class Ecosystem:
         """
         if not (project.in_main_checkout and project.in_main_checkout.work_tree and project.work_tree):
             return None
-        main, own = project.in_main_checkout.work_tree, project.work_tree
+        main = project.in_main_checkout.work_tree
+        own = project.work_tree
         pairs = [(folder, main + folder.removeprefix(own)) for folder in project.folders]
         for here, there in pairs:
             for name in cls.lock_names:
                 if exists(f"{here}/{name}") and exists(f"{there}/{name}"):
                     return None if manifests.are_alike(f"{here}/{name}", f"{there}/{name}") else name
         for here, there in pairs:
-            wanted, present = cls.requirements(here), cls.requirements(there)
+            wanted = cls.requirements(here)
+            present = cls.requirements(there)
             if clashes := [name for name in wanted if present.get(name, wanted[name]) != wanted[name]]:
                 return f"the version of {clashes[0]}"
         return None

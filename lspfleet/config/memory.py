@@ -14,13 +14,16 @@ _SERVERS_IF_UNREADABLE = 4
 
 
 class Memory(NamedTuple):
+    """How much memory there is, and what that figure comes from."""
+
     bytes: int | None
     origin: str
 
 
 def available(filesystem: Path = Path("/")) -> Memory:
     """The smaller of RAM, rounded up to a whole GiB, and this process's cgroup limit."""
-    ram, limit = _ram(), cgroups.memory_limit(filesystem)
+    ram = _ram()
+    limit = cgroups.memory_limit(filesystem)
     if limit is not None and (ram is None or limit < ram):
         return Memory(limit, f"a cgroup limit of {limit / GIB:.3g} GiB")
     if ram is not None:

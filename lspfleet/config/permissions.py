@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from lspfleet.config import choices
-from lspfleet.config.catalog import Allowances, Server, ServerOptions
+from lspfleet.config.catalog import Allowances, ServerEntry, ServerOptions
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config
 from lspfleet.confinement import credentials, launcher
@@ -42,10 +42,11 @@ class Access(NamedTuple):
 
 
 class Permissions:
-    """Those of one project. It serves one request."""
+    """Works out what each program may do in one project. It serves one request."""
 
     def __init__(self, project: Project, config: Config, env: Mapping[str, str]) -> None:
-        self._project, self._config = project, config
+        self._project = project
+        self._config = config
         self._top = project.work_tree or project.root
         self._entries = choices.users_entries(project, config.settings)
         self._credential_variables = credentials.variables_in(env)
@@ -90,7 +91,9 @@ class Permissions:
                 kept[name] = os.pathsep.join(items)
         return kept
 
-    def for_server(self, name: str, entry: Server, variables: Iterable[str], scratch: list[str]) -> Access:
+    def for_server(
+        self, name: str, entry: ServerEntry, variables: Iterable[str], scratch: list[str]
+    ) -> Access:
         """It needs these `variables`, and may write to the `scratch` folders."""
         confine: list[bool | None] = [entry.confine]
         allowances = [(self._project.root, entry.allow)]

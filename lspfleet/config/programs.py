@@ -4,7 +4,7 @@ import os
 import re
 
 from lspfleet import languages
-from lspfleet.config.catalog import NodePackage, Server
+from lspfleet.config.catalog import NodePackage, ServerEntry
 from lspfleet.errors import Unavailable
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.manifests import field
@@ -13,11 +13,11 @@ from lspfleet.files.paths import first_executable, folder_and_parents
 _LONGEST_FIRST_LINE = 4096
 
 
-def install_command(name: str, entry: Server) -> str:
+def install_command(name: str, entry: ServerEntry) -> str:
     return f"lspfleet install {name}" if entry.pin else entry.install
 
 
-def find_executable(entry: Server, folders: list[str], scripts: str) -> str | None:
+def find_executable(entry: ServerEntry, folders: list[str], scripts: str) -> str | None:
     """A bundled server may also be among the runner's `scripts`, or our own."""
     program = os.path.expanduser(entry.command[0])
     found = first_executable(program, folders)
@@ -27,7 +27,7 @@ def find_executable(entry: Server, folders: list[str], scripts: str) -> str | No
     return found
 
 
-def command_for(entry: Server, executable: str) -> list[str]:
+def command_for(entry: ServerEntry, executable: str) -> list[str]:
     """An adapter is run by the Python that the program itself would use."""
     if not entry.adapter:
         return [executable]
@@ -39,7 +39,7 @@ def command_for(entry: Server, executable: str) -> list[str]:
     return [python, "-B", languages.adapter_script(entry.adapter)]
 
 
-def find_package(name: str, entry: Server, project_folders: list[str], executable: str) -> str:
+def find_package(name: str, entry: ServerEntry, project_folders: list[str], executable: str) -> str:
     """The project's own copy of the package that a server needs, or else the one installed beside it."""
     needed = entry.node_package
     assert needed is not None

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from lspfleet.config import choices, programs
-from lspfleet.config.catalog import Allowances, Language, Server, ServerOptions
+from lspfleet.config.catalog import Allowances, Language, ServerEntry, ServerOptions
 from lspfleet.config.ecosystem import Setup, Surroundings, ecosystem_of
 from lspfleet.config.permissions import Permissions
 from lspfleet.config.project import Project, search_path, user_cache
@@ -46,7 +46,7 @@ class Launch(Struct, frozen=True):
     name: str
     root: str
     # The catalog's entry, with its executable resolved and its placeholders filled.
-    server: Server
+    server: ServerEntry
     env: dict[str, str]
     languages: dict[str, Language]
     # That of the project's language.
@@ -93,7 +93,8 @@ def language_of(path: str, config: Config) -> str | None:
 
 def why_unread(path: str, launch: Launch) -> str | None:
     """The cause and the remedy, if the file is a component that the server cannot read."""
-    extension, languages = os.path.splitext(path)[1], launch.languages.values()
+    extension = os.path.splitext(path)[1]
+    languages = launch.languages.values()
     if any(extension in each.extensions for each in languages):
         return None
     for language in (each for each in languages if extension in each.components):
@@ -112,7 +113,8 @@ def is_read_by(path: str, launch: Launch) -> bool:
 
 def reading_language(path: str, config: Config) -> str | None:
     """The language for which the file may be an input. A server's config comes before other inputs."""
-    settings, own = config.settings, language_of(path, config)
+    settings = config.settings
+    own = language_of(path, config)
     if own and settings.languages[own].reach != "file":
         return None
     folder, name = os.path.split(path)
@@ -167,10 +169,11 @@ def resolve(name: str, project: Project, config: Config, caller: Caller) -> Laun
 
 
 class Router:
-    """It serves one request for one project. All of it raises Unavailable."""
+    """Chooses the servers of one project, and how to start them. Its methods raise Unavailable."""
 
     def __init__(self, project: Project, config: Config, caller: Caller) -> None:
-        self.project, self._config = project, config
+        self.project = project
+        self._config = config
         self.permissions = Permissions(project, config, caller.env)
         self._caller = Caller(self.permissions.env, caller.scripts)
         self.choices, self.choice_origins, self._problems = choices.for_project(project, config.settings)
@@ -179,7 +182,9 @@ class Router:
         self._tools = self.ecosystem.tool_folders() if around.is_trusted else []
 
     def launches(self, language: str) -> list[Launch]:
-        settings, ranked, problems = self._config.settings, list[Launch](), dict[str, str]()
+        settings = self._config.settings
+        ranked = list[Launch]()
+        problems = dict[str, str]()
         is_by_user = language in self.choices.checkers or language in self._config.ordered_by_user
         for name in self._names(language, is_by_user=is_by_user):
             try:
@@ -207,10 +212,12 @@ class Router:
 
     def _shared(self, launch: Launch) -> Launch:
         """Settings are for each folder. All else belongs to the process, so it must be the same."""
-        entry, top = launch.server, self.project.work_tree
+        entry = launch.server
+        top = self.project.work_tree
         if not (entry.keeps_folders_apart and top):
             return launch
-        main, found = self.permissions.repository, os.stat(entry.command[0])
+        main = self.permissions.repository
+        found = os.stat(entry.command[0])
         # Callers who differ in this would take one folder from each other.
         environment = (launch.setup.environment or "").removeprefix(top).removeprefix(main)
         process = [
@@ -226,7 +233,8 @@ class Router:
         return structs.replace(launch, key=key, folder_key=launch.key)
 
     def _names(self, language: str, *, is_by_user: bool) -> list[str]:
-        servers, names = self._config.settings.servers, _candidates(language, self._config)
+        servers = self._config.settings.servers
+        names = _candidates(language, self._config)
         if chosen := self.choices.checkers.get(language):
             return [chosen] if servers[chosen].navigates else [chosen, *(e for e in names if e != chosen)]
         return [
@@ -283,19 +291,24 @@ class Router:
         return programs.find_package(name, self._config.settings.servers[name], beside_tools, executable)
 
     def for_command(self, command: list[str]) -> Launch:
-        name, root = os.path.basename(command[0]), self.project.root
+        name = os.path.basename(command[0])
+        root = self.project.root
         if self.permissions.distrust and self.permissions.is_the_projects(command[0]):
             raise Unavailable(f"{command[0]} is the project's code, and {self.permissions.distrust}")
-        launch = Launch(digest(command), name, root, Server(command), {}, {})
+        launch = Launch(digest(command), name, root, ServerEntry(command), {}, {})
         return self._confined(launch, self._config.settings.languages.values(), {})
 
     def resolve(self, name: str) -> Launch:
-        settings, caller, root = self._config.settings, self._caller, self.project.root
-        entry, executable = settings.servers[name], self.executable(name)
+        settings = self._config.settings
+        caller = self._caller
+        root = self.project.root
+        entry = settings.servers[name]
+        executable = self.executable(name)
         if entry.runs_project_code and (distrust := self.permissions.distrust):
             raise Unavailable(f"{name} would run code from the project, and {distrust}")
 
-        setup, own = self.ecosystem.setup(name), self.choices.servers.get(name, ServerOptions())
+        setup = self.ecosystem.setup(name)
+        own = self.choices.servers.get(name, ServerOptions())
         places = {"root": root, "cache": self._cache_folder(name), **setup.places}
         spelled = f"{entry.command}{entry.env}{entry.initialization_options}{entry.settings}"
         if "{scratch}" in spelled:
@@ -352,7 +365,9 @@ class Router:
         self, launch: Launch, languages: Iterable[Language], places: dict[str, str | None]
     ) -> Launch:
         """With its policy, its variables and its folders."""
-        name, server, cache = launch.name, launch.server, self._cache_folder(launch.name)
+        name = launch.name
+        server = launch.server
+        cache = self._cache_folder(launch.name)
         folders = {cache: self.permissions.repository}
         if scratch := places.get("scratch"):
             folders[scratch] = launch.root
@@ -381,7 +396,7 @@ class Router:
         return f"{self._config.home.cache}/{digest([self.permissions.repository, purpose])}"
 
 
-def _as_read(language: Language, entry: Server, setup: Setup) -> Language:
+def _as_read(language: Language, entry: ServerEntry, setup: Setup) -> Language:
     """The language with all the extensions that this server's own search for files takes."""
     if language.any_case and language.units:  # a build names its files, so those in capitals are no exception
         extensions, units = ([*each, *map(str.upper, each)] for each in (language.extensions, language.units))

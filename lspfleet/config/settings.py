@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config import memory, migrations
-from lspfleet.config.catalog import GENERAL_VALUES, Language, Server, UserChoices
-from lspfleet.config.detection import Detector
+from lspfleet.config.catalog import GENERAL_VALUES, Language, ServerEntry, UserChoices
+from lspfleet.config.detection import LanguageDetector
 from lspfleet.config.validation import GUARDS, Validator, merge, suggestion
 from lspfleet.errors import BadRequest
 from lspfleet.files import stamps
@@ -54,17 +54,19 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     watch: Literal["auto", "scan"] = "auto"
     log_level: Literal["warning", "info", "debug"] = "info"
     languages: dict[str, Language] = {}
-    servers: dict[str, Server] = {}
+    servers: dict[str, ServerEntry] = {}
     # By the path of a folder.
     projects: dict[str, UserChoices] = {}
 
 
 class Config(Struct, frozen=True):
+    """The settings in force, with what follows from them and what was wrong in their file."""
+
     settings: Settings
     cap_origin: str
     # Languages whose servers the user has put in order, so that a project's preference does not count.
     ordered_by_user: frozenset[str]
-    detector: Detector
+    detector: LanguageDetector
     home: Home
     problems: tuple[str, ...] = ()
     # max_servers is "memory": only the budget and the hard limit count.
@@ -154,7 +156,8 @@ def parse(data: bytes, host: memory.Memory, home: Home) -> Config:
     cap, origin, problems = _cap(asked := given.pop("max_servers", None), host)
     mib = (host.bytes or 24 * memory.GIB) / 2**20
     derived = {"max_servers": cap, "memory_budget_mib": mib / 4, "max_server_mib": mib / 2}
-    defaults, validator = derived | _built_in(), Validator()
+    defaults = derived | _built_in()
+    validator = Validator()
     given = validator.valid(given, defaults, Settings) or {}
     _drop_unknown_values(given, validator)
     settings = _with_known_names(msgspec.convert(merge(defaults, given), Settings), validator)
@@ -166,7 +169,7 @@ def parse(data: bytes, host: memory.Memory, home: Home) -> Config:
     own = given.get("languages", {})
     # The user's languages come last, so that they can claim an extension from a built-in one.
     names = sorted(settings.languages, key=lambda name: "extensions" in own.get(name, ()))
-    detector = Detector({name: settings.languages[name] for name in names})
+    detector = LanguageDetector({name: settings.languages[name] for name in names})
     ordered = frozenset(name for name, entry in own.items() if "servers" in entry)
     return Config(
         settings, origin, ordered, detector, home, problems, admits_by_memory=asked == "memory", given=keys

@@ -49,7 +49,9 @@ class Validator:
         """What can be kept of `given`, which lies over `base`. None if no `form` can be made of the rest."""
         if not _problem(merge(base, given), form):
             return given
-        types, kept, strict = _field_types(form), Table(), Table()
+        types = _field_types(form)
+        kept = Table()
+        strict = Table()
         for key, value in given.items():
             if key not in types:
                 hint = suggestion(key, list(types)) if len(self.problems) < _MOST_PROBLEMS else ""

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 
 class Policy(Struct, frozen=True):
+    """What one confined program may do."""
+
     # The files and folders that it may change.
     writable: list[str] = []
     # The variables that say where the user keeps credentials, such as HOME.

@@ -16,6 +16,8 @@ _CLOCK_TICK_NANOSECONDS = 20_000_000
 
 
 class _Listing(NamedTuple):
+    """The entries of a folder, and when that last changed."""
+
     # None if it does not prove that the folder is unchanged.
     changed_at: int | None
     # The path and the inode of each entry, but for links, which count by their targets.

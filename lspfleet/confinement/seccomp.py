@@ -76,8 +76,14 @@ _ABSENT = _SUCCEED_AND_DO_NOTHING | errno.ENOSYS
 _UNSUPPORTED = _SUCCEED_AND_DO_NOTHING | errno.EOPNOTSUPP
 
 # Instructions of classic BPF, and the offsets in `struct seccomp_data`.
-_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
+_LOAD = 0x20
+_AND = 0x54
+_IF_EQUAL = 0x15
+_IF_AT_LEAST = 0x35
+_RETURN = 0x06
+_NUMBER = 0
+_ARCHITECTURE = 4
+_ARGUMENTS = 16
 _FIRST_X32_NUMBER = 0x40000000
 _SOCKET_TYPE = 0xF
 
@@ -95,7 +101,7 @@ class _Is(NamedTuple):
 
 
 class _Rule(NamedTuple):
-    """The first that fits a call decides."""
+    """What happens to a system call. The first rule that fits decides."""
 
     call: str
     answer: int

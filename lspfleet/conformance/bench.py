@@ -23,8 +23,10 @@ def bench(
     settings: Settings, server: str, language: str, program: str, *, keep: bool
 ) -> Iterator[tuple[Conversation, Path]]:
     """Yields a conversation and an empty root. Meanwhile this process belongs to that fleet."""
-    folder, own_home = Path(tempfile.mkdtemp(prefix="lspfleet-conform-")).resolve(), os.environ.get(_HOME)
-    home, root = folder / "home", folder / "project"
+    folder = Path(tempfile.mkdtemp(prefix="lspfleet-conform-")).resolve()
+    own_home = os.environ.get(_HOME)
+    home = folder / "home"
+    root = folder / "project"
     try:
         os.environ[_HOME] = str(home)
         home.mkdir(mode=0o700)
@@ -46,7 +48,8 @@ def bench(
 
 def two_worktrees(root: Path) -> tuple[Path, Path]:
     """Of a new repository beside this folder, with its files."""
-    first, second = shutil.copytree(root, root.with_name("first"), symlinks=True), root.with_name("second")
+    first = shutil.copytree(root, root.with_name("first"), symlinks=True)
+    second = root.with_name("second")
     git = ["git", "-c", "user.name=lspfleet", "-c", "user.email=lspfleet@example.invalid"]
     env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}  # without the user's hooks
     for command in ("init", "add --force .", "commit --message sample", "worktree add ../second"):

@@ -13,6 +13,8 @@ from lspfleet.languages import samples
 
 
 class Sample(Struct, frozen=True, forbid_unknown_fields=True):
+    """A small project with known errors, on which a server is tried."""
+
     # A file, a text for it with no finding, and one with an error or a warning.
     file: str
     good: str

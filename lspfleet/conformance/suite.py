@@ -18,18 +18,26 @@ _LONGEST_PAUSE_SECONDS = 10
 
 
 class Result(NamedTuple):
+    """How one step of the suite went."""
+
     step: str
     verdict: Verdict
     note: str = ""
 
 
 class _Ends(Exception):
+    """A step has its verdict."""
+
     def __init__(self, verdict: Verdict, note: str) -> None:
-        self.verdict, self.note = verdict, note
+        self.verdict = verdict
+        self.note = note
 
 
 class Suite:
-    """The server has not started yet, and the root has no file of the sample."""
+    """Tries one server on a sample.
+
+    The server has not started yet, and the root has no file of the sample.
+    """
 
     def __init__(
         self,
@@ -41,7 +49,10 @@ class Suite:
         shared: bool,
         seconds: float,
     ) -> None:
-        self._chat, self._root, self._sample, self._seconds = chat, root, sample, seconds
+        self._chat = chat
+        self._root = root
+        self._sample = sample
+        self._seconds = seconds
         self._is_shared = shared
         self._file = root / sample.file
         self._caller = root / sample.caller if cross_file and sample.caller else None
@@ -93,7 +104,8 @@ class Suite:
 
     def _change_on_disk(self) -> None:
         """Nobody tells the fleet, and each file keeps its time. The deletion makes the server close it."""
-        sample, watched = self._sample, self._caller or self._file
+        sample = self._sample
+        watched = self._caller or self._file
         self._expect(self._check(watched), "the good text", is_faulty=False)
         for text in (sample.changed, None, sample.changed) if self._caller else (sample.bad,):
             what = f"{watched.name} after {self._file.name} was {'deleted' if text is None else 'replaced'}"
@@ -122,7 +134,8 @@ class Suite:
         """Each in turn has the fault, while the other has the good text under the same name."""
         if not self._is_shared:
             raise _Ends("n/a", "its entry lacks keeps_folders_apart")
-        sample, (first, second) = self._sample, two_worktrees(self._root)
+        sample = self._sample
+        (first, second) = two_worktrees(self._root)
         watched = sample.caller if self._caller else sample.file
         for text in (sample.changed, None) if self._caller else (sample.bad,):
             for faulty, sound in ((first, second), (second, first)):
@@ -145,7 +158,8 @@ class Suite:
 
     def _edit(self, text: str, *, elsewhere: bool) -> Report:
         self._write({self._sample.file: text})
-        originals, seconds = {str(self._file): self._sample.good}, self._seconds
+        originals = {str(self._file): self._sample.good}
+        seconds = self._seconds
         return self._chat.after_edit(
             self._file, originals=originals, elsewhere=elsewhere, wait=seconds, timeout=seconds
         )

@@ -14,6 +14,8 @@ _GONE = object()
 
 
 class _Member(NamedTuple):
+    """One member of an object or an array, with its offsets in the text."""
+
     key: str
     value: Any
     start: int
@@ -23,6 +25,8 @@ class _Member(NamedTuple):
 
 
 class _Splice(NamedTuple):
+    """A stretch of the text, and what is to stand there."""
+
     start: int
     end: int
     text: str = ""
@@ -67,6 +71,8 @@ def rewritten(text: str, content: dict[str, Any]) -> str:
 
 
 class _Source:
+    """A JSON text that is being edited."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._code = _blanked(_STRING_OR_COMMENT, text)
@@ -104,9 +110,11 @@ class _Source:
 
     def _members(self, start: int) -> tuple[list[_Member], int]:
         """Those of the object or array that begins there, and the position of its closing bracket."""
-        members, position = [], self.token_at(start + 1)
+        members = []
+        position = self.token_at(start + 1)
         while self._code[position] not in "]}":
-            key, value_start = "", position
+            key = ""
+            value_start = position
             if self._code[start] == "{":
                 key, key_end = _DECODER.raw_decode(self._strict, position)
                 value_start = self.token_at(self.token_at(key_end) + 1)
@@ -118,7 +126,8 @@ class _Source:
         return members, position
 
     def _removal(self, member: _Member) -> Iterator[_Splice]:
-        comments, start = self._comments(member.start, member.end), member.start
+        comments = self._comments(member.start, member.end)
+        start = member.start
         # The line break that ends a comment must stay, unless another one follows.
         rest = self._code[member.end if member.comma is None else member.comma + 1 :].partition("\n")[0]
         blank_start = len(self._text[:start].rstrip())
@@ -131,7 +140,8 @@ class _Source:
     def _addition(
         self, added: list[tuple[str, Any]], start: int, close: int, members: list[_Member], last_comma: str
     ) -> _Splice:
-        end, outer = len(self._text[:close].rstrip()), self._indent(start)
+        end = len(self._text[:close].rstrip())
+        outer = self._indent(start)
         if members and "\n" not in self._text[start:close]:
             inline = (f" {label}{json.dumps(value, ensure_ascii=False)}" for label, value in added)
             return _Splice(end, end, ",".join(inline) + last_comma)
@@ -158,7 +168,8 @@ def _fates(members: list[_Member], new: Any) -> tuple[list[Any], list[tuple[str,
         known = {member.key for member in members}
         added = [(f"{json.dumps(key, ensure_ascii=False)}: ", new[key]) for key in new if key not in known]
         return [new.get(member.key, _GONE) for member in members], added
-    fates, rest = [], list(new)
+    fates = []
+    rest = list(new)
     for index, member in enumerate(members):
         is_surplus = len(members) - index > len(rest) and rest[:1] != [member.value]
         fates.append(_GONE if is_surplus else rest.pop(0))

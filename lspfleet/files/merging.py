@@ -10,6 +10,8 @@ _WORD = re.compile(rb"\w+")
 
 
 class _Hunk(NamedTuple):
+    """Some lines of a text, and the lines that replace them."""
+
     # The lines of the base that it replaces.
     start: int
     end: int
@@ -36,10 +38,12 @@ def _merged(old: bytes | None, new: bytes | None, onto: bytes | None, *, gives_w
     if old is None or onto is None or new in (old, onto):
         return onto
     base = old.splitlines(keepends=True)
-    own, theirs = _hunks(base, new or b""), _hunks(base, onto)
+    own = _hunks(base, new or b"")
+    theirs = _hunks(base, onto)
     if gives_way:
         own = [each for each in own if not _is_replaced(base, each, theirs)]
-    starts, known = [each.start for each in own], set(own)
+    starts = [each.start for each in own]
+    known = set(own)
 
     def clashes(hunk: _Hunk) -> bool:
         last = bisect.bisect_left(starts, hunk.end) - 1
@@ -72,11 +76,15 @@ def distance(one: bytes | None, other: bytes | None) -> int:
 
 
 def _hunks(base: list[bytes], text: bytes) -> list[_Hunk]:
-    lines, hunks, start, first = text.splitlines(keepends=True), [], 0, 0
+    lines = text.splitlines(keepends=True)
+    hunks = []
+    start = 0
+    first = 0
     # Line ends do not count, since git and editors convert them.
     plain = ([line.rstrip(b"\r\n").decode("latin-1") for line in each] for each in (base, lines))
     for end, last in [*kept_lines(*plain), (len(base), len(lines))]:
         if (end, last) != (start, first):
             hunks.append(_Hunk(start, end, tuple(lines[first:last])))
-        start, first = end + 1, last + 1
+        start = end + 1
+        first = last + 1
     return hunks

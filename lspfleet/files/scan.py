@@ -90,7 +90,8 @@ class Scan:
             self._publish()
 
     def _compare_racy(self) -> None:
-        racy, self._racy = self._racy, set()
+        racy = self._racy
+        self._racy = set()
         for folder, name in racy:
             if folder in self._folders:
                 self._compare(folder, name)
@@ -135,7 +136,8 @@ class Scan:
 
     def _publish(self) -> None:
         self.relinked = {link for link, _ in self._find_folder_links().items() ^ self._folder_links.items()}
-        found, self._found = self._found, []
+        found = self._found
+        self._found = []
         found += [
             change._replace(path=path)
             for change in found
@@ -233,7 +235,8 @@ class Scan:
         entries = []
         with tolerating(OSError):
             entries = list(os.scandir(path))
-        files, folders = set(), {}
+        files = set()
+        folders = {}
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 if rules := self._rules_in(entry.path, folder):
@@ -248,7 +251,9 @@ class Scan:
             self._compare(path, name)
         for name in folder.folders.keys() - folders.keys():
             self._forget(os.path.join(path, name))
-        folder.files, folder.folders, folder.size = files, folders, len(entries)
+        folder.files = files
+        folder.folders = folders
+        folder.size = len(entries)
 
     def _rules_in(self, path: str, parent: Folder) -> IgnoreRules | None:
         """What the folder inherits, or None if it is not to be followed from this parent."""
@@ -280,7 +285,8 @@ class Scan:
         if not (found and stat.S_ISREG(found.st_mode)):
             self._drop(folder, name)
             return
-        old, new = known.get(name), stamps.settled_stamp(found)
+        old = known.get(name)
+        new = stamps.settled_stamp(found)
         if found.st_nlink > 1:
             self._meeting_hard_link(path)
         if old != new or new == RACY or written:

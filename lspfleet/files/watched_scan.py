@@ -85,7 +85,8 @@ class WatchedScan(Scan):
         self._follow_events()
 
     def _follow_events(self) -> None:
-        events, self._events = self._events, []
+        events = self._events
+        self._events = []
         is_root_gone = any(event.is_gone and self._paths.get(event.watch) == self._root for event in events)
         if not self._inotify or self._has_gap or is_root_gone or any(event.is_overflow for event in events):
             super()._look()
@@ -113,7 +114,8 @@ class WatchedScan(Scan):
                 self._links.remove(link)
 
     def _follow(self, folder: str, name: str, is_folder: bool) -> None:
-        path, known = os.path.join(folder, name), self._folders[folder]
+        path = os.path.join(folder, name)
+        known = self._folders[folder]
         if is_folder:
             self._follow_folder(folder, name)
             return
@@ -135,7 +137,8 @@ class WatchedScan(Scan):
             self._links.add(path)
 
     def _follow_folder(self, parent: str, name: str) -> None:
-        path, known = os.path.join(parent, name), self._folders[parent]
+        path = os.path.join(parent, name)
+        known = self._folders[parent]
         if os.path.isdir(path) and not os.path.islink(path) and (rules := self._rules_in(path, known)):
             known.folders[name] = rules
             self._visit(path, rules)
@@ -160,7 +163,8 @@ class WatchedScan(Scan):
             return
         if self._watches.get(folder) != watch:
             self._leaving(folder)
-        self._paths[watch], self._watches[folder] = folder, watch
+        self._paths[watch] = folder
+        self._watches[folder] = watch
 
     def _leaving(self, folder: str) -> None:
         watch = self._watches.pop(folder, -1)

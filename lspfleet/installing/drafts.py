@@ -25,9 +25,13 @@ fi
 """
 
 
-class Draft:
+class PendingInstall:
+    """A folder that a server is being installed in."""
+
     def __init__(self, link: Path, folder: Path, janitor: "subprocess.Popen[bytes]") -> None:
-        self.folder, self._link, self._janitor = folder, link, janitor
+        self.folder = folder
+        self._link = link
+        self._janitor = janitor
 
     def run(self, command: list[str], env: Mapping[str, str], show: Callable[[str], None]) -> int:
         """Returns its exit status. Raises OSError."""
@@ -73,7 +77,7 @@ def claimed(link: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def draft_for(link: Path) -> Iterator[Draft]:
+def draft_for(link: Path) -> Iterator[PendingInstall]:
     """The caller has claimed the link."""
     folder = Path(tempfile.mkdtemp(prefix=".build-", dir=link.parent))
     command = ["/bin/sh", "-c", _JANITOR, "janitor", str(link), str(folder)]
@@ -81,7 +85,7 @@ def draft_for(link: Path) -> Iterator[Draft]:
     with subprocess.Popen(
         command, bufsize=0, stdin=subprocess.PIPE, env=env, start_new_session=True
     ) as janitor:
-        yield Draft(link, folder, janitor)
+        yield PendingInstall(link, folder, janitor)
 
 
 def remove(link: Path) -> bool:

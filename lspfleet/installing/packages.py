@@ -9,7 +9,7 @@ from pathlib import Path
 from lspfleet.config.catalog import Pin
 from lspfleet.errors import Unavailable
 from lspfleet.files.paths import first_executable, text_or_empty
-from lspfleet.installing.drafts import Draft, claimed, draft_for
+from lspfleet.installing.drafts import PendingInstall, claimed, draft_for
 
 _RECORD = "pin.txt"
 
@@ -40,9 +40,10 @@ def _runs(folder: Path, pin: Pin, program: str) -> bool:
     return all(first_executable(each, [f"{folder}/bin"]) for each in (program, *["python"] * bool(pin.pypi)))
 
 
-def _fill(draft: Draft, pin: Pin, show: Callable[[str], None]) -> None:
+def _fill(draft: PendingInstall, pin: Pin, show: Callable[[str], None]) -> None:
     """No code of a package runs here, and all downloads go with the draft."""
-    folder, temporary = draft.folder, draft.folder / "temporary"
+    folder = draft.folder
+    temporary = draft.folder / "temporary"
     temporary.mkdir()
     if pin.pypi:
         flags = "--only-binary=:all: --no-cache-dir --no-input --no-user --disable-pip-version-check"

@@ -116,7 +116,8 @@ class LanguageSupport:
 
     def error_kind(self, diagnostic: Diagnostic) -> ErrorKind:
         """It is decided once, when the server reports it."""
-        message, code = diagnostic["message"], diagnostic["code"]
+        message = diagnostic["message"]
+        code = diagnostic["code"]
         if ABOUT_IMPORTS.search(message) and UNRESOLVED.search(message):
             return "import"
         if not code or _SYNTAX_CODE.search(code):

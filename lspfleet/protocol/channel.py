@@ -16,7 +16,7 @@ def read_in_small_pieces(transport: asyncio.BaseTransport) -> None:
 
 
 class Channel(asyncio.Protocol):
-    """Lines of JSON. Sending never waits, so a frozen peer stalls nobody."""
+    """A connection that carries lines of JSON. Sending never waits, so a frozen peer stalls nobody."""
 
     def __init__(self, receive: Callable[[wire.Message], None], limit: int = wire.MAX_MESSAGE_BYTES) -> None:
         self._receive = receive

@@ -18,21 +18,29 @@ EndingKind = Literal["crash", "failure", "final"]
 
 
 class Error(TypedDict):
+    """An exception, by the name of its class."""
+
     type: str
     message: str
 
 
 class Greeting(TypedDict):
+    """The answer to "hello"."""
+
     version: str
     pid: int
 
 
 class Stopping(TypedDict):
+    """The answer to "stop": which process will end."""
+
     pid: int
     identity: str | None
 
 
 class Owner(TypedDict):
+    """The runner that has a conversation."""
+
     name: str
     pid: int | None
     epoch: int
@@ -41,11 +49,15 @@ class Owner(TypedDict):
 
 
 class Release(TypedDict):
+    """How an attempt to release a conversation went."""
+
     outcome: Literal["released", "busy", "failed"]
     cause: NotRequired[str | None]
 
 
 class Sibling(TypedDict):
+    """The conversation of the hooks that serve the same agent as an MCP server."""
+
     name: str
     pid: int
     conversation: str
@@ -56,6 +68,8 @@ class Sibling(TypedDict):
 
 
 class Diagnostic(TypedDict):
+    """One error or warning of a checker. Lines and columns start at 1."""
+
     path: str
     line: int
     column: int
@@ -88,6 +102,8 @@ class Outcome(TypedDict):
 
 
 class FileReport(Outcome):
+    """How it went with one file, under the name that the caller gave it."""
+
     path: str
     root: str | None
 
@@ -123,6 +139,8 @@ class Remainder(TypedDict):
 
 
 class Report(TypedDict):
+    """The result of a check, or what an edit has broken."""
+
     files: list[FileReport]
     warnings: list[str]
     elsewhere: NotRequired[list[Diagnostic]]
@@ -140,13 +158,17 @@ class Report(TypedDict):
     notices: NotRequired[list[str]]
 
 
-class Entry(Diagnostic):
+class Debt(Diagnostic):
+    """An error on an account, with the steps that it comes from."""
+
     causes: list[Cause]
     is_certain: bool
 
 
 class Account(TypedDict):
-    errors: list[Entry]
+    """The errors that a conversation introduced, and that are still there."""
+
+    errors: list[Debt]
     # What could not be checked.
     files: list[FileReport]
     caveats: list[Caveat]
@@ -161,17 +183,23 @@ class Terms(TypedDict):
     stop_seconds: float
 
 
-class Group(TypedDict):
+class Route(TypedDict):
+    """Files that share a server."""
+
     key: str
     paths: list[str]
 
 
 class Routes(TypedDict):
-    groups: list[Group]
+    """Which files would share a server, and the outcome of those that need none."""
+
+    groups: list[Route]
     report: Report
 
 
 class Place(TypedDict):
+    """A place in a file, with the text of its line."""
+
     path: str
     line: int
     column: int
@@ -179,12 +207,16 @@ class Place(TypedDict):
 
 
 class Symbol(Place):
+    """A name that a file declares, and its place."""
+
     name: str
     kind: str
     container: str
 
 
 class LeftOut(TypedDict):
+    """A file that an answer should cover, and does not."""
+
     path: str
     line: int | None
     reason: str
@@ -192,23 +224,31 @@ class LeftOut(TypedDict):
     is_unread: NotRequired[bool]
 
 
-class Coverage(TypedDict):
+class Completeness(TypedDict):
+    """Whether an answer covers all files."""
+
     complete: bool
     left_out: NotRequired[list[LeftOut]]
 
 
-class Listing(Coverage, Generic[T]):
+class Listing(Completeness, Generic[T]):
+    """The places or symbols that a question found."""
+
     items: list[T]
     omitted: int
     hidden: NotRequired[int]
 
 
 class Hover(TypedDict):
+    """A symbol's type and documentation."""
+
     text: str
     complete: bool
 
 
 class Outlook(TypedDict):
+    """What a server itself says about one file, for `lspfleet why`."""
+
     version: str | None
     config: str | None
     unresolved: list[str]
@@ -217,6 +257,8 @@ class Outlook(TypedDict):
 
 
 class FileWrite(TypedDict):
+    """What a change does to one file."""
+
     path: str
     # None where there is no file, before or after. The content is in base 64.
     sha256_before: str | None
@@ -224,7 +266,9 @@ class FileWrite(TypedDict):
     renamed_from: str | None
 
 
-class Change(Coverage):
+class Change(Completeness):
+    """What a rename, a move or a code action would do."""
+
     title: str
     kind: str
     root: str
@@ -243,10 +287,14 @@ class Attached(TypedDict):
 
 
 class Passed(TypedDict):
+    """One LSP message from the server to its outside client."""
+
     message: LspObject
 
 
 class Detached(TypedDict):
+    """Why an outside client has lost its server."""
+
     cause: str
     kind: EndingKind
     # The leases that this cut short.

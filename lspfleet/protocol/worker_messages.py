@@ -9,6 +9,8 @@ BLIND = "blind"
 
 
 class Assignment(TypedDict):
+    """What a worker is started with."""
+
     # A `Launch`, as plain values.
     launch: dict[str, Any]
     marker: str
@@ -22,6 +24,8 @@ class Assignment(TypedDict):
 
 
 class Check(TypedDict):
+    """Asks for the diagnostics of files as they are on disk."""
+
     op: Literal["check"]
     paths: list[str]
 
@@ -40,14 +44,14 @@ Baselines = dict[str, Saved | None]
 
 
 class EarlierState(TypedDict):
-    """The state before earlier edits that may have hidden old errors. The fields are as in `Job`."""
+    """The state before earlier edits that may have hidden old errors. The fields are as in `JobRequest`."""
 
     baselines: Baselines
     recorded: str | None
     may_mirror: bool
 
 
-class Job(TypedDict):
+class JobRequest(TypedDict):
     """The sweep that is owed for one or more edits."""
 
     id: int
@@ -68,12 +72,14 @@ class Job(TypedDict):
     earlier_state: EarlierState | None
 
 
-class AfterEdit(TypedDict):
+class CheckEdit(TypedDict):
+    """Asks what an edit has broken, and lets its job's sweep go on."""
+
     op: Literal["after_edit"]
     # The files whose own outcome is wanted, and what they are compared with if that is not the job's.
     paths: list[str]
     baselines: Baselines | None
-    job: Job
+    job: JobRequest
     # The share of the time that the sweep may take. With none, no other file is looked at.
     share: float
     # Stop waiting once the likely files are done, if the rest will not be done in time either.
@@ -96,6 +102,8 @@ class Record(TypedDict):
 
 
 class KnownError(TypedDict):
+    """An error that was found earlier."""
+
     id: int
     diagnostic: Diagnostic
     # The name of the stored answer that had it, and its time in nanoseconds of the wall clock.
@@ -104,19 +112,25 @@ class KnownError(TypedDict):
 
 
 class Track(TypedDict):
+    """Asks what has become of errors that were found earlier."""
+
     op: Literal["follow"]
     errors: list[KnownError]
     folder: str
 
 
 class Fate(TypedDict):
+    """What has become of one error."""
+
     id: int
     # None if it is mended.
     now: Diagnostic | None
     saved_answer: str
 
 
-class Navigate(TypedDict):
+class NavigationCall(TypedDict):
+    """Asks one of the questions in `workers/actions.py`."""
+
     op: Literal["navigate"]
     action: str
     path: str
@@ -125,17 +139,17 @@ class Navigate(TypedDict):
 
 
 class Tracked(TypedDict):
-    """It leaves out the errors of which there is no telling."""
+    """The answer to `Track`. It leaves out the errors of which there is no telling."""
 
     # The ids of those whose file has the very same answer.
     unchanged: list[int]
     fates: list[Fate]
 
 
-Request = Check | AfterEdit | Record | Track | Navigate
+Request = Check | CheckEdit | Record | Track | NavigationCall
 
 
-class Terms(TypedDict):
+class CallTerms(TypedDict):
     """The time that a call has, and the settings in force for it."""
 
     timeout: float
@@ -148,25 +162,31 @@ class Terms(TypedDict):
 
 
 class Call(TypedDict):
+    """One request to a worker."""
+
     kind: Literal["call"]
     id: int
     request: Request
-    terms: Terms
+    terms: CallTerms
     # The caller's own, if worktrees share the server.
     launch: NotRequired[dict[str, Any]]
 
 
 class Cancel(TypedDict):
+    """Nobody waits for this call any more."""
+
     kind: Literal["cancel"]
     id: int
 
 
 class Stop(TypedDict):
+    """End the server."""
+
     kind: Literal["stop"]
 
 
 class Lsp(TypedDict):
-    """Between an outside client and its server, in either direction."""
+    """A message between an outside client and its server, in either direction."""
 
     kind: Literal["lsp"]
     message: LspObject
@@ -176,6 +196,8 @@ ToWorker = Call | Cancel | Stop | Lsp
 
 
 class Checked(TypedDict):
+    """The answer to `Check`."""
+
     files: dict[str, Outcome]
 
 
@@ -206,6 +228,8 @@ class Progress(TypedDict):
 
 
 class Compared(Checked):
+    """The answer to `CheckEdit`."""
+
     progress: NotRequired[Progress]
     # For each file with a new error, the name of the stored answer that has it.
     saved_answers: NotRequired[dict[str, str]]
@@ -213,7 +237,9 @@ class Compared(Checked):
     wants_mirror: NotRequired[Literal["wanted", "for_veil"]]
 
 
-class Answer(TypedDict):
+class CallResult(TypedDict):
+    """How a call went."""
+
     result: NotRequired[Any]
     error: NotRequired[Error]
     # The server is still at work on it.
@@ -224,40 +250,50 @@ class Answer(TypedDict):
     outdated: NotRequired[bool]
 
 
-class Reply(Answer):
+class Reply(CallResult):
+    """How a call went, with the id of that call."""
+
     kind: Literal["reply"]
     id: int
 
 
 class Spawned(TypedDict):
+    """The server's process has started."""
+
     kind: Literal["spawned"]
     pid: int
     worker_pid: int
 
 
 class Ready(TypedDict):
+    """The server has been initialized."""
+
     kind: Literal["ready"]
 
 
 class Listening(TypedDict):
-    """It will now pass on what an outside client says."""
+    """The worker will now pass on what an outside client says."""
 
     kind: Literal["listening"]
 
 
 class Outdated(TypedDict):
+    """The server must be replaced."""
+
     kind: Literal["outdated"]
     cause: str
 
 
 class Ended(TypedDict):
+    """The server has ended, or could not be started."""
+
     kind: Literal["ended"]
     cause: str
     ending: EndingKind
 
 
 class Tidy(TypedDict):
-    """It has no child left."""
+    """The worker has no child left."""
 
     kind: Literal["tidy"]
 

@@ -11,8 +11,11 @@ _UNREGISTER = "client/unregisterCapability"
 
 
 class Callbacks:
+    """Passes the requests of one server after another to the client."""
+
     def __init__(self, to_client: Send, to_server: Send) -> None:
-        self._to_client, self._to_server = to_client, to_server
+        self._to_client = to_client
+        self._to_server = to_server
         self._new_id = itertools.count(1).__next__
         # The server's id for each request that the client knows under ours.
         self._asked: dict[int, object] = {}

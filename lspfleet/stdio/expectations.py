@@ -13,19 +13,25 @@ _UNLIKELY_SECONDS = 5
 
 
 class _Wait(NamedTuple):
+    """The wait for the diagnostics of one document."""
+
     lease: int
     until: float
     version: object
 
 
 class Expectations:
+    """Holds a lease while the client may be waiting for diagnostics."""
+
     def __init__(self, to_bridge: Callable[[wire.Message], None], new_lease: Callable[[], int]) -> None:
         self.grace = 0.0
-        self._to_bridge, self._new_lease = to_bridge, new_lease
+        self._to_bridge = to_bridge
+        self._new_lease = new_lease
         self._waits: dict[str, _Wait] = {}
 
     def send(self, change: LspObject, *, lease_only: bool = False) -> None:
-        document, now = change["params"]["textDocument"], time.monotonic()
+        document = change["params"]["textDocument"]
+        now = time.monotonic()
         earlier = self._waits.get(path := to_path(document["uri"]))
         carried = {} if lease_only else {"message": change}
         is_save = change["method"] == "textDocument/didSave"
@@ -54,5 +60,6 @@ class Expectations:
 
     def abandon(self) -> dict[int, str]:
         """The server has ended. Returns the path of each wait that was still going on, by its lease."""
-        waits, self._waits = self._waits, {}
+        waits = self._waits
+        self._waits = {}
         return {wait.lease: path for path, wait in waits.items() if wait.until > time.monotonic()}

@@ -19,7 +19,7 @@ from lspfleet.errors import BadRequest, Fenced, FleetError
 from lspfleet.printable import one_line
 from lspfleet.protocol import results, wire
 from lspfleet.protocol.channel import Channel
-from lspfleet.stdio.proxy import Ending, Proxy
+from lspfleet.stdio.proxy import Proxy, ServerLoss
 from lspfleet.stdio.streams import Streams
 
 _CLIENT_CHECK_SECONDS = 0.5
@@ -38,8 +38,11 @@ def serve(target: wire.Message, wait: float, timeout: float) -> int:
 
 
 class _Client:
+    """Connects an outside client to the fleet, again whenever its server has gone."""
+
     def __init__(self, target: wire.Message, wait: float, timeout: float) -> None:
-        self._target, self._last_server = target, ""
+        self._target = target
+        self._last_server = ""
         self._fleet = FleetCalls(
             Link(describe_runner("lspfleet-stdio", None, detached=False), keep_warm=False)
         )
@@ -98,12 +101,12 @@ class _Client:
             try:
                 ending = await self._use_server()
             except FleetError as error:
-                ending = Ending(str(error), retry=isinstance(error, Fenced))
+                ending = ServerLoss(str(error), retry=isinstance(error, Fenced))
             self._proxy.ended(ending)
 
         self._attachment = asyncio.create_task(attach())
 
-    async def _use_server(self) -> Ending:
+    async def _use_server(self) -> ServerLoss:
         def connect() -> tuple[wire.Message, socket.socket | None]:
             chat = run(self._fleet.claim(f"stdio:{os.getpid()}", take_over=False))
             return chat.handle, run(self._fleet.link.connection(start=True))
@@ -112,7 +115,8 @@ class _Client:
             # What the client knows of its server's capabilities only holds for that one.
             self._target |= {"server": self._last_server}
         handle, connection = await asyncio.to_thread(connect)
-        bridge, self._reply = Channel(self._from_bridge, limit=2**31), None
+        bridge = Channel(self._from_bridge, limit=2**31)
+        self._reply = None
         await asyncio.get_running_loop().create_unix_connection(lambda: bridge, sock=connection)
         self._bridge = bridge
         try:
@@ -130,9 +134,9 @@ class _Client:
             self._bridge = None
             bridge.transport.abort()
         if self._reply is None or self._reply.get("retry"):
-            return Ending("the coordinator died", retry=True)
+            return ServerLoss("the coordinator died", retry=True)
         ended: results.Detached = wire.result(self._reply)
-        return Ending(ended["cause"], ended["kind"] == "crash", ended["caught"])
+        return ServerLoss(ended["cause"], ended["kind"] == "crash", ended["caught"])
 
     def _root(self) -> str:
         match (self._proxy.replay.initialize or {}).get("params"):

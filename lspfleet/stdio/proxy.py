@@ -15,7 +15,10 @@ from lspfleet.stdio.expectations import Expectations
 from lspfleet.stdio.replay import Replay
 from lspfleet.stdio.result_ids import ResultIds
 
-_NOT_INITIALIZED, _INVALID_REQUEST, _CANCELLED, _FAILED = -32002, -32600, -32800, -32803
+_NOT_INITIALIZED = -32002
+_INVALID_REQUEST = -32600
+_CANCELLED = -32800
+_FAILED = -32803
 _CHANGES = ("textDocument/didOpen", "textDocument/didChange", "textDocument/didSave")
 _PUBLISH = "textDocument/publishDiagnostics"
 _START_LEASE = 0
@@ -25,7 +28,9 @@ _INITIALIZE = 1000
 _AFTER_START_SECONDS = 2
 
 
-class Ending(NamedTuple):
+class ServerLoss(NamedTuple):
+    """Why a server has gone, and what that means for the requests in flight."""
+
     cause: str
     # Whether the work that it cut short may be tried once more.
     retry: bool
@@ -38,13 +43,18 @@ class Ending(NamedTuple):
 
 @dataclass
 class _Request:
+    """A request of the client that has no answer yet."""
+
     message: LspObject
     timer: asyncio.TimerHandle | None = None
     retried: bool = False
 
 
 class Proxy:
-    """After `attach` is called, it expects `attached`, then `from_server`, then `ended`."""
+    """Makes a series of servers look like one to the client.
+
+    After `attach` is called, it expects `attached`, then `from_server`, then `ended`.
+    """
 
     def __init__(
         self,
@@ -58,8 +68,11 @@ class Proxy:
         self.was_initialized = self.shut_down = False
         # Set if initialize fails, which no client recovers from.
         self.failed = asyncio.Event()
-        self._to_client, self._to_bridge, self._attach = to_client, to_bridge, attach
-        self._wait, self._timeout = wait, timeout
+        self._to_client = to_client
+        self._to_bridge = to_bridge
+        self._attach = attach
+        self._wait = wait
+        self._timeout = timeout
         self._new_number = itertools.count(_INITIALIZE + 1).__next__
         self._callbacks = Callbacks(
             to_client, lambda message: to_bridge({"message": message, "urgent": True})
@@ -196,14 +209,16 @@ class Proxy:
         self._is_ready = self.was_initialized = True
         self.replay.learn(response["result"])
         self._finish(_INITIALIZE, response)
-        backlog, self._backlog = self._backlog, []
+        backlog = self._backlog
+        self._backlog = []
         for action in backlog:
             action()
         self._to_bridge({"end": _START_LEASE, "after": 0 if backlog else _AFTER_START_SECONDS})
 
-    def ended(self, ending: Ending) -> None:
+    def ended(self, ending: ServerLoss) -> None:
         """Whatever was waiting goes to a new server, unless this ending or an earlier one forbids it."""
-        waits, was_ready = self._expectations.abandon(), self._is_ready
+        waits = self._expectations.abandon()
+        was_ready = self._is_ready
         self._has_server = self._is_ready = False
         self._callbacks.server_ended()
         self._result_ids.server_ended()

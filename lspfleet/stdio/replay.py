@@ -5,6 +5,8 @@ from lspfleet.base.positions import Lines
 
 
 class Replay:
+    """Records the client's documents and settings, for the next server."""
+
     def __init__(self) -> None:
         self.initialize: LspObject | None = None
         self.encoding = "utf-16"

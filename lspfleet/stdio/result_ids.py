@@ -4,6 +4,8 @@ from lspfleet.base.framing import LspObject
 
 
 class ResultIds:
+    """Keeps the ids of one server's results from reaching the next."""
+
     def __init__(self) -> None:
         # The questions that the present server has answered, or None while there has been no other server.
         self._renewed: set[str] | None = None

@@ -14,7 +14,10 @@ _FLUSH_SECONDS = 2
 
 
 class Streams:
-    """The loop must use `system.Selector`, which takes all of those."""
+    """Reads and writes the client's messages.
+
+    The loop must use `system.Selector`, which takes all of those.
+    """
 
     def __init__(self, receive: Callable[[LspObject], None]) -> None:
         self._loop = asyncio.get_running_loop()

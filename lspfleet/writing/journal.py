@@ -22,12 +22,12 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files import durability
 from lspfleet.files.checkouts import is_within
-from lspfleet.writing.steps import Folder, Move, Step, Write
+from lspfleet.writing.steps import MakeFolder, Move, Step, Write
 
 # The cursor is overwritten in place, so that moving it needs no room on a full disk.
 _CURSOR = b"%12d\n"
 _LOCK_SECONDS = 10
-_KINDS: dict[str, Any] = {"Write": Write, "Move": Move, "Folder": Folder}
+_KINDS: dict[str, Any] = {"Write": Write, "Move": Move, "Folder": MakeFolder}
 
 
 class Damaged(Exception):
@@ -49,7 +49,8 @@ class Journal:
         self.is_cursor_sure = True
         self._boot = system.boot_identity()
         self._home = home
-        self._path, self._lock = os.path.join(home.journals, name), os.path.join(home.write_locks, name)
+        self._path = os.path.join(home.journals, name)
+        self._lock = os.path.join(home.write_locks, name)
         self._draft = self._lock + ".part"
 
     @contextlib.contextmanager
@@ -81,7 +82,10 @@ class Journal:
             return False
 
     def begin(self, title: str, steps: list[Step], discarded: list[str]) -> None:
-        self.title, self.steps, self.discarded, self.cursor = title, steps, discarded, 0
+        self.title = title
+        self.steps = steps
+        self.discarded = discarded
+        self.cursor = 0
         self._store()
 
     def _store(self) -> None:
@@ -114,7 +118,9 @@ class Journal:
         try:
             with open(self._path, "rb") as file:
                 cursor, _, body = (json.loads(line, object_hook=_to_bytes) for line in file)
-            self.cursor, self.title, self.discarded = cursor, body["title"], body["discarded"]
+            self.cursor = cursor
+            self.title = body["title"]
+            self.discarded = body["discarded"]
             self.steps = [_KINDS[kind](*fields) for kind, *fields in body["steps"]]
             if cursor not in range(len(self.steps) + 1):
                 raise Damaged

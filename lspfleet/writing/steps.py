@@ -17,7 +17,7 @@ class InTheWay(Exception):
 
 
 class Write(NamedTuple):
-    """A content of None means that there is no file."""
+    """Replaces the content of one file. A content of None means that there is no file."""
 
     path: str
     old: bytes | None
@@ -46,7 +46,8 @@ class Write(NamedTuple):
 
     def is_torn(self, found: bytes | None) -> bool:
         """Whether a write that was cut short, in either direction, can have left this."""
-        old, new = self.old or b"", self.new or b""
+        old = self.old or b""
+        new = self.new or b""
         if found is None or not min(len(old), len(new)) <= len(found) <= max(len(old), len(new)):
             return False
         # After a power cut, a block that never reached the disk reads as zeros.
@@ -54,6 +55,8 @@ class Write(NamedTuple):
 
 
 class Move(NamedTuple):
+    """Renames a file or a folder."""
+
     source: str
     target: str
 
@@ -70,15 +73,15 @@ class Move(NamedTuple):
             raise InTheWay(self.target)
 
 
-class Folder(NamedTuple):
+class MakeFolder(NamedTuple):
     """Makes a folder, or removes it if it is empty. A mode of None leaves it to the umask."""
 
     path: str
     wanted: bool
     mode: int | None = None
 
-    def inverse(self) -> "Folder":
-        return Folder(self.path, not self.wanted, self.mode)
+    def inverse(self) -> "MakeFolder":
+        return MakeFolder(self.path, not self.wanted, self.mode)
 
     def perform(self, *, may_be_half_done: bool) -> None:
         if self.wanted and not os.path.isdir(self.path):
@@ -93,7 +96,7 @@ class Folder(NamedTuple):
                     raise
 
 
-Step = Write | Move | Folder
+Step = Write | Move | MakeFolder
 
 
 def content(path: str) -> bytes | None:
@@ -106,10 +109,10 @@ def content(path: str) -> bytes | None:
         return file.readall()
 
 
-def folders_for(paths: list[str]) -> list[Folder]:
+def folders_for(paths: list[str]) -> list[MakeFolder]:
     """The steps that make the missing parents of these paths."""
     missing = set()
     for path in paths:
         while not os.path.lexists(path := os.path.dirname(path)):
             missing.add(path)
-    return [Folder(path, wanted=True) for path in sorted(missing)]
+    return [MakeFolder(path, wanted=True) for path in sorted(missing)]

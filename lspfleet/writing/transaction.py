@@ -43,7 +43,8 @@ def commit(home: Home, root: str, title: str, steps: list[Step], discarded: Iter
 
 def recover(home: Home, paths: Iterable[str]) -> list[str]:
     """Finish or undo the changes that were cut short near these paths. Returns what to tell the caller."""
-    real, notices = [os.path.realpath(path) for path in paths], []
+    real = [os.path.realpath(path) for path in paths]
+    notices = []
     try:
         for root in list(open_roots(home, real)):
             journal = Journal(home, root)
@@ -68,7 +69,8 @@ def _give_up(journal: Journal) -> str:
 
 def _forward(journal: Journal, *, resumed: bool) -> list[str]:
     """Returns the files that were left as somebody else wrote them. Only a `resumed` change has any."""
-    kept, first = [], journal.cursor
+    kept = []
+    first = journal.cursor
     for index in range(first, len(journal.steps)):
         step = journal.steps[index]
         try:
@@ -119,7 +121,8 @@ def _finish(journal: Journal) -> None:
 
 
 def _resume(journal: Journal) -> str:
-    outcome, kept = "", []
+    outcome = ""
+    kept = []
     is_complete = journal.cursor == len(journal.steps)
     if (is_complete and _has_lasted(journal)) or (journal.is_cursor_sure and _others_built_on_it(journal)):
         with tolerating(InTheWay, OSError):  # then it is undone after all
@@ -128,7 +131,8 @@ def _resume(journal: Journal) -> str:
             _finish(journal)
             outcome = "finished"
     if not outcome:
-        outcome, kept = "undone", _backward(journal)
+        outcome = "undone"
+        kept = _backward(journal)
     notice = (
         f'An earlier change, "{journal.title}", was cut short while it was being written. It is now {outcome}'
     )
@@ -168,7 +172,8 @@ def _others_built_on_it(journal: Journal) -> bool:
 def _leaning(step: Write, found: bytes | None) -> int:
     """1 if it has more of the lines that the step adds than of those that it removes, and -1 if fewer."""
     old, new, present = (set((each or b"").splitlines()) for each in (step.old, step.new, found))
-    added, removed = len(present & (new - old)), len(present & (old - new))
+    added = len(present & (new - old))
+    removed = len(present & (old - new))
     return (added > removed) - (added < removed)
 
 

@@ -14,7 +14,7 @@ import pytest
 import lspfleet
 from lspfleet import languages
 from lspfleet.cli.commands import parser
-from lspfleet.config.catalog import Language, Server
+from lspfleet.config.catalog import Language, ServerEntry
 from lspfleet.config.settings import Settings
 from support.manual import PAGES, blocks
 from support.runs import Run, committed
@@ -109,7 +109,7 @@ def test_every_setting_is_described_with_its_default():
 
 def test_the_whole_catalog_is_described():
     names = [*CATALOG["languages"], *CATALOG["servers"]]
-    assert not left_out([*names, *Language.__struct_fields__, *Server.__struct_fields__], "servers.md")
+    assert not left_out([*names, *Language.__struct_fields__, *ServerEntry.__struct_fields__], "servers.md")
 
 
 def test_the_whole_library_is_described():

@@ -16,7 +16,7 @@ from lspfleet.languages.interface import ABOUT_IMPORTS, UNRESOLVED
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.check import matching
 from lspfleet.workers.check.diagnostics import is_unresolved_import, marked_text
-from lspfleet.workers.check.sweep_order import WORD, Edit, import_words, is_entry, module_name
+from lspfleet.workers.check.sweep_order import WORD, EditedText, import_words, is_entry, module_name
 from lspfleet.workers.sync.answer_cache import Answer
 
 _PASSES_ON_ANY_NAME = re.compile(r"\b(?:import|export) \*(?! as)|^\s*#\s*include\b", re.MULTILINE)
@@ -33,7 +33,11 @@ def without_imports_of(packages: set[str], answer: Answer) -> Answer:
 
 
 class AbsentFiles:
-    def __init__(self, edits: Mapping[str, Edit], language_of: Callable[[str], Language | None]) -> None:
+    """Corrects a server's answers for the old text, where files have come or gone since."""
+
+    def __init__(
+        self, edits: Mapping[str, EditedText], language_of: Callable[[str], Language | None]
+    ) -> None:
         self._created: set[str] = set()
         # The words that import a deleted module.
         self._deleted: set[str] = set()
@@ -84,7 +88,8 @@ class AbsentFiles:
         return not (UNRESOLVED.search(message) or self._created.isdisjoint(words))
 
     def called_old(self, origin: str, now: Answer, but: list[Diagnostic]) -> None:
-        lines, new = Lines(now.text), set(map(id, but))
+        lines = Lines(now.text)
+        new = set(map(id, but))
         for each in now.diagnostics if self._created or self._deleted else ():
             if matching.matters(each) and id(each) not in new:
                 for word in (words := pointed_at(each, lines)):

@@ -9,29 +9,33 @@ from lspfleet.config.routing import is_read_by
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, symlinks
 from lspfleet.files.stamps import changed_at
-from lspfleet.protocol.worker_messages import Baselines, Job, Saved
+from lspfleet.protocol.worker_messages import Baselines, JobRequest, Saved
 from lspfleet.workers.check import recording
 from lspfleet.workers.check.absent_files import AbsentFiles
 from lspfleet.workers.check.moved_files import MovedFiles
 from lspfleet.workers.check.private_edits import is_private
-from lspfleet.workers.check.sweep_order import WORD, Edit, SweepOrder
+from lspfleet.workers.check.sweep_order import WORD, EditedText, SweepOrder
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.sync.answer_cache import Answer, digest
 
 
 class Baseline:
-    def __init__(self, checker: Checker, saved: Baselines, job: Job) -> None:
-        self.saved, self._job = saved, job
+    """The state before an edit, which its errors are compared with."""
+
+    def __init__(self, checker: Checker, saved: Baselines, job: JobRequest) -> None:
+        self.saved = saved
+        self._job = job
         self.is_thorough = job["is_thorough"]
         self.deleted = {path for path in saved if not os.path.lexists(path)}
         # Files that the server reads only from the disk, such as its config.
         self.inputs = {path for path in saved if not checker.documents.language(path)}
         # The sources whose text before and after is known.
-        self.edits: dict[str, Edit] = {}
+        self.edits: dict[str, EditedText] = {}
         # The inputs that may have changed, and the sources of which there is no telling.
-        self.changed_inputs, self.unknown = set(self.inputs), saved.keys() - self.inputs
+        self.changed_inputs = set(self.inputs)
+        self.unknown = saved.keys() - self.inputs
         # The inputs that are known to have changed.
-        self.input_edits: dict[str, Edit] = {}
+        self.input_edits: dict[str, EditedText] = {}
         self._checker = checker
         # The sweep from before the job is also from before this edit, unless others have come between.
         self._recorded = job["recorded"] if saved == job["baselines"] else None
@@ -63,13 +67,17 @@ class Baseline:
             if "left_file" in saved:
                 old = merging.undone(old, _content(saved["left_file"]), now=new)
             if path not in self.inputs:
-                self.edits[path] = Edit(*(None if each is None else decode(each) for each in (old, new)))
+                self.edits[path] = EditedText(
+                    *(None if each is None else decode(each) for each in (old, new))
+                )
                 self._digests[path] = digest(old)
                 self.unknown.remove(path)
             elif old == new:
                 self.changed_inputs.remove(path)
             else:
-                self.input_edits[path] = Edit(*((e or b"").decode(errors="replace") for e in (old, new)))
+                self.input_edits[path] = EditedText(
+                    *((e or b"").decode(errors="replace") for e in (old, new))
+                )
 
     @functools.cached_property
     def dropped_words(self) -> set[str]:
@@ -141,7 +149,8 @@ class Baseline:
         return None
 
     def _shows(self, path: str, old: bytes | None, new: bytes | None) -> bool:
-        documents, launch = self._checker.documents, self._checker.session.launch
+        documents = self._checker.documents
+        launch = self._checker.session.launch
         if not (language := documents.language(path)):
             return is_read_by(path, launch)
         with tolerating(Unavailable):

@@ -20,6 +20,8 @@ _QUOTED_SENTENCE = re.compile(r"""(["'`])([^"'`\n]* [^"'`\n]*)\1""")
 
 
 class BlindSpot(NamedTuple):
+    """Something that a checker cannot see, so that its answer proves less than it seems to."""
+
     # The cause, and then the remedy. A conversation hears each text once, so it does not name the file.
     reason: str
     # The errors that nothing but the cause brings.
@@ -42,8 +44,12 @@ def _without_quotes_of(text: str, message: str) -> str:
 
 
 class BlindSpotFinder:
+    """Says when a checker's silence proves nothing, and which errors are only the environment's."""
+
     def __init__(self, coverage: Coverage) -> None:
-        self._coverage, self._checker, self._name = coverage, coverage.checker, coverage.checker.name
+        self._coverage = coverage
+        self._checker = coverage.checker
+        self._name = coverage.checker.name
         self._launch = coverage.checker.session.launch
         self._project = Project(self._launch.root, next(iter(self._launch.languages.values()), None))
 
@@ -57,7 +63,8 @@ class BlindSpotFinder:
         """
         # A sweep keeps only the answers that have errors.
         whole = answer if answer.diagnostics else self._checker.known(path) or answer
-        own, denial = self.examine(path, answer, edits), denial_in(whole, self._launch)
+        own = self.examine(path, answer, edits)
+        denial = denial_in(whole, self._launch)
         if own and denial:
             return BlindSpot(own.reason, own.excused + denial.excused)
         if not (own or denial) and (reason := self._checker.session.denial):

@@ -36,6 +36,8 @@ _ABOUT_LOST_TYPES = re.compile(
 
 
 class _Open(NamedTuple):
+    """A file whose verdict waits for the server's answer on the old text."""
+
     now: Answer
     origin: str
     # Those of its diagnostics that may be new, for all that is known so far.
@@ -43,6 +45,8 @@ class _Open(NamedTuple):
 
 
 class Comparison:
+    """Decides for each file which of its diagnostics are new."""
+
     def __init__(
         self, checker: Checker, baseline: Baseline, on_verdict: Callable[[str, Answer | None], None]
     ) -> None:
@@ -55,7 +59,9 @@ class Comparison:
         self._answers: dict[str, Answer] = {}
         self._new: dict[str, Answer] = {}
         self._second: Comparison | None = None
-        self._checker, self._baseline, self._on_verdict = checker, baseline, on_verdict
+        self._checker = checker
+        self._baseline = baseline
+        self._on_verdict = on_verdict
 
     @property
     def is_open(self) -> bool:
@@ -63,7 +69,8 @@ class Comparison:
 
     def add(self, path: str, now: Answer) -> None:
         """The verdict comes at once, unless the server must be asked again."""
-        baseline, self._answers[path] = self._baseline, now
+        baseline = self._baseline
+        self._answers[path] = now
         if not now.diagnostics or (origin := baseline.origin(path)) is None:
             return self._decide(path, now)
         if recorded := baseline.recorded:
@@ -87,8 +94,10 @@ class Comparison:
         return None
 
     async def settle(self, ask: Ask) -> None:
-        waiting, self._open = self._open, {}
-        absent_files, by_origin = self._baseline.absent_files, collections.defaultdict(list)
+        waiting = self._open
+        self._open = {}
+        absent_files = self._baseline.absent_files
+        by_origin = collections.defaultdict(list)
         for path, each in waiting.items():
             by_origin[each.origin].append(path)
         unconfirmed: dict[str, list[Diagnostic]] = {}
@@ -136,7 +145,8 @@ class Comparison:
         return self._second.add(path, now)
 
     def _hear_second(self, path: str, second: Answer | None) -> None:
-        new, earlier = self._new.pop(path), self._baseline.earlier
+        new = self._new.pop(path)
+        earlier = self._baseline.earlier
         if second is None and earlier and earlier.is_for_a_mirror:
             self.wants_earlier_mirror = True
             return self._on_verdict(path, None)
@@ -149,9 +159,11 @@ class Comparison:
 
     def _is_misled(self, path: str, origin: str, now: Answer, new: list[Diagnostic]) -> bool:
         """Without a deleted module, the errors in its uses change, and its own relative imports fail."""
-        edit, lines = self._baseline.edits.get(origin), Lines(now.text)
+        edit = self._baseline.edits.get(origin)
+        lines = Lines(now.text)
         old_lines = set(map(str.strip, ((edit.old or "") if edit else now.text).split("\n")))
-        is_new, has_left = set(map(id, new)), os.path.dirname(path) != os.path.dirname(origin)
+        is_new = set(map(id, new))
+        has_left = os.path.dirname(path) != os.path.dirname(origin)
         errors = list(filter(matching.matters, now.diagnostics))
         may_follow = any(_ABOUT_LOST_TYPES.search(e["message"]) for e in errors if id(e) not in is_new)
         if may_follow and self._baseline.is_for_a_mirror and any(is_unresolved_import(e) for e in new):

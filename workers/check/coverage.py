@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from lspfleet import languages
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.catalog import Server
+from lspfleet.config.catalog import ServerEntry
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
 from lspfleet.files.checkouts import Borders, Foreign
@@ -15,7 +15,7 @@ from lspfleet.files.stamps import file_stamp
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.freshness.strategies import Findings
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.answer_cache import Answer
 from lspfleet.workers.sync.documents import Overlay
 
@@ -38,9 +38,11 @@ class Coverage:
     # It has all answers at once, so their order does not matter.
     is_wholesale = False
 
-    def __init__(self, checker: Checker, tree: Tree) -> None:
-        self.checker, self._tree = checker, tree
-        self._session, self._scan = checker.session, checker.barrier.scan
+    def __init__(self, checker: Checker, tree: ProcessTree) -> None:
+        self.checker = checker
+        self._tree = tree
+        self._session = checker.session
+        self._scan = checker.barrier.scan
         self._extensions = tuple(checker.documents.languages)
         # By path, the stamp of the file and the server's items that the answer was made from.
         self._converted: dict[str, tuple[int | None, list[Any], Answer]] = {}
@@ -56,7 +58,8 @@ class Coverage:
     async def files_to_sweep(self, edited: Collection[str] | None) -> list[str]:
         """A checker may cover a nested worktree too, but that has its own copy of the edited files."""
         launch = self._session.launch
-        borders, excluded = Borders(launch.root), tuple(f"{each}/" for each in launch.excluded)
+        borders = Borders(launch.root)
+        excluded = tuple(f"{each}/" for each in launch.excluded)
         files = dict.fromkeys([*await self.files(edited), *await asyncio.to_thread(self._unusually_named)])
         return [
             path
@@ -122,7 +125,8 @@ class Coverage:
 
     def _convert(self, path: str, items: list[Any]) -> Answer | None:
         """None if the text on disk may not be the one that the server has read."""
-        documents, found = self.checker.documents, file_stamp(path)
+        documents = self.checker.documents
+        found = file_stamp(path)
         known = self._converted.get(path)
         if known and found and known[:2] == (found, items):
             return known[2]
@@ -134,7 +138,7 @@ class Coverage:
         return answer
 
 
-def coverage_for(server: Server) -> type[Coverage]:
+def coverage_for(server: ServerEntry) -> type[Coverage]:
     """The one that the server's `sweep` names."""
     known = {"open": Coverage}
     for support in languages.all_support():

@@ -31,18 +31,24 @@ def _encoded(answer: Answer) -> bytes:
 
 
 class ErrorTracker:
-    """Filled in file by file, so that whatever is finished at the deadline can be used."""
+    """Finds out whether known errors are still there, and where.
+
+    Filled in file by file, so that whatever is finished at the deadline can be used.
+    """
 
     def __init__(self, coverage: Coverage, request: Track, with_linting: WithLinting) -> None:
         self._with_linting = with_linting
         self.result: Tracked = {"unchanged": [], "fates": []}
-        self._coverage, self._checker, self._folder = coverage, coverage.checker, request["folder"]
+        self._coverage = coverage
+        self._checker = coverage.checker
+        self._folder = request["folder"]
         self._errors: dict[tuple[str, str], list[KnownError]] = {}
         for each in request["errors"]:
             self._errors.setdefault((each["diagnostic"]["path"], each["saved_answer"]), []).append(each)
 
     async def make(self) -> None:
-        checker, answers = self._checker, dict[str, Answer]()
+        checker = self._checker
+        answers = dict[str, Answer]()
         async with checker.turn():
             moves = await asyncio.to_thread(self._moves)
             checker.documents.present({})
@@ -70,7 +76,8 @@ class ErrorTracker:
             return await self._coverage.answer(path, {})
 
     def _compare(self, errors: list[KnownError], then: Answer, now: Answer) -> None:
-        successors, present = matching.successors(then, now), matching.fingerprinted(now)
+        successors = matching.successors(then, now)
+        present = matching.fingerprinted(now)
         numbers: dict[object, list[int]] = {}
         for number, each in enumerate(then.diagnostics):
             numbers.setdefault(_identity(each), []).append(number)

@@ -1,4 +1,4 @@
-"""The jobs that a worker has in hand. Each goes on only while a call attends to it, and waits in between."""
+"""The jobs that a worker has begun. Each goes on only while a call attends to it, and waits in between."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from lspfleet.base.tolerance import tolerated
-from lspfleet.protocol.worker_messages import BLIND, Job, Progress
+from lspfleet.protocol.worker_messages import BLIND, JobRequest, Progress
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
@@ -27,18 +27,22 @@ Gaps = dict[str, dict[str, str]]
 
 
 class ActiveJob:
+    """A job whose sweep this worker has begun."""
+
     _sweep: Sweep
     _task: asyncio.Task[None]
 
     def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
-        self.job: Job | None = None
+        self.job: JobRequest | None = None
         # The calls that are using it, and what will drop it once there is none.
         self.users = 0
         self.awaits_linters = self.was_blind = False
         self.expiry: asyncio.TimerHandle | None = None
         # The linters' look at the files that the edit did not write. It follows the sweep.
         self.side_effects: asyncio.Task[Gaps] | None = None
-        self._coverage, self._blind_spots, self._throttle = coverage, blind_spots, SweepThrottle(coverage)
+        self._coverage = coverage
+        self._blind_spots = blind_spots
+        self._throttle = SweepThrottle(coverage)
         # By path, the answer that was last stored, and its name.
         self._saved_answers: dict[str, tuple[Answer, str]] = {}
 
@@ -54,7 +58,7 @@ class ActiveJob:
     def is_done(self) -> bool:
         return self._task.done() and not self._task.cancelled() and not self._task.exception()
 
-    def update(self, job: Job, own: Baseline, paths: list[str]) -> None:
+    def update(self, job: JobRequest, own: Baseline, paths: list[str]) -> None:
         """A newer state of the job supersedes the sweep. The call itself compares `paths` with `own`."""
         if self.job and self.job["revision"] >= job["revision"]:
             self.renew_if_overtaken()
@@ -70,10 +74,11 @@ class ActiveJob:
         self._begin(self.job, baseline, self._sweep.spared)
         return True
 
-    def _begin(self, job: Job, baseline: Baseline, spared: set[str]) -> None:
+    def _begin(self, job: JobRequest, baseline: Baseline, spared: set[str]) -> None:
         earlier = self._sweep if self.job else None
         self.cancel()
-        self.job, self.side_effects = job, None
+        self.job = job
+        self.side_effects = None
         self._sweep = Sweep(
             self._coverage, self._blind_spots, self._throttle, baseline, spared, job["revision"]
         )
@@ -105,14 +110,16 @@ class ActiveJob:
     def saved_answers(self, folder: str) -> dict[str, str]:
         """Stores the answers in which it has found new errors."""
         for path, answer in self._sweep.faulty.items():
-            verdict, known = self._sweep.verdicts.get(path), self._saved_answers.get(path)
+            verdict = self._sweep.verdicts.get(path)
+            known = self._saved_answers.get(path)
             if verdict and isinstance(verdict, list) and not (known and known[0] is answer):
                 self._saved_answers[path] = answer, save_answer(folder, answer)
         return {path: name for path, (_, name) in self._saved_answers.items()}
 
     def progress(self) -> Progress:
         assert self.job
-        verdicts, files = self._sweep.verdicts, self._sweep.files
+        verdicts = self._sweep.verdicts
+        files = self._sweep.files
         gaps = Gaps(self.side_effects.result() if self.side_effects and not self._is_linting else {})
         for path, verdict in verdicts.items():
             if isinstance(verdict, str):
@@ -140,12 +147,15 @@ class ActiveJob:
 
 
 class ActiveJobs:
+    """The jobs that this worker has begun, kept for a while between calls."""
+
     def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
-        self._coverage, self._blind_spots = coverage, blind_spots
+        self._coverage = coverage
+        self._blind_spots = blind_spots
         self._active: dict[int, ActiveJob] = {}
 
     @contextlib.contextmanager
-    def using(self, job: Job, own: Baseline, paths: list[str]) -> Iterator[ActiveJob]:
+    def using(self, job: JobRequest, own: Baseline, paths: list[str]) -> Iterator[ActiveJob]:
         if not (active := self._active.get(job["id"])):
             active = self._active[job["id"]] = ActiveJob(self._coverage, self._blind_spots)
         if active.expiry:

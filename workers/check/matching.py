@@ -23,6 +23,8 @@ _UNSUGGESTED = {
 
 
 class _Placed(NamedTuple):
+    """A diagnostic, with all by which it can be recognized in another text."""
+
     diagnostic: Diagnostic
     # The same before and after the edit, for a line that was kept and for all lines of one hunk.
     place: Hashable
@@ -111,11 +113,13 @@ def _compare(before: Answer, after: Answer) -> tuple[list[_Placed], list[_Placed
     old_lines = Lines(before.text)
     places: Sequence[Sequence[Hashable]]
     if before.text == after.text:
-        new_lines, places = old_lines, [range(len(old_lines) + 1)] * 2
+        new_lines = old_lines
+        places = [range(len(old_lines) + 1)] * 2
     else:
         new_lines = Lines(after.text)
         places = _places(_stripped(old_lines), _stripped(new_lines))
-    old, new = _placed(before, old_lines, places[0]), _placed(after, new_lines, places[1])
+    old = _placed(before, old_lines, places[0])
+    new = _placed(after, new_lines, places[1])
     pairs: list[_Pair] = []
     for likeness in _LIKENESSES:
         old, new = _unmatched(old, new, likeness, pairs) if old and new else (old, new)
@@ -126,7 +130,8 @@ def fingerprinted(answer: Answer) -> list[Diagnostic]:
     """Each with two names, and a space between. One lasts as long as its line, and one as its message."""
     lines = Lines(answer.text)
     # Many diagnostics may share one long line.
-    of_line, indents = functools.cache(lambda number: _digest(lines.line(number).strip())), _indents(lines)
+    of_line = functools.cache(lambda number: _digest(lines.line(number).strip()))
+    indents = _indents(lines)
 
     def fingerprint(each: Diagnostic) -> str:
         by_place = _digest(f"{of_line(each['line'])} {_span(each, indents)[0]} {_code(each)}")
@@ -156,7 +161,8 @@ def _span(each: Diagnostic, indents: Callable[[int], int]) -> tuple[int, int | N
 
 def _placed(answer: Answer, lines: Lines, places: Sequence[Hashable]) -> list[_Placed]:
     numbers = ((each, min(each["line"], len(places))) for each in answer.diagnostics)
-    stripped, indents = functools.cache(lambda number: lines.line(number).strip()), _indents(lines)
+    stripped = functools.cache(lambda number: lines.line(number).strip())
+    indents = _indents(lines)
     return [
         _Placed(
             each,
@@ -198,11 +204,13 @@ def _stripped(lines: Lines) -> list[str]:
 def _places(old: list[str], new: list[str]) -> tuple[list[Hashable], list[Hashable]]:
     """A name for the place of each line. Lines that were kept share theirs, and so do those of one hunk."""
     head, tail = common_ends(old, new)
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    old = old[head : len(old) - tail]
+    new = new[head : len(new) - tail]
     old_places: list[Hashable] = []
     new_places: list[Hashable] = []
     for i, j in [*kept_lines(old, new), (len(old), len(new))]:
         old_places += [("before", j)] * (i - len(old_places)) + [j]
         new_places += [("before", j)] * (j - len(new_places)) + [j]
-    first, last = range(-head, 0), range(len(new), len(new) + tail)
+    first = range(-head, 0)
+    last = range(len(new), len(new) + tail)
     return [*first, *old_places[:-1], *last], [*first, *new_places[:-1], *last]

@@ -13,6 +13,8 @@ _MOST_CANDIDATES = 8
 
 
 class MovedFiles:
+    """Finds the file that is most like a given text."""
+
     def __init__(self, texts: Mapping[str, str]) -> None:
         """`texts` has what each of the files at one end held."""
         self._texts = texts
@@ -31,7 +33,8 @@ class MovedFiles:
 
     def most_like(self, path: str, text: str) -> str | None:
         """The candidates are those that share the rarest of its lines, or the end of its path."""
-        lines, candidates = _count_lines(text), dict[str, None]()
+        lines = _count_lines(text)
+        candidates = dict[str, None]()
         for sharing in sorted(
             (self._by_feature.get(each, []) for each in (*_endings(path), *lines)), key=len
         ):

@@ -21,6 +21,8 @@ from lspfleet.workers.sync.answer_cache import Answer
 
 
 class Recording(Struct):
+    """The answers for all files of a project at one moment."""
+
     server: str
     root: str
     # In nanoseconds of the wall clock.
@@ -33,12 +35,14 @@ class Recording(Struct):
 
 async def make(coverage: Coverage, request: Record) -> str | None:
     """Returns its name in the folder. It also covers the edit's own sources, as the report will."""
-    sources, own = list(filter(os.path.isfile, request["paths"])), Outcomes()
+    sources = list(filter(os.path.isfile, request["paths"]))
+    own = Outcomes()
     if not (request["has_input"] or coverage.is_wholesale):
         # What only looks like a move is not worth a slow sweep. The checker remembers these answers.
         await coverage.checker.check(sources, own, reuse=True)
         return None
-    launch, throttle = coverage.checker.session.launch, SweepThrottle(coverage)
+    launch = coverage.checker.session.launch
+    throttle = SweepThrottle(coverage)
     made = Recording(launch.name, launch.root, time.time_ns(), {}, "mirror" in request)
 
     def hear(path: str, answer: Answer | Unavailable) -> None:

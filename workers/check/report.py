@@ -18,7 +18,10 @@ from lspfleet.workers.sync.documents import Overlay
 
 
 class EditReport:
-    """Filled in step by step, so that whatever is finished at the deadline can be reported."""
+    """Works out what an edit has broken in its own files.
+
+    Filled in step by step, so that whatever is finished at the deadline can be reported.
+    """
 
     def __init__(
         self, checker: Checker, blind_spots: BlindSpotFinder, baseline: Baseline, paths: list[str]
@@ -31,10 +34,13 @@ class EditReport:
         self._now: Outcomes = {}
         self._blind_spots = blind_spots
         self._comparison = Comparison(checker, baseline, self._hear_verdict)
-        self._checker, self._baseline, self._paths = checker, baseline, paths
+        self._checker = checker
+        self._baseline = baseline
+        self._paths = paths
 
     async def make(self) -> None:
-        baseline, comparison = self._baseline, self._comparison
+        baseline = self._baseline
+        comparison = self._comparison
         paths = [path for path in self._paths if path not in baseline.deleted and path not in baseline.inputs]
         await self._blind_spots.prepare(paths)
         try:
@@ -84,7 +90,8 @@ class EditReport:
         outcome = self.outcomes[path] = new or whole
         if isinstance(outcome, Answer) and isinstance(whole, Answer):
             if spot := self._blind_spots.blind_spot(path, whole, self._baseline.changed):
-                self.blind[path], outcome = ("environment", spot.reason), without(spot.excused, outcome)
+                self.blind[path] = ("environment", spot.reason)
+                outcome = without(spot.excused, outcome)
             elif new and (reason := self._blind_spots.lacking(without(new.diagnostics, whole))):
                 self.blind[path] = "import", reason
             self.outcomes[path] = outcome._replace(diagnostics=matching.fingerprinted(outcome))

@@ -20,7 +20,7 @@ from lspfleet.workers.check.comparison import Comparison
 from lspfleet.workers.check.coverage import NOTHING, Coverage
 from lspfleet.workers.check.diagnostics import without
 from lspfleet.workers.check.private_edits import is_private
-from lspfleet.workers.check.sweep_order import Edit
+from lspfleet.workers.check.sweep_order import EditedText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.freshness.checker import LIMIT
 from lspfleet.workers.sync.answer_cache import Answer
@@ -35,7 +35,7 @@ _SEE = "Run `lspfleet check` on it"
 
 
 class Sweep:
-    """One state of a job. Whatever it has judged stays valid when it is cancelled."""
+    """Compares every covered file with its baseline. What it has judged stays valid if it is cancelled."""
 
     def __init__(
         self,
@@ -47,7 +47,8 @@ class Sweep:
         revision: int,
     ) -> None:
         """Somebody else compares the `spared` files with the same baseline."""
-        self.baseline, self.spared = baseline, spared
+        self.baseline = baseline
+        self.spared = spared
         self.is_private = False
         # That of the job's state which its oldest verdicts are for.
         self.revision = revision
@@ -60,14 +61,13 @@ class Sweep:
         self.files: list[str] = []
         # When it came to the files that are not likely to be broken, and how many it had judged by then.
         self._unlikely_since: tuple[float, int] | None = None
-        self._coverage, self._blind_spots, self._throttle, self._checker = (
-            coverage,
-            blind_spots,
-            throttle,
-            coverage.checker,
-        )
+        self._coverage = coverage
+        self._blind_spots = blind_spots
+        self._throttle = throttle
+        self._checker = coverage.checker
         self._comparison = Comparison(self._checker, baseline, self._hear_verdict)
-        self._round_seconds, self._round_ends = _FIRST_ROUND_SECONDS, math.inf
+        self._round_seconds = _FIRST_ROUND_SECONDS
+        self._round_ends = math.inf
         # By path, why the lack of a new error there would prove nothing.
         self._doubts: dict[str, str] = {}
 
@@ -125,7 +125,8 @@ class Sweep:
         """Whether the likely files are done, and the others need well over that time at their rate."""
         if not self._unlikely_since:
             return False
-        spent, done = time.monotonic() - self._unlikely_since[0], len(self.verdicts) - self._unlikely_since[1]
+        spent = time.monotonic() - self._unlikely_since[0]
+        done = len(self.verdicts) - self._unlikely_since[1]
         left = len(self.files) - len(self.verdicts)
         return spent > _FIRST_ROUND_SECONDS and spent / max(done, 1) * left > 3 * seconds
 
@@ -133,8 +134,9 @@ class Sweep:
         language = self._checker.documents.language(path)
         return bool(language and language.reach != "file" and self._checker.session.launch.server.cross_file)
 
-    async def _shows(self, edits: Mapping[str, Edit]) -> bool:
-        language_of, paths = self._checker.documents.language, list(filter(self._reaches_others, edits))
+    async def _shows(self, edits: Mapping[str, EditedText]) -> bool:
+        language_of = self._checker.documents.language
+        paths = list(filter(self._reaches_others, edits))
 
         def are_private() -> bool:
             return all(is_private(path, *edits[path], language_of(path)) for path in paths)
@@ -144,7 +146,7 @@ class Sweep:
     async def _take_over(self, earlier: "Sweep") -> None:
         seen = earlier.baseline.edits
         since = {
-            path: Edit(was, edit.new)
+            path: EditedText(was, edit.new)
             for path, edit in self.baseline.edits.items()
             if (was := seen[path].new if path in seen else edit.old) != edit.new
         }
@@ -189,11 +191,13 @@ class Sweep:
         if new is None:
             self.verdicts[path] = f"it has errors that may be old, since its state before is unknown. {_SEE}"
             return
-        whole, changed = self.faulty[path], self.baseline.changed
+        whole = self.faulty[path]
+        changed = self.baseline.changed
         old = without(new.diagnostics, whole)
         spot = self._blind_spots.blind_spot(path, whole, changed) if new.diagnostics else None
         if spot and (own := without(spot.excused, new)) != new:
-            self.blind_spots[path], new = spot.reason, own
+            self.blind_spots[path] = spot.reason
+            new = own
         errors = list(filter(matching.matters, new.diagnostics))
         self.verdicts[path] = errors and matching.fingerprinted(new._replace(diagnostics=errors))
         if reason := self._blind_spots.misses(path, old, changed):
@@ -208,7 +212,9 @@ class Sweep:
 
     def _admit_doubts(self) -> None:
         """About files that seemed to have nothing new."""
-        baseline, session, name = self.baseline, self._checker.session, self._checker.name
+        baseline = self.baseline
+        session = self._checker.session
+        name = self._checker.name
         absent = named(sorted(os.path.basename(path) for path, e in baseline.changed.items() if None in e))
         hidden = f"it has errors that may be new, since {absent} came or went"
         for path, doubt in (self._doubts | dict.fromkeys(baseline.absent_files.in_doubt(), hidden)).items():

@@ -23,7 +23,7 @@ _HAS_MEMBERS = re.compile(r"\b(?:class|interface|struct|enum|trait|impl|namespac
 _MOST_WORDS = 16
 
 
-class Edit(NamedTuple):
+class EditedText(NamedTuple):
     """A file's text before and after. None where it did not exist."""
 
     old: str | None
@@ -38,8 +38,13 @@ class _Block(NamedTuple):
 
 
 class SweepOrder:
-    def __init__(self, edits: Mapping[str, Edit], language_of: Callable[[str], Language | None]) -> None:
-        self._edits, self._language_of = edits, language_of
+    """Guesses from an edit's text which files it broke, so that those are checked first."""
+
+    def __init__(
+        self, edits: Mapping[str, EditedText], language_of: Callable[[str], Language | None]
+    ) -> None:
+        self._edits = edits
+        self._language_of = language_of
 
     @functools.cached_property
     def modules(self) -> set[str]:
@@ -63,7 +68,8 @@ class SweepOrder:
 
     def explain(self, path: str, errors: Answer) -> bool:
         """Whether each is in code that the edit changed, or in a line that names what it changed."""
-        lines, numbers = Lines(errors.text), {each["line"] for each in errors.diagnostics}
+        lines = Lines(errors.text)
+        numbers = {each["line"] for each in errors.diagnostics}
         if numbers and (edit := self._edits.get(path)):
             old_lines = set(map(str.strip, (edit.old or "").split("\n")))
             if numbers := {each for each in numbers if lines.line(each).strip() in old_lines}:
@@ -75,7 +81,8 @@ class SweepOrder:
 
     def renames(self) -> dict[str, str]:
         """The names that the edit replaced by one other name, in several places and leaving none."""
-        pairs, left = collections.Counter[tuple[str, str]](), set[str]()
+        pairs = collections.Counter[tuple[str, str]]()
+        left = set[str]()
         for old, new in self._edits.values():
             if old is not None and new is not None:
                 pairs.update(_replaced_words(old, new))
@@ -119,8 +126,11 @@ def _replaced_words(old: str, new: str) -> Iterator[tuple[str, str]]:
 
 def _blocks(text: str) -> Iterator[tuple[range, _Block]]:
     """With the numbers of their lines. Only indentation tells them apart, so any language will do."""
-    lines, start = Lines(text).with_ends, 0
-    names, owner, member_indent = tuple[str, ...](), None, 0
+    lines = Lines(text).with_ends
+    start = 0
+    names = tuple[str, ...]()
+    owner = None
+    member_indent = 0
     for index, line in enumerate(lines):
         code = line.lstrip()
         indent = len(line) - len(code)
@@ -130,7 +140,9 @@ def _blocks(text: str) -> Iterator[tuple[range, _Block]]:
         name = tuple(_DECLARED.findall(code[:200])[:1])
         if not indent:
             owner = name if _HAS_MEMBERS.search(code[:200]) else None
-        start, member_indent, names = index, indent, (*owner, *name) if owner and indent else name
+        start = index
+        member_indent = indent
+        names = (*owner, *name) if owner and indent else name
     yield range(start + 1, len(lines) + 1), _Block(names, "".join(lines[start:]).rstrip())
 
 

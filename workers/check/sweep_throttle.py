@@ -22,12 +22,16 @@ _LONGEST_STRETCH_SECONDS = 0.005
 
 
 class SweepThrottle:
-    """It goes on only while it is permitted to, and gives up its turn to any request that waits."""
+    """Keeps a sweep from holding up other requests.
+
+    It goes on only while it is permitted to, and gives up its turn to any request that waits.
+    """
 
     def __init__(self, coverage: Coverage) -> None:
         # The number of answers so far.
         self.steps = 0
-        self._coverage, self._checker = coverage, coverage.checker
+        self._coverage = coverage
+        self._checker = coverage.checker
         self._permitted_until = 0.0
         self._permitted = asyncio.Event()
         # How long others may wait for a question to end. It doubles, so that even a slow one ends at last.

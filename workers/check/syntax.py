@@ -84,7 +84,8 @@ class Syntax:
 
     def _declared(self, text: str) -> Iterator[tuple[str, str]]:
         """Each name that the text declares, with its declaration less all that is private or layout."""
-        declarations, private = [], []
+        declarations = []
+        private = []
         waiting = [_parse(self, text)]
         while waiting:
             node = waiting.pop()

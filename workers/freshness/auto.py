@@ -13,7 +13,7 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.workers.freshness.planting import Overtaken, Unnoticed
 from lspfleet.workers.freshness.publications import has_errors
 from lspfleet.workers.freshness.strategies import Findings, PlantedFault, Pull, Push, unnoticed
-from lspfleet.workers.freshness.trial import Behaviour, Record, Trial, sources_of
+from lspfleet.workers.freshness.trial import Behaviour, BehaviourFile, Trial, sources_of
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
@@ -24,7 +24,7 @@ _MOST_FAILED_TRIALS = 3
 
 
 class Auto(PlantedFault, Push, Pull):
-    """A trial shows which of the other ways work for it."""
+    """The strategy for an unknown server. A trial shows which of the other ways work for it."""
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
@@ -60,7 +60,8 @@ class Auto(PlantedFault, Push, Pull):
 
     def _merged(self, path: str, found: list[Findings]) -> Findings:
         assert self._behaviour
-        doubt, lists = next((each.doubt for each in found if each.doubt), None), [e.items for e in found]
+        doubt = next((each.doubt for each in found if each.doubt), None)
+        lists = [e.items for e in found]
         if self._behaviour.pushes_by == "nothing" and (more := self._beyond_pulls(path)):
             self._adopt(structs.replace(self._behaviour, is_erratic=True))
             lists.append(more)
@@ -79,7 +80,8 @@ class Auto(PlantedFault, Push, Pull):
     def _hear_second_thoughts(self, params: LspObject) -> None:
         path = to_path(params["uri"])
         state, taken = self._taken.get(path, (None, []))
-        document, behaviour = self._documents.get(path), self._behaviour
+        document = self._documents.get(path)
+        behaviour = self._behaviour
         if not (document and behaviour and state == self._state(document)):
             self._taken.pop(path, None)
         elif behaviour.pushes_by == "nothing":
@@ -94,7 +96,7 @@ class Auto(PlantedFault, Push, Pull):
 
     async def _learn(self, document: Document) -> Behaviour | None:
         async with self._trying:
-            if not self._behaviour and (kept := Record(self._session).load()):
+            if not self._behaviour and (kept := BehaviourFile(self._session).load()):
                 self._adopt(kept)
             may_try = document.path not in self._failed_on and len(self._failed_on) < _MOST_FAILED_TRIALS
             if not self._behaviour and may_try:
@@ -107,8 +109,9 @@ class Auto(PlantedFault, Push, Pull):
 
     def _adopt(self, behaviour: Behaviour) -> None:
         if behaviour != self._behaviour:
-            Record(self._session).save(behaviour)
-        self._behaviour, self.plants = behaviour, behaviour.pushes_by in ("probe", "tracer")
+            BehaviourFile(self._session).save(behaviour)
+        self._behaviour = behaviour
+        self.plants = behaviour.pushes_by in ("probe", "tracer")
         self.canary = "" if self.plants else self._planter.canary
 
     async def _unproved(self, document: Document) -> Findings:

@@ -18,7 +18,7 @@ from lspfleet.workers.freshness.strategies import Findings, unnoticed
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import Answer, AnswerCache, digest
-from lspfleet.workers.sync.barrier import Barrier
+from lspfleet.workers.sync.barrier import DiskBarrier
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 from lspfleet.workers.sync.restart_triggers import Root
 from lspfleet.workers.sync.rwlock import ReadWriteLock
@@ -51,11 +51,15 @@ LIMIT: ContextVar[Limit | None] = ContextVar("limit", default=None)
 
 
 class Checker:
+    """Gets a server's diagnostics for files as they are on disk, or with other text in their place."""
+
     def __init__(self, session: Session, root: Root, watch: str, crash: Callable[[str], None]) -> None:
-        self.session, self.name, self.crash = session, session.launch.name, crash
+        self.session = session
+        self.name = session.launch.name
+        self.crash = crash
         self.cache = AnswerCache()
         self.documents = Documents(session, self.cache)
-        self.barrier = Barrier(session, root, watch, self.documents, self.cache)
+        self.barrier = DiskBarrier(session, root, watch, self.documents, self.cache)
         self.strategy = strategy_for(session.launch.server)(session, self.documents, crash)
         self.turns = ReadWriteLock()
         self._configs = Configs(session, self.strategy.publications)
@@ -112,7 +116,8 @@ class Checker:
 
     async def learn_contents(self, paths: Iterable[str]) -> None:
         """Answers serve as a baseline for the edit of a file only if we know what it held at their time."""
-        cache, generation = self.cache, self.cache.generation
+        cache = self.cache
+        generation = self.cache.generation
 
         def read(unknown: list[str]) -> dict[str, bytes]:
             found = {}
@@ -138,7 +143,8 @@ class Checker:
         self.documents.present(overlay or {})
         while True:
             with self.documents.using(path, briefly=briefly) as document:
-                text, generation = document.text, self.cache.generation
+                text = document.text
+                generation = self.cache.generation
                 findings = await self.ask(document)
                 if findings is not None and self.documents.refresh(path).text is text:
                     break
@@ -244,7 +250,8 @@ def _diagnostic(item: Any, path: str, lines: Lines) -> Diagnostic:
     line, column = lines.from_lsp(item["range"]["start"])
     end_line, end_column = lines.from_lsp(item["range"]["end"])
     message = item["message"]["value"] if isinstance(item["message"], dict) else str(item["message"])
-    code, source = item.get("code"), item.get("source")
+    code = item.get("code")
+    source = item.get("source")
     return {
         "path": path,
         "line": line,

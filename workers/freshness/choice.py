@@ -1,7 +1,7 @@
 """Finding the strategy that a server's entry in the catalog names."""
 
 from lspfleet import languages
-from lspfleet.config.catalog import Server
+from lspfleet.config.catalog import ServerEntry
 from lspfleet.workers.freshness.auto import Auto
 from lspfleet.workers.freshness.strategies import PlantedFault, Prompted, Pull, Push, Strategy
 
@@ -15,7 +15,7 @@ _GENERAL: dict[str, type[Strategy]] = {
 }
 
 
-def strategy_for(server: Server) -> type[Strategy]:
+def strategy_for(server: ServerEntry) -> type[Strategy]:
     known = dict(_GENERAL)
     for support in languages.all_support():
         known |= support.strategies()

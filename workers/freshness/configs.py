@@ -38,14 +38,18 @@ _PARSERS: dict[str, Callable[[bytes], object]] = {
 
 
 class Configs:
+    """Finds out whether the config for a file is broken or missing."""
+
     def __init__(self, session: Session, publications: Publications) -> None:
-        self._session, self._publications = session, publications
+        self._session = session
+        self._publications = publications
         # By path, the stamp of the file, and the configs that it names. None if it could not be parsed.
         self._parsed: dict[str, tuple[int | None, list[str] | None]] = {}
 
     def trouble(self, path: str) -> str | None:
         """Why the answer for this file is not by the project's rules, if it is not."""
-        launch, said = self._session.launch, self._session.failure
+        launch = self._session.launch
+        said = self._session.failure
         if said:
             return f"{launch.name} has failed, or cannot load its config. Mend that first. It says: {said}"
         for name in launch.server.configs:

@@ -36,10 +36,15 @@ class Unnoticed(Exception):
 
 
 class Planter:
-    """Whoever uses it has the server alone. Each method leaves the document's own text in the server."""
+    """Plants a fault in a document, and waits for the server to report it.
+
+    Whoever uses it has the server alone. Each method leaves the document's own text in the server.
+    """
 
     def __init__(self, session: Session, documents: Documents, publications: Publications) -> None:
-        self._entry, self._documents, self._publications = session.launch.server, documents, publications
+        self._entry = session.launch.server
+        self._documents = documents
+        self._publications = publications
         self.canary = self._entry.canary or JUNK
         self._new_number = itertools.count(1).__next__
         self._probes: collections.Counter[str] = collections.Counter()
@@ -47,7 +52,8 @@ class Planter:
         self._lengths: dict[str, int] = {}
         # The files whose last tracer the server found.
         self._responsive: set[str] = set()
-        self._work, self._view = ReadWriteLock(), ReadWriteLock()
+        self._work = ReadWriteLock()
+        self._view = ReadWriteLock()
         self._files: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def finish(self) -> None:

@@ -18,11 +18,15 @@ _BUSY_SHARE = 0.05
 
 
 class Publication(NamedTuple):
+    """The diagnostics that a server has published for one file."""
+
     version: int | None
     items: list[Any]
 
 
 class Publications:
+    """Keeps the latest that a server has published for each file."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         # By path, the items that are in force, where there are any.
@@ -31,7 +35,8 @@ class Publications:
         session.listen("textDocument/publishDiagnostics", self._hear)
 
     def _hear(self, params: LspObject) -> None:
-        path, items = to_path(params["uri"]), list(params["diagnostics"])
+        path = to_path(params["uri"])
+        items = list(params["diagnostics"])
         self._latest.pop(path, None)
         if items:
             self._latest[path] = items

@@ -15,6 +15,8 @@ from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
 
 class Findings(NamedTuple):
+    """A server's own diagnostics for one document, and why they may not be fresh."""
+
     # In LSP's form.
     items: list[Any]
     doubt: str | None = None
@@ -34,7 +36,9 @@ class Strategy:
     plants = False
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
-        self._session, self._documents, self._crash = session, documents, crash
+        self._session = session
+        self._documents = documents
+        self._crash = crash
         self.publications = Publications(session)
         # The server must find fault with this in each file, or its silence about that one means nothing.
         self.canary = session.launch.server.canary
@@ -64,7 +68,7 @@ class Strategy:
 
 
 class Pull(Strategy):
-    """A server answers requests in the light of all that it was sent before them."""
+    """The strategy that asks. A server answers in the light of all that it was sent before."""
 
     pulls = True
 
@@ -73,7 +77,7 @@ class Pull(Strategy):
 
 
 class Push(Strategy):
-    """A publication names the version that it is for. One that names none proves nothing."""
+    """The strategy that waits for a publication which names the document's version."""
 
     pushes = True
 
@@ -85,7 +89,8 @@ class Push(Strategy):
         session.listen("textDocument/publishDiagnostics", self._hear)
 
     def _hear(self, params: LspObject) -> None:
-        path, version = to_path(params["uri"]), params.get("version")
+        path = to_path(params["uri"])
+        version = params.get("version")
         self._names_versions |= version is not None
         if not (document := self._documents.get(path)):
             self._published.pop(path, None)
@@ -125,7 +130,9 @@ class Push(Strategy):
 
 
 class Prompted(Strategy):
-    """It answers a pull with "unchanged", but only after it has published all that it finds.
+    """The strategy for a server that publishes when it is asked.
+
+    It answers a pull with "unchanged", but only after it has published all that it finds.
 
     Needed by lua-language-server 3.17.1, which otherwise publishes in parts, and nothing for a clean file.
     """
@@ -139,7 +146,7 @@ class Prompted(Strategy):
 
 
 class PlantedFault(Strategy):
-    """For a server that names no versions. planting.py has the two proofs."""
+    """The strategy for a server that names no versions. planting.py has the two proofs."""
 
     pushes = plants = True
 
@@ -157,7 +164,8 @@ class PlantedFault(Strategy):
         return await self._by_planting(document, entry.freshness, entry.publications)
 
     async def _by_planting(self, document: Document, way: str, publications: int) -> Findings | None:
-        session, planter = self._session, self._planter
+        session = self._session
+        planter = self._planter
         if session.launch.server.indexed_log:
             await session.until(lambda: session.is_indexed)
         try:

@@ -23,6 +23,8 @@ _QUIET_SECONDS = 1.0
 
 
 class Behaviour(Struct, frozen=True):
+    """How a server delivers its diagnostics."""
+
     # It flags a fault when it is asked.
     answers_pulls: bool
     # What tells the text that a publication is for. With "nothing", its publications are not waited for.
@@ -35,11 +37,12 @@ class Behaviour(Struct, frozen=True):
     is_erratic: bool = False
 
 
-class Record:
+class BehaviourFile:
     """The behaviour of one version of a server, under one entry of the catalog."""
 
     def __init__(self, session: Session) -> None:
-        entry, program = session.launch.server, None
+        entry = session.launch.server
+        program = None
         with tolerating(OSError):
             found = os.stat(entry.command[0])
             program = found.st_size, found.st_mtime_ns
@@ -61,16 +64,22 @@ class Record:
 
 
 class Trial:
-    """It borrows one document. It raises what `Planter` does, and what a pull does."""
+    """Finds out a server's behaviour.
+
+    It borrows one document. It raises what `Planter` does, and what a pull does.
+    """
 
     def __init__(
         self, session: Session, planter: Planter, publications: Publications, document: Document
     ) -> None:
-        self._session, self._planter, self._publications = session, planter, publications
+        self._session = session
+        self._planter = planter
+        self._publications = publications
         self._document = document
 
     async def run(self) -> Behaviour:
-        planter, document = self._planter, self._document
+        planter = self._planter
+        document = self._document
         async with planter.holding(document, hides_text=True):
             probe, is_flagged = planter.probe(document)
             with planter.showing(document, probe) as heard:
@@ -89,7 +98,8 @@ class Trial:
                 if not pulled and self._session.launch.server.tracer:
                     return Behaviour(False, "tracer")
                 # The first clears the probe's findings, and the second changes none.
-                cleared, cleared_version = await self._publications_for(""), document.version
+                cleared = await self._publications_for("")
+                cleared_version = document.version
                 for_same = [e for e in await self._publications_for("\n") if e.version == document.version]
         for_cleared = [each for each in cleared if each.version == cleared_version]
         if for_probe and for_cleared and for_same:
@@ -102,7 +112,8 @@ class Trial:
 
     async def _pull(self, is_pushed: Callable[[], bool]) -> list[Any] | None:
         """None if it offers no pull. That may be registered late."""
-        session, document = self._session, self._document
+        session = self._session
+        document = self._document
         if not session.launch.server.tracer:
             await self._planter.expect(document, lambda: session.offers_pull or is_pushed())
         if not session.offers_pull:

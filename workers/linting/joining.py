@@ -6,11 +6,11 @@ from lspfleet.protocol.results import Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import BLIND, Compared
 from lspfleet.workers.check import matching
 from lspfleet.workers.check.error_tracker import save_answer
-from lspfleet.workers.linting.linters import Linters, Verdict
+from lspfleet.workers.linting.linters import Linters, LintResult
 from lspfleet.workers.sync.answer_cache import Answer
 
 
-def join_check(linters: Linters, files: dict[str, Outcome], verdicts: Mapping[str, Verdict]) -> None:
+def join_check(linters: Linters, files: dict[str, Outcome], verdicts: Mapping[str, LintResult]) -> None:
     for path, verdict in verdicts.items():
         if "diagnostics" in (outcome := files[path]):
             _add(outcome, linters.beyond(verdict.new, outcome["diagnostics"]))
@@ -20,14 +20,15 @@ def join_check(linters: Linters, files: dict[str, Outcome], verdicts: Mapping[st
 def join_edit(
     linters: Linters,
     compared: Compared,
-    verdicts: Mapping[str, Verdict],
+    verdicts: Mapping[str, LintResult],
     checked: Mapping[str, Answer],
     folder: str,
 ) -> None:
     """`checked` has the checker's whole answers. A linter that is late keeps the job from being done."""
     progress = compared.get("progress")
     for path, verdict in verdicts.items():
-        outcome, known = compared["files"].get(path), checked[path].diagnostics if path in checked else []
+        outcome = compared["files"].get(path)
+        known = checked[path].diagnostics if path in checked else []
         if outcome and "diagnostics" not in outcome:
             continue
         new = linters.beyond(verdict.new, known)
@@ -53,7 +54,7 @@ def _add(outcome: Outcome, findings: list[Diagnostic]) -> None:
         outcome["diagnostics"] = sorted(joined, key=lambda each: (each["line"], each["column"]))
 
 
-def _admit(outcome: Outcome | None, verdict: Verdict, linters: Linters) -> None:
+def _admit(outcome: Outcome | None, verdict: LintResult, linters: Linters) -> None:
     if outcome and outcome["status"] == "checked" and (verdict.trouble or verdict.is_late):
         late = f"{' or '.join(linters.names)} has not answered yet. Ask again"
         outcome |= {"status": "unconfirmed", "blind": "linter", "reason": verdict.trouble or late}

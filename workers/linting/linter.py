@@ -8,7 +8,7 @@ from typing import cast
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.detection import Detector
+from lspfleet.config.detection import LanguageDetector
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
@@ -20,7 +20,7 @@ from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.process.companion import Companion
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.answer_cache import Answer, AnswerCache
 from lspfleet.workers.sync.barrier import Outdated
 from lspfleet.workers.sync.restart_triggers import Root
@@ -36,14 +36,20 @@ _MOST_FILES_TO_SHOW = 20
 
 
 class Linter:
-    def __init__(self, launch: Launch, tree: Tree, root: Root, changes: AnswerCache) -> None:
+    """One linter that runs beside a checker."""
+
+    def __init__(self, launch: Launch, tree: ProcessTree, root: Root, changes: AnswerCache) -> None:
         """The checker's `changes` say what has happened on disk."""
-        self.name, self.launch, self._tree, self._root = launch.name, launch, tree, root
+        self.name = launch.name
+        self.launch = launch
+        self._tree = tree
+        self._root = root
         self._extensions = tuple(
             each for language in launch.languages.values() for each in language.extensions
         )
-        self._detector = Detector(launch.languages)
-        self._changes, self._generation = changes, changes.generation
+        self._detector = LanguageDetector(launch.languages)
+        self._changes = changes
+        self._generation = changes.generation
         self._running: tuple[Companion, Checker] | None = None
         self._turn = asyncio.Lock()
         self._linted: dict[tuple[str, str], Linted] = {}
@@ -69,7 +75,8 @@ class Linter:
         return known
 
     def _catch_up(self) -> None:
-        entry, changed = self.launch.server, set(self._changes.changed_since(self._generation))
+        entry = self.launch.server
+        changed = set(self._changes.changed_since(self._generation))
         self._generation = self._changes.generation
         names = set(map(os.path.basename, changed))
         is_outdated = any(fnmatch.filter(names, pattern) for pattern in entry.restart_on)
@@ -80,7 +87,8 @@ class Linter:
             self._linted = {key: each for key, each in self._linted.items() if read == {key[0]}}
             self._misremembered |= read if self._running and entry.remembers_files else set()
         if is_outdated or len(self._misremembered) > _MOST_FILES_TO_SHOW:
-            self._linted, self._failure = {}, None
+            self._linted = {}
+            self._failure = None
             self.stop()
 
     def close(self) -> None:
@@ -91,7 +99,8 @@ class Linter:
     def stop(self) -> None:
         if self._running:
             self._running[0].kill()
-        self._running, self._misremembered = None, set()
+        self._running = None
+        self._misremembered = set()
 
     async def _lint(self, path: str, text: str) -> Answer | str:
         LIMIT.set(None)
@@ -160,7 +169,8 @@ class Linter:
         return Answer([self._named(each) for each in answer.diagnostics if each["severity"] in failing], text)
 
     async def _initialize(self, checker: Checker) -> None:
-        session, strategy = checker.session, checker.strategy
+        session = checker.session
+        strategy = checker.strategy
         params = initialize_params(self.launch, pull=strategy.pulls, push=strategy.pushes)
         try:
             result: LspObject = await session.rpc.request("initialize", params | {"processId": None})

@@ -12,7 +12,7 @@ from lspfleet.workers.check import matching
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.linting.linter import Linted, Linter, present_text
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.answer_cache import Answer
 from lspfleet.workers.sync.restart_triggers import Root
 
@@ -23,7 +23,7 @@ _SYNTAX = re.compile(r"syntax|pars", re.IGNORECASE)
 _Texts = Mapping[str, tuple[str | None, str]]
 
 
-class Verdict(NamedTuple):
+class LintResult(NamedTuple):
     """The linters' word on one file."""
 
     whole: Answer
@@ -49,7 +49,8 @@ class Review:
 
     def _before(self, path: str, linter: Linter) -> Linted | None:
         """Only a file with findings is worth linting twice."""
-        now, old = self._now[path, linter], self._texts[path][0]
+        now = self._now[path, linter]
+        old = self._texts[path][0]
         has_findings = now.done() and isinstance(answer := now.result(), Answer) and answer.diagnostics
         return linter.lint(path, old) if old and has_findings else None
 
@@ -59,10 +60,10 @@ class Review:
             if waiting := [task for task in tasks if not task.done()]:
                 await asyncio.wait(waiting, timeout=max(deadline - asyncio.get_running_loop().time(), 0))
 
-    def verdicts(self) -> dict[str, Verdict]:
-        found: dict[str, Verdict] = {}
+    def verdicts(self) -> dict[str, LintResult]:
+        found: dict[str, LintResult] = {}
         for (path, linter), task in self._now.items():
-            known = found.get(path) or Verdict(Answer([], self._texts[path][1]), [], None, False)
+            known = found.get(path) or LintResult(Answer([], self._texts[path][1]), [], None, False)
             tasks = [task, *filter(None, [self._before(path, linter)])]
             if not all(each.done() for each in tasks):
                 found[path] = known._replace(is_late=True)
@@ -78,13 +79,15 @@ class Review:
         return found
 
 
-async def verdicts_of(reviews: list[Review], seconds: float) -> dict[str, Verdict]:
+async def verdicts_of(reviews: list[Review], seconds: float) -> dict[str, LintResult]:
     await asyncio.gather(*(each.wait(seconds) for each in reviews if each.has_files))
     return {path: verdict for each in reviews for path, verdict in each.verdicts().items()}
 
 
 class Linters:
-    def __init__(self, checker: Checker, tree: Tree, root: Root) -> None:
+    """The linters that run beside one checker."""
+
+    def __init__(self, checker: Checker, tree: ProcessTree, root: Root) -> None:
         launches = checker.session.launch.linters
         self._checker = checker
         self.members = [Linter(each, tree, root, checker.cache) for each in launches]
@@ -150,7 +153,8 @@ def _introduced(before: Answer, now: Answer) -> list[Diagnostic]:
     new = matching.introduced(before, now)
     if not any(map(_is_syntax, before.diagnostics)):
         return new
-    old_lines, lines = set(map(str.strip, before.text.splitlines())), Lines(now.text)
+    old_lines = set(map(str.strip, before.text.splitlines()))
+    lines = Lines(now.text)
     return [each for each in new if lines.line(each["line"]).strip() not in old_lines]
 
 

@@ -45,7 +45,9 @@ def look(linters: Linters, sweep: Sweep) -> asyncio.Task[Gaps] | None:
 
 
 async def _gaps(linters: Linters, sweep: Sweep, changed_configs: Mapping[Linter, list[str]]) -> Gaps:
-    gaps, changed, deadline = Gaps(), sweep.baseline.changed, time.monotonic() + _LONGEST_SECONDS
+    gaps = Gaps()
+    changed = sweep.baseline.changed
+    deadline = time.monotonic() + _LONGEST_SECONDS
     for linter, configs in changed_configs.items():
         suspects: _Suspects
         if configs:
@@ -102,7 +104,8 @@ def _is_config(launch: Launch, path: str) -> bool:
 
 def _changed_configs(launch: Launch, baseline: Baseline) -> list[str]:
     """With the files that they extend or import."""
-    folders, edits = folder_and_parents(launch.root), baseline.input_edits
+    folders = folder_and_parents(launch.root)
+    edits = baseline.input_edits
     bases = with_bases([f"{folder}/{name}" for folder in folders for name in launch.server.configured_by])
     return [
         path

@@ -20,6 +20,8 @@ _MOST_UNREAD_BYTES = 2 * framing.MAX_MESSAGE_BYTES
 
 
 class ResponseError(Exception):
+    """The server has answered a request with an error."""
+
     def __init__(self, error: object) -> None:
         self.error: LspObject = error if isinstance(error, dict) else {"message": error}
         self.code = self.error.get("code")
@@ -34,7 +36,7 @@ class ResponseError(Exception):
 
 
 class Rpc(asyncio.Protocol):
-    """Sending never waits, so a frozen server cannot freeze its worker."""
+    """Sends a server messages, and receives its own. Sending never waits, so it cannot freeze its worker."""
 
     def __init__(self, on_break: Callable[[str], None], pipe: asyncio.WriteTransport | None = None) -> None:
         """Without a `pipe` to write to, it keeps what is sent until it is connected to a socket."""
@@ -96,7 +98,8 @@ class Rpc(asyncio.Protocol):
 
     def start(self, method: str, params: object = None) -> asyncio.Future[LspObject]:
         """Send a request now. Cancelling the future of its response cancels it at the server."""
-        number, began = self._new_id(), time.monotonic()
+        number = self._new_id()
+        began = time.monotonic()
         reply = self._replies[number] = asyncio.get_running_loop().create_future()
 
         def forget(reply: asyncio.Future[LspObject]) -> None:

@@ -27,6 +27,7 @@ def _passes(wanted: LspObject | str, uri: str, language_id: str | None) -> bool:
 
 def _matches(path: str, pattern: str) -> bool:
     if choice := _CHOICE.search(pattern):
-        before, after = pattern[: choice.start()], pattern[choice.end() :]
+        before = pattern[: choice.start()]
+        after = pattern[choice.end() :]
         return any(_matches(path, before + each + after) for each in choice[1].split(","))
     return fnmatch.fnmatchcase(path, "*" + pattern.replace("**/", "*"))

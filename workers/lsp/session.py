@@ -23,10 +23,13 @@ _GREETING = re.compile(r"language server \d|Using Typescript version", re.IGNORE
 
 
 class Session:
+    """The state of the LSP connection to one server."""
+
     def __init__(self, rpc: Rpc, launch: Launch, *, listens: bool = True) -> None:
         # A strategy may know better than the catalog.
         self.line_breaks: str = launch.server.line_breaks
-        self.rpc, self.launch = rpc, launch
+        self.rpc = rpc
+        self.launch = launch
         self.capabilities: LspObject = {}
         # The tokens of the work that the server has begun and not ended.
         self.progress: set[str | int] = set()
@@ -37,7 +40,8 @@ class Session:
         # The cause and the remedy, if it has complained of something that confinement denies it.
         self.denial: str | None = None
         # When its last message came, and the seconds of silence after which we expect no proof from it.
-        self.last_heard, self.patience = time.monotonic(), 15.0
+        self.last_heard = time.monotonic()
+        self.patience = 15.0
         # For each pull that is under way, the errors that it has logged meanwhile.
         self._logged_errors: dict[object, list[str]] = {}
         self.version: str | None = None
@@ -51,7 +55,8 @@ class Session:
     def for_folder(self, launch: Launch) -> "Session":
         """One for another workspace folder of the same server. It hears only what it is handed."""
         session = Session(self.rpc, launch, listens=False)
-        session.capabilities, session.version = self.capabilities, self.version
+        session.capabilities = self.capabilities
+        session.version = self.version
         session._registrations = self._registrations
         return session
 
@@ -146,7 +151,8 @@ class Session:
         return self.quiescent if self.launch.server.indexed == "when-quiescent" else not self.progress
 
     def receive(self, message: LspObject) -> None:
-        method, params = message["method"], message.get("params") or {}
+        method = message["method"]
+        params = message.get("params") or {}
         self.last_heard = time.monotonic()
         if "id" in message:
             self.rpc.send({"id": message["id"], **self._answer(method, params)})
@@ -195,7 +201,8 @@ class Session:
                 if not self.version and _GREETING.search(text):
                     self.hear_version(text)
                 self._logged_indexed |= bool(entry.indexed_log and re.search(entry.indexed_log, text))
-                is_error, is_shown = params.get("type") == _ERROR, method == "window/showMessage"
+                is_error = params.get("type") == _ERROR
+                is_shown = method == "window/showMessage"
                 if (entry.config_failure and re.search(entry.config_failure, text)) or (
                     is_error and is_shown and self._is_unknown
                 ):

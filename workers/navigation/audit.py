@@ -14,14 +14,16 @@ from lspfleet.files.checkouts import Foreign, is_within
 from lspfleet.files.dependencies import PACKAGE_FOLDERS
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, preprocessor
-from lspfleet.workers.navigation.inquiry import NavigationRequest
 from lspfleet.workers.navigation.locations import Spot, whole_words
+from lspfleet.workers.navigation.request import NavigationRequest
 
 _IMPORTED = re.compile(r"""\b(?:from|import|require|include)[ \t(]*["'<]?([\w@~#./-]*\w)""")
 _PACKAGE_FOLDER = re.compile(f"/(?:{'|'.join(PACKAGE_FOLDERS)})/")
 
 
 class KnownUses(Protocol):
+    """The uses that have been found so far."""
+
     @property
     def spots(self) -> Collection[Spot]: ...
     @property
@@ -29,10 +31,12 @@ class KnownUses(Protocol):
     async def adopt(self, spot: Spot) -> bool: ...
 
 
-class Audit:
+class UsesAudit:
+    """Looks at each mention of a name that the server did not list as a use."""
+
     def __init__(
         self,
-        inquiry: NavigationRequest,
+        request: NavigationRequest,
         packages: mentions.Packages,
         uses: KnownUses,
         users: list[str],
@@ -40,16 +44,20 @@ class Audit:
         pattern: re.Pattern[str],
     ) -> None:
         """`users` are the files with a use, and `homes` the words by which imports lead to those."""
-        self._inquiry, self._packages, self._uses = inquiry, packages, uses
-        self._users, self._homes, self._pattern = set(users), homes, pattern
+        self._request = request
+        self._packages = packages
+        self._uses = uses
+        self._users = set(users)
+        self._homes = homes
+        self._pattern = pattern
         self._using_packages = set(map(packages.of, users))
         self._declaring_packages = {packages.of(spot.path) for spot in uses.declarations}
         self._declaring_stems = {_stem(spot.path) for spot in uses.declarations}
         self._imported: dict[tuple[str, str], list[Spot]] = {}
 
     async def examine(self, path: str) -> None:
-        inquiry = self._inquiry
-        spots = (Spot(path, found.start()) for found in self._pattern.finditer(inquiry.places.text(path)))
+        request = self._request
+        spots = (Spot(path, found.start()) for found in self._pattern.finditer(request.places.text(path)))
         if not (unlisted := [spot for spot in spots if spot not in self._uses.spots]):
             return
         try:
@@ -58,48 +66,50 @@ class Audit:
                 await self._examine_names(unlisted)
             await self._examine_skipped_code(path)
         except (ResponseError, Unavailable) as problem:
-            inquiry.leave_out(path, f"{inquiry.name} cannot answer for it: {problem}")
+            request.leave_out(path, f"{request.name} cannot answer for it: {problem}")
 
     def _was_searched(self, path: str) -> bool:
         """Whether the server's search is known to have covered the file's ordinary code."""
         if path in self._users:
             return True
-        text = self._inquiry.places.text(path)
-        is_unusual = self._is_copy(path) or self._inquiry.support.escapes_the_search(text)
+        text = self._request.places.text(path)
+        is_unusual = self._is_copy(path) or self._request.support.escapes_the_search(text)
         is_near = self._packages.of(path) in self._declaring_packages
-        return self._inquiry.entry.searches_open_files and is_near and not is_unusual
+        return self._request.entry.searches_open_files and is_near and not is_unusual
 
     async def _definitions(self, spot: Spot) -> list[Spot]:
         try:
-            return await self._inquiry.definitions(spot)
+            return await self._request.definitions(spot)
         # Needed by gopls 0.20.0.
         except ResponseError:  # gopls refuses where there is no name, as in a comment
             tolerated()
             return []
 
     async def _examine_names(self, spots: list[Spot]) -> None:
-        inquiry, path = self._inquiry, spots[0].path
+        request = self._request
+        path = spots[0].path
         for spot in spots:
             targets = await self._definitions(spot)
             if any(each in self._uses.spots for each in targets) and await self._uses.adopt(spot):
                 return
             if any(each in self._uses.declarations for each in targets):
-                inquiry.leave_out(
-                    path, f"it has a use that {inquiry.name} does not follow", inquiry.places.line_of(spot)
+                request.leave_out(
+                    path, f"it has a use that {request.name} does not follow", request.places.line_of(spot)
                 )
                 return
             if copy := next((each.path for each in targets if self._is_copy(each.path)), None):
-                shown = os.path.relpath(copy, inquiry.root)
+                shown = os.path.relpath(copy, request.root)
                 how = "it declares the name again" if copy == path else f"it gets the name from {shown}"
-                inquiry.leave_out(path, f"{how}, which {inquiry.name} does not connect with the source")
+                request.leave_out(path, f"{how}, which {request.name} does not connect with the source")
                 return
 
     async def _examine_skipped_code(self, path: str) -> None:
-        inquiry, text = self._inquiry, self._inquiry.places.text(path)
-        may_be_user = path in self._users or not inquiry.support.users_spell_the_module
+        request = self._request
+        text = self._request.places.text(path)
+        may_be_user = path in self._users or not request.support.users_spell_the_module
         if not (may_be_user or whole_words(*self._homes).search(text)):
             return
-        offsets = inquiry.support.conditional_uses(text, self._pattern)
+        offsets = request.support.conditional_uses(text, self._pattern)
         if offsets is None:
             offsets = preprocessor.conditional_uses(text, self._pattern)
         for offset in offsets:
@@ -107,22 +117,24 @@ class Audit:
                 targets = await self._definitions(spot)
                 # In such code, a server may go by the name alone, and still list no use.
                 if not targets or any(each in self._uses.spots for each in targets):
-                    reason = f"the name is in a branch that {inquiry.name} skips on this platform"
-                    inquiry.leave_out(path, reason, inquiry.places.line_of(spot))
+                    reason = f"the name is in a branch that {request.name} skips on this platform"
+                    request.leave_out(path, reason, request.places.line_of(spot))
 
     async def _examine_imports(self, path: str) -> bool:
         """Looks at those that may be meant to lead to the symbol. Returns whether one leads to a copy."""
-        inquiry, leads_to_a_copy = self._inquiry, False
-        for found in _IMPORTED.finditer(inquiry.places.text(path)):
+        request = self._request
+        leads_to_a_copy = False
+        for found in _IMPORTED.finditer(request.places.text(path)):
             if self._may_lead_home(found[1]):
-                spot, key = Spot(path, found.end() - 1), (os.path.dirname(path), found[1])
+                spot = Spot(path, found.end() - 1)
+                key = (os.path.dirname(path), found[1])
                 if not self._imported.get(key):
                     targets = await self._definitions(spot)
                     self._imported[key] = [each for each in targets if os.path.isfile(each.path)]
                 leads_to_a_copy |= any(self._is_copy(each.path) for each in self._imported[key])
                 if not self._imported[key] and await self._is_flagged(spot):
-                    reason = f"{inquiry.name} cannot resolve its import of {found[1]}. Install or build that"
-                    inquiry.leave_out(path, reason)
+                    reason = f"{request.name} cannot resolve its import of {found[1]}. Install or build that"
+                    request.leave_out(path, reason)
         return leads_to_a_copy
 
     def _may_lead_home(self, module: str) -> bool:
@@ -133,23 +145,24 @@ class Audit:
 
     async def _is_flagged(self, spot: Spot) -> bool:
         """A line in a comment has no definition either, and nor has a package without an `__init__.py`."""
-        lines, answer = self._inquiry.places.lines(spot.path), await self._inquiry.checker.current(spot.path)
+        lines = self._request.places.lines(spot.path)
+        answer = await self._request.checker.current(spot.path)
         name = self._pattern.search(lines.text, spot.offset)
         suspect = {lines.place(offset)[0] for offset in (spot.offset, *(name.span() if name else ()))}
         return any(each["severity"] == "error" and each["line"] in suspect for each in answer.diagnostics)
 
     def _is_copy(self, path: str) -> bool:
         """Whether this is a build, a stub or an installed copy of what has the symbol."""
-        inquiry = self._inquiry
-        if inquiry.borders.foreign(path) is Foreign.DEPENDENCY:
+        request = self._request
+        if request.borders.foreign(path) is Foreign.DEPENDENCY:
             installed = _PACKAGE_FOLDER.split(path)[-1]
             return any(is_within(installed, name) for name in self._homes)
-        if not is_within(path, inquiry.root) or self._packages.of(path) not in self._using_packages:
+        if not is_within(path, request.root) or self._packages.of(path) not in self._using_packages:
             return False
-        if not inquiry.checker.barrier.scan.covers(path):
+        if not request.checker.barrier.scan.covers(path):
             return True
-        is_built = not {"dist", "build", "out"}.isdisjoint(os.path.relpath(path, inquiry.root).split("/"))
-        is_declaration = path.endswith(inquiry.support.declaration_endings)
+        is_built = not {"dist", "build", "out"}.isdisjoint(os.path.relpath(path, request.root).split("/"))
+        is_declaration = path.endswith(request.support.declaration_endings)
         return is_declaration and (is_built or _stem(path) in self._declaring_stems)
 
 

@@ -49,7 +49,8 @@ class Places:
     """Describes positions in any file. It reads each file once, so it serves one request."""
 
     def __init__(self, checker: Checker) -> None:
-        self._documents, self._session = checker.documents, checker.session
+        self._documents = checker.documents
+        self._session = checker.session
         self._lines: dict[str, Lines] = {}
         self._real_paths: dict[str, str] = {}
         self._not_plain: set[str] = set()
@@ -95,7 +96,8 @@ class Places:
 
     def word(self, spot: Spot) -> tuple[Spot, str]:
         """The name that the spot is in or next to, and where that begins."""
-        text, start = self.text(spot.path), spot.offset
+        text = self.text(spot.path)
+        start = spot.offset
         start -= len(_leading_word(text[max(start - _LONGEST_NAME, 0) : start][::-1]))
         if not _leading_word(text, start) and text[start : start + 1] in "#'\"@~":  # as in #private
             start += 1

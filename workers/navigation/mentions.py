@@ -9,21 +9,21 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
 from lspfleet.files.paths import folder_and_parents, text_or_empty, whole_text
-from lspfleet.workers.navigation.inquiry import NavigationRequest
+from lspfleet.workers.navigation.request import NavigationRequest
 
 _PACKAGE_NAME = re.compile(
     r"""^\W*name["']?\s*[:=]\s*["']([^"'\n]+)|[{,]\s*"name":\s*"([^"\n]+)""", re.MULTILINE
 )
 
 
-async def sources_with(inquiry: NavigationRequest, pattern: re.Pattern[str]) -> list[str]:
+async def sources_with(request: NavigationRequest, pattern: re.Pattern[str]) -> list[str]:
     """The real paths of the source files that match. One that cannot be shown to the server is left out."""
-    documents = inquiry.checker.documents
+    documents = request.checker.documents
 
     def search() -> tuple[list[str], dict[str, str]]:
         found: list[str] = []
         unreadable: dict[str, str] = {}
-        for path in own_files(inquiry):
+        for path in own_files(request):
             try:
                 found += [path] if pattern.search(documents.decode(path, sources.read_bytes(path))) else []
             except Unavailable as problem:
@@ -33,46 +33,46 @@ async def sources_with(inquiry: NavigationRequest, pattern: re.Pattern[str]) -> 
 
     found, unreadable = await asyncio.to_thread(search)
     for path, reason in unreadable.items():
-        inquiry.leave_out(path, reason)
+        request.leave_out(path, reason)
     return found
 
 
 async def leave_out_embedded_code(
-    inquiry: NavigationRequest, name: re.Pattern[str], imported: re.Pattern[str]
+    request: NavigationRequest, name: re.Pattern[str], imported: re.Pattern[str]
 ) -> None:
     """Components and notebooks may hold code that the server never reads."""
-    languages = inquiry.checker.session.launch.languages.values()
+    languages = request.checker.session.launch.languages.values()
     extensions = tuple(extension for language in languages for extension in language.embedded_in)
     components = tuple(extension for language in languages for extension in language.components)
     importing = re.compile(rf"\b(?:import|from|require|include)\b.{{0,200}}{imported.pattern}")
 
     def search() -> list[str]:
-        files = inquiry.checker.barrier.scan.files(extensions)
+        files = request.checker.barrier.scan.files(extensions)
         return [path for path in files if may_match(path, name, importing)]
 
     for path in await asyncio.to_thread(search):
-        reason = f"it has the name, and {inquiry.name} does not read this kind of file"
-        inquiry.leave_out(path, reason, is_unread=path.endswith(components))
+        reason = f"it has the name, and {request.name} does not read this kind of file"
+        request.leave_out(path, reason, is_unread=path.endswith(components))
 
 
 def leave_out_unfollowed_forms(
-    inquiry: NavigationRequest, paths: Iterable[str], names: Iterable[str]
+    request: NavigationRequest, paths: Iterable[str], names: Iterable[str]
 ) -> None:
     """The components that the server does read have ways to use a name that it does not follow."""
     name = f"(?:{'|'.join(map(re.escape, names))})(?![\\w$])"
     for path in paths:
-        if where := inquiry.support.unfollowed_use(path, inquiry.places.text(path), name):
-            inquiry.leave_out(path, f"it has the name {where}, which {inquiry.name} does not follow")
+        if where := request.support.unfollowed_use(path, request.places.text(path), name):
+            request.leave_out(path, f"it has the name {where}, which {request.name} does not follow")
 
 
-def own_files(inquiry: NavigationRequest, endings: tuple[str, ...] = ()) -> list[str]:
+def own_files(request: NavigationRequest, endings: tuple[str, ...] = ()) -> list[str]:
     """Those with these endings, or else those in the server's languages. It reads the disk."""
 
     def is_wanted(path: str) -> bool:
-        return path.endswith(endings) if endings else bool(inquiry.checker.documents.language(path))
+        return path.endswith(endings) if endings else bool(request.checker.documents.language(path))
 
-    real = dict.fromkeys(map(os.path.realpath, filter(is_wanted, inquiry.checker.barrier.scan.files(("",)))))
-    return sorted(path for path in real if is_wanted(path) and not inquiry.is_in_another_worktree(path))
+    real = dict.fromkeys(map(os.path.realpath, filter(is_wanted, request.checker.barrier.scan.files(("",)))))
+    return sorted(path for path in real if is_wanted(path) and not request.is_in_another_worktree(path))
 
 
 def may_match(path: str, *patterns: re.Pattern[str]) -> bool:
@@ -93,10 +93,10 @@ def one_for_each_folder(paths: Iterable[str]) -> list[str]:
 class Packages:
     """The package that each file belongs to: the nearest folder with a manifest."""
 
-    def __init__(self, inquiry: NavigationRequest) -> None:
-        languages = inquiry.checker.session.launch.languages.values()
+    def __init__(self, request: NavigationRequest) -> None:
+        languages = request.checker.session.launch.languages.values()
         self.manifests = tuple(name for language in languages for name in language.root_markers)
-        self._root = inquiry.root
+        self._root = request.root
         self._folders: dict[str, str] = {}
 
     def of(self, path: str) -> str:

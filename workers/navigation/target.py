@@ -3,8 +3,8 @@
 from lspfleet.base.positions import Lines
 from lspfleet.errors import BadRequest, Multiline
 from lspfleet.printable import one_line
-from lspfleet.workers.navigation.inquiry import DEFINITION, NavigationRequest
 from lspfleet.workers.navigation.locations import Spot, columns_of
+from lspfleet.workers.navigation.request import DEFINITION, NavigationRequest
 
 _MOST_PROBES = 20
 _MOST_CANDIDATES = 20
@@ -13,51 +13,53 @@ _MOST_CANDIDATES = 20
 _Place = tuple[int, int]
 
 
-async def find(inquiry: NavigationRequest, *, a_line_will_do: bool = False) -> Spot:
-    line, column, symbol = inquiry.given.line, inquiry.given.column, inquiry.given.symbol
-    lines = inquiry.places.lines(inquiry.path)
+async def find(request: NavigationRequest, *, a_line_will_do: bool = False) -> Spot:
+    line = request.given.line
+    column = request.given.column
+    symbol = request.given.symbol
+    lines = request.places.lines(request.path)
     if line is not None:
-        candidates = await _distinct(inquiry, _on_line(lines, line, column, symbol))
+        candidates = await _distinct(request, _on_line(lines, line, column, symbol))
         if column is None and not (symbol or a_line_will_do):
-            declared = (each.place for each in await inquiry.declared(inquiry.path))
+            declared = (each.place for each in await request.declared(request.path))
             candidates = [(line, each["column"]) for each in declared if each["line"] == line][:1]
         if not candidates:
             raise BadRequest(f"line {line} declares nothing, so give a symbol or a column too")
     elif not symbol:
         raise BadRequest("give a line and a column, or a symbol")
-    elif not (candidates := await _by_name(inquiry, symbol)):
-        raise BadRequest(f"{symbol!r} does not occur in {inquiry.path}")
+    elif not (candidates := await _by_name(request, symbol)):
+        raise BadRequest(f"{symbol!r} does not occur in {request.path}")
     if len(candidates) > 1:
         remedy = "a line" if len(dict(candidates)) == len(candidates) else "a line and a column"
         raise _listing(f"{symbol!r} is ambiguous. Add {remedy}", candidates, lines)
-    return Spot(inquiry.path, lines.start_of(*candidates[0]))
+    return Spot(request.path, lines.start_of(*candidates[0]))
 
 
-async def _by_name(inquiry: NavigationRequest, symbol: str) -> list[_Place]:
+async def _by_name(request: NavigationRequest, symbol: str) -> list[_Place]:
     """Where the file declares the symbol, or else where it uses it."""
     declared: dict[str, _Place] = {}
-    for place in (each.place for each in await inquiry.declared(inquiry.path)):
+    for place in (each.place for each in await request.declared(request.path)):
         name = f"{place['container']}.{place['name']}".lstrip(".")
         if f".{name}".endswith(f".{symbol}"):
             declared.setdefault(name, (place["line"], place["column"]))  # overloads are one symbol
     if symbol in declared or len(declared) > 1:
         return sorted(declared.values())
-    if declared and not inquiry.offers(DEFINITION):
+    if declared and not request.offers(DEFINITION):
         return list(declared.values())
     # A member's bare name may also be that of something which the file imports.
     shift = len(symbol) - len(symbol.rpartition(".")[2])
-    uses = _occurrences(inquiry.places.lines(inquiry.path), symbol)
-    distinct = await _distinct(inquiry, [(line, column + shift) for line, column in uses])
+    uses = _occurrences(request.places.lines(request.path), symbol)
+    distinct = await _distinct(request, [(line, column + shift) for line, column in uses])
     return distinct if len(distinct) > 1 else list(declared.values()) or distinct
 
 
-async def _distinct(inquiry: NavigationRequest, uses: list[_Place]) -> list[_Place]:
+async def _distinct(request: NavigationRequest, uses: list[_Place]) -> list[_Place]:
     """One of these places for each thing that they name."""
-    lines = inquiry.places.lines(inquiry.path)
+    lines = request.places.lines(request.path)
     by_target: dict[Spot, _Place] = {}
     for use in uses[:_MOST_PROBES] if len(uses) > 1 else ():
-        if targets := await inquiry.definitions(
-            Spot(inquiry.path, lines.start_of(*use))
+        if targets := await request.definitions(
+            Spot(request.path, lines.start_of(*use))
         ):  # none in a comment
             by_target.setdefault(targets[0], use)
     return list(by_target.values()) or uses

@@ -12,41 +12,44 @@ from functools import partial
 
 from lspfleet.files.stamps import changed_at
 from lspfleet.workers.navigation import mentions
-from lspfleet.workers.navigation.audit import Audit
-from lspfleet.workers.navigation.inquiry import REFERENCES, NavigationRequest, as_list, work_off
+from lspfleet.workers.navigation.audit import UsesAudit
 from lspfleet.workers.navigation.locations import Spot, whole_words
+from lspfleet.workers.navigation.request import REFERENCES, NavigationRequest, as_list, work_off
 
 
 class Uses:
-    def __init__(self, inquiry: NavigationRequest) -> None:
+    """Finds every use of a symbol."""
+
+    def __init__(self, request: NavigationRequest) -> None:
         self.spots: dict[Spot, None] = {}
         self.declarations: set[Spot] = set()
         # The spots from which the server must be asked to see all of them.
         self.origins: list[Spot] = []
         # The files that hold one of the symbol's names.
         self.mentioning: list[str] = []
-        self._inquiry, self._places = inquiry, inquiry.places
-        self._packages = mentions.Packages(inquiry)
+        self._request = request
+        self._places = request.places
+        self._packages = mentions.Packages(request)
         self._unsearched: dict[str, None] = {}
 
     async def search(self, *starts: Spot) -> None:
         """Add the uses of what these spots name."""
         for start in starts:
-            self.declarations.update(await self._inquiry.definitions(start) or [start])
+            self.declarations.update(await self._request.definitions(start) or [start])
         self.origins += starts
-        if not self._inquiry.offers(REFERENCES):
+        if not self._request.offers(REFERENCES):
             return
         await self._ask(*starts)
         names: set[str] = set()
-        async with self._inquiry.searching(self._unsearched):
+        async with self._request.searching(self._unsearched):
             while not (wanted := self._names()) <= names:
                 names |= wanted
                 await self._account_for(names, starts)
 
     async def _references(self, spot: Spot) -> list[Spot]:
-        found = await self._inquiry.ask_at(REFERENCES, spot, context={"includeDeclaration": True})
+        found = await self._request.ask_at(REFERENCES, spot, context={"includeDeclaration": True})
         spots = map(self._places.spot, as_list(found))
-        return [each for each in spots if not self._inquiry.is_in_another_worktree(each.path)]
+        return [each for each in spots if not self._request.is_in_another_worktree(each.path)]
 
     async def _ask(self, *starts: Spot) -> None:
         for start in starts:
@@ -62,38 +65,41 @@ class Uses:
         return names - {"", "default", "this", "self", "super"}
 
     def _is_exported_without_a_name(self, spot: Spot) -> bool:
-        return self._inquiry.support.exports_without_a_name(self._places.of_spot(spot)["text"])
+        return self._request.support.exports_without_a_name(self._places.of_spot(spot)["text"])
 
     def _import_names(self, path: str, *, folders: bool) -> set[str]:
         """The words by which an import can lead to this file."""
         package = self._packages.of(path)
         parts = [part.partition(".")[0] for part in os.path.relpath(path, package).split("/")]
-        language = self._inquiry.checker.documents.language(path)
+        language = self._request.checker.documents.language(path)
         is_entry = bool(language and parts[-1] in language.entry_files)
         return set(parts if folders else parts[-1 - is_entry :]) | self._packages.names(package)
 
     async def _account_for(self, names: set[str], starts: tuple[Spot, ...]) -> None:
-        inquiry, pattern = self._inquiry, whole_words(*names)
+        request = self._request
+        pattern = whole_words(*names)
         if await self._is_local():
-            outside = inquiry.support.outside_uses_of_local(pattern)
+            outside = request.support.outside_uses_of_local(pattern)
             if outside is None:
                 return
             pattern = outside
-        self.mentioning = await mentions.sources_with(inquiry, pattern)
+        self.mentioning = await mentions.sources_with(request, pattern)
         self._note_unsearched()
-        if inquiry.entry.indexed == "after-analysis":
+        if request.entry.indexed == "after-analysis":
             await self._have_analysed(starts)
         else:
             for choose in (mentions.one_for_each_folder, list):
-                if inquiry.open(choose(self._unsearched)):
+                if request.open(choose(self._unsearched)):
                     await self._ask(*starts)
                     self._note_unsearched()
-        own = [path for path in self._files() if not inquiry.borders.foreign(path)]
+        own = [path for path in self._files() if not request.borders.foreign(path)]
         homes = {name for path in own for name in self._import_names(path, folders=True)}
         self._unsearched |= dict.fromkeys(self.mentioning)
-        await work_off(self._unsearched, Audit(inquiry, self._packages, self, own, homes, pattern).examine)
-        mentions.leave_out_unfollowed_forms(inquiry, self.mentioning, names)
-        await mentions.leave_out_embedded_code(inquiry, pattern, whole_words(*homes))
+        await work_off(
+            self._unsearched, UsesAudit(request, self._packages, self, own, homes, pattern).examine
+        )
+        mentions.leave_out_unfollowed_forms(request, self.mentioning, names)
+        await mentions.leave_out_embedded_code(request, pattern, whole_words(*homes))
 
     def _note_unsearched(self) -> None:
         answered = self._files()
@@ -105,7 +111,7 @@ class Uses:
 
         Needed by clangd 22.1.1: https://github.com/clangd/clangd/issues/1178
         """
-        checker = self._inquiry.checker
+        checker = self._request.checker
         changed = [path for path in self._files() if changed_at(path) >= checker.barrier.scan.began]
         self._unsearched.update((path, None) for path in changed if checker.documents.language(path))
         if self._unsearched:
@@ -115,10 +121,10 @@ class Uses:
             self._note_unsearched()
 
     async def _is_local(self) -> bool:
-        if {spot.path for spot in (*self.spots, *self.declarations)} != {self._inquiry.path}:
+        if {spot.path for spot in (*self.spots, *self.declarations)} != {self._request.path}:
             return False
-        lines = self._places.lines(self._inquiry.path)
-        declared = await self._inquiry.declared(self._inquiry.path)
+        lines = self._places.lines(self._request.path)
+        declared = await self._request.declared(self._request.path)
         local = {
             lines.start_of(each.place["line"], each.place["column"]) for each in declared if each.is_local
         }

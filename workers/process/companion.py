@@ -13,7 +13,7 @@ from lspfleet.config.routing import Launch
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.process import transport
 from lspfleet.workers.process.stderr import StderrLog
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 
 _LAST_WORDS_SECONDS = 0.1
 # In the environment of a companion and of all that it starts, even a daemon.
@@ -21,14 +21,18 @@ _MARKER = "LSPFLEET_COMPANION"
 
 
 class Companion:
+    """The process of a linter that runs beside a server."""
+
     rpc: Rpc
 
-    def __init__(self, tree: Tree, launch: Launch) -> None:
+    def __init__(self, tree: ProcessTree, launch: Launch) -> None:
         """Raises OSError if it cannot be executed."""
         # What follows its name in a sentence.
         self.death: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._stderr, self._mark = StderrLog(os.devnull), os.urandom(4).hex()
-        pipe, marked = subprocess.PIPE, structs.replace(launch, env=launch.env | {_MARKER: self._mark})
+        self._stderr = StderrLog(os.devnull)
+        self._mark = os.urandom(4).hex()
+        pipe = subprocess.PIPE
+        marked = structs.replace(launch, env=launch.env | {_MARKER: self._mark})
         self._launch = launch
         self._child = tree.spawn(launch.server.command, marked, stdin=pipe, stderr=pipe)
         self._child.process.returncode = 0  # only the tree may wait for it

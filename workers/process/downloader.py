@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from lspfleet.config.routing import Launch
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 
 
 class Downloader(Protocol):
@@ -12,5 +12,5 @@ class Downloader(Protocol):
     # What the server is to be started with, so that it can ask.
     launch: Launch
 
-    async def serve(self, tree: Tree) -> None:
+    async def serve(self, tree: ProcessTree) -> None:
         """Runs for as long as the server does."""

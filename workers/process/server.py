@@ -8,7 +8,7 @@ from lspfleet.config.routing import Launch
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.process import transport
 from lspfleet.workers.process.stderr import StderrLog
-from lspfleet.workers.process.tree import Tree, describe_exit, processor_seconds
+from lspfleet.workers.process.tree import ProcessTree, describe_exit, processor_seconds
 
 _ORDERLY_EXIT_SECONDS = 0.8
 # The exit, the end of stdout and the end of stderr come in any order.
@@ -20,13 +20,17 @@ _IDLE_SHARE = 0.002
 
 
 class Death(NamedTuple):
+    """Why a server has ended."""
+
     # Follows the server's name in a sentence.
     what: str
     # It was killed, so that it may well work next time.
     violent: bool = False
 
 
-class Server:
+class ServerProcess:
+    """A running language server."""
+
     rpc: Rpc
 
     def __init__(self, launch: Launch, marker: str, log: str, temporary: str) -> None:
@@ -34,7 +38,7 @@ class Server:
         self.initialized = False
         self.stderr = StderrLog(log)
         self._socket = launch.server.socket
-        self.tree = Tree(
+        self.tree = ProcessTree(
             launch, marker, temporary, lambda: self.fail("lost the guard of its process group", violent=True)
         )
 

@@ -10,6 +10,8 @@ _TAIL_BYTES = 1500
 
 
 class StderrLog(asyncio.Protocol):
+    """Writes a server's stderr to a file, and keeps its last lines."""
+
     def __init__(self, path: str) -> None:
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._path = path

@@ -49,6 +49,8 @@ async def connect(child: Child, socket_pattern: str, on_break: Callable[[str], N
 
 
 class _Output(asyncio.Protocol):
+    """A server's stdout, where that does not carry LSP."""
+
     def __init__(self) -> None:
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 

@@ -28,12 +28,16 @@ _KILL_SECONDS = 0.25
 
 
 class Child(NamedTuple):
+    """A process that has been started, with its temporary folder."""
+
     process: subprocess.Popen[bytes]
     # Its own temporary folder.
     temporary: str
 
 
-class Tree:
+class ProcessTree:
+    """A server's process, with all that is started by it or beside it."""
+
     def __init__(
         self, launch: Launch, marker: str, temporary: str, on_guard_death: Callable[[], None]
     ) -> None:
@@ -47,8 +51,10 @@ class Tree:
         system.adopt_orphans()
         loop.add_signal_handler(signal.SIGCHLD, self._reap)
 
-        self._launch, self._mark = launch, {processes.MARKER: marker}
-        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+        self._launch = launch
+        self._mark = {processes.MARKER: marker}
+        pipe = subprocess.PIPE
+        nowhere = subprocess.DEVNULL
         self._guard = subprocess.Popen(_GUARD, stdin=pipe, stdout=nowhere, env=self._mark, process_group=0)
         self.launcher = Launcher(launch.policy)
         self.server = self.spawn(launch.server.command, launch, stdin=pipe, stderr=pipe)
@@ -89,7 +95,8 @@ class Tree:
     def _reap(self) -> None:
         try:
             while (found := os.waitpid(-1, os.WNOHANG))[0]:
-                pid, code = found[0], os.waitstatus_to_exitcode(found[1])
+                pid = found[0]
+                code = os.waitstatus_to_exitcode(found[1])
                 if pid == self._guard.pid:
                     self._guard.returncode = code
                     self._on_guard_death()

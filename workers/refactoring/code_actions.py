@@ -8,33 +8,36 @@ from lspfleet.errors import Unavailable, Unsupported
 from lspfleet.protocol.results import Change, Listing
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
-from lspfleet.workers.navigation.inquiry import NavigationRequest, as_list
 from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.request import NavigationRequest, as_list
 from lspfleet.workers.refactoring.draft import Draft
 
 _MOST_ACTIONS = 30
 
 
-async def code_actions(inquiry: NavigationRequest, method: str) -> Listing[Change]:
-    is_indexed = await inquiry.until_indexed(everywhere=False)
-    offered = [each for each in await _offered(inquiry, method) if not each.get("disabled")]
+async def code_actions(request: NavigationRequest, method: str) -> Listing[Change]:
+    is_indexed = await request.until_indexed(everywhere=False)
+    offered = [each for each in await _offered(request, method) if not each.get("disabled")]
     changes: list[Change] = []
     for action in offered[:_MOST_ACTIONS]:
         # What the server could only do by running a command of its own is left out.
         with tolerating(ResponseError, Unsupported):
             if not action.get("edit") and "data" in action:
-                action = await inquiry.ask("codeAction/resolve", action, for_writing=True) or action
-            draft = Draft(inquiry, action.get("edit"))
+                action = await request.ask("codeAction/resolve", action, for_writing=True) or action
+            draft = Draft(request, action.get("edit"))
             if not draft.withheld and (change := draft.change(action["title"]))["files"]:
                 changes.append({**change, "kind": action.get("kind") or "", "complete": True, "left_out": []})
     return {"items": changes, "omitted": len(offered[_MOST_ACTIONS:]), "complete": is_indexed}
 
 
-async def _offered(inquiry: NavigationRequest, method: str) -> list[LspObject]:
-    checker, given = inquiry.checker, inquiry.given
-    lines, spot = inquiry.places.lines(inquiry.path), await target.find(inquiry, a_line_will_do=True)
+async def _offered(request: NavigationRequest, method: str) -> list[LspObject]:
+    checker = request.checker
+    given = request.given
+    lines = request.places.lines(request.path)
+    spot = await target.find(request, a_line_will_do=True)
     start = end = lines.position(spot.offset)
-    line, findings = inquiry.places.line_of(spot), await checker.ask(inquiry.document)
+    line = request.places.line_of(spot)
+    findings = await checker.ask(request.document)
     here = [
         each
         for each in (findings.items if findings else ())
@@ -43,15 +46,15 @@ async def _offered(inquiry: NavigationRequest, method: str) -> list[LspObject]:
     if here and given.column is None and not given.symbol:
         start = min((each["range"]["start"] for each in here), key=_order)
         end = max((each["range"]["end"] for each in here), key=_order)
-    fixes = await checker.strategy.quick_fixes(inquiry.document, here)
+    fixes = await checker.strategy.quick_fixes(request.document, here)
     context = {"diagnostics": here} if fixes is None else {"diagnostics": [], "only": ["refactor"]}
-    params = inquiry.file | {"range": {"start": start, "end": end}, "context": context}
-    offered = (fixes or []) + as_list(await inquiry.ask(method, params, for_writing=True))
+    params = request.file | {"range": {"start": start, "end": end}, "context": context}
+    offered = (fixes or []) + as_list(await request.ask(method, params, for_writing=True))
     if any("import" in each["title"].lower() for each in offered):
         return offered
-    undefined = [each for each in here if each.get("code") and each["code"] == inquiry.entry.undefined_name]
+    undefined = [each for each in here if each.get("code") and each["code"] == request.entry.undefined_name]
     imports = [
-        action for each in undefined for action in await _imports_by_completion(inquiry, each["range"])
+        action for each in undefined for action in await _imports_by_completion(request, each["range"])
     ]
     return list({action["title"]: action for action in imports}.values()) + offered
 
@@ -60,24 +63,24 @@ def _order(position: LspObject) -> tuple[int, int]:
     return position["line"], position["character"]
 
 
-async def _imports_by_completion(inquiry: NavigationRequest, span: LspObject) -> list[LspObject]:
+async def _imports_by_completion(request: NavigationRequest, span: LspObject) -> list[LspObject]:
     """pyright proposes an import only as a completion, and only from the modules that it has read.
 
     Needed by pyright 1.1.414: https://github.com/microsoft/pyright/issues/251
     """
-    end = Spot(inquiry.path, inquiry.places.lines(inquiry.path).offset(span["end"]))
-    name = inquiry.places.word(end)[1]
+    end = Spot(request.path, request.places.lines(request.path).offset(span["end"]))
+    name = request.places.word(end)[1]
     declaration = re.compile(rf"^(?:(?:async +)?def +|class +|type +)?{re.escape(name)}\b", re.MULTILINE)
-    for path in (await mentions.sources_with(inquiry, declaration))[:_MOST_ACTIONS]:
-        inquiry.open([path])
+    for path in (await mentions.sources_with(request, declaration))[:_MOST_ACTIONS]:
+        request.open([path])
         with tolerating(ResponseError, Unavailable):
-            await inquiry.declared(path)
-    found = await inquiry.ask_at("textDocument/completion", end)
+            await request.declared(path)
+    found = await request.ask_at("textDocument/completion", end)
     return [
         {
             "title": f"Import {name} from {each.get('labelDetails', {}).get('description', 'its module')}",
             "kind": "quickfix",
-            "edit": {"changes": {inquiry.document.uri: each["additionalTextEdits"]}},
+            "edit": {"changes": {request.document.uri: each["additionalTextEdits"]}},
         }
         for each in (found.get("items", ()) if isinstance(found, dict) else as_list(found))
         if each["label"] == name and each.get("additionalTextEdits")

@@ -13,7 +13,7 @@ from lspfleet.files import sources
 from lspfleet.files.checkouts import Foreign, is_within
 from lspfleet.printable import one_line
 from lspfleet.protocol.results import Change, FileWrite
-from lspfleet.workers.navigation.inquiry import NavigationRequest
+from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.refactoring.splicing import Overlap, Span, hunks, spliced
 
 _BOM = b"\xef\xbb\xbf"
@@ -24,6 +24,8 @@ Fits = Callable[[str, Span], bool]
 
 @dataclass(eq=False)
 class _File:
+    """One file that a change involves."""
+
     # Its real path before the change and after it. None where it does not exist.
     origin: str | None
     destination: str | None
@@ -34,12 +36,16 @@ class _File:
 
 
 class Draft:
-    """However many paths and answers lead to a file, each edit is made once."""
+    """A change to files that is being put together.
+
+    However many paths and answers lead to a file, each edit is made once.
+    """
 
     def __init__(
-        self, inquiry: NavigationRequest, edit: LspObject | None = None, fits: Fits | None = None
+        self, request: NavigationRequest, edit: LspObject | None = None, fits: Fits | None = None
     ) -> None:
-        self._inquiry, self._fits = inquiry, fits
+        self._request = request
+        self._fits = fits
         self._files: list[_File] = []
         # What each path holds after the steps so far.
         self._at: dict[str, _File | None] = {}
@@ -67,12 +73,12 @@ class Draft:
 
     def _may_write(self, path: str) -> bool:
         # What lies outside the root stays in the change, so that applying it is refused whole.
-        if (foreign := self._inquiry.borders.foreign(path)) and foreign is not Foreign.OUTSIDE:
+        if (foreign := self._request.borders.foreign(path)) and foreign is not Foreign.OUTSIDE:
             self.withheld[path] = foreign
         return path not in self.withheld
 
     def _path(self, uri: str) -> str:
-        path = self._inquiry.places.real_path(uri)
+        path = self._request.places.real_path(uri)
         if not uri.startswith("file:") or os.path.isdir(path):
             raise Unsupported(f"the change involves {to_path(uri)}, which is not a file")
         return path
@@ -87,7 +93,7 @@ class Draft:
         return file
 
     def _read(self, path: str) -> _File:
-        documents = self._inquiry.checker.documents
+        documents = self._request.checker.documents
         try:
             data = sources.read_bytes(path)
             encoding = documents.encoding_of(path, data)
@@ -109,7 +115,8 @@ class Draft:
         paths = list(map(self._path, uris))
         if not all([self._may_write(each) for each in paths]):  # noqa: C419  (each one is to be noted)
             return
-        path, file = paths[-1], self._file(paths[-1])
+        path = paths[-1]
+        file = self._file(paths[-1])
         overwrite = (step.get("options") or {}).get("overwrite")
         match step.get("kind"):
             case "create" if not file:
@@ -133,7 +140,7 @@ class Draft:
 
     def _take_folder(self, step: LspObject, folders: list[str]) -> None:
         """It becomes one step for each file that the folder holds after the steps so far."""
-        top = self._inquiry.places.real_path(to_uri(folders[0]))
+        top = self._request.places.real_path(to_uri(folders[0]))
         found = {f"{at}/{name}" for at, inner, names in os.walk(top) for name in [*inner, *names]}
         if link := min(filter(os.path.islink, [folders[0], *found]), default=None):
             raise Unsupported(f"the change would {step['kind']} a folder with the link {link}")
@@ -153,7 +160,7 @@ class Draft:
         """A second list for one URI follows the first. One for another path to the file repeats it."""
         follows = uri in self._edited_uris or (file.destination != file.origin and bool(file.spans))
         self._edited_uris.add(uri)
-        lines = self._inquiry.checker.session.lines(self._new_text(file) if follows else file.old)
+        lines = self._request.checker.session.lines(self._new_text(file) if follows else file.old)
         spans = [self._span(file, lines, each) for each in edits]
         if follows:
             file.spans = [Span(0, len(file.old), self._spliced(file, lines.text, spans))]
@@ -162,7 +169,8 @@ class Draft:
             file.spans += [each for each in spans if each not in known]
 
     def _span(self, file: _File, lines: Lines, edit: LspObject) -> Span:
-        start, end = edit["range"]["start"], edit["range"]["end"]
+        start = edit["range"]["start"]
+        end = edit["range"]["end"]
         span = Span(lines.offset(start), lines.offset(end), edit["newText"])
         reached = lines.position(span.start)
         # Servers have several ways to name the end of the text.
@@ -175,7 +183,7 @@ class Draft:
         ):
             place = f"{file.origin or file.destination}:{lines.from_lsp(start)[0]}"
             raise Unavailable(
-                f"an edit by {self._inquiry.name} does not fit the text at {place}. Nothing was written."
+                f"an edit by {self._request.name} does not fit the text at {place}. Nothing was written."
                 " If this happens again, run `lspfleet restart`"
             )
         return span
@@ -191,10 +199,11 @@ class Draft:
 
     def change(self, title: str, *, is_indexed: bool = True, root: str = "") -> Change:
         """The diff's paths are relative to the `root`, which is the server's unless one is given."""
-        inquiry, root = self._inquiry, root or self._inquiry.root
+        request = self._request
+        root = root or self._request.root
         for path, foreign in self.withheld.items():
             if foreign is not Foreign.WORKTREE:  # that has its own copy of all that changes here
-                inquiry.leave_out(path, f"it is {foreign}, which lspfleet never writes")
+                request.leave_out(path, f"it is {foreign}, which lspfleet never writes")
         texts = {file: self._new_text(file) for file in sorted(self._files, key=_order)}
         changed = {
             f: new for f, new in texts.items() if f.origin != f.destination or (f.origin and new != f.old)
@@ -205,8 +214,8 @@ class Draft:
             "root": root,
             "diff": "".join(f"{line}\n" for file in changed for line in _diff(file, root)),
             "files": _writes(changed),
-            "complete": is_indexed and not inquiry.left_out,
-            "left_out": inquiry.gaps(),
+            "complete": is_indexed and not request.left_out,
+            "left_out": request.gaps(),
         }
 
 

@@ -11,8 +11,8 @@ from lspfleet.errors import Pending
 from lspfleet.files.paths import text_or_empty
 from lspfleet.protocol.results import Change
 from lspfleet.workers.navigation import mentions
-from lspfleet.workers.navigation.inquiry import NavigationRequest, work_off
 from lspfleet.workers.navigation.locations import whole_words
+from lspfleet.workers.navigation.request import NavigationRequest, work_off
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.move_audit import MoveAudit
 from lspfleet.workers.refactoring.relocation import Relocation
@@ -22,34 +22,36 @@ _WILL_RENAME = "workspace/willRenameFiles"
 _PAGES_AND_STYLES = (".html", ".css", ".scss", ".less")
 
 
-async def move(inquiry: NavigationRequest, method: str) -> Change:
-    is_indexed = await inquiry.until_indexed(everywhere=True)
-    if not is_indexed and inquiry.entry.indexed != "unknown":
-        raise Pending(f"{inquiry.name} is still indexing, so it would miss some imports. Ask again")
-    relocation = Relocation(inquiry.given.old, inquiry.given.new)
-    drafter = inquiry.support.move_drafter() or MoveDrafter
-    work = drafter(inquiry, relocation)
+async def move(request: NavigationRequest, method: str) -> Change:
+    is_indexed = await request.until_indexed(everywhere=True)
+    if not is_indexed and request.entry.indexed != "unknown":
+        raise Pending(f"{request.name} is still indexing, so it would miss some imports. Ask again")
+    relocation = Relocation(request.given.old, request.given.new)
+    drafter = request.support.move_drafter() or MoveDrafter
+    work = drafter(request, relocation)
     draft = await work.draft()
     await asyncio.to_thread(work.look_at_manifests, draft)
-    return draft.change("", root=inquiry.given.root)
+    return draft.change("", root=request.given.root)
 
 
 class MoveDrafter:
     """Works out the edits of one move, and what it would still break. A language can add to that."""
 
-    def __init__(self, inquiry: NavigationRequest, relocation: Relocation) -> None:
-        self._inquiry, self._relocation = inquiry, relocation
-        self._language = inquiry.checker.documents.language(inquiry.path)
+    def __init__(self, request: NavigationRequest, relocation: Relocation) -> None:
+        self._request = request
+        self._relocation = relocation
+        self._language = request.checker.documents.language(request.path)
         self._moved: list[str] = []
         # What a manifest may call it, besides its path.
         self._module_names: set[str] = set()
         self._unsearched: dict[str, None] = {}
-        workspace = inquiry.checker.session.capabilities.get("workspace") or {}
+        workspace = request.checker.session.capabilities.get("workspace") or {}
         self._can_rewrite = bool((workspace.get("fileOperations") or {}).get("willRename"))
 
     def _names(self) -> re.Pattern[str]:
         """An import spells the name of what moves, or of the folder or package whose entry it is."""
-        old, packages = self._relocation.old, mentions.Packages(self._inquiry)
+        old = self._relocation.old
+        packages = mentions.Packages(self._request)
         name = os.path.basename(old)
         names = {name if os.path.isdir(old) else os.path.splitext(name)[0].removesuffix(".d")}
         if self._language and not names.isdisjoint(self._language.entry_files):
@@ -57,57 +59,60 @@ class MoveDrafter:
         return whole_words(*names)
 
     async def draft(self) -> Draft:
-        inquiry, names = self._inquiry, self._names()
-        own = await asyncio.to_thread(mentions.own_files, inquiry)
+        request = self._request
+        names = self._names()
+        own = await asyncio.to_thread(mentions.own_files, request)
         self._moved = list(filter(self._relocation.takes, own))
-        files = list(dict.fromkeys([*self._moved, *await mentions.sources_with(inquiry, names)]))
-        await mentions.leave_out_embedded_code(inquiry, names, names)
+        files = list(dict.fromkeys([*self._moved, *await mentions.sources_with(request, names)]))
+        await mentions.leave_out_embedded_code(request, names, names)
         others = await asyncio.to_thread(self._other_files, names)
         draft = await self._rewrite_imports(files)
         self._unsearched |= dict.fromkeys(files + others)
         audit = self._audit(draft, names)
-        async with inquiry.searching(self._unsearched):
+        async with request.searching(self._unsearched):
             await work_off(self._unsearched, audit.examine)
             has_users = self._language and self._language.reach == "project"
-            if has_users and not (draft.spans or inquiry.support.imports_name_files):
+            if has_users and not (draft.spans or request.support.imports_name_files):
                 await audit.examine_users(self._moved)
         return draft
 
     def _other_files(self, names: re.Pattern[str]) -> list[str]:
         """The files that are not source, and may hold a path. It reads the disk."""
-        pages = mentions.own_files(self._inquiry, _PAGES_AND_STYLES)
+        pages = mentions.own_files(self._request, _PAGES_AND_STYLES)
         return [path for path in pages if self._relocation.takes(path) or mentions.may_match(path, names)]
 
     def _audit(self, draft: Draft, names: re.Pattern[str]) -> MoveAudit:
-        return MoveAudit(self._inquiry, self._relocation, draft, names, self._why())
+        return MoveAudit(self._request, self._relocation, draft, names, self._why())
 
     def _why(self) -> str:
         if self._can_rewrite:
-            return f"this would break, and {self._inquiry.name} does not rewrite it"
-        return f"this would break, since {self._inquiry.name} cannot rewrite imports"
+            return f"this would break, and {self._request.name} does not rewrite it"
+        return f"this would break, since {self._request.name} cannot rewrite imports"
 
     async def _rewrite_imports(self, files: list[str]) -> Draft:
         """The server is asked, once it has loaded all these files."""
-        draft = Draft(self._inquiry)
+        draft = Draft(self._request)
         if self._can_rewrite:
-            self._inquiry.open(mentions.one_for_each_folder(files))
+            self._request.open(mentions.one_for_each_folder(files))
             edited = (draft := await self._ask()).spans
-            if self._inquiry.open(path for path in files if path not in edited):
+            if self._request.open(path for path in files if path not in edited):
                 draft = await self._ask()
         return draft
 
     async def _ask(self) -> Draft:
         old, new = map(to_uri, self._relocation)
-        edit = await self._inquiry.ask(
+        edit = await self._request.ask(
             _WILL_RENAME, {"files": [{"oldUri": old, "newUri": new}]}, for_writing=True
         )
-        return Draft(self._inquiry, edit, cuts_no_word)
+        return Draft(self._request, edit, cuts_no_word)
 
     def look_at_manifests(self, draft: Draft) -> None:
         """They name entry points and source files, which no server follows. It reads the disk."""
-        inquiry, old, edited = self._inquiry, self._relocation.old, draft.spans
+        request = self._request
+        old = self._relocation.old
+        edited = draft.spans
         manifests = tuple(name for each in languages.all_support() for name in each.source_lists)
-        for path in mentions.own_files(inquiry, manifests):
+        for path in mentions.own_files(request, manifests):
             if path not in edited and not self._relocation.takes(path):
                 relative = os.path.relpath(old, os.path.dirname(path))
                 as_path = rf"""(?:(?<=["'\s])|(?<=\./)){re.escape(relative)}(?![\w.-])"""
@@ -119,4 +124,4 @@ class MoveDrafter:
                 text = text_or_empty(path)
                 if found := re.search("|".join([as_path, listed, *as_modules]), text, re.MULTILINE):
                     line = text.count("\n", 0, found.start()) + 1
-                    inquiry.leave_out(path, "it names what moves, and must be changed by hand", line)
+                    request.leave_out(path, "it names what moves, and must be changed by hand", line)

@@ -8,8 +8,8 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.navigation.inquiry import REFERENCES, NavigationRequest, as_list
 from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.request import REFERENCES, NavigationRequest, as_list
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.relocation import Relocation
 from lspfleet.workers.refactoring.splicing import Covered
@@ -24,13 +24,13 @@ class MoveAudit:
 
     def __init__(
         self,
-        inquiry: NavigationRequest,
+        request: NavigationRequest,
         relocation: Relocation,
         draft: Draft,
         names: re.Pattern[str],
         why: str,
     ) -> None:
-        self._inquiry = inquiry
+        self._request = request
         self._relocation = relocation
         self._names = names
         self._why = why
@@ -39,22 +39,23 @@ class MoveAudit:
         self.packages: set[str] = set()
         # False if all imports have been dealt with, so that only paths in strings are left.
         self.follows_imports = True
-        documents = inquiry.checker.documents
-        extensions = [*documents.languages, *inquiry.support.declaration_endings]
+        documents = request.checker.documents
+        extensions = [*documents.languages, *request.support.declaration_endings]
         entries = [stem for _, language in documents.languages.values() for stem in language.entry_files]
         entry_files = [f"/{stem}{extension}" for stem in dict.fromkeys(entries) for extension in extensions]
         # What an import may leave out of a file's path.
         self._endings = ["", *extensions, *entry_files]
         # The server may have changed what an alias stands for, in place of the imports that use it.
         self._configs = "".join(
-            inquiry.places.text(path) for path in self._spans if not documents.language(path)
+            request.places.text(path) for path in self._spans if not documents.language(path)
         )
 
     def _report(self, spot: Spot) -> None:
-        self._inquiry.leave_out(spot.path, self._why, self._inquiry.places.line_of(spot))
+        self._request.leave_out(spot.path, self._why, self._request.places.line_of(spot))
 
     async def examine(self, path: str) -> None:
-        text, is_covered = self._inquiry.places.text(path), Covered(self._spans.get(path, ()))
+        text = self._request.places.text(path)
+        is_covered = Covered(self._spans.get(path, ()))
         for found in _QUOTED_PATH.finditer(text):
             if not is_covered(*found.span(1)) and await self._would_break(
                 Spot(path, found.end() - 1), found[1]
@@ -69,7 +70,8 @@ class MoveAudit:
                     break
 
     async def _would_break(self, spot: Spot, named: str) -> bool:
-        relocation, folder = self._relocation, os.path.dirname(spot.path)
+        relocation = self._relocation
+        folder = os.path.dirname(spot.path)
         looks_relative = named.startswith(("./", "../")) or bool(os.path.splitext(named)[1])
         if looks_relative and (target := self._resolve(folder, named, os.path.isfile)):
             later = self._resolve(
@@ -78,7 +80,7 @@ class MoveAudit:
             return later != relocation.after(target)
         if not self._names.search(named) or f'"{named.partition("/")[0]}/*"' in self._configs:
             return False
-        if looks_relative and relocation.takes(os.path.normpath(os.path.join(self._inquiry.root, named))):
+        if looks_relative and relocation.takes(os.path.normpath(os.path.join(self._request.root, named))):
             return True
         if not self.follows_imports or any(is_within(named, name) for name in self.packages):
             return False
@@ -94,15 +96,15 @@ class MoveAudit:
 
     def _resolve(self, folder: str, named: str, is_file: Callable[[str], bool]) -> str | None:
         path = os.path.normpath(os.path.join(folder, named))
-        stems = dict.fromkeys([path, self._inquiry.support.source_stem(path)])
+        stems = dict.fromkeys([path, self._request.support.source_stem(path)])
         return next(
             (stem + ending for stem in stems for ending in self._endings if is_file(stem + ending)), None
         )
 
     async def _definitions(self, spot: Spot) -> list[Spot]:
         try:
-            is_code = self._inquiry.checker.documents.language(spot.path)
-            found = await self._inquiry.definitions(spot) if is_code else []
+            is_code = self._request.checker.documents.language(spot.path)
+            found = await self._request.definitions(spot) if is_code else []
             return [each for each in found if each.path != spot.path and os.path.isfile(each.path)]
         # Needed by gopls 0.20.0.
         except ResponseError:  # gopls refuses where there is no name
@@ -111,18 +113,19 @@ class MoveAudit:
 
     async def examine_users(self, moved: list[str]) -> None:
         """Where a folder is a package, a file that leaves it takes its names away from the others."""
-        inquiry, (old, new) = self._inquiry, self._relocation
+        request = self._request
+        (old, new) = self._relocation
         if (
             os.path.isdir(old)
             or os.path.dirname(old) == os.path.dirname(new)
-            or not inquiry.offers(REFERENCES)
+            or not request.offers(REFERENCES)
         ):
             return
         for path in moved:
-            lines = inquiry.places.lines(path)
-            for place in (each.place for each in await inquiry.declared(path) if not each.place["container"]):
+            lines = request.places.lines(path)
+            for place in (each.place for each in await request.declared(path) if not each.place["container"]):
                 spot = Spot(path, lines.start_of(place["line"], place["column"]))
-                found = await inquiry.ask_at(REFERENCES, spot, context={"includeDeclaration": False})
-                for use in map(inquiry.places.spot, as_list(found)):
+                found = await request.ask_at(REFERENCES, spot, context={"includeDeclaration": False})
+                for use in map(request.places.spot, as_list(found)):
                     if use.path != path:
                         self._report(use)

@@ -9,8 +9,8 @@ from lspfleet.files.checkouts import is_within
 from lspfleet.protocol.results import Change
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import target
-from lspfleet.workers.navigation.inquiry import NavigationRequest
 from lspfleet.workers.navigation.locations import Spot, whole_words
+from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.navigation.uses import Uses
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.splicing import Covered, Span
@@ -19,15 +19,17 @@ _RENAME = "textDocument/rename"
 _MIDDLE_OF_A_WORD = re.compile(r"(?<=[\w$])[\w$]")
 
 
-async def rename(inquiry: NavigationRequest, method: str) -> Change:
-    if not (new := inquiry.given.new_name).strip():
+async def rename(request: NavigationRequest, method: str) -> Change:
+    if not (new := request.given.new_name).strip():
         raise BadRequest("the new name is empty")
-    is_indexed = await inquiry.until_indexed(everywhere=True)
-    if not is_indexed and inquiry.entry.indexed != "unknown":
-        raise Pending(f"{inquiry.name} is still indexing, so it would miss some uses. Ask again")
-    drafter = inquiry.support.rename_drafter() or RenameDrafter
-    work = drafter(inquiry, await target.find(inquiry), new)
-    draft, given, own = await work.draft(), inquiry.given, inquiry.checker.session.launch.root
+    is_indexed = await request.until_indexed(everywhere=True)
+    if not is_indexed and request.entry.indexed != "unknown":
+        raise Pending(f"{request.name} is still indexing, so it would miss some uses. Ask again")
+    drafter = request.support.rename_drafter() or RenameDrafter
+    work = drafter(request, await target.find(request), new)
+    draft = await work.draft()
+    given = request.given
+    own = request.checker.session.launch.root
     draft.keep_only(
         lambda path: path not in given.changed and (not given.is_from_other_project or is_within(path, own))
     )
@@ -55,20 +57,24 @@ def _touches(name: str, text: str, span: Span) -> bool:
 class RenameDrafter:
     """Works out the edits of one rename. A language can add to what its servers do."""
 
-    def __init__(self, inquiry: NavigationRequest, start: Spot, new: str) -> None:
-        self._inquiry, self._places, self._start, self._new = inquiry, inquiry.places, start, new
+    def __init__(self, request: NavigationRequest, start: Spot, new: str) -> None:
+        self._request = request
+        self._places = request.places
+        self._start = start
+        self._new = new
         self.old = self._places.word(start)[1]
-        self._uses = Uses(inquiry)
+        self._uses = Uses(request)
 
     async def draft(self) -> Draft:
-        inquiry, uses = self._inquiry, self._uses
+        request = self._request
+        uses = self._uses
         await uses.search(self._start)
         # To another project's server the symbol may be a library's, which it refuses to rename.
         if not (
-            draft := await (self._try if inquiry.given.is_from_other_project else self._ask)(self._start)
+            draft := await (self._try if request.given.is_from_other_project else self._ask)(self._start)
         ):
-            raise Unavailable(f"{inquiry.name} finds nothing there that it can rename")
-        for path in {inquiry.path, *(spot.path for spot in uses.declarations)} & draft.withheld.keys():
+            raise Unavailable(f"{request.name} finds nothing there that it can rename")
+        for path in {request.path, *(spot.path for spot in uses.declarations)} & draft.withheld.keys():
             raise BadRequest(
                 f"it is declared in {path}, which is {draft.withheld[path]}. Nothing was written"
             )
@@ -80,24 +86,24 @@ class RenameDrafter:
         return draft
 
     async def _ask(self, spot: Spot) -> Draft | None:
-        edit = await self._inquiry.ask_at(_RENAME, spot, newName=self._new)
+        edit = await self._request.ask_at(_RENAME, spot, newName=self._new)
         # Rust turns a parameter into `self` and back by editing its type too.
         fits = partial(_touches, self.old) if self.old and "self" not in (self.old, self._new) else None
-        return Draft(self._inquiry, edit, fits) if edit else None
+        return Draft(self._request, edit, fits) if edit else None
 
     async def _try(self, spot: Spot) -> Draft:
         """From a spot that the caller did not name, so a refusal is not its fault."""
         try:
-            return await self._ask(spot) or Draft(self._inquiry)
+            return await self._ask(spot) or Draft(self._request)
         except ResponseError:
             tolerated()
-            return Draft(self._inquiry)
+            return Draft(self._request)
 
     def _spells_it(self, spot: Spot) -> bool:
         return self._places.word(spot) == (spot, self.old)
 
     def _is_ours(self, spot: Spot) -> bool:
-        return self._spells_it(spot) and not self._inquiry.borders.foreign(spot.path)
+        return self._spells_it(spot) and not self._request.borders.foreign(spot.path)
 
     def _renames_the_declaration(self, draft: Draft) -> bool:
         """Otherwise it only gives the symbol a local name."""
@@ -109,7 +115,7 @@ class RenameDrafter:
         return self._renames_the_declaration(further)
 
     async def _add_files_passed_over(self, draft: Draft) -> None:
-        if not (self._inquiry.given.is_from_other_project or self._renames_the_declaration(draft)):
+        if not (self._request.given.is_from_other_project or self._renames_the_declaration(draft)):
             return
         for origin in filter(self._is_ours, self._uses.origins[1:]):
             if origin.path not in draft.spans:
@@ -117,7 +123,7 @@ class RenameDrafter:
                 if self._continues_the_rename(further):
                     _merge(draft, further)
         for path in {spot.path for spot in filter(self._is_ours, self._uses.spots)} - draft.spans.keys():
-            self._inquiry.leave_out(path, f"it has a use, which {self._inquiry.name} does not rename")
+            self._request.leave_out(path, f"it has a use, which {self._request.name} does not rename")
 
 
 def _merge(draft: Draft, further: Draft) -> None:

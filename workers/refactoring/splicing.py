@@ -22,12 +22,13 @@ class Span(NamedTuple):
 
 
 class Overlap(Exception):
-    pass
+    """Two edits touch the same characters."""
 
 
 def spliced(text: str, spans: Iterable[Span]) -> str:
     """Spans that insert at one point keep their order. New lines end as their neighbours do."""
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for start, end, new in _in_order(Lines(text), spans):
         pieces += [text[done:start], new]
         done = end
@@ -44,7 +45,8 @@ def _in_order(lines: Lines, spans: Iterable[Span]) -> Iterator[Span]:
 
 
 def _with_line_ends_of(lines: Lines, start: int, end: int, new: str) -> str:
-    replaced, parts = _LINE_END.findall(lines.text, start, end), _LINE_END.split(new)
+    replaced = _LINE_END.findall(lines.text, start, end)
+    parts = _LINE_END.split(new)
     if len(replaced) != len(parts) - 1:
         number = min(lines.place(start)[0], len(lines))
         ends = (lines.with_ends[n - 1][len(lines.line(n)) :] for n in (number, number - 1) if n > 0)
@@ -52,7 +54,9 @@ def _with_line_ends_of(lines: Lines, start: int, end: int, new: str) -> str:
     return "".join(map(operator.add, parts, [*replaced, ""]))
 
 
-class _Change(NamedTuple):
+class _LineChange(NamedTuple):
+    """Lines that go, and the lines that take their place."""
+
     # The index of the first line that goes.
     row: int
     removed: list[str]
@@ -61,9 +65,10 @@ class _Change(NamedTuple):
 
 def hunks(text: str, spans: Iterable[Span]) -> Iterator[str]:
     """The lines of a unified diff, with one line of context."""
-    lines, shift = Lines(text), 0
+    lines = Lines(text)
+    shift = 0
     old = _bare(text)
-    groups: list[list[_Change]] = []
+    groups: list[list[_LineChange]] = []
     for change in _changes(lines, list(_in_order(lines, spans))):
         if groups and change.row - groups[-1][-1].row - len(groups[-1][-1].removed) <= 2:
             groups[-1].append(change)
@@ -71,11 +76,13 @@ def hunks(text: str, spans: Iterable[Span]) -> Iterator[str]:
             groups.append([change])
     for group in groups:
         first = done = max(group[0].row - 1, 0)
-        body, growth = [], 0
+        body = []
+        growth = 0
         for index, removed, added in group:
             body += [f" {each}" for each in old[done:index]]
             body += [f"-{each}" for each in removed] + [f"+{each}" for each in added]
-            done, growth = index + len(removed), growth + len(added) - len(removed)
+            done = index + len(removed)
+            growth = growth + len(added) - len(removed)
         body += [f" {each}" for each in old[done : done + 1]]
         size = min(done + 1, len(old)) - first
         yield f"@@ -{_range(first, size)} +{_range(first + shift, size + growth)} @@"
@@ -91,11 +98,12 @@ def _bare(text: str) -> list[str]:
     return [line.rstrip("\r\n") for line in Lines(text).with_ends]
 
 
-def _changes(lines: Lines, spans: list[Span]) -> Iterator[_Change]:
+def _changes(lines: Lines, spans: list[Span]) -> Iterator[_LineChange]:
     """The spans are widened to whole lines, and those that then meet are taken together."""
     stretches: list[tuple[int, int, list[Span]]] = []
     for span in spans:
-        first, last = lines.place(span.start)[0], lines.place(span.end)[0]
+        first = lines.place(span.start)[0]
+        last = lines.place(span.end)[0]
         if stretches and first <= stretches[-1][1]:
             stretches[-1][2].append(span)
             stretches[-1] = stretches[-1][0], last, stretches[-1][2]
@@ -108,15 +116,15 @@ def _changes(lines: Lines, spans: list[Span]) -> Iterator[_Change]:
         yield from _narrowed(first - 1, _bare(old), _bare(new))
 
 
-def _narrowed(index: int, old: list[str], new: list[str]) -> Iterator[_Change]:
+def _narrowed(index: int, old: list[str], new: list[str]) -> Iterator[_LineChange]:
     """Some servers replace a whole file to change a word."""
     if len(old) == len(new):
         for differs, run in itertools.groupby(range(len(old)), lambda i: old[i] != new[i]):
             if differs and (rows := list(run)):
-                yield _Change(index + rows[0], [old[i] for i in rows], [new[i] for i in rows])
+                yield _LineChange(index + rows[0], [old[i] for i in rows], [new[i] for i in rows])
         return
     head, tail = common_ends(old, new)
-    yield _Change(index + head, old[head : len(old) - tail], new[head : len(new) - tail])
+    yield _LineChange(index + head, old[head : len(old) - tail], new[head : len(new) - tail])
 
 
 class Covered:

@@ -22,6 +22,8 @@ Shows = Callable[[str, bytes | None, bytes | None], bool]
 
 
 class Answer(NamedTuple):
+    """The diagnostics of one file, with the text that they are for, and why they may not be fresh."""
+
     diagnostics: list[Diagnostic]
     # The text that they are about. It is not kept where there are none.
     text: str
@@ -34,6 +36,8 @@ def digest(data: bytes | None) -> bytes:
 
 
 class AnswerCache:
+    """Keeps a server's answers, with what has changed on disk since each."""
+
     def __init__(self) -> None:
         # The number of changes so far. It names one state of the disk.
         self.generation = 0
@@ -119,10 +123,8 @@ class AnswerCache:
             return None
         differing = set()
         for path in {*then, *baselines}:
-            was, wanted = (
-                then.get(path, self._digests.get(path)),
-                baselines.get(path, self._digests.get(path)),
-            )
+            was = then.get(path, self._digests.get(path))
+            wanted = baselines.get(path, self._digests.get(path))
             if was is None or was != wanted:
                 if shows(path, self._contents.get(was or b""), self._contents.get(wanted or b"")):
                     return None

@@ -23,7 +23,9 @@ class Outdated(Exception):
     """The server cannot be brought up to date. A new one must answer."""
 
 
-class Barrier:
+class DiskBarrier:
+    """Tells the server of all that has changed on disk, before each request."""
+
     def __init__(
         self, session: Session, root: Root, watch: str, documents: Documents, cache: AnswerCache
     ) -> None:
@@ -34,8 +36,10 @@ class Barrier:
         if watch == "auto" and isinstance(self.scan, WatchedScan):
             self.scan.watch()
         self.restart_triggers = RestartTriggers(launch, root)
-        self._entry, self._inside = launch.server, os.path.join(launch.root, "")
-        self._documents, self._cache = documents, cache
+        self._entry = launch.server
+        self._inside = os.path.join(launch.root, "")
+        self._documents = documents
+        self._cache = cache
         self._outdated: str | None = None
         self._asked_for: set[str] = set()
         # The server has been told of all that was written before this time, in nanoseconds of the wall clock.
@@ -100,7 +104,8 @@ class Barrier:
             # Needed by TypeScript 5.9.3, tsc 7.1.2.
             if self._entry.node_package and kind is Kind.CREATED and self._is_built(path):
                 return f"{path} was built"
-            name, entry = os.path.basename(path), self._entry
+            name = os.path.basename(path)
+            entry = self._entry
             is_config = any(fnmatch.fnmatchcase(name, pattern) for pattern in entry.restart_on)
             if is_config or (entry.restart_on_outside and not path.startswith(self._inside)):
                 return f"{path} changed"

@@ -13,7 +13,7 @@ from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import Language
-from lspfleet.config.detection import Detector
+from lspfleet.config.detection import LanguageDetector
 from lspfleet.config.routing import why_unread
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
@@ -31,6 +31,8 @@ Overlay = Mapping[str, str]
 
 @dataclass(slots=True)
 class Document:
+    """A file that is open in the server."""
+
     path: str
     uri: str
     language_id: str
@@ -49,6 +51,8 @@ class Document:
 
 
 class Documents:
+    """Opens, changes and closes the server's documents."""
+
     def __init__(self, session: Session, cache: AnswerCache) -> None:
         # Rises whenever the server is told of a change that may alter an answer.
         self.revision = 0
@@ -68,7 +72,8 @@ class Documents:
         self._stirred: dict[str, float] = {}
         # A strategy names them, and the barrier looks at them.
         self.embedded = EmbeddedFiles()
-        self._session, self._cache = session, cache
+        self._session = session
+        self._cache = cache
         self._open: dict[str, Document] = {}  # least recently used first
         self._in_use: collections.Counter[str] = collections.Counter()
         self._overlay: Overlay = {}
@@ -79,7 +84,7 @@ class Documents:
             for name, language in session.launch.languages.items()
             for extension in language.extensions
         }
-        self._detector = Detector(session.launch.languages)
+        self._detector = LanguageDetector(session.launch.languages)
         # By path, a script's last known language. Its old text may be wanted after it is gone.
         self._scripts: dict[str, str] = {}
 
@@ -179,7 +184,8 @@ class Documents:
         """Make the server see the disk with exactly this overlay. Every request begins by saying which."""
         if overlay is self._overlay or overlay == self._overlay:
             return
-        ended, self._overlay = self._overlay.keys() - overlay.keys(), overlay
+        ended = self._overlay.keys() - overlay.keys()
+        self._overlay = overlay
         begun = [path for path in overlay if path not in self._open]
         self.revision += 1
         for path in ended:
@@ -201,10 +207,12 @@ class Documents:
             self._open[path] = document
             document.data = data
             if document.text != text:
-                document.text, document.rewrites = text, document.rewrites + 1
+                document.text = text
+                document.rewrites = document.rewrites + 1
                 self._revise(document)
             return document
-        language_id, version = self._language_id(path), self._new_version()
+        language_id = self._language_id(path)
+        version = self._new_version()
         document = self._open[path] = Document(
             path, to_uri(path), language_id, text, data, version, version, self.revision
         )
@@ -215,7 +223,8 @@ class Documents:
         return document
 
     def _send_opening(self, document: Document) -> None:
-        language_id, text = document.language_id, document.text
+        language_id = document.language_id
+        text = document.text
         item = {"uri": document.uri, "languageId": language_id, "version": document.version, "text": text}
         self._session.rpc.notify("textDocument/didOpen", {"textDocument": item})
 
@@ -224,7 +233,8 @@ class Documents:
         """The server has it closed inside the block, and then gets the same text under a new version."""
         self._session.rpc.notify("textDocument/didClose", {"textDocument": {"uri": document.uri}})
         yield
-        document.version, document.revision = self._new_version(), self.revision
+        document.version = self._new_version()
+        document.revision = self.revision
         self._send_opening(document)
         self._session.wake()
 
@@ -263,7 +273,8 @@ class Documents:
 
     def resend(self, document: Document, stand_in: str | None = None) -> None:
         """Send the text under a new version. Whoever sends a `stand_in` for it must soon take that back."""
-        document.version, document.revision = self._new_version(), self.revision
+        document.version = self._new_version()
+        document.revision = self.revision
         change = {
             "textDocument": {"uri": document.uri, "version": document.version},
             "contentChanges": [{"text": document.text if stand_in is None else stand_in} | self.whole_text],

@@ -7,6 +7,8 @@ from lspfleet.files.stamps import changed_at
 
 
 class EmbeddedFiles:
+    """Follows single files outside the scan, by their times."""
+
     def __init__(self) -> None:
         self._stamps: dict[str, int] = {}
 
@@ -15,7 +17,8 @@ class EmbeddedFiles:
         self._stamps = {path: changed_at(path) for path in paths} | self._stamps
 
     def changes(self) -> list[FileEvent]:
-        known, self._stamps = self._stamps, {path: changed_at(path) for path in self._stamps}
+        known = self._stamps
+        self._stamps = {path: changed_at(path) for path in self._stamps}
         return [
             FileEvent(path, (Kind.CHANGED if known[path] else Kind.CREATED) if now else Kind.DELETED)
             for path, now in self._stamps.items()

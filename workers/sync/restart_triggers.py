@@ -39,6 +39,8 @@ class _Packages:
 
 
 class Root:
+    """A server's root folder, which may be deleted under it."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         # While this is open, a root that is made again cannot get the same inode.
@@ -55,6 +57,8 @@ class Root:
 
 
 class RestartTriggers:
+    """Notices the changes that only a new server would see."""
+
     def __init__(self, launch: Launch, root: Root) -> None:
         self._root = root
         self._reads_packages = launch.server.node_package is not None

@@ -8,7 +8,9 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 
-class _Entry(NamedTuple):
+class _Waiter(NamedTuple):
+    """A request that waits for its turn, or has it."""
+
     admitted: asyncio.Future[None]
     alone: bool
     # From when on a sweep should make way for it.
@@ -19,11 +21,11 @@ class ReadWriteLock:
     """A readers-writer lock that serves in order of arrival."""
 
     def __init__(self) -> None:
-        self._queue: collections.deque[_Entry] = collections.deque()
+        self._queue: collections.deque[_Waiter] = collections.deque()
 
     @contextlib.asynccontextmanager
     async def take(self, *, alone: bool, patience: float = 0) -> AsyncIterator[None]:
-        entry = _Entry(asyncio.get_running_loop().create_future(), alone, time.monotonic() + patience)
+        entry = _Waiter(asyncio.get_running_loop().create_future(), alone, time.monotonic() + patience)
         self._queue.append(entry)
         try:
             self._admit()

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomlkit
 
-from lspfleet.agents.wiring.layouts import Place
+from lspfleet.agents.wiring.layouts import SettingsPath
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import BadRequest
 from lspfleet.files import jsonc
@@ -47,16 +47,17 @@ def bytes_or_nothing(path: Path) -> bytes:
     return b""
 
 
-def parse(place: Place, text: str | None) -> dict[str, Any]:
+def parse(place: SettingsPath, text: str | None) -> dict[str, Any]:
     plain = _plain(text)
     if place.is_toml:
         return tomllib.loads(plain)
     return jsonc.parse(plain, allows_comments=place.allows_comments)
 
 
-def rewritten(place: Place, old: str | None, content: dict[str, Any], change: Change) -> str:
+def rewritten(place: SettingsPath, old: str | None, content: dict[str, Any], change: Change) -> str:
     """`content` is what `change` has made of the old one."""
-    plain, old = _plain(old), old or ""
+    plain = _plain(old)
+    old = old or ""
     new = _as_toml(content, plain, change) if place.is_toml else jsonc.rewritten(plain, content)
     new = new.replace("\n", "\r\n") if "\r\n" in old else new
     return _BOM + new if old.startswith(_BOM) else new

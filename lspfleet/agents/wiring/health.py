@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from lspfleet.agents.wiring import codex_trust, documents, hook_tables, plugins, scripts
 from lspfleet.agents.wiring.documents import lookup
 from lspfleet.agents.wiring.hook_tables import Hook
-from lspfleet.agents.wiring.layouts import LAYOUTS, Place
+from lspfleet.agents.wiring.layouts import LAYOUTS, SettingsPath
 from lspfleet.base.tolerance import tolerated
 from lspfleet.files import checkouts
 
 
 class Health(NamedTuple):
+    """What `doctor` says about one host."""
+
     # The files and folders that register lspfleet.
     sources: list[Path]
     # What keeps it from working, and what only limits it.
@@ -27,8 +29,11 @@ def examine(host: str, folder: Path) -> Health:
 
 
 class _Examination:
+    """Reads one host's settings for the user and for a project, and collects what is wrong."""
+
     def __init__(self, host: str, folder: Path) -> None:
-        self._host, self._layout = host, LAYOUTS[host]
+        self._host = host
+        self._layout = LAYOUTS[host]
         self._health = Health([], [], [])
         # None stands for the user. A later one overrides an earlier one.
         self._scopes: list[Path | None] = [None]
@@ -51,7 +56,7 @@ class _Examination:
     def _remedy(self, scope: Path | None) -> str:
         return f"Run `lspfleet setup {self._host}" + (f" --project` in {scope}" if scope else "`")
 
-    def _content(self, place: Place, path: Path) -> dict[str, Any]:
+    def _content(self, place: SettingsPath, path: Path) -> dict[str, Any]:
         try:
             return documents.parse(place, documents.text_of(path))
         except documents.FAULTS as error:
@@ -88,7 +93,8 @@ class _Examination:
         )
 
     def _examine_hooks(self, scope: Path | None) -> None:
-        path, remedy = self._layout.hooks.path(scope), self._remedy(scope)
+        path = self._layout.hooks.path(scope)
+        remedy = self._remedy(scope)
         content = self._content(self._layout.hooks, path)
         if not (hooks := hook_tables.our_hooks(content)):
             return
@@ -124,7 +130,8 @@ class _Examination:
             self._require_program([program], remedy)
 
     def _examine_script(self, scope: Path | None) -> None:
-        path, remedy = self._layout.hooks.path(scope), self._remedy(scope)
+        path = self._layout.hooks.path(scope)
+        remedy = self._remedy(scope)
         try:
             text = documents.text_of(path) or ""
             if not (program := scripts.program_in(text)):
@@ -141,7 +148,8 @@ class _Examination:
     def _examine_plugin(self) -> None:
         if not (folder := plugins.installed_copy(self._host)):
             return
-        packaging, catalog = plugins.PACKAGINGS[self._host], folder.parents[1].name
+        packaging = plugins.PACKAGINGS[self._host]
+        catalog = folder.parents[1].name
         keys = [key.format(catalog) for key in packaging.on_switch]
         is_on = self._setting(*keys)[0] if keys else plugins.is_enabled_in(folder, self._scopes[-1])
         if is_on is None:  # the host keeps a copy for a while after it is uninstalled

@@ -72,8 +72,10 @@ def _timeout(host: Host, event: str) -> dict[str, int]:
 
 
 def register(name: str, command: list[str], content: Table) -> str | None:
-    host, line = HOSTS[name], shlex.join(hook_command(name, command))
-    table, present = child(content, "hooks", dict), our_hooks(content)
+    host = HOSTS[name]
+    line = shlex.join(hook_command(name, command))
+    table = child(content, "hooks", dict)
+    present = our_hooks(content)
     for event in host.events:
         groups = child(table, event, list)
         if not any(hook.event == event for hook in present):

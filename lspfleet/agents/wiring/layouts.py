@@ -7,8 +7,11 @@ from typing import NamedTuple
 Keys = tuple[str, ...]
 
 
-class Place(NamedTuple):
-    """One file. The user's is `name` in the folder that `variable` names, or else in `folder` of the home."""
+class SettingsPath(NamedTuple):
+    """Where one settings file is, for the user and for a project.
+
+    One file. The user's is `name` in the folder that `variable` names, or else in `folder` of the home.
+    """
 
     variable: str
     folder: str
@@ -27,10 +30,12 @@ class Place(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """The settings files of one host."""
+
     program: str
     # A JSON file with a table of hooks, or a script of ours, which also registers the MCP server.
-    hooks: Place
-    mcp: Place | None = None
+    hooks: SettingsPath
+    mcp: SettingsPath | None = None
     mcp_table: str = "mcpServers"
     # What its entry for an MCP server needs beside the command.
     mcp_fields: tuple[tuple[str, object], ...] = ()
@@ -39,7 +44,7 @@ class Layout(NamedTuple):
     # The list, in the file of hooks, of the tools that run without a prompt.
     allow_list: Keys = ()
     # Its main settings, if they are not in the file of hooks.
-    settings: Place | None = None
+    settings: SettingsPath | None = None
     # Whether a project may have a second file of settings, with `.local` in its name.
     has_local_settings: bool = False
     # The settings that turn hooks off, each with the value that does so.
@@ -55,22 +60,24 @@ class Layout(NamedTuple):
 
 
 _ALL_OFF = ((("disableAllHooks",), True),)
-_CODEX = Place("CODEX_HOME", ".codex", "config.toml", ".codex/config.toml")
-_GEMINI = Place("GEMINI_CLI_HOME", "", ".gemini/settings.json", ".gemini/settings.json", allows_comments=True)
-_QWEN = Place("QWEN_HOME", ".qwen", "settings.json", ".qwen/settings.json", allows_comments=True)
+_CODEX = SettingsPath("CODEX_HOME", ".codex", "config.toml", ".codex/config.toml")
+_GEMINI = SettingsPath(
+    "GEMINI_CLI_HOME", "", ".gemini/settings.json", ".gemini/settings.json", allows_comments=True
+)
+_QWEN = SettingsPath("QWEN_HOME", ".qwen", "settings.json", ".qwen/settings.json", allows_comments=True)
 
 LAYOUTS = {
     "claude-code": Layout(
         "claude",
-        hooks=Place("CLAUDE_CONFIG_DIR", ".claude", "settings.json", ".claude/settings.json"),
-        mcp=Place("CLAUDE_CONFIG_DIR", "", ".claude.json", ".mcp.json"),
+        hooks=SettingsPath("CLAUDE_CONFIG_DIR", ".claude", "settings.json", ".claude/settings.json"),
+        mcp=SettingsPath("CLAUDE_CONFIG_DIR", "", ".claude.json", ".mcp.json"),
         allow_list=("permissions", "allow"),
         has_local_settings=True,
         off_switches=_ALL_OFF,
     ),
     "codex": Layout(
         "codex",
-        hooks=Place("CODEX_HOME", ".codex", "hooks.json", ".codex/hooks.json"),
+        hooks=SettingsPath("CODEX_HOME", ".codex", "hooks.json", ".codex/hooks.json"),
         mcp=_CODEX,
         mcp_table="mcp_servers",
         settings=_CODEX,
@@ -87,7 +94,7 @@ LAYOUTS = {
     ),
     "opencode": Layout(
         "opencode",
-        hooks=Place(
+        hooks=SettingsPath(
             "XDG_CONFIG_HOME", ".config", "opencode/plugins/lspfleet.js", ".opencode/plugins/lspfleet.js"
         ),
     ),
@@ -100,19 +107,21 @@ LAYOUTS = {
     ),
     "copilot": Layout(
         "copilot",
-        hooks=Place("COPILOT_HOME", ".copilot", "hooks/lspfleet.json", ".github/hooks/lspfleet.json"),
-        mcp=Place("COPILOT_HOME", ".copilot", "mcp-config.json", ".github/mcp.json", allows_comments=True),
+        hooks=SettingsPath("COPILOT_HOME", ".copilot", "hooks/lspfleet.json", ".github/hooks/lspfleet.json"),
+        mcp=SettingsPath(
+            "COPILOT_HOME", ".copilot", "mcp-config.json", ".github/mcp.json", allows_comments=True
+        ),
         mcp_fields=(("type", "local"), ("tools", ["*"])),
         own_file_fields=(("version", 1),),
         has_local_settings=True,
-        settings=Place(
+        settings=SettingsPath(
             "COPILOT_HOME", ".copilot", "settings.json", ".github/copilot/settings.json", allows_comments=True
         ),
         off_switches=_ALL_OFF,
     ),
     "pi": Layout(
         "pi",
-        hooks=Place(
+        hooks=SettingsPath(
             "PI_CODING_AGENT_DIR", ".pi/agent", "extensions/lspfleet.js", ".pi/extensions/lspfleet.js"
         ),
     ),

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from lspfleet.agents.hosts import HOSTS, WIRING
 from lspfleet.agents.wiring.documents import bytes_or_nothing, lookup
 from lspfleet.agents.wiring.hook_tables import NEVER_FAILS, hook_command, new_group
-from lspfleet.agents.wiring.layouts import LAYOUTS, Keys, Place
+from lspfleet.agents.wiring.layouts import LAYOUTS, Keys, SettingsPath
 from lspfleet.base.tolerance import tolerating
 from lspfleet.version import VERSION
 
-HOOKS_FILE, SCRIPT = "hooks/hooks.json", "hooks/lspfleet.sh"
+HOOKS_FILE = "hooks/hooks.json"
+SCRIPT = "hooks/lspfleet.sh"
 # A host copies a plugin again only when its version has changed.
 _ABOUT = {
     "name": "lspfleet",
@@ -24,6 +25,8 @@ _ABOUT = {
 
 
 class Packaging(NamedTuple):
+    """How one host wants a plugin laid out, and where it installs that."""
+
     manifest: str
     # The file with the MCP server.
     servers: str
@@ -32,7 +35,7 @@ class Packaging(NamedTuple):
     # The commands that install the folder `{}`.
     install: str
     # The folder of the installed copies, and a pattern for ours in it.
-    store: Place
+    store: SettingsPath
     copies: str
     # The file and the content of a catalog, for a host that installs from nothing else.
     catalog: tuple[str, dict[str, Any]] | None = None
@@ -46,7 +49,7 @@ PACKAGINGS = {
         ".mcp.json",
         "${CLAUDE_PLUGIN_ROOT}",
         "claude plugin marketplace add {} && claude plugin install lspfleet@lspfleet",
-        Place("CLAUDE_CONFIG_DIR", ".claude", "plugins/cache"),
+        SettingsPath("CLAUDE_CONFIG_DIR", ".claude", "plugins/cache"),
         "*/lspfleet/*",
         (
             ".claude-plugin/marketplace.json",
@@ -59,7 +62,7 @@ PACKAGINGS = {
         ".mcp.json",
         "${PLUGIN_ROOT}",
         "codex plugin marketplace add {} && codex plugin add lspfleet@lspfleet",
-        Place("CODEX_HOME", ".codex", "plugins/cache"),
+        SettingsPath("CODEX_HOME", ".codex", "plugins/cache"),
         "*/lspfleet/*",
         (
             ".agents/plugins/marketplace.json",
@@ -72,7 +75,7 @@ PACKAGINGS = {
         "gemini-extension.json",
         "${extensionPath}",
         "gemini extensions install {}",
-        Place("GEMINI_CLI_HOME", "", ".gemini/extensions"),
+        SettingsPath("GEMINI_CLI_HOME", "", ".gemini/extensions"),
         "lspfleet",
     ),
 }
@@ -96,7 +99,8 @@ def files(name: str, command: list[str]) -> dict[str, str]:
 
 
 def hooks(name: str) -> dict[str, Any]:
-    host, line = HOSTS[name], f'sh "{PACKAGINGS[name].root}/{SCRIPT}"'
+    host = HOSTS[name]
+    line = f'sh "{PACKAGINGS[name].root}/{SCRIPT}"'
     return {"hooks": {event: [new_group(host, event, line)] for event in host.events}}
 
 

@@ -31,13 +31,16 @@ def _limit_files(filesystem: Path) -> Iterator[Path]:
         mount, _, described = line.partition(" - ")
         match mount.split(), described.split():
             case [_, _, _, root, point, *_], ["cgroup2", *_]:
-                own, name = memberships.get(""), "memory.max"
+                own = memberships.get("")
+                name = "memory.max"
             case [_, _, _, root, point, *_], ["cgroup", _, options] if "memory" in options.split(","):
-                own, name = memberships.get("memory"), "memory.limit_in_bytes"
+                own = memberships.get("memory")
+                name = "memory.limit_in_bytes"
             case _:
                 continue
         # A container's mount may show only the part of the hierarchy below `root`.
-        root, point = _unescape(root), _unescape(point)
+        root = _unescape(root)
+        point = _unescape(point)
         if own is not None and own.is_relative_to(root) and ".." not in own.parts:
             below = own.relative_to(root)
             for level in (below, *below.parents):

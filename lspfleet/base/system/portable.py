@@ -43,7 +43,8 @@ def machine_identity() -> bytes:
         return os.fsencode(os.uname().nodename)
     import ctypes
 
-    uuid, no_limit = ctypes.create_string_buffer(16), (ctypes.c_long * 2)()
+    uuid = ctypes.create_string_buffer(16)
+    no_limit = (ctypes.c_long * 2)()
     ctypes.CDLL(None).gethostuuid(uuid, no_limit)
     return uuid.raw
 

@@ -13,6 +13,8 @@ if system.LINUX:
 
 
 class WatchEvent(NamedTuple):
+    """One change that inotify reports."""
+
     watch: int
     # Empty if it is about the watched folder itself.
     name: str
@@ -23,6 +25,8 @@ class WatchEvent(NamedTuple):
 
 
 class FolderWatch:
+    """One inotify instance."""
+
     def __init__(self) -> None:
         """Raises OSError on the portable side, and if the user has no inotify instance left."""
         if not system.LINUX:

@@ -17,7 +17,7 @@ from lspfleet.files.stamps import changed_at
 from lspfleet.languages.c import build_files
 from lspfleet.languages.c.clangd import Clangd
 from lspfleet.languages.c.compile_database import HEADERS
-from lspfleet.languages.c.conditions import Conditions, conditional_lines
+from lspfleet.languages.c.conditions import InactiveCode, conditional_lines
 from lspfleet.languages.c.ecosystem import FLAGS, preset_folders
 from lspfleet.languages.c.includers import INCLUDE, Includers
 from lspfleet.languages.c.syntax import SYNTAX
@@ -39,12 +39,16 @@ _BUILD_FILES = (*build_files.NAMES, ".cmake", ".mk", "Makefile.am")
 
 
 class CBlindSpots(BlindSpotFinder):
+    """Finds missing compile commands and headers, and edits in code that is not compiled."""
+
     def __init__(self, coverage: Coverage) -> None:
         super().__init__(coverage)
-        strategy, self._scan = self._checker.strategy, self._checker.barrier.scan
+        strategy = self._checker.strategy
+        self._scan = self._checker.barrier.scan
         self._includers = strategy.includers if isinstance(strategy, Clangd) else Includers(self._launch)
-        self._conditions = Conditions(self._checker)
-        self._source, self._root = self._launch.setup.environment, self._launch.root
+        self._conditions = InactiveCode(self._checker)
+        self._source = self._launch.setup.environment
+        self._root = self._launch.root
         self._units = tuple(end for each in self._launch.languages.values() for end in each.units)
         self._extensions = tuple(self._checker.documents.languages)
         # The translation units that no build is known to compile.
@@ -168,7 +172,8 @@ class CBlindSpots(BlindSpotFinder):
         for path, (text, names) in (await asyncio.to_thread(suspects)).items():
             if mentions(SYNTAX.code_on(text, conditional_lines(text)), names):
                 await self._conditions.learn(path)
-                code, inactive = SYNTAX.only_code(text).split("\n"), self._conditions.inactive(path)
+                code = SYNTAX.only_code(text).split("\n")
+                inactive = self._conditions.inactive(path)
                 lines = [n for n in inactive if n <= len(code) and mentions(code[n - 1], names)]
                 if lines:
                     unseen[path] = "it uses what changed, but " + self._inactive({inactive[n] for n in lines})
@@ -199,7 +204,8 @@ class CBlindSpots(BlindSpotFinder):
 
     @property
     def _remedy(self) -> str:
-        root, command = self._root, "bear -- make -B"
+        root = self._root
+        command = "bear -- make -B"
         own = self._source if self._has_database and not self._launch.setup.borrowed_from else None
         build = os.path.dirname(os.path.realpath(own)) if own else root
         folder = "build" if build == root else os.path.relpath(build, root)
@@ -216,7 +222,8 @@ class CBlindSpots(BlindSpotFinder):
     def _is_stale(self, path: str) -> bool:
         if not (self._source and self._has_database):
             return False
-        borrowed_from, top = self._launch.setup.borrowed_from, self._project.work_tree or ""
+        borrowed_from = self._launch.setup.borrowed_from
+        top = self._project.work_tree or ""
         folders = [each for each in folder_and_parents(path)[1:] if checkouts.is_within(each, self._root)]
         for file in filter(exists, (f"{folder}/{name}" for folder in folders for name in build_files.NAMES)):
             made_from = borrowed_from + file.removeprefix(top) if borrowed_from else file

@@ -35,6 +35,8 @@ _MOST_NESTING = 8
 
 
 class Flags(NamedTuple):
+    """The compiler's flags, as far as the build files give them away."""
+
     words: list[str]
     # Nothing in the project suggests that a build would use others.
     are_certain: bool

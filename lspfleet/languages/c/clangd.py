@@ -20,6 +20,8 @@ _ERROR = 1
 
 
 class Clangd(Push):
+    """The strategy for clangd."""
+
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
         self.includers = Includers(session.launch)
@@ -34,7 +36,8 @@ class Clangd(Push):
 
     async def ask(self, document: Document) -> Findings | None:
         """It checks a header as if that stood alone. One that fails so gets its includer's context."""
-        path, alone = document.path, None
+        path = document.path
+        alone = None
         if path not in self._contexts:
             alone = await self._ask_afresh(document)
             if not (alone and _errors(alone)):
@@ -94,7 +97,8 @@ class Clangd(Push):
 
     async def _set_context(self, document: Document, context: Context | None) -> bool:
         """A command cannot be taken back, so a header without a context keeps the includer's plain one."""
-        path, known = document.path, self._contexts.get(document.path)
+        path = document.path
+        known = self._contexts.get(document.path)
         if context != known and (given := context or (known and known._replace(flags=[]))):
             change = {"workingDirectory": given.command.directory, "compilationCommand": given.arguments}
             if not await self._reopen(document, {"compilationDatabaseChanges": {path: change}}):

@@ -23,7 +23,10 @@ HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".def")
 
 
 class Command(NamedTuple):
-    """Its file and its search path are absolute, and each such flag is apart from its value."""
+    """The command that compiles one file.
+
+    Its file and its search path are absolute, and each such flag is apart from its value.
+    """
 
     directory: str
     file: str
@@ -81,13 +84,17 @@ def _real(folder: str, path: str) -> str:
     return os.path.realpath(os.path.join(folder, path))
 
 
-class Relocation:
-    """Sources come from the checkout of `root`. What a build has generated stays where it is."""
+class CommandRelocator:
+    """Makes the main checkout's compile commands serve a worktree.
+
+    Sources come from the checkout of `root`. What a build has generated stays where it is.
+    """
 
     def __init__(self, database: str, root: str, scratch: str) -> None:
         self._own = checkouts.top_of(root) or root
         self._main = checkouts.main_checkout(self._own) if checkouts.top_of(root) else None
-        self._database, self._generated = database, f"{scratch}/generated"
+        self._database = database
+        self._generated = f"{scratch}/generated"
         self._moved = functools.cache(self._move)
 
     def applied_to(self, commands: list[Command]) -> list[Command]:
@@ -127,9 +134,11 @@ class Relocation:
 
     def _is_ignored(self, path: str) -> bool:
         assert self._main
-        rules, folder = IgnoreRules.above(self._main), self._main
+        rules = IgnoreRules.above(self._main)
+        folder = self._main
         for name in os.path.relpath(path, folder).split("/"):
-            rules, folder = rules.entering(folder), f"{folder}/{name}"
+            rules = rules.entering(folder)
+            folder = f"{folder}/{name}"
             if rules.ignores(folder + "/" * os.path.isdir(folder)):
                 return True
         return False

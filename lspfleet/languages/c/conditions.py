@@ -24,7 +24,8 @@ def conditional_lines(text: str) -> dict[int, tuple[tuple[int, str], ...]]:
         return {}
     text = SYNTAX.without_comments(text)
     branches: list[tuple[int, str]] = []
-    found, guards = {}, int(bool(_GUARD.match(text)))
+    found = {}
+    guards = int(bool(_GUARD.match(text)))
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not (directive := _DIRECTIVE.match(line)):
             if line and branches[guards:] and not _LINKAGE.match(line):
@@ -37,7 +38,9 @@ def conditional_lines(text: str) -> dict[int, tuple[tuple[int, str], ...]]:
     return found
 
 
-class Conditions:
+class InactiveCode:
+    """Knows which lines of each file the preprocessor leaves out."""
+
     def __init__(self, checker: Checker) -> None:
         self._checker = checker
         # By path: the generation of the disk, and by line the directive that has left it out.
@@ -63,7 +66,8 @@ class Conditions:
                     return
                 self._known.pop(path, None)
                 await checker.diagnose(path)
-                generation, skipped = checker.cache.generation, await self._skipped_lines(path)
+                generation = checker.cache.generation
+                skipped = await self._skipped_lines(path)
             inactive = {}
             for number in skipped & lines.keys():
                 # A directive is itself skipped if one around it is to blame.
@@ -79,7 +83,8 @@ class Conditions:
         with self._checker.documents.using(path) as document:
             asked = {"textDocument": {"uri": document.uri}}
             data = within(await session.rpc.request("textDocument/semanticTokens/full", asked), "data", list)
-        skipped, line = set(), 1
+        skipped = set()
+        line = 1
         for step, kind in zip(data[::5], data[3::5], strict=False):
             line += step
             if kinds[kind : kind + 1] == ["comment"]:

@@ -33,13 +33,15 @@ class CEcosystem(Ecosystem):
         return [os.path.realpath(os.path.join(folder, each)) for each in added]
 
     def sources_used(self, members: list[str]) -> list[str]:
-        root, source = self.project.root, next(self._sources(self.project), ("", ""))[0]
+        root = self.project.root
+        source = next(self._sources(self.project), ("", ""))[0]
         return super().sources_used(members) + _search_path(
             root, source, stamps.stamp(source or f"{root}/Makefile")
         )
 
     def setup(self, server: str) -> Setup:
-        root, main_project = self.project.root, self.project.in_main_checkout
+        root = self.project.root
+        main_project = self.project.in_main_checkout
         source, origin = next(self._sources(self.project), (None, ""))
         if main_project and not source and (source := next(self._sources(main_project), (None, ""))[0]):
             origin = "this worktree has none, so it uses the main checkout's with its own sources"
@@ -62,7 +64,8 @@ class CEcosystem(Ecosystem):
     def _sources(self, project: Project) -> Iterator[tuple[str, str]]:
         """The files with compile commands, best first, each with the reason for its rank."""
         if chosen := self.around.choices.build_folder:
-            own, there = self.project.work_tree, project.work_tree
+            own = self.project.work_tree
+            there = project.work_tree
             if own and there and checkouts.is_within(chosen, own):
                 chosen = there + chosen.removeprefix(own)
             yield from _present([f"{chosen}/{DATABASE}"], "the project's settings name its folder")
@@ -88,7 +91,7 @@ class CEcosystem(Ecosystem):
         elif source.endswith(FLAGS):
             commands = build_files.commands(root, compile_database.listed_flags(source))
         else:
-            commands = compile_database.Relocation(source, root, setup.scratch).applied_to(
+            commands = compile_database.CommandRelocator(source, root, setup.scratch).applied_to(
                 compile_database.load(source)
             )
         # Another server may be reading the same folder.

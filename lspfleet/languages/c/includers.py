@@ -25,6 +25,8 @@ _LINKAGE = re.compile(r'extern\s*"C(?:\+\+)?"\s*\{\Z')
 
 
 class Context(NamedTuple):
+    """How a header is compiled: as part of the file that includes it."""
+
     # That of the file which includes it, directly or not.
     command: Command
     # Flags that put all which the compiler has read by then in front. None if it stands between braces.
@@ -38,10 +40,11 @@ class Context(NamedTuple):
 
 
 class Includers:
-    """Its methods read the disk, so they run off the loop."""
+    """Finds the file through which a header is compiled. It reads the disk, so it runs off the loop."""
 
     def __init__(self, launch: Launch) -> None:
-        self._root, self._scratch = launch.root, launch.setup.scratch
+        self._root = launch.root
+        self._scratch = launch.setup.scratch
         languages = launch.languages.values()
         self._extensions = tuple(end for each in languages for end in each.extensions + each.embedded_in)
         self._units = tuple(end for each in languages for end in each.units)
@@ -63,7 +66,8 @@ class Includers:
             return None
         command = self.commands.get(chain[0]) or next(iter(self.commands.values()))
         arguments = [chain[0] if each == command.file else each for each in command.arguments]
-        command, flags = Command(command.directory, chain[0], arguments), []
+        command = Command(command.directory, chain[0], arguments)
+        flags = []
         for includer, included in itertools.pairwise(chain):
             text = overlay[includer] if includer in overlay else text_or_empty(includer)
             if (before := _text_before(included, includer, text)) is None:
@@ -75,7 +79,8 @@ class Includers:
         """The files from a translation unit to this one, by the way on which the compiler first meets it."""
         if path in self.commands or not self.commands:
             return []
-        users, leading = self._all_users(), [path]
+        users = self._all_users()
+        leading = [path]
         for each in leading:
             leading += [
                 user
@@ -102,12 +107,14 @@ class Includers:
 
     def _all_users(self) -> dict[str, list[str]]:
         if (users := self._users) is None:
-            users, by_name = {}, dict[str, list[str]]()
+            users = {}
+            by_name = dict[str, list[str]]()
             for file in (each for each in source_files(self._root) if each.endswith(self._extensions)):
                 by_name.setdefault(os.path.basename(file), []).append(file)
                 for name in _includes(file):
                     users.setdefault(os.path.basename(name), []).append(file)
-            self._users, self._by_name = users, by_name
+            self._users = users
+            self._by_name = by_name
         return users
 
     def _stored(self, text: str) -> str:
@@ -152,7 +159,8 @@ def _text_before(included: str, includer: str, text: str) -> str | None:
     """It can stand alone in any folder."""
     text = SYNTAX.without_comments(text)
     places = (each.start() for each in INCLUDE.finditer(text) if _means(each[1], includer, included))
-    text, opened = text[: next(places, 0)], list[int]()
+    text = text[: next(places, 0)]
+    opened = list[int]()
     for brace in re.finditer("[{}]", SYNTAX.only_code(text)):
         opened = [*opened, brace.end()] if brace[0] == "{" else opened[:-1]
     for end in reversed(opened):

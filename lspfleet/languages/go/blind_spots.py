@@ -22,6 +22,8 @@ _NOT_IMPORTED = re.compile(r"could not import (\S+)")
 
 
 class GoBlindSpots(BlindSpotFinder):
+    """Finds modules that are not downloaded, and files that are in no build."""
+
     def __init__(self, coverage: Coverage) -> None:
         super().__init__(coverage)
         strategy = self._checker.strategy
@@ -134,7 +136,8 @@ def _provider(package: str, own: Manifest) -> str | None:
 
 
 def _is_qualifier(error: Diagnostic, lines: Lines, packages: list[str]) -> bool:
-    name, rest = error["message"].split()[-1], lines.line(error["line"])[error["end_column"] - 1 :]
+    name = error["message"].split()[-1]
+    rest = lines.line(error["line"])[error["end_column"] - 1 :]
     return rest.startswith(".") and any(name in each.replace("-", "") for each in packages)
 
 

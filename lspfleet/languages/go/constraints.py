@@ -69,7 +69,8 @@ def embedded_folders(path: str, text: str) -> set[str]:
     """Those whose entries decide whether the file's patterns match anything."""
     lines = re.findall(r"(?m)^\s*//go:embed\s(.*)", text) if "//go:embed" in text else []
     patterns = (each.strip('"`').removeprefix("all:") for line in lines for each in line.split())
-    home, found = os.path.dirname(path), set()
+    home = os.path.dirname(path)
+    found = set()
     for pattern in patterns:
         fixed = os.path.normpath(os.path.join(home, re.sub(r"[^/]*[*?[].*", "", pattern)))
         found |= {each for each in folder_and_parents(fixed) if checkouts.is_within(each, home)}
@@ -83,7 +84,8 @@ def shows_cycle(items: list[LspObject]) -> bool:
 
 def declared_tags(folders: Iterable[str], files: list[str]) -> list[str]:
     """Those that the project checks with, and that add files without taking any away."""
-    of_checkers, of_scripts = list[str](), list[str]()
+    of_checkers = list[str]()
+    of_scripts = list[str]()
     for folder in folders:
         for text in (text_or_empty(f"{folder}/{name}") for name in _LINTER_CONFIGS):
             of_checkers += tags_in(" ".join(_LINTER_TAGS.findall(re.sub("#.*", "", text))))

@@ -61,8 +61,10 @@ class Downloads:
 
     def missing(self, folder: str) -> dict[str, str]:
         """Of those that this folder's go.mod requires, each with the path that its arrival makes."""
-        own, local = manifest(f"{folder}/go.mod"), {manifest(f"{e}/go.mod").module for e in self._folders}
-        is_vendored, records = exists(f"{folder}/vendor/modules.txt"), {}
+        own = manifest(f"{folder}/go.mod")
+        local = {manifest(f"{e}/go.mod").module for e in self._folders}
+        is_vendored = exists(f"{folder}/vendor/modules.txt")
+        records = {}
         for module, version in own.required.items():
             words = own.replaced.get(module, [module, version])
             name = re.sub("[A-Z]", lambda found: f"!{found[0].lower()}", "/@v/".join(words))
@@ -93,7 +95,9 @@ class GoEcosystem(Ecosystem):
         return super().sources_used(members) + self._modules()
 
     def setup(self, server: str) -> Setup:
-        root, tags, work = self.project.root, self.around.choices.build_tags, self._work_file()
+        root = self.project.root
+        tags = self.around.choices.build_tags
+        work = self._work_file()
         outside = [each for each in self._modules() if not checkouts.is_within(each, root)]
         flags = self.around.env.get("GOFLAGS", "").split()
         # With this flag, listing the packages may rewrite go.mod and go.sum.
@@ -107,7 +111,8 @@ class GoEcosystem(Ecosystem):
         )
 
     def _modules(self) -> list[str]:
-        folders, work = [self.project.root], self._work_file()
+        folders = [self.project.root]
+        work = self._work_file()
         if work and not self._is_another_checkouts(work):
             folders.append(os.path.dirname(work))
         return list(dict.fromkeys(used for folder in folders for used in self.all_uses(folder)))
@@ -121,7 +126,8 @@ class GoEcosystem(Ecosystem):
 
     def _is_another_checkouts(self, work: str | None) -> bool:
         """Go also finds the go.work of a main checkout that holds this worktree, which names its modules."""
-        top, main_project = self.project.work_tree, self.project.in_main_checkout
+        top = self.project.work_tree
+        main_project = self.project.in_main_checkout
         if not (work and top and main_project) or checkouts.is_within(work, top):
             return False
         return self.project.root not in self.uses(os.path.dirname(work))

@@ -17,7 +17,9 @@ from lspfleet.workers.sync.documents import Document, Documents
 
 
 class Gopls(Pull):
-    """gopls keeps what `go list` said of an import cycle or an embedded file, until it loads all anew.
+    """The strategy for gopls.
+
+    gopls keeps what `go list` said of an import cycle or an embedded file, until it loads all anew.
 
     Needed by gopls 0.20.0: https://github.com/golang/go/issues/46667
     """
@@ -32,7 +34,8 @@ class Gopls(Pull):
         self.left_out: set[str] = set()
         self.has_packages = False
         # The revision of the documents that it was last loaded for, and whether that had a cycle.
-        self._loaded, self._has_cycle = documents.revision, False
+        self._loaded = documents.revision
+        self._has_cycle = False
         self._embedding: set[str] = set()
         documents.tell_of_disk = self._tell
 
@@ -43,7 +46,8 @@ class Gopls(Pull):
 
     def _reload(self) -> None:
         """An event for this file does it, even where there is none."""
-        self._loaded, self._has_cycle = self._documents.revision, False
+        self._loaded = self._documents.revision
+        self._has_cycle = False
         event = {"uri": to_uri(f"{self._session.launch.root}/vendor/modules.txt"), "type": Kind.CHANGED.value}
         self._session.rpc.notify("workspace/didChangeWatchedFiles", {"changes": [event]})
 

@@ -56,6 +56,8 @@ _INSTALLERS = {
 
 
 class PythonBlindSpots(BlindSpotFinder):
+    """Finds the packages that a project declares and its environment lacks."""
+
     def __init__(self, coverage: Coverage) -> None:
         super().__init__(coverage)
         self._local: tuple[int, set[str]] | None = None
@@ -69,9 +71,11 @@ class PythonBlindSpots(BlindSpotFinder):
         """Any module of a package may pass on the names of any other."""
         top = module.partition(".")[0]
         names = self._names_in(path)
-        folder, count = os.path.dirname(path), 1
+        folder = os.path.dirname(path)
+        count = 1
         while exists(f"{folder}/__init__.py") and folder != "/":
-            folder, count = os.path.dirname(folder), count + 1
+            folder = os.path.dirname(folder)
+            count = count + 1
         is_namespace = "/".join(names).endswith("/" + module.replace(".", "/"))
         return bool(top) and (top in names[-count:][:1] or is_namespace)
 
@@ -85,10 +89,12 @@ class PythonBlindSpots(BlindSpotFinder):
         ]
         if not failed:
             return None
-        project, script = Project(os.path.dirname(path), self._project.language), None
+        project = Project(os.path.dirname(path), self._project.language)
+        script = None
         declared = [each for folder in project.folders for each in requirements.declared(folder)]
         if (inline := requirements.of_script(answer.text)) is not None:
-            declared, script = inline, path
+            declared = inline
+            script = path
         missing = [each for each in declared if not self._is_installed(each.name)]
         locked = set() if script else {name for name in self._locked() if not self._is_installed(name)}
         known = {
@@ -133,7 +139,8 @@ class PythonBlindSpots(BlindSpotFinder):
         return f"{cause}, so {self._name} checks no use of what is missing.{also} {remedy}"
 
     def _remedy(self) -> str:
-        root, setup = self._launch.root, self._launch.setup
+        root = self._launch.root
+        setup = self._launch.setup
         for folder in self._project.root_folders:
             for name, command in _INSTALLERS.items():
                 if exists(f"{folder}/{name}"):

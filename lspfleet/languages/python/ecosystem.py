@@ -14,7 +14,7 @@ from lspfleet.config.project import Project, search_path
 from lspfleet.files import checkouts, stamps
 from lspfleet.files.paths import exists, first_executable, text_or_empty
 from lspfleet.languages.python import environments, requirements
-from lspfleet.languages.python.environments import Place, site_folders
+from lspfleet.languages.python.environments import EnvironmentPath, site_folders
 
 _HOOKED_PACKAGE = re.compile(r"'(\w+)': '([^']+)/\1'")
 
@@ -70,7 +70,7 @@ class PythonEcosystem(Ecosystem):
         return [each.folder for each in environments.named_by_checkers(self.project)]
 
     @functools.cached_property
-    def _place(self) -> Place | None:
+    def _place(self) -> EnvironmentPath | None:
         return next((each for each in self._places() if exists(f"{each.folder}/bin/python")), None)
 
     @property
@@ -78,8 +78,9 @@ class PythonEcosystem(Ecosystem):
         activated = environments.activated(self.around.env)
         return self._place not in [*activated, *self._fallbacks()]
 
-    def _places(self) -> Iterator[Place]:
-        env, top = self.around.env, self.project.work_tree
+    def _places(self) -> Iterator[EnvironmentPath]:
+        env = self.around.env
+        top = self.project.work_tree
         activated = list(environments.activated(env))
         if not self.around.is_trusted:
             # Python would run a sitecustomize.py in the source of an editable install.
@@ -102,25 +103,28 @@ class PythonEcosystem(Ecosystem):
             yield from _borrowed(environments.kept_by_managers(self.main_with_same_packages, env))
         yield from self._fallbacks()
 
-    def _own(self, project: Project) -> Iterator[Place]:
+    def _own(self, project: Project) -> Iterator[EnvironmentPath]:
         if chosen := self.around.choices.environment:
-            own, other = self.project.work_tree, project.work_tree
+            own = self.project.work_tree
+            other = project.work_tree
             if own and other and checkouts.is_within(chosen, own):
                 chosen = other + chosen.removeprefix(own)
-            yield Place(chosen, "the project's settings name it")
+            yield EnvironmentPath(chosen, "the project's settings name it")
         yield from environments.named_by_checkers(project)
         yield from environments.in_project(project, self.around.env)
 
-    def _fallbacks(self) -> Iterator[Place]:
+    def _fallbacks(self) -> Iterator[EnvironmentPath]:
         if base := self.around.env.get("CONDA_PREFIX"):
-            yield Place(base, "it is activated (CONDA_PREFIX)")
+            yield EnvironmentPath(base, "it is activated (CONDA_PREFIX)")
         python = first_executable("python3", search_path(self.around.env))
         if python and exists(f"{(prefix := os.path.dirname(os.path.dirname(python)))}/pyvenv.cfg"):
-            yield Place(prefix, "its python3 is first on the PATH")
+            yield EnvironmentPath(prefix, "its python3 is first on the PATH")
 
     @functools.cached_property
     def _setup(self) -> Setup:
-        root, env, place = self.project.root, self.around.env, self._place
+        root = self.project.root
+        env = self.around.env
+        place = self._place
         environment = place and place.folder
         installed = editable_paths(environment) if environment else []
         sources = [_at_home(path, self.project.work_tree) for path in installed]
@@ -167,7 +171,8 @@ class PythonEcosystem(Ecosystem):
     def prepare(root: str, setup: Setup) -> None:
         """An environment with no packages of its own, whose search path is the one that is wanted."""
         python = os.path.realpath(setup.places["real_python"] or "")
-        real, copy = setup.environment, Path(setup.scratch or "")
+        real = setup.environment
+        copy = Path(setup.scratch or "")
         (copy / "bin").mkdir(exist_ok=True)
         with tolerating(FileExistsError):
             (copy / "bin/python").symlink_to(python)
@@ -188,9 +193,9 @@ def _write(file: Path, text: str) -> None:
     draft.replace(file)
 
 
-def _borrowed(places: Iterable[Place]) -> Iterator[Place]:
+def _borrowed(places: Iterable[EnvironmentPath]) -> Iterator[EnvironmentPath]:
     reason = "this worktree has none, and needs the same packages as the main checkout"
-    return (Place(each.folder, reason) for each in places)
+    return (EnvironmentPath(each.folder, reason) for each in places)
 
 
 def _at_home(path: str, top: str | None) -> str:
@@ -211,7 +216,8 @@ def editable_paths(environment: str) -> list[str]:
 @functools.lru_cache(maxsize=256)
 def _editable(site: str, _stamp: int | None) -> tuple[list[str], list[str]]:
     """Those of .pth files, and those behind setuptools' import hooks, which no checker runs."""
-    plain, hooked = list[str](), list[str]()
+    plain = list[str]()
+    hooked = list[str]()
     with tolerating(OSError):
         for name in sorted(os.listdir(site)):
             if name.endswith(".pth"):

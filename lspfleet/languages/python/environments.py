@@ -20,13 +20,15 @@ from lspfleet.languages.python import requirements
 _CONDA_INSTALLS = ("miniforge3", "mambaforge", "miniconda3", "anaconda3", "micromamba", ".conda")
 
 
-class Place(NamedTuple):
+class EnvironmentPath(NamedTuple):
+    """A folder in which a project's environment may be, and why."""
+
     folder: str
     # It follows "because" in a sentence.
     reason: str
 
 
-def named_by_checkers(project: Project) -> Iterator[Place]:
+def named_by_checkers(project: Project) -> Iterator[EnvironmentPath]:
     for folder in project.folders:
         pyproject = f"{folder}/pyproject.toml"
         pyright = [(f"{folder}/pyrightconfig.json", ""), (pyproject, "tool.pyright.")]
@@ -44,9 +46,9 @@ def named_by_checkers(project: Project) -> Iterator[Place]:
                 yield _named(name, file)
 
 
-def _named(path: str, file: str) -> Place:
+def _named(path: str, file: str) -> EnvironmentPath:
     folder = os.path.normpath(os.path.join(os.path.dirname(file), os.path.expanduser(path)))
-    return Place(re.sub(r"/bin/python[\d.]*$", "", folder), f"{os.path.basename(file)} names it")
+    return EnvironmentPath(re.sub(r"/bin/python[\d.]*$", "", folder), f"{os.path.basename(file)} names it")
 
 
 def usual_environment(project: Project) -> str | None:
@@ -55,36 +57,42 @@ def usual_environment(project: Project) -> str | None:
     return next((place for place in places if exists(f"{place}/bin/python")), None)
 
 
-def in_project(project: Project, env: Mapping[str, str]) -> Iterator[Place]:
+def in_project(project: Project, env: Mapping[str, str]) -> Iterator[EnvironmentPath]:
     if name := env.get("UV_PROJECT_ENVIRONMENT"):
-        yield Place(os.path.normpath(os.path.join(project.root, name)), "UV_PROJECT_ENVIRONMENT names it")
+        yield EnvironmentPath(
+            os.path.normpath(os.path.join(project.root, name)), "UV_PROJECT_ENVIRONMENT names it"
+        )
     if found := usual_environment(project):
-        yield Place(found, "it lies in the project")
+        yield EnvironmentPath(found, "it lies in the project")
     for folder in project.folders:
         if exists(pixi := f"{folder}/.pixi/envs"):
             name = os.path.basename(env.get("PIXI_ENVIRONMENT_NAME", ""))
-            yield from (Place(f"{pixi}/{each}", "pixi keeps it there") for each in (name, "default"))
+            yield from (
+                EnvironmentPath(f"{pixi}/{each}", "pixi keeps it there") for each in (name, "default")
+            )
 
 
-def activated(env: Mapping[str, str]) -> Iterator[Place]:
+def activated(env: Mapping[str, str]) -> Iterator[EnvironmentPath]:
     """Many shells activate conda's base for no project at all."""
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if env.get(name) and not (name == "CONDA_PREFIX" and env.get("CONDA_DEFAULT_ENV") == "base"):
-            yield Place(env[name], f"it is activated ({name})")
+            yield EnvironmentPath(env[name], f"it is activated ({name})")
 
 
-def kept_by_managers(project: Project, env: Mapping[str, str]) -> Iterator[Place]:
+def kept_by_managers(project: Project, env: Mapping[str, str]) -> Iterator[EnvironmentPath]:
     home = _home(env)
     for folder in project.folders:
         yield from _poetry(folder, env, home)
         yield from _conda(folder, env, home)
         yield from _pyenv(folder, env, home)
     for config in sorted(glob(f"{escape(project.root)}/*/pyvenv.cfg", include_hidden=True)):
-        yield Place(os.path.dirname(config), "it lies in the project")
-    yield from (Place(f"{project.root}/{name}", "it lies in the project") for name in (".conda", "env"))
+        yield EnvironmentPath(os.path.dirname(config), "it lies in the project")
+    yield from (
+        EnvironmentPath(f"{project.root}/{name}", "it lies in the project") for name in (".conda", "env")
+    )
 
 
-def _poetry(folder: str, env: Mapping[str, str], home: str) -> Iterator[Place]:
+def _poetry(folder: str, env: Mapping[str, str], home: str) -> Iterator[EnvironmentPath]:
     pyproject = f"{folder}/pyproject.toml"
     if not (exists(f"{folder}/poetry.lock") or field(pyproject, "tool.poetry", dict)):
         return
@@ -98,10 +106,10 @@ def _poetry(folder: str, env: Mapping[str, str], home: str) -> Iterator[Place]:
     # Poetry names it after the project, with a digest of the project's folder.
     digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(folder)).digest())[:8].decode()
     for place in sorted(glob(f"{escape(store)}/*-{digest}-py*"), key=os.path.getmtime, reverse=True):
-        yield Place(place, "poetry keeps it for this project")
+        yield EnvironmentPath(place, "poetry keeps it for this project")
 
 
-def _conda(folder: str, env: Mapping[str, str], home: str) -> Iterator[Place]:
+def _conda(folder: str, env: Mapping[str, str], home: str) -> Iterator[EnvironmentPath]:
     for file in ("environment.yml", "environment.yaml"):
         if name := os.path.basename(field(f"{folder}/{file}", "name", str)):
             installs = [
@@ -112,15 +120,15 @@ def _conda(folder: str, env: Mapping[str, str], home: str) -> Iterator[Place]:
             listed = text_or_empty(f"{home}/.conda/environments.txt").splitlines()
             places = [f"{each}/envs/{name}" for each in installs if each]
             places += [each for each in listed if os.path.basename(each) == name]
-            yield from (Place(place, f"{file} names it") for place in places)
+            yield from (EnvironmentPath(place, f"{file} names it") for place in places)
 
 
-def _pyenv(folder: str, env: Mapping[str, str], home: str) -> Iterator[Place]:
+def _pyenv(folder: str, env: Mapping[str, str], home: str) -> Iterator[EnvironmentPath]:
     for name in (manifests.parsed(f"{folder}/.python-version", str.split) or [])[:1]:
         versions = f"{env.get('PYENV_ROOT') or f'{home}/.pyenv'}/versions"
         later = sorted(glob(f"{escape(versions)}/{escape(name)}.*"), key=lambda each: (len(each), each))
         for place in [f"{versions}/{name}", *reversed(later)] if ".." not in name else ():
-            yield Place(place, ".python-version names it")
+            yield EnvironmentPath(place, ".python-version names it")
 
 
 def of_scripts(root: str, env: Mapping[str, str]) -> list[str]:

@@ -33,9 +33,9 @@ _DOTTED_STRING = re.compile(r"\w+(?:[.:]\w+)+")
 
 async def rewrite_imports(move: MovedModule, draft: Draft, path: str) -> None:
     try:
-        source = PythonSource(move.inquiry.places.text(path))
+        source = PythonSource(move.request.places.text(path))
     except SyntaxError as error:
-        move.inquiry.leave_out(path, f"its imports cannot be read: {error.msg}", error.lineno)
+        move.request.leave_out(path, f"its imports cannot be read: {error.msg}", error.lineno)
         return
     if spans := await _Importer(move, path, source).spans():
         draft.add(path, spans)
@@ -45,7 +45,9 @@ class _Importer:
     """The edits for one file."""
 
     def __init__(self, move: MovedModule, path: str, source: PythonSource) -> None:
-        self._move, self._path, self._source = move, path, source
+        self._move = move
+        self._path = path
+        self._source = source
         self._nodes = list(ast.walk(source.tree))
         self._spans: list[Span] = []
         # The dotted names in expressions that are to be spelt in a new way.
@@ -65,7 +67,7 @@ class _Importer:
                 if isinstance(node, ast.Import | ast.ImportFrom) and self._leaves_a_sibling(node):
                     raise CannotRewrite("it imports a file beside it, which it will no longer find")
             except CannotRewrite as problem:
-                self._move.inquiry.leave_out(self._path, str(problem), getattr(node, "lineno", None))
+                self._move.request.leave_out(self._path, str(problem), getattr(node, "lineno", None))
         for node in self._nodes if self._respelt else ():
             if isinstance(node, ast.Name | ast.Attribute) and (new := self._respelt.get(_dotted(node))):
                 self._replace(node, new)
@@ -73,7 +75,8 @@ class _Importer:
 
     def _names_it(self, node: ast.AST) -> bool:
         """As in a mock's target or a setting. A name without a dot counts only in some places."""
-        move, name = self._move, os.path.basename(self._move.modules.old)
+        move = self._move
+        name = os.path.basename(self._move.modules.old)
         match node:
             case ast.Constant(value=str(value)) if _DOTTED_STRING.fullmatch(value):
                 dotted = value.replace(":", ".")
@@ -95,8 +98,9 @@ class _Importer:
 
     def _leaves_a_sibling(self, node: ast.Import | ast.ImportFrom) -> bool:
         """A script finds the files beside it, wherever it is."""
-        move, here = self._move, os.path.dirname(self._path)
-        is_on_the_path = here == move.inquiry.root or here.endswith("/src") or is_package(here)
+        move = self._move
+        here = os.path.dirname(self._path)
+        is_on_the_path = here == move.request.root or here.endswith("/src") or is_package(here)
         if self._path != move.files.old or os.path.dirname(move.files.new) == here or is_on_the_path:
             return False
         names = (
@@ -117,7 +121,8 @@ class _Importer:
         return None
 
     async def _plain_import(self, alias: ast.alias) -> None:
-        move, start = self._move, self._source.start(alias)
+        move = self._move
+        start = self._source.start(alias)
         last = start + len(alias.name) - 1
         if module := await self._absolute(alias.name, [last]):
             new = move.absolute_name(module)
@@ -180,8 +185,10 @@ class _Importer:
         return self._bound[old] == 1 and not (in_use or is_quoted or is_passed_on)
 
     async def _from_import(self, node: ast.ImportFrom) -> None:
-        move, source = self._move, self._source
-        span, dotted = source.module_span(node), node.module or ""
+        move = self._move
+        source = self._source
+        span = source.module_span(node)
+        dotted = node.module or ""
         parent = Module(_relative_target(self._path, node), None)
         if not node.level:
             named = (dotted, *(f"{dotted}.{alias.name}" for alias in node.names))
@@ -213,7 +220,7 @@ class _Importer:
         if (entry := f"{package}/__init__.py") == self._path or not os.path.isfile(entry):
             return True
         try:
-            source = PythonSource(self._move.inquiry.places.text(entry))
+            source = PythonSource(self._move.request.places.text(entry))
         except SyntaxError:
             tolerated()
             return True
@@ -229,7 +236,8 @@ class _Importer:
 
     def _spelling(self, module: Module, node: ast.ImportFrom) -> str:
         """What is to stand between `from` and `import`. A relative import stays one where it can."""
-        move, here = self._move, os.path.dirname(self._move.files.after(self._path))
+        move = self._move
+        here = os.path.dirname(self._move.files.after(self._path))
         path = move.modules.after(module.path)
         if node.level:
             as_it_is = _relative_target(move.files.after(self._path), node)
@@ -242,14 +250,16 @@ class _Importer:
 
     def _spelling_of_parent(self, parent: Module, node: ast.ImportFrom) -> str:
         """For the folder that the moved module will be in. It is empty if that is no package."""
-        move, here = self._move, os.path.dirname(self._move.files.after(self._path))
+        move = self._move
+        here = os.path.dirname(self._move.files.after(self._path))
         if node.level and self._shares_a_package(here, folder := os.path.dirname(move.modules.new), node):
             return relative_name(here, folder)
         return move.absolute_name(Module(move.modules.old, parent.base)).rpartition(".")[0]
 
     def _shares_a_package(self, here: str, path: str, node: ast.ImportFrom) -> bool:
         """A folder without `__init__.py` counts as one if the import already relied on that."""
-        shared, reached = os.path.commonpath([here, path]), parents(self._path)[: node.level][-1]
+        shared = os.path.commonpath([here, path])
+        reached = parents(self._path)[: node.level][-1]
         relied_on = not is_package(reached) and is_within(shared, self._move.files.after(reached))
         return relied_on or any(map(self._move.will_be_package, folder_and_parents(shared)))
 
@@ -264,7 +274,8 @@ class _Importer:
         return name
 
     def _as_plain_import(self, node: ast.ImportFrom, leaving: list[ast.alias]) -> None:
-        start, end = self._source.start(node), self._source.end(node)
+        start = self._source.start(node)
+        end = self._source.end(node)
         self._spans = [each for each in self._spans if not start <= each.start < end]
         self._spans.append(Span(start, end, self._statement("", leaving)))
 
@@ -274,7 +285,8 @@ class _Importer:
 
     def _split(self, node: ast.ImportFrom, leaving: list[ast.alias], home: str) -> None:
         """The module gets a statement of its own, just before the others'."""
-        source, start = self._source, self._source.start(node)
+        source = self._source
+        start = self._source.start(node)
         if len(leaving) > 1:
             raise CannotRewrite("it imports what moves twice in one statement")
         index = node.names.index(leaving[0])

@@ -4,7 +4,7 @@ import re
 
 from lspfleet.languages.python.import_rewriting import rewrite_imports
 from lspfleet.languages.python.moved_module import MovedModule
-from lspfleet.workers.navigation.inquiry import NavigationRequest, work_off
+from lspfleet.workers.navigation.request import NavigationRequest, work_off
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.move import MoveDrafter
 from lspfleet.workers.refactoring.move_audit import MoveAudit
@@ -14,18 +14,18 @@ from lspfleet.workers.refactoring.relocation import Relocation
 class PythonMove(MoveDrafter):
     """Rewrites the imports itself, since no server for Python does all of that."""
 
-    def __init__(self, inquiry: NavigationRequest, relocation: Relocation) -> None:
-        super().__init__(inquiry, relocation)
+    def __init__(self, request: NavigationRequest, relocation: Relocation) -> None:
+        super().__init__(request, relocation)
         self._can_rewrite = True
 
     def _other_files(self, names: re.Pattern[str]) -> list[str]:
         return []
 
     async def _rewrite_imports(self, files: list[str]) -> Draft:
-        draft = Draft(self._inquiry)
-        module = MovedModule(self._inquiry, self._relocation, files)
+        draft = Draft(self._request)
+        module = MovedModule(self._request, self._relocation, files)
         self._unsearched |= dict.fromkeys(files)
-        async with self._inquiry.searching(self._unsearched):
+        async with self._request.searching(self._unsearched):
             await work_off(self._unsearched, lambda path: rewrite_imports(module, draft, path))
         self._module_names = module.module_names
         return draft

@@ -9,46 +9,52 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.languages.python.source import PythonSource
-from lspfleet.workers.navigation.inquiry import NavigationRequest
 from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.refactoring.relocation import Relocation
 
 
 class CannotRewrite(Exception):
-    pass
+    """An import must be changed by hand. The message says why."""
 
 
 class Module(NamedTuple):
+    """A module that an import means."""
+
     # Its path without an extension, and the folder from which an absolute import names it.
     path: str
     base: str | None
 
 
 class MovedModule:
-    def __init__(self, inquiry: NavigationRequest, files: Relocation, importers: list[str]) -> None:
-        self.inquiry, self.files = inquiry, files
+    """The names of a module or package before and after its move."""
+
+    def __init__(self, request: NavigationRequest, files: Relocation, importers: list[str]) -> None:
+        self.request = request
+        self.files = files
         is_module = files.old.endswith((".py", ".pyi")) and os.path.isfile(files.old)
         self.modules = Relocation(*(os.path.splitext(each)[0] for each in files)) if is_module else files
         # The absolute names that it may have, each with the folder from which it would have it.
         self.bases = {
             os.path.relpath(self.modules.old, folder).replace("/", "."): folder
             for folder in parents(self.modules.old)
-            if is_within(folder, inquiry.given.root) and not is_package(folder)
+            if is_within(folder, request.given.root) and not is_package(folder)
         }
         self.module_names = set(self.bases)
         # The modules from which another file takes this one's name, as in `from common import pricing`.
         name = re.escape(os.path.basename(self.modules.old))
         taking = re.compile(rf"\b(\w+)(?:\.|\s+import\s+(?:\([^)]*|.*)\b){name}\b")
         self.passing_it_on = {
-            each for path in importers for each in taking.findall(inquiry.places.text(path))
+            each for path in importers for each in taking.findall(request.places.text(path))
         }
         self._confirmed: dict[tuple[str, str], bool] = {}
         if is_module and self.modules.old.endswith("/__init__"):
-            inquiry.leave_out(files.old, "its package would lose what it defines. Move the whole folder")
-            self.bases, self.modules = {}, files
+            request.leave_out(files.old, "its package would lose what it defines. Move the whole folder")
+            self.bases = {}
+            self.modules = files
         for stub in (self.modules.old + ".py", self.modules.old + ".pyi") if is_module else ():
             if stub != files.old and os.path.isfile(stub):
-                inquiry.leave_out(stub, "it describes the same module, and must be moved too")
+                request.leave_out(stub, "it describes the same module, and must be moved too")
 
     def base_of(self, dotted: str) -> str | None:
         """The folder from which this name would lead to what moves, or into it."""
@@ -61,7 +67,7 @@ class MovedModule:
         key = os.path.dirname(importer), dotted.partition(".")[0]
         if key not in self._confirmed:
             for offset in offsets:
-                if found := await self.inquiry.definitions(Spot(importer, offset)):
+                if found := await self.request.definitions(Spot(importer, offset)):
                     top = os.path.join(base, key[1])
                     self._confirmed[key] = any(
                         is_within(_without_extension(each.path), top) for each in found
@@ -69,7 +75,7 @@ class MovedModule:
                     break
             else:
                 raise CannotRewrite(
-                    f"{self.inquiry.name} cannot resolve this import, which may be of what moves"
+                    f"{self.request.name} cannot resolve this import, which may be of what moves"
                 )
         return self._confirmed[key]
 
@@ -77,7 +83,7 @@ class MovedModule:
         """The name that the module will have."""
         path = self.modules.after(module.path)
         outside_packages = [each for each in parents(path) if not self.will_be_package(each)]
-        tops = (module.base, self.inquiry.root)
+        tops = (module.base, self.request.root)
         # A folder of this name is on the search path, unless the import shows that it is not.
         sources = [each for each in outside_packages if each.endswith("/src")]
         sources = [each for each in sources if not (module.base and is_within(module.path, each))]
@@ -89,7 +95,7 @@ class MovedModule:
         module = self.modules.old
         if any(os.path.exists(f"{module}/{name}{ending}") for ending in ("", ".py")):
             return True
-        text = self.inquiry.places.text(f"{module}/__init__.py" if os.path.isdir(module) else self.files.old)
+        text = self.request.places.text(f"{module}/__init__.py" if os.path.isdir(module) else self.files.old)
         with tolerating(SyntaxError):
             return bool((source := PythonSource(text)).bindings(source.tree, name))
         return True

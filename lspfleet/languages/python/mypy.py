@@ -5,13 +5,15 @@ from typing import Any
 
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.freshness.checker import Checker
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 
 
 class MypyCoverage(Coverage):
+    """Gets the findings for all of mypy's files in one request."""
+
     is_wholesale = True
 
-    def __init__(self, checker: Checker, tree: Tree) -> None:
+    def __init__(self, checker: Checker, tree: ProcessTree) -> None:
         super().__init__(checker, tree)
         # The revision of the documents, and by path the findings for it.
         self._findings: tuple[int, dict[str, list[Any]]] | None = None

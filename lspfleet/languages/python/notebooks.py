@@ -19,8 +19,10 @@ _STRING = re.compile(r'\s*,?\s*"((?:[^"\\]|\\.)*+)"')
 
 async def diagnose(checker: Checker, path: str) -> Answer:
     """Only one call may have a notebook open at a time."""
-    text, notify = sources.decode(sources.read_bytes(path)), checker.session.rpc.notify
-    cells, uri = _python_cells(text), to_uri(path)
+    text = sources.decode(sources.read_bytes(path))
+    notify = checker.session.rpc.notify
+    cells = _python_cells(text)
+    uri = to_uri(path)
     uris = {number: f"notebook-cell:{uri.removeprefix('file:')}#{number}" for number in cells}
     listed = [{"kind": _CODE, "document": each} for each in uris.values()]
     notebook = {"uri": uri, "notebookType": "jupyter-notebook", "version": 1, "cells": listed}
@@ -32,7 +34,9 @@ async def diagnose(checker: Checker, path: str) -> Answer:
         closed = [{"uri": each} for each in uris.values()]
         notify("notebookDocument/didClose", {"notebookDocument": {"uri": uri}, "cellTextDocuments": closed})
 
-    found, lines, starts = list[Diagnostic](), Lines(text), [each.end() for each in _SOURCE.finditer(text)]
+    found = list[Diagnostic]()
+    lines = Lines(text)
+    starts = [each.end() for each in _SOURCE.finditer(text)]
     for number in filter(items.get, cells):
         offsets = _line_offsets(text, starts[min(number, len(starts)) - 1])
         for each in checker.convert(Findings(items[number]), path, cells[number]):

@@ -25,7 +25,8 @@ _DIRECTIVE = re.compile(r"#[ \t]*+(?:(?:type|pyright|mypy|ty|pyrefly):(?![ \t]*+
 
 
 def look_alike(old: str, new: str) -> bool:
-    before, after = Lines(old), Lines(new)
+    before = Lines(old)
+    after = Lines(new)
     if (_DIRECTIVE.search(old) or _DIRECTIVE.search(new)) and _directives(before) != _directives(after):
         return False
     with tolerating(SyntaxError, ValueError, RecursionError, MemoryError):
@@ -42,8 +43,11 @@ def _directives(text: Lines) -> list[list[str]]:
 
 
 class _Pair:
+    """Compares the syntax trees of two texts, less what is private."""
+
     def __init__(self, before: Statements, after: Statements) -> None:
-        self._before, self._after = before, after
+        self._before = before
+        self._after = after
 
     def alike(self) -> bool:
         return self._same(self._before.tree, self._after.tree)

@@ -11,7 +11,9 @@ from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
 
 class Recheck(Pull):
-    """pyrefly reads the disk in a queue of rechecks, and answers from the old state meanwhile.
+    """The strategy for pyrefly, which waits for its rechecks.
+
+    pyrefly reads the disk in a queue of rechecks, and answers from the old state meanwhile.
 
     It merges notifications that come together, so they are sent one by one, and each has its own progress.
     Needed by pyrefly 1.5.3.

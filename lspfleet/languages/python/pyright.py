@@ -20,6 +20,8 @@ _TABLES = ("basedpyright", "pyright")
 
 
 class PyrightCoverage(Coverage):
+    """Lists the files that pyright's config includes."""
+
     async def files(self, edited: Collection[str] | None) -> list[str]:
         return await asyncio.to_thread(self._included)
 

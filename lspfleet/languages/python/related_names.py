@@ -9,15 +9,18 @@ from collections.abc import Iterable, Iterator
 
 from lspfleet.languages.python.source import PythonSource, own_nodes
 from lspfleet.workers.navigation import mentions
-from lspfleet.workers.navigation.inquiry import NavigationRequest
 from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.request import NavigationRequest
 
 
 class PythonNames:
-    def __init__(self, inquiry: NavigationRequest, name: str) -> None:
+    """Finds the overrides of a renamed member, and the strings that list its name."""
+
+    def __init__(self, request: NavigationRequest, name: str) -> None:
         # Where the classes that `relatives` found declare the member.
         self.members: set[Spot] = set()
-        self._inquiry, self._name = inquiry, name
+        self._request = request
+        self._name = name
         self._sources: dict[str, PythonSource | None] = {}
         self._classes: dict[Spot, ast.ClassDef] = {}
         self._family: set[Spot] = set()
@@ -26,10 +29,10 @@ class PythonNames:
     def _source(self, path: str) -> PythonSource | None:
         if path not in self._sources:
             try:
-                source = self._sources[path] = PythonSource(self._inquiry.places.text(path))
+                source = self._sources[path] = PythonSource(self._request.places.text(path))
             except SyntaxError as error:
                 self._sources[path] = None
-                self._inquiry.leave_out(
+                self._request.leave_out(
                     path, f"it has the name, and cannot be parsed: {error.msg}", error.lineno
                 )
             else:
@@ -40,7 +43,7 @@ class PythonNames:
     def _parsed(self, paths: Iterable[str], sign: str) -> Iterator[tuple[str, PythonSource]]:
         pattern = re.compile(sign, re.MULTILINE)
         for path in paths:
-            if pattern.search(self._inquiry.places.text(path)) and (source := self._source(path)):
+            if pattern.search(self._request.places.text(path)) and (source := self._source(path)):
                 yield path, source
 
     def _members_in(self, paths: Iterable[str]) -> dict[Spot, list[Spot]]:
@@ -80,7 +83,8 @@ class PythonNames:
             for ancestor in await self._ancestors_of(owner) & members.keys():
                 related[owner].add(ancestor)
                 related[ancestor].add(owner)
-        family, waiting = set(ours), list(ours)
+        family = set(ours)
+        waiting = list(ours)
         while waiting:
             waiting += (fresh := related[waiting.pop()] - family)
             family |= fresh
@@ -110,8 +114,8 @@ class PythonNames:
         """A caller may name a parameter, so all overrides of a method must call it the same."""
         for method, name, parameter in self._methods(declarations[0].path):
             if parameter in declarations and not name.startswith("__"):
-                overrides = PythonNames(self._inquiry, name)
-                files = await mentions.sources_with(self._inquiry, re.compile(rf"\bdef +{re.escape(name)}\b"))
+                overrides = PythonNames(self._request, name)
+                files = await mentions.sources_with(self._request, re.compile(rf"\bdef +{re.escape(name)}\b"))
                 await overrides.relatives([method], files)
                 paths = sorted({spot.path for spot in overrides.members})
                 others = overrides.members - {method}
@@ -121,10 +125,10 @@ class PythonNames:
     async def _ancestors_of(self, owner: Spot) -> set[Spot]:
         if owner not in self._ancestors:
             found = self._ancestors[owner] = set()
-            if not self._inquiry.borders.foreign(owner.path) and (source := self._source(owner.path)):
+            if not self._request.borders.foreign(owner.path) and (source := self._source(owner.path)):
                 for base in self._classes[owner].bases if owner in self._classes else ():
                     named = base.value if isinstance(base, ast.Subscript) else base
-                    for parent in await self._inquiry.definitions(Spot(owner.path, source.end(named) - 1)):
+                    for parent in await self._request.definitions(Spot(owner.path, source.end(named) - 1)):
                         found |= {parent, *await self._ancestors_of(parent)}
         return self._ancestors[owner]
 
@@ -142,7 +146,8 @@ class PythonNames:
 
     def _rebindings(self, renamed: set[Spot]) -> set[Spot]:
         """A module may bind a name in each branch of an `if` or a `try`."""
-        name, found = re.escape(self._name), set[Spot]()
+        name = re.escape(self._name)
+        found = set[Spot]()
         sign = rf"^[ \t]+(?:(?:(?:async +)?def|class|from .* import.*) +{name}\b|{name} *[:=])"
         for path, source in self._parsed(sorted({spot.path for spot in renamed}), sign):
             bindings = {Spot(path, offset) for offset in source.bindings(source.tree, self._name)}
@@ -151,8 +156,8 @@ class PythonNames:
                     if re.search(
                         r"(?:import|[,(])\s*\Z", source.text[max(spot.offset - 200, 0) : spot.offset]
                     ):
-                        line = self._inquiry.places.line_of(spot)
-                        self._inquiry.leave_out(path, "it binds the same name to something else", line)
+                        line = self._request.places.line_of(spot)
+                        self._request.leave_out(path, "it binds the same name to something else", line)
                     else:
                         found.add(spot)
         return found
@@ -163,7 +168,7 @@ class PythonNames:
         for path, source in self._parsed(files, r"^\s*case\b"):
             for node in ast.walk(source.tree):
                 if isinstance(node, ast.MatchClass) and self._name in node.kwd_attrs:
-                    for owner in await self._inquiry.definitions(Spot(path, source.end(node.cls) - 1)):
+                    for owner in await self._request.definitions(Spot(path, source.end(node.cls) - 1)):
                         if self._family & {owner, *await self._ancestors_of(owner)}:
                             value = source.start(node.kwd_patterns[node.kwd_attrs.index(self._name)])
                             found.add(Spot(path, source.text.rindex(self._name, 0, value)))
@@ -176,21 +181,21 @@ class PythonNames:
         if any(ast.unparse(base).endswith("TypedDict") for base in bases):
             for path in files:
                 for key in re.finditer(
-                    rf"""(?<=["']){re.escape(self._name)}["']""", self._inquiry.places.text(path)
+                    rf"""(?<=["']){re.escape(self._name)}["']""", self._request.places.text(path)
                 ):
                     if (spot := Spot(path, key.start())) not in renamed:
-                        line = self._inquiry.places.line_of(spot)
-                        self._inquiry.leave_out(path, "this string may be the key that is renamed", line)
+                        line = self._request.places.line_of(spot)
+                        self._request.leave_out(path, "this string may be the key that is renamed", line)
 
     async def _has_symbol(self, path: str, renamed: set[Spot], seen: set[str]) -> bool:
-        if path in seen or self._inquiry.borders.foreign(path) or not (source := self._source(path)):
+        if path in seen or self._request.borders.foreign(path) or not (source := self._source(path)):
             return False
         seen.add(path)
         if bindings := source.bindings(source.tree, self._name):
             return any(Spot(path, offset) in renamed for offset in bindings)
         for node in own_nodes(source.tree):
             if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-                for module in await self._inquiry.definitions(Spot(path, source.module_span(node)[1] - 1)):
+                for module in await self._request.definitions(Spot(path, source.module_span(node)[1] - 1)):
                     if await self._has_symbol(module.path, renamed, seen):
                         return True
         return False

@@ -21,11 +21,12 @@ class PythonRename(RenameDrafter):
         The servers' own renames pass over excluded files, `import x as x`, overrides and `__all__`.
         Needed by pyright 1.1.414, ty 1.5.0: https://github.com/astral-sh/ty/issues/3347
         """
-        uses, names = self._uses, PythonNames(self._inquiry, self.old)
+        uses = self._uses
+        names = PythonNames(self._request, self.old)
         self._refuse_modules_and_imports(draft)
         if not (declarations := list(filter(self._is_ours, uses.declarations))):
             return draft
-        async with self._inquiry.searching(()):
+        async with self._request.searching(()):
             if relatives := await names.relatives(declarations, uses.mentioning):
                 await uses.search(*relatives)
         spots = {*filter(self._spells_it, uses.spots), *declarations, *names.members}
@@ -57,4 +58,4 @@ class PythonRename(RenameDrafter):
             raise BadRequest(f"{self.old} is a module. Use move to give it another name")
         if declarations and all(self._spells_it(s) and not self._is_ours(s) for s in declarations):
             path = declarations[0].path
-            raise BadRequest(f"it is declared in {path}, which is {self._inquiry.borders.foreign(path)}")
+            raise BadRequest(f"it is declared in {path}, which is {self._request.borders.foreign(path)}")

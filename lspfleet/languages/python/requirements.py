@@ -22,6 +22,8 @@ _SCRIPT_BLOCK = re.compile(r"^# /// script\r?\n((?:#.*\n)+?)# ///\s*$", re.MULTI
 
 
 class Requirement(NamedTuple):
+    """One distribution that a project depends on."""
+
     name: str
     version: str
     # A plain install brings it on every platform.
@@ -35,7 +37,8 @@ def normalized(name: str) -> str:
 
 def declared(folder: str) -> list[Requirement]:
     found = [_requirement(text, is_required) for text, is_required in _requirement_texts(folder)]
-    pyproject, poetry = f"{folder}/pyproject.toml", "tool.poetry"
+    pyproject = f"{folder}/pyproject.toml"
+    poetry = "tool.poetry"
     groups = field(pyproject, f"{poetry}.group", dict).values()
     tables = [
         (field(pyproject, f"{poetry}.dependencies", dict), True),

@@ -31,6 +31,8 @@ def _blanked(found: re.Match[str]) -> str:
 
 
 class PythonSource:
+    """A parsed Python file, whose nodes can be found in its text."""
+
     def __init__(self, text: str) -> None:
         """Raises SyntaxError."""
         self.text = text

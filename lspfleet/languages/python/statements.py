@@ -18,6 +18,8 @@ _known_starts: dict[str, list[int]] = {}
 
 
 class Statements(NamedTuple):
+    """Some whole statements of a module, parsed."""
+
     tree: ast.Module
     lines: list[str]
 
@@ -37,13 +39,17 @@ def parse(lines: list[str]) -> Statements:
 
 def touched_statements(old: Lines, new: Lines) -> tuple[Statements, Statements]:
     """As they were and as they are. All lines outside them are the same in both texts."""
-    before, after = old.with_ends, new.with_ends
+    before = old.with_ends
+    after = new.with_ends
     starts = _known_starts.get(old.text) or _remember(old.text, [0, *parse(before).starts(), len(before)])
     head, tail = common_ends(before, after)
     first = max(bisect.bisect_left(starts, head) - 1, 0)
     last = bisect.bisect_left(starts, len(before) - tail, lo=first + 1)
-    begin, end, growth = starts[first], starts[last], len(after) - len(before)
-    was, now = parse(before[begin:end]), parse(after[begin : end + growth])
+    begin = starts[first]
+    end = starts[last]
+    growth = len(after) - len(before)
+    was = parse(before[begin:end])
+    now = parse(after[begin : end + growth])
     inner = (begin + each for each in now.starts() if each)
     _remember(new.text, [*starts[: first + 1], *inner, *(each + growth for each in starts[last:])])
     return was, now

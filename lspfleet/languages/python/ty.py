@@ -10,7 +10,7 @@ from lspfleet.languages.python import notebooks
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.answer_cache import Answer
 
 # Fewer are quicker to ask about one by one.
@@ -18,10 +18,12 @@ _MANY = 64
 
 
 class TyCoverage(Coverage):
+    """Gets the findings for all of ty's files in one request, and adds the notebooks."""
+
     settings: ClassVar[dict[str, Any]] = {"ty": {"diagnosticMode": "workspace"}}
     is_wholesale = True
 
-    def __init__(self, checker: Checker, tree: Tree) -> None:
+    def __init__(self, checker: Checker, tree: ProcessTree) -> None:
         super().__init__(checker, tree)
         # By path, the last report on each file that has findings.
         self._reports: dict[str, Any] = {}

@@ -23,6 +23,8 @@ _TARGET_FOLDERS = {"bin": "src/bin", "example": "examples", "test": "tests", "be
 
 
 class RustBlindSpots(BlindSpotFinder):
+    """Finds crates that are not fetched, and edits in code that is not compiled."""
+
     def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
         if unfetched := self.lacks():
             # Without its dependencies, only the syntax of a crate is certain.
@@ -69,7 +71,8 @@ class RustBlindSpots(BlindSpotFinder):
 
     async def beyond(self, edits: Edits) -> dict[str, str]:
         def users(answers: dict[str, Answer | None]) -> dict[str, str]:
-            names, found = SYNTAX.changed_names(edits), {}
+            names = SYNTAX.changed_names(edits)
+            found = {}
             for path, answer in answers.items() if names else ():
                 if not (answer and mentions(text := text_or_empty(path), names)):
                     continue
@@ -119,7 +122,8 @@ class RustBlindSpots(BlindSpotFinder):
     def _features_on(self, crate: str) -> set[str]:
         """Cargo unites those that any crate of the workspace asks for."""
         manifest = f"{crate}/Cargo.toml"
-        table, package = field(manifest, "features", dict), field(manifest, "package.name", str)
+        table = field(manifest, "features", dict)
+        package = field(manifest, "package.name", str)
         chosen = within(self._launch.server.initialization_options, "cargo", dict).get("features")
         if chosen == "all":
             return {*table, *(name for name, _ in dependencies(crate))}
@@ -143,10 +147,12 @@ def _inactive(answer: Answer) -> list[tuple[range, str]]:
 
 def _required_features(path: str, crate: str) -> set[str]:
     """Those without which cargo passes over the target that the file belongs to."""
-    manifest, file = f"{crate}/Cargo.toml", os.path.relpath(path, crate)
+    manifest = f"{crate}/Cargo.toml"
+    file = os.path.relpath(path, crate)
     for kind, folder in _TARGET_FOLDERS.items():
         for target in field(manifest, kind, list):
-            name, given = within(target, "name", str), within(target, "path", str)
+            name = within(target, "name", str)
+            given = within(target, "path", str)
             tops = [os.path.normpath(given)] if given else [f"{folder}/{name}.rs", f"{folder}/{name}/main.rs"]
             if kind == "bin" and not given and name == field(manifest, "package.name", str):
                 tops.append("src/main.rs")

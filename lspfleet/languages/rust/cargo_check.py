@@ -26,7 +26,8 @@ _REMEMBERED_RUNS = 4
 # Phrases in the server's status, which is its only word on these failures.
 _NO_PROJECT = ("Failed to discover workspace", "Failed to load workspaces", "Failed to run the following")
 _CUT_SHORT = ("cargo check failed", "Failed to run build scripts")
-_ERROR, _HINT = 1, 4
+_ERROR = 1
+_HINT = 4
 _UNFETCHED = re.compile(
     r"(?:no matching package named|failed to (?:download|get|select a version for the requirement))"
     r" `([\w-]+)(?s:(?=.*(?:offline|HTTP request|download|network|fetch)))"
@@ -37,7 +38,9 @@ _EMBEDDING = re.compile(
 )
 
 
-class Run(NamedTuple):
+class CargoRun(NamedTuple):
+    """One finished `cargo check`, and the sources that it was for."""
+
     # By path, a hash of the text of each source file that is not empty.
     sources: dict[str, int]
     # By path, in LSP's form.
@@ -76,9 +79,10 @@ class CargoCheck:
     def __init__(self, session: Session, embedded: EmbeddedFiles) -> None:
         # The disk has changed since the last run began.
         self.is_stale = True
-        self._session, self._embedded = session, embedded
+        self._session = session
+        self._embedded = embedded
         self._task: asyncio.Task[None] | None = None
-        self._runs: collections.deque[Run] = collections.deque(maxlen=_REMEMBERED_RUNS)
+        self._runs: collections.deque[CargoRun] = collections.deque(maxlen=_REMEMBERED_RUNS)
         # The server publishes only the files whose findings differ from those of the run before.
         self._published: dict[str, list[Any]] = {}
         self._begun = 0
@@ -103,7 +107,7 @@ class CargoCheck:
         # Reloading the workspace cancels a run, which then ends just as a finished one does.
         self.is_stale |= not params["quiescent"]
 
-    async def latest(self) -> Run:
+    async def latest(self) -> CargoRun:
         """A whole run for the disk as it is. It goes on if the caller gives up."""
         while (is_running := self._task and not self._task.done()) or self.is_stale:
             if not (self._task and is_running):
@@ -117,7 +121,7 @@ class CargoCheck:
     def unfetched(self) -> str | None:
         return self._runs[-1].unfetched if self._runs else None
 
-    def earlier(self, overlay: Mapping[str, str]) -> Run | None:
+    def earlier(self, overlay: Mapping[str, str]) -> CargoRun | None:
         """A run from when the disk was as it is now, except that it held this text."""
         if not self._runs:
             return None
@@ -128,7 +132,8 @@ class CargoCheck:
     async def _run(self) -> None:
         session = self._session
         await session.until(lambda: session.quiescent and not self._is_checking())
-        self.is_stale, begun = False, self._begun
+        self.is_stale = False
+        begun = self._begun
         folders = [session.launch.root, *session.launch.setup.neighbours]
         hashes, embedded = await asyncio.to_thread(_read_sources, folders)
         self._embedded.follow(embedded)
@@ -147,7 +152,7 @@ class CargoCheck:
         # The last findings and the status follow the end of the run, but precede the reply to any request.
         await session.rpc.start("lspfleet/ping")
         if not self.is_stale:
-            self._runs.append(Run(hashes, dict(self._published), self._status))
+            self._runs.append(CargoRun(hashes, dict(self._published), self._status))
 
     def _is_checking(self) -> bool:
         return any(str(token).startswith(_TOKEN) for token in self._session.progress)
@@ -159,7 +164,8 @@ def _line_with(phrases: tuple[str, ...], status: str) -> str | None:
 
 def _read_sources(folders: list[str]) -> tuple[dict[str, int], set[str]]:
     """Their hashes, and the files that they embed."""
-    hashes, embedded = {}, set[str]()
+    hashes = {}
+    embedded = set[str]()
     for path in (path for folder in folders for path in source_files(folder)):
         with tolerating(Unavailable):
             if path.endswith(".rs") and (text := sources.decode(sources.read_bytes(path))):

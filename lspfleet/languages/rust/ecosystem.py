@@ -39,7 +39,8 @@ def _dependencies(folder: str, top: str, _stamps: object) -> list[tuple[str, dic
     manifest = field(f"{folder}/Cargo.toml", "", dict)
     for part in (manifest, *within(manifest, "target", dict).values()):
         for name, entry in (each for table in _TABLES for each in within(part, table, dict).items()):
-            base, entry = folder, within(entry, "", dict)
+            base = folder
+            entry = within(entry, "", dict)
             if entry.get("workspace"):
                 base = top
                 shared = within(field(f"{base}/Cargo.toml", "workspace.dependencies", dict), name, dict)
@@ -67,7 +68,9 @@ class CargoEcosystem(Ecosystem):
         return [*filter(None, used), *(os.path.realpath(os.path.join(folder, e)) for e in paths if e)]
 
     def setup(self, server: str) -> Setup:
-        root, scratch, features = self.project.root, self.scratch("cargo"), self._features()
+        root = self.project.root
+        scratch = self.scratch("cargo")
+        features = self._features()
         outside = [each for each in self.all_uses(root) if not checkouts.is_within(each, root)]
         locks = [f"{each.root}/Cargo.lock" for each in (self.project, self.project.in_main_checkout) if each]
         inherited = dict.fromkeys([*outside, *map(workspace_of, outside)])

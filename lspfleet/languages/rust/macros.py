@@ -28,13 +28,15 @@ def left_out(
     text: str, lines: set[int], features: set[str], gate: Callable[[str], str | None]
 ) -> Iterator[str]:
     """Why some of these lines are not compiled. A condition that cannot be judged is taken to hold."""
-    code, text = SYNTAX.only_code(text), SYNTAX.without_comments(text)
+    code = SYNTAX.only_code(text)
+    text = SYNTAX.without_comments(text)
 
     def is_touched(start: int, end: int) -> bool:
         return not lines.isdisjoint(range(code.count("\n", 0, start) + 1, code.count("\n", 0, end) + 2))
 
     for call in _CALL.finditer(code):
-        start, end = call.end(), _end_of_item(code, call.end() - 1)
+        start = call.end()
+        end = _end_of_item(code, call.end() - 1)
         # A macro such as `quote!` only passes its tokens on.
         if call[1].startswith(("quote", "parse_quote")) or not is_touched(start, end):
             continue
@@ -66,7 +68,8 @@ def _holds(tokens: Iterator[re.Match[str]], features: set[str]) -> list[bool | N
     for token in tokens:
         operator, name, value = token.groups()
         if operator:
-            inner, deciding = _holds(tokens, features), operator != "all"
+            inner = _holds(tokens, features)
+            deciding = operator != "all"
             result = deciding if deciding in inner else None if None in inner else not deciding
             values.append(not result if operator == "not" and result is not None else result)
         elif not name:

@@ -16,7 +16,9 @@ _NEED_NO_LIBRARY = ("syntax-error", "inactive-code", "unlinked-file")
 
 
 class RustAnalyzer(Pull):
-    """rust-analyzer's own findings lack what only the compiler sees, so those of `cargo check` are added.
+    """The strategy for rust-analyzer.
+
+    rust-analyzer's own findings lack what only the compiler sees, so those of `cargo check` are added.
 
     Needed by rust-analyzer 1.96.0: https://github.com/rust-lang/rust-analyzer/issues/6346
     """
@@ -45,7 +47,9 @@ class RustAnalyzer(Pull):
                     pass
 
     async def ask(self, document: Document) -> Findings | None:
-        path, overlay, run = document.path, self._documents.overlay, await self.cargo.latest()
+        path = document.path
+        overlay = self._documents.overlay
+        run = await self.cargo.latest()
         if not overlay and run.sources.get(path, hash(document.text)) != hash(document.text):
             self.cargo.is_stale = True
             return None

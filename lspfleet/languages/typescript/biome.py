@@ -8,13 +8,16 @@ from lspfleet.workers.sync.documents import Document
 
 
 class Biome(Push):
-    """It publishes nothing for a file that its config leaves out, or if it cannot load that.
+    """The strategy for biome, which first asks whether it takes the file.
+
+    It publishes nothing for a file that its config leaves out, or if it cannot load that.
 
     Needed by biome 2.6.12.
     """
 
     async def ask(self, document: Document) -> Findings | None:
-        session, is_ignored = self._session, False
+        session = self._session
+        is_ignored = False
         with tolerating(ResponseError, KeyError, TypeError):
             opening = {"path": session.launch.root, "openUninitialized": False}
             key = (await session.rpc.request("biome/open_project", opening))["projectKey"]

@@ -46,9 +46,12 @@ _NODE_MODULE = re.compile(r"node:|(?:assert|child_process|crypto|events|fs|https
 
 
 class TypeScriptBlindSpots(BlindSpotFinder):
+    """Finds imports that lead nowhere or to the wrong code, and files that no tsconfig has."""
+
     def __init__(self, coverage: Coverage) -> None:
         super().__init__(coverage)
-        self._top, self._scan = self._project.work_tree, self._checker.barrier.scan
+        self._top = self._project.work_tree
+        self._scan = self._checker.barrier.scan
         self._borrowed_from = (
             self._launch.setup.borrowed_from if self._checker.strategy.borrows_packages else None
         )
@@ -86,7 +89,8 @@ class TypeScriptBlindSpots(BlindSpotFinder):
 
     def _refresh(self) -> None:
         if self._generation != self._checker.cache.generation:
-            self._generation, self._members = self._checker.cache.generation, None
+            self._generation = self._checker.cache.generation
+            self._members = None
             self._stale.clear()
             self._asked.clear()
 
@@ -195,7 +199,8 @@ class TypeScriptBlindSpots(BlindSpotFinder):
         excused = [each for each in found if each["code"] in _NO_GLOBALS and lacks_types]
         for module, each in self._marked(answer, _NO_MODULE | _NO_TYPES):
             name = packages.package_name(module) or ""
-            real, types = self._located(name, folder) if name else None, name.lstrip("@").replace("/", "__")
+            real = self._located(name, folder) if name else None
+            types = name.lstrip("@").replace("/", "__")
             is_nodes = "@types/node" in absent and _NODE_MODULE.match(module)
             if (
                 name in absent
@@ -345,9 +350,7 @@ def with_codes(answer: Answer, codes: frozenset[str]) -> list[Diagnostic]:
 
 def _touching(answer: Answer, names: list[str]) -> list[Diagnostic]:
     """The type errors whose line or message has one of these names."""
-    pattern, lines = (
-        re.compile(rf"(?<![\w$])(?:{'|'.join(map(re.escape, names))})(?![\w$])"),
-        Lines(answer.text),
-    )
+    pattern = re.compile(rf"(?<![\w$])(?:{'|'.join(map(re.escape, names))})(?![\w$])")
+    lines = Lines(answer.text)
     typed = (each for each in answer.diagnostics if not re.fullmatch(r"1\d{3}", each["code"] or ""))
     return [each for each in typed if pattern.search(f"{lines.line(each['line'])} {each['message']}")]

@@ -8,6 +8,8 @@ _NOT_INSTALLED = frozenset({"no-cache", "not-installed-jsr", "not-installed-npm"
 
 
 class DenoBlindSpots(BlindSpotFinder):
+    """Finds the modules that Deno has yet to download."""
+
     def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
         if not (missing := with_codes(answer, _NOT_INSTALLED)):
             return None

@@ -78,7 +78,8 @@ class NodeEcosystem(Ecosystem):
         """How to get the checker for such components."""
         if not (framework := frameworks.FRAMEWORKS.get(extension)):
             return None
-        manager, checker = cls.manager(project), framework.checkers[0]
+        manager = cls.manager(project)
+        checker = framework.checkers[0]
         if checker in cls.requirements(project.root):
             return f"Run `{manager} install` to get {checker}"
         at_top = " -w" if exists(f"{project.root}/pnpm-workspace.yaml") else ""

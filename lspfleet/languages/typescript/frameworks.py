@@ -8,6 +8,8 @@ from lspfleet.files.paths import exists
 
 
 class Framework(NamedTuple):
+    """A framework whose components hold TypeScript."""
+
     package: str
     # Each of these has the code that turns a component into TypeScript. The first is the one to suggest.
     checkers: tuple[str, ...]
@@ -36,7 +38,8 @@ FRAMEWORKS = {
 
 def checkers(installed: Iterable[str], declared: Collection[str], path: list[str]) -> dict[str, str]:
     """By extension, the folder of a checker. One on the `path` serves only its framework's projects."""
-    own, found = list(filter(exists, _with_stores(installed))), {}
+    own = list(filter(exists, _with_stores(installed)))
+    found = {}
     for extension, (package, names, *_) in FRAMEWORKS.items():
         folder = _first(names, own)
         if not folder and (_first([package], own) or any(each in declared for each in (package, *names))):

@@ -5,7 +5,7 @@ import re
 
 from lspfleet.files.checkouts import is_within
 from lspfleet.workers.navigation import mentions
-from lspfleet.workers.navigation.inquiry import NavigationRequest
+from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.move import MoveDrafter
 from lspfleet.workers.refactoring.move_audit import MoveAudit
@@ -15,18 +15,18 @@ from lspfleet.workers.refactoring.relocation import Relocation
 class TypeScriptMove(MoveDrafter):
     """Keeps the server from rewriting the packages and configs that move whole."""
 
-    def __init__(self, inquiry: NavigationRequest, relocation: Relocation) -> None:
-        super().__init__(inquiry, relocation)
+    def __init__(self, request: NavigationRequest, relocation: Relocation) -> None:
+        super().__init__(request, relocation)
         # The names of the packages that move.
         self._packages: set[str] = set()
 
     def _other_files(self, names: re.Pattern[str]) -> list[str]:
-        inquiry = self._inquiry
-        for manifest in filter(self._relocation.takes, mentions.own_files(inquiry, ("package.json",))):
-            self._packages |= mentions.Packages(inquiry).names(os.path.dirname(manifest))
+        request = self._request
+        for manifest in filter(self._relocation.takes, mentions.own_files(request, ("package.json",))):
+            self._packages |= mentions.Packages(request).names(os.path.dirname(manifest))
             reason = "the workspace must list this package's new place, and be installed again"
-            inquiry.leave_out(manifest, reason)
-        configs = filter(self._relocation.takes, mentions.own_files(inquiry, ("config.json",)))
+            request.leave_out(manifest, reason)
+        configs = filter(self._relocation.takes, mentions.own_files(request, ("config.json",)))
         return [*super()._other_files(names), *configs]
 
     async def _rewrite_imports(self, files: list[str]) -> Draft:
@@ -45,8 +45,8 @@ class TypeScriptMove(MoveDrafter):
         Needed by TypeScript 5.9.3, tsc 7.1.2.
         """
         for path, spans in draft.spans.items():
-            is_config = self._relocation.takes(path) and not self._inquiry.checker.documents.language(path)
-            text = self._inquiry.places.text(path)
+            is_config = self._relocation.takes(path) and not self._request.checker.documents.language(path)
+            text = self._request.places.text(path)
             spans[:] = [
                 span
                 for span in spans

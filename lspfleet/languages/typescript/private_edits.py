@@ -33,7 +33,9 @@ _TARGETS = {
 _NAMES = ("identifier", "shorthand_property_identifier_pattern")
 
 
-class _File(NamedTuple):
+class _ParsedFile(NamedTuple):
+    """A syntax tree with its text."""
+
     root: Node
     data: bytes
 
@@ -52,7 +54,8 @@ class _File(NamedTuple):
 def look_alike(path: str, old: str, new: str) -> bool:
     grammar = _grammar(with_jsx=not path.endswith((".ts", ".mts", ".cts")))
     with tolerating(SyntaxError, RecursionError):
-        before, after = _parse(old, grammar), _parse(new, grammar)
+        before = _parse(old, grammar)
+        after = _parse(new, grammar)
         is_module = any(each.type in ("import_statement", "export_statement") for each in after.root.children)
         may_seal = is_module and path.endswith(("ts", "tsx"))
 
@@ -63,7 +66,8 @@ def look_alike(path: str, old: str, new: str) -> bool:
                 return True
             if not (one.child_count and other.child_count):
                 return False
-            ours, theirs = before.parts(one), after.parts(other)
+            ours = before.parts(one)
+            theirs = after.parts(other)
             if may_seal and _is_sealed(one, before) and _is_sealed(other, after):
                 ours.remove(_field(one, "body"))
                 theirs.remove(_field(other, "body"))
@@ -82,8 +86,9 @@ def _grammar(*, with_jsx: bool) -> Language:
 
 # One edit's new text is the next one's old text.
 @functools.lru_cache(maxsize=4)
-def _parse(text: str, grammar: Language) -> _File:
-    data, deadline = text.encode(errors="replace"), time.thread_time() + _PARSE_SECONDS
+def _parse(text: str, grammar: Language) -> _ParsedFile:
+    data = text.encode(errors="replace")
+    deadline = time.thread_time() + _PARSE_SECONDS
 
     def read(offset: int, _: object) -> bytes:
         return data[offset : offset + _CHUNK_BYTES] if time.thread_time() < deadline else b""
@@ -91,14 +96,14 @@ def _parse(text: str, grammar: Language) -> _File:
     root = Parser(grammar).parse(read).root_node
     if root.has_error or time.thread_time() >= deadline:
         raise SyntaxError
-    return _File(root, data)
+    return _ParsedFile(root, data)
 
 
 def _field(node: Node, name: str) -> Node:
     return node.children_by_field_name(name)[0]
 
 
-def _is_sealed(function: Node, file: _File) -> bool:
+def _is_sealed(function: Node, file: _ParsedFile) -> bool:
     if not (function.child_by_field_name("return_type") and function.child_by_field_name("body")):
         return False
     user = function.parent
@@ -107,7 +112,7 @@ def _is_sealed(function: Node, file: _File) -> bool:
     return not ((user and user.type == "call_expression") or _leaks(function, frozenset(), file))
 
 
-def _leaks(node: Node, local: frozenset[bytes], file: _File) -> bool:
+def _leaks(node: Node, local: frozenset[bytes], file: _ParsedFile) -> bool:
     if node.type in ("import", "meta_property") or (
         node.type == "identifier" and file.text(node) == b"require"
     ):

@@ -17,17 +17,20 @@ from lspfleet.languages.typescript.tsserver import Tsserver
 from lspfleet.workers.check.coverage import NOTHING, Coverage, Uncovered
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.answer_cache import ABSENT, Answer
 from lspfleet.workers.sync.documents import Overlay
 
 _CONFIGS = ("tsconfig.json", "jsconfig.json")
-_FILES_PER_HEAP_ALLOWANCE, _MOST_HEAP_ALLOWANCES = 400, 4
+_FILES_PER_HEAP_ALLOWANCE = 400
+_MOST_HEAP_ALLOWANCES = 4
 _CONFIG_ERROR = re.compile(r"(?:(.*\.json)\((\d+),(\d+)\): )?error TS(\d+): (.*)")
 
 
 class ProgramCoverage(Coverage):
-    def __init__(self, checker: Checker, tree: Tree) -> None:
+    """Lists the files of each tsconfig's program. Its subclasses say how a server is asked."""
+
+    def __init__(self, checker: Checker, tree: ProcessTree) -> None:
         super().__init__(checker, tree)
         # By config, the generation of the disk for which its program was listed, and the files in it.
         self._programs: dict[str, tuple[int, set[str]]] = {}
@@ -80,7 +83,8 @@ class ProgramCoverage(Coverage):
             self._homes = {}
             return own  # without a config, they are checked as an editor would
         self._forget_what_changed()
-        programs, homes = dict[str, set[str]](), dict[str, str]()
+        programs = dict[str, set[str]]()
+        homes = dict[str, str]()
         # Such a config may leave its files to those that it refers to.
         refers = functools.cache(lambda config: '"references"' in text_or_empty(config))
         for path in own:
@@ -126,7 +130,8 @@ class ProgramCoverage(Coverage):
 
     async def _program(self, config: str, member: str) -> set[str]:
         if config not in self._programs:
-            generation, listed = self.checker.cache.generation, await self._list(config, member)
+            generation = self.checker.cache.generation
+            listed = await self._list(config, member)
             files = {each for each in listed if each.endswith(self._extensions) and not _is_installed(each)}
             self.checker.barrier.installed_inputs.update(filter(_may_be_generated, listed))
             self._programs[config] = generation, {config, *files, *self._json_items[config]}
@@ -146,7 +151,9 @@ class ProgramCoverage(Coverage):
 
 
 class TsserverCoverage(ProgramCoverage):
-    def __init__(self, checker: Checker, tree: Tree) -> None:
+    """Asks tsserver for its programs."""
+
+    def __init__(self, checker: Checker, tree: ProcessTree) -> None:
         super().__init__(checker, tree)
         self._tsserver = Tsserver(checker.session, checker.crash)
 
@@ -179,7 +186,7 @@ class TsserverCoverage(ProgramCoverage):
 
 
 class TscCoverage(ProgramCoverage):
-    """Its server cannot list a program, so its command line does.
+    """Asks TypeScript 7 for its programs. Its server cannot list one, so its command line does.
 
     Needed by tsc 7.1.2.
     """

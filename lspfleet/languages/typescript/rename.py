@@ -8,8 +8,8 @@ Needed by TypeScript 5.9.3, tsc 7.1.2: https://github.com/microsoft/TypeScript/p
 import re
 from collections.abc import Iterable
 
-from lspfleet.workers.navigation.inquiry import NavigationRequest
 from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.rename import RenameDrafter
 from lspfleet.workers.refactoring.splicing import Span
@@ -23,8 +23,8 @@ _IS_VALUE = re.compile(r"```(?:type|java)script\w*\\n(?:\(\w+\) )?(?:const|let|v
 class TypeScriptRename(RenameDrafter):
     """Carries a rename on past the aliases at which TypeScript's servers stop."""
 
-    def __init__(self, inquiry: NavigationRequest, start: Spot, new: str) -> None:
-        super().__init__(inquiry, start, new)
+    def __init__(self, request: NavigationRequest, start: Spot, new: str) -> None:
+        super().__init__(request, start, new)
         # The aliases at which the name leaves the renamed code, and at which it enters it.
         self._exit = f"{new} as {self.old}"
         self._entrance = f"{self.old} as {new}"
@@ -61,7 +61,8 @@ class TypeScriptRename(RenameDrafter):
     async def _downstream(self, first: Draft) -> Draft:
         """The draft with all that follows from each re-export at which it stops."""
         texts: dict[tuple[str, int, int], set[str]] = {}
-        whole, waiting = Draft(self._inquiry), [first]
+        whole = Draft(self._request)
+        waiting = [first]
         while waiting:
             whole.withheld |= (draft := waiting.pop()).withheld
             for path, spans in draft.spans.items():
@@ -89,20 +90,24 @@ class TypeScriptRename(RenameDrafter):
         for path, spans in draft.spans.items():
             for index, span in enumerate(spans):
                 if span.text == f"{self.old}: {self._new}" and _REQUIRED.match(
-                    self._inquiry.places.text(path), span.end
+                    self._request.places.text(path), span.end
                 ):
-                    spans[index], found = span._replace(text=self._new), True
+                    spans[index] = span._replace(text=self._new)
+                    found = True
         return found
 
     async def _restore_shorthand(self, draft: Draft) -> None:
         """Write `{ name }` for `{ name: name }`, so that renaming back undoes a rename."""
-        for path, spans in draft.spans.items() if self._inquiry.offers("textDocument/hover") else ():
-            text, length = self._inquiry.places.text(path), len(self._new) + 2
+        for path, spans in draft.spans.items() if self._request.offers("textDocument/hover") else ():
+            text = self._request.places.text(path)
+            length = len(self._new) + 2
             for index, (start, end, new) in enumerate(spans):
                 if new == self._new and text.startswith(f": {new}", end):
-                    whole, value = Span(start, end + length, new), end + 2
+                    whole = Span(start, end + length, new)
+                    value = end + 2
                 elif new == self._new and text.endswith(f"{new}: ", 0, start):
-                    whole, value = Span(start - length, end, new), start
+                    whole = Span(start - length, end, new)
+                    value = start
                 else:
                     continue
                 is_member = _MEMBER_ENDS.match(text, whole.end) and not _NO_KEY_FOLLOWS.search(
@@ -113,4 +118,4 @@ class TypeScriptRename(RenameDrafter):
 
     async def _is_value(self, spot: Spot) -> bool:
         """A member's type is written in the same way."""
-        return bool(_IS_VALUE.search(repr(await self._inquiry.ask_at("textDocument/hover", spot))))
+        return bool(_IS_VALUE.search(repr(await self._request.ask_at("textDocument/hover", spot))))

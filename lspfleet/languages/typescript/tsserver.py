@@ -48,7 +48,7 @@ def with_borrowed_packages(launch: Launch) -> dict[str, str]:
 
 
 class TsserverStrategy(Strategy):
-    """typescript-language-server publishes stale results, so we ask the tsserver behind it.
+    """The strategy for typescript-language-server. That publishes stale results, so we ask its tsserver.
 
     Needed by typescript-language-server 5.3:
     https://github.com/typescript-language-server/typescript-language-server/issues/983
@@ -81,7 +81,8 @@ class Tsserver:
     """Asks tsserver in its own protocol. What it returns is in LSP's form."""
 
     def __init__(self, session: Session, crash: Callable[[str], None]) -> None:
-        self._session, self._crash = session, crash
+        self._session = session
+        self._crash = crash
         session.listen("window/logMessage", self._hear)
 
     def _hear(self, params: LspObject) -> None:
@@ -122,9 +123,11 @@ class Tsserver:
 
     async def fixes(self, document: Document, diagnostics: list[LspObject]) -> list[LspObject]:
         """Code actions for these diagnostics, and then those that fix all of their kind in the file."""
-        actions, repeated = [], {}
+        actions = []
+        repeated = {}
         for each in diagnostics:
-            start, end = each["data"]["start"], each["data"]["end"]
+            start = each["data"]["start"]
+            end = each["data"]["end"]
             span = {"startLine": start["line"], "startOffset": start["offset"]}
             span |= {"endLine": end["line"], "endOffset": end["offset"]}
             arguments = {"file": document.uri, "errorCodes": [each["code"]], **span}

@@ -23,7 +23,7 @@ from lspfleet.files import checkouts
 from lspfleet.files.ignores import source_files
 from lspfleet.files.paths import first_executable
 from lspfleet.languages.typescript.ecosystem import is_configured_for_typescript
-from lspfleet.workers.process.tree import Tree
+from lspfleet.workers.process.tree import ProcessTree
 
 _SCRIPT = """#!/bin/sh
 echo "$$ $*" >{folder}/requests
@@ -39,12 +39,13 @@ _TYPESCRIPT = (".ts", ".tsx", ".mts", ".cts")
 
 
 class TypingsDownloader:
-    """It serves one server."""
+    """Runs npm for one confined server, to get the types that it asks for."""
 
     def __init__(self, launch: Launch, temporary: str) -> None:
         """Raises OSError."""
         assert launch.downloads
-        self._store, self._folder = Path(launch.downloads.folder), Path(temporary, "npm")
+        self._store = Path(launch.downloads.folder)
+        self._folder = Path(temporary, "npm")
         self._top = checkouts.top_of(launch.root) or launch.root
         self._users_env = launch.downloads.env
         self._folder.mkdir(parents=True)
@@ -62,7 +63,7 @@ class TypingsDownloader:
         # What the server is to be started with.
         self.launch = structs.replace(launch, env=launch.env | {"PATH": path}, policy=policy)
 
-    async def serve(self, tree: Tree) -> None:
+    async def serve(self, tree: ProcessTree) -> None:
         reader = asyncio.StreamReader()
         # Since we could write to it too, it does not end when a script closes it.
         with open(self._folder / "requests", "r+b", buffering=0) as requests, tolerating(ValueError):
@@ -77,7 +78,7 @@ class TypingsDownloader:
                             self._store if is_installed else os.devnull
                         )
 
-    async def _install(self, tree: Tree, words: list[str]) -> bool:
+    async def _install(self, tree: ProcessTree, words: list[str]) -> bool:
         """Returns whether the store has anything to copy."""
         env = self._npm_env()
         npm = first_executable("npm", search_path(env))

@@ -46,8 +46,11 @@ def has_old_route_types(path: str, package: str) -> bool:
 
 
 class UnreadComponents:
+    """The components of a project that its server cannot read."""
+
     def __init__(self, launch: Launch, scan: Scan) -> None:
-        self._launch, self._scan = launch, scan
+        self._launch = launch
+        self._scan = scan
         self._extensions = tuple(
             {end for each in launch.languages.values() for end in each.components}
             - {end for each in launch.languages.values() for end in each.extensions}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 
 class _Pool:
-    """Each task is done when its result is asked for."""
+    """Stands in for a pool of processes. Each task is done when its result is asked for."""
 
     def __init__(self, processes: int) -> None:
         pass

@@ -34,7 +34,8 @@ _RUN_IN = "--run-in="
 _MOST_BLOCKERS = 20
 _WHOLE_MODULE_CODES = ("unused-ignore", "ignore-without-code", "used-before-def", "possibly-undefined")
 _REPROCESSED = re.compile(r"fine-grained: process: (\S+)")
-_REQUEST_FAILED, _METHOD_NOT_FOUND = -32803, -32601
+_REQUEST_FAILED = -32803
+_METHOD_NOT_FOUND = -32601
 
 
 # By path, in LSP's form.
@@ -138,10 +139,13 @@ def _checked_whole(manager: Any, module: str) -> Findings:
     return _parsed("\n".join(messages))
 
 
-class Project:
+class MypyProject:
+    """One project in mypy's daemon, kept in step with the disk and the open texts."""
+
     def __init__(self, flags: list[str]) -> None:
         """It starts in the root, and goes to the config's folder, from which the paths in that are meant."""
-        self._root, self._files = os.getcwd(), Files()
+        self._root = os.getcwd()
+        self._files = Files()
         self._flags = [each for each in flags if not each.startswith(_RUN_IN)]
         for each in set(flags).difference(self._flags):
             os.chdir(each.removeprefix(_RUN_IN))
@@ -217,7 +221,9 @@ class Project:
         return self._check_anew()
 
     def _check_anew(self) -> Findings:
-        self._daemon, self._sources, self._whole_modules = None, None, WholeModules()
+        self._daemon = None
+        self._sources = None
+        self._whole_modules = WholeModules()
         self._modules = set()
         self._files.flush()
         return self._check()
@@ -231,7 +237,8 @@ class Project:
         blockers: Findings = {}
         for _ in range(_MOST_BLOCKERS):
             result = self._daemon.check(_with_packages(self._sources, self._daemon), False, False, 80)
-            found, manager = _parsed(result["out"] + result["err"]), self._daemon.fine_grained_manager
+            found = _parsed(result["out"] + result["err"])
+            manager = self._daemon.fine_grained_manager
             if manager and not manager.blocking_error:
                 break
             if not (broken := {path for path in found if path.endswith((".py", ".pyi"))}):
@@ -262,7 +269,8 @@ class Project:
 
         Needed by mypy 1.19.1.
         """
-        lost, self._modules = self._modules.difference(manager.graph), set(manager.graph)
+        lost = self._modules.difference(manager.graph)
+        self._modules = set(manager.graph)
         return any(lost.intersection(each.suppressed) for each in manager.graph.values())
 
 
@@ -304,7 +312,7 @@ def _path(document: Any) -> str:
     return unquote(urlparse(document["uri"]).path, errors="surrogateescape")
 
 
-def _hear(project: Project, method: str, params: Any) -> None:
+def _hear(project: MypyProject, method: str, params: Any) -> None:
     if method == "textDocument/didOpen":
         project.show(_path(params["textDocument"]), params["textDocument"]["text"])
     elif method == "textDocument/didChange":
@@ -317,7 +325,7 @@ def _hear(project: Project, method: str, params: Any) -> None:
         os._exit(0)
 
 
-def _answer(project: Project, method: str, params: Any) -> Any:
+def _answer(project: MypyProject, method: str, params: Any) -> Any:
     if method == "initialize":
         provider = {"interFileDependencies": True, "workspaceDiagnostics": False}
         offers = {"textDocumentSync": 1, "diagnosticProvider": provider, "positionEncoding": "utf-8"}
@@ -340,7 +348,7 @@ def _answer(project: Project, method: str, params: Any) -> Any:
     return {"result": {"kind": "full", "items": findings.get(_path(params["textDocument"]), [])}}
 
 
-def _serve(project: Project, source: IO[bytes], sink: IO[bytes]) -> None:
+def _serve(project: MypyProject, source: IO[bytes], sink: IO[bytes]) -> None:
     while headers := b"".join(iter(lambda: source.readline().strip(), b"")):
         message = json.loads(source.read(int(re.findall(rb"Length: *(\d+)", headers)[0])))
         if "id" not in message:
@@ -356,4 +364,4 @@ if __name__ == "__main__":
     sys.setrecursionlimit(2**14)  # as mypy's own command does
     with os.fdopen(os.dup(1), "wb") as replies, contextlib.redirect_stdout(sys.stderr):
         os.dup2(2, 1)  # a plugin may print
-        _serve(Project(sys.argv[1:]), sys.stdin.buffer, replies)
+        _serve(MypyProject(sys.argv[1:]), sys.stdin.buffer, replies)

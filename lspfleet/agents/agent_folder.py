@@ -10,7 +10,9 @@ from lspfleet.files import checkouts
 from lspfleet.printable import named
 
 
-class Whereabouts:
+class AgentFolder:
+    """Works out which folder an agent is in, from where its hooks have seen it."""
+
     def __init__(self, folders: list[str], *, is_sure: bool) -> None:
         """The agent was last seen in one of `folders`. Unless it `is_sure`, it may be in another worktree."""
         self._seen = list(dict.fromkeys(map(os.path.realpath, folders)))

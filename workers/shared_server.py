@@ -15,11 +15,11 @@ from lspfleet.config import scratch
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.protocol import wire
-from lspfleet.protocol.worker_messages import Answer, Call, Terms
+from lspfleet.protocol.worker_messages import Call, CallResult, CallTerms
 from lspfleet.workers.lsp.capabilities import initialize_params, workspace_folders
 from lspfleet.workers.lsp.session import Session, section
 from lspfleet.workers.managed import ManagedServer
-from lspfleet.workers.process.server import Server
+from lspfleet.workers.process.server import ServerProcess
 from lspfleet.workers.sync.barrier import Outdated
 from lspfleet.workers.sync.restart_triggers import Root
 
@@ -35,6 +35,8 @@ _IN_USE_SECONDS = 2
 
 @dataclass
 class _Folder:
+    """One worktree that the server has open."""
+
     launch: Launch
     root: Root
     managed: ManagedServer
@@ -44,8 +46,11 @@ class _Folder:
 
 
 class SharedServer:
-    def __init__(self, server: Server, launch: Launch, watch: str) -> None:
-        self._server, self._watch = server, watch
+    """Serves several worktrees with one server, each as a workspace folder."""
+
+    def __init__(self, server: ServerProcess, launch: Launch, watch: str) -> None:
+        self._server = server
+        self._watch = watch
         # It answers the server's requests, and keeps what holds for all folders.
         self._lead = Session(server.rpc, launch)
         self._folders: dict[str, _Folder] = {}
@@ -84,10 +89,11 @@ class SharedServer:
         named = max((root for root in self._folders if f"{root}/" in text), key=len, default="")
         return self._folders.get(named)
 
-    async def serve(self, call: Call, launch: Launch) -> Answer:
+    async def serve(self, call: Call, launch: Launch) -> CallResult:
         """`launch` is that of the worktree which the call is about."""
         terms = call["terms"]
-        deadline, self._idle_seconds = time.monotonic() + terms["timeout"], terms["idle_seconds"]
+        deadline = time.monotonic() + terms["timeout"]
+        self._idle_seconds = terms["idle_seconds"]
         while True:
             try:
                 async with asyncio.timeout(max(deadline - time.monotonic(), 0.001)):
@@ -104,10 +110,11 @@ class SharedServer:
                 tolerated()
                 folder.is_outdated = True
             finally:
-                folder.calls, folder.used_at = folder.calls - 1, time.monotonic()
+                folder.calls = folder.calls - 1
+                folder.used_at = time.monotonic()
                 self._has_fewer_calls.set()
 
-    async def _folder_for(self, launch: Launch, terms: Terms) -> _Folder:
+    async def _folder_for(self, launch: Launch, terms: CallTerms) -> _Folder:
         """Opening one goes on if the caller gives up."""
         while True:
             if not (opening := self._opening.get(launch.root)):
@@ -120,7 +127,7 @@ class SharedServer:
             if folder.launch.folder_key == launch.folder_key and self._folders.get(launch.root) is folder:
                 return folder
 
-    async def _open(self, launch: Launch, terms: Terms) -> _Folder:
+    async def _open(self, launch: Launch, terms: CallTerms) -> _Folder:
         """One at a time, since the server does not say which folder it has finished reading."""
         if earlier := self._folders.get(launch.root):
             earlier.is_outdated = True

@@ -26,13 +26,21 @@ _SHARE_FOR_SEARCHING = 0.7
 
 
 class NavigationRequest:
-    """The caller has a turn. Leaving the `with` closes the files that were opened on the way."""
+    """One question to a server, with the files that were opened for it and the time that it has.
+
+    The caller has a turn. Leaving the `with` closes the files that were opened on the way.
+    """
 
     def __init__(self, checker: Checker, path: str, given: Arguments, limit: Limit) -> None:
-        self.checker, self.path, self.given, self.limit = checker, path, given, limit
-        self.name, self.entry = checker.name, checker.session.launch.server
+        self.checker = checker
+        self.path = path
+        self.given = given
+        self.limit = limit
+        self.name = checker.name
+        self.entry = checker.session.launch.server
         self.root = given.root if given.is_from_other_project else checker.session.launch.root
-        self.places, self.borders = Places(checker), Borders(self.root)
+        self.places = Places(checker)
+        self.borders = Borders(self.root)
         self.support = checker.session.launch.support
         self.file = {"textDocument": {"uri": to_uri(path)}}
         # By path, the line and the reason for each file that the answer should cover and does not.
@@ -125,7 +133,8 @@ class NavigationRequest:
 
     def is_in_another_worktree(self, path: str) -> bool:
         """A server that worktrees share also knows those that lie beside this one."""
-        is_shared, foreign = self.checker.session.launch.folder_key, self.borders.foreign(path)
+        is_shared = self.checker.session.launch.folder_key
+        foreign = self.borders.foreign(path)
         if is_shared and foreign is Foreign.OUTSIDE:
             return top_of(path) in worktrees(top_of(self.root) or self.root)[1:]
         return foreign is Foreign.WORKTREE
