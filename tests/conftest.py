@@ -5,14 +5,10 @@ pytest.register_assert_rewrite("support")
 from lspfleet.base import system  # noqa: E402
 from support.sandbox import Sandbox, search_path  # noqa: E402
 
-# Each takes seconds to start.
-SLOW_SERVERS = {"pyright", "typescript-language-server"}
-
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Sorts the tests into tiers. Of a test's variants, the first with a quick server runs every day."""
-    chosen = set()
+    """Sorts the tests into tiers. Of a test that starts a fleet, only the cases marked so run every day."""
     for item in items:
         if item.get_closest_marker("linux") and not system.LINUX:
             item.add_marker(pytest.mark.skip(reason="it is promised on Linux alone"))
@@ -20,13 +16,11 @@ def pytest_collection_modifyitems(items):
             continue
         if "box" not in item.fixturenames:
             item.add_marker(pytest.mark.pure)
-        elif hasattr(item, "callspec"):
-            given, everyday = item.callspec.params, item.get_closest_marker("everyday")
-            is_slow = given.get("cases", [("", given)])[0][1].get("server") in SLOW_SERVERS
-            is_first = not is_slow and (item.path, item.originalname) not in chosen
-            if is_first or (everyday and (not is_slow or everyday.kwargs.get("slow"))):
-                chosen.add((item.path, item.originalname))
-            else:
+        elif hasattr(item, "callspec") and not item.get_closest_marker("all_servers"):
+            mark = item.get_closest_marker("everyday")
+            if not mark:
+                raise pytest.UsageError(f"{item.nodeid} has cases, so mark it `everyday` or `all_servers`")
+            if mark.args and item.callspec.id not in mark.args:
                 item.add_marker(pytest.mark.all_servers)
 
 

@@ -109,7 +109,7 @@ def _problem(value: object, kind: Any) -> str | None:
     try:
         msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        return str(error).partition(" - at `$")[0]
+        return str(error).partition(" - at `$")[0].replace(" | null", "")  # TOML has no null
     return None
 
 

@@ -12,7 +12,7 @@ from support.mixed_run import MixedRun
 from support.projects import PYTHON, project_for
 from support.runs import Run, committed, sh
 from support.sandbox import LSPFLEET, until, write
-from support.tables import in_one_fleet
+from support.tables import in_one_fleet, in_one_fleet_with
 
 ADVICE = "Mend what is yours, or tell the user why it stays. You will not be stopped again."
 
@@ -122,8 +122,8 @@ def test_without_proof_in_time_the_stop_says_what_was_not_checked(box):
     assert Run(root, seconds=2).prompt() == Run(root).stop() == ""
 
 
-@pytest.mark.parametrize("hindrance", ["setting", "frozen fleet"])
 @pytest.mark.everyday
+@pytest.mark.parametrize("hindrance", ["setting", "frozen fleet"])
 def test_a_setting_or_a_fault_of_ours_lets_the_agent_stop(box, hindrance):
     box.configure(block_stop=hindrance != "setting")
     root = box.project("a", {})
@@ -138,6 +138,7 @@ def test_a_setting_or_a_fault_of_ours_lets_the_agent_stop(box, hindrance):
     until(lambda: states() == {"session-1": "settled"})
 
 
+@pytest.mark.everyday("ty-1")
 @pytest.mark.parametrize(("server", "seed"), [("ty", 1), ("ty", 2), ("ty", 3), ("tsc", 4), ("pyright", 1)])
 def test_the_end_of_a_mixed_run_reports_what_the_command_line_says_that_the_agent_left(box, server, seed):
     run = MixedRun(box, server, seed)
@@ -168,6 +169,7 @@ def left_by(run):
     return re.findall(r"^(\S+:\d+):\d+: error", run.stop(), re.MULTILINE)
 
 
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("is_by_a_command", [False, True])
 def test_a_broken_import_that_stays_does_not_excuse_breaking_again_what_was_mended(box, is_by_a_command):
@@ -181,6 +183,7 @@ def test_a_broken_import_that_stays_does_not_excuse_breaking_again_what_was_mend
     assert left_by(run) == ["main.py:3", "other.py:1"]
 
 
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("is_stashed_meanwhile", [False, True])
 def test_mending_one_of_two_broken_imports_does_not_make_the_errors_behind_it_new(box, is_stashed_meanwhile):
@@ -192,6 +195,7 @@ def test_mending_one_of_two_broken_imports_does_not_make_the_errors_behind_it_ne
     assert left_by(run) == ["user.py:1"]
 
 
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("who", ["the same", "another"])
 @pytest.mark.parametrize("name", ["library.py", "main.py"])
@@ -206,7 +210,8 @@ def test_an_error_that_a_person_mends_goes_to_the_step_that_brings_it_back(box, 
     assert first is second or left_by(first) == []
 
 
-@in_one_fleet
+@pytest.mark.everyday("all")
+@in_one_fleet_with("agent")
 @pytest.mark.parametrize("mender", ["agent", "another agent", "person"])
 def test_an_error_that_is_mended_after_git_has_run_stays_mended_when_git_runs_again(box, mender):
     root, run, other = two_runs(box)

@@ -21,6 +21,7 @@ def conversations():
     return {each["conversation"]: each for each in lspfleet.status()["conversations"]}
 
 
+@pytest.mark.everyday("True-claude-code")
 @each_host
 @pytest.mark.parametrize("keep_warm", [True, False])
 def test_a_whole_conversation_against_real_servers(box, host, keep_warm):
@@ -47,6 +48,7 @@ def test_a_whole_conversation_against_real_servers(box, host, keep_warm):
     until(lambda: not conversations())
 
 
+@pytest.mark.everyday("claude-code")
 @each_host
 def test_bad_payloads_exit_0_say_nothing_and_start_nothing(box, host):
     agent = Agent(host, box.folder)
@@ -152,6 +154,7 @@ def test_a_missing_server_is_mentioned_once(box):
     )
 
 
+@pytest.mark.everyday("claude-code")
 @each_host
 def test_a_late_result_comes_with_the_next_event_and_only_once(box, host):
     box.mock(start_gate="go")

@@ -84,6 +84,7 @@ def test_every_tool(box):
     until(lambda: not lspfleet.status()["conversations"])
 
 
+@pytest.mark.everyday("True")
 @pytest.mark.parametrize("share", [True, False])
 def test_hooks_and_tools_share_one_server_although_the_environment_is_stripped(box, share):
     box.configure(share_servers=share, keep_warm=False, languages={"python": {"servers": ["ty"]}})

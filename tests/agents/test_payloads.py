@@ -19,18 +19,46 @@ def call(host, tool, tool_input, event="PreToolUse"):
 @pytest.mark.parametrize(
     ("host", "tool", "tool_input", "kind"),
     [
-        ("claude-code", "NotebookEdit", {"notebook_path": "a.ipynb"}, "step"),
-        ("claude-code", "Edit", {}, "step"),
-        ("claude-code", "mcp__other__lspfleet", {}, "step"),
-        ("claude-code", "mcp__plugin_lspfleet_lspfleet__rename", {}, "neither"),
-        ("codex", "collaborationwait_agent", {}, "neither"),
-        ("codex", "Bash", {"command": f"apply_patch <<EOF\n{PATCH}\nEOF\n"}, "neither"),
-        ("codex", "Bash", {"command": f'cd "a b" && applypatch <<"P-1"\n{PATCH}\nP-1'}, "neither"),
-        ("codex", "Bash", {"command": f"apply_patch <<'EOF'\n{PATCH}\nEOF\ncat <<EOF\nEOF"}, "step"),
-        ("codex", "Bash", {"command": f"cd sub; apply_patch <<'EOF'\n{PATCH}\nEOF"}, "step"),
-        ("copilot", "Edit", PATCH, "edit"),
-        ("opencode", "apply_patch", {"patchText": PATCH}, "edit"),
-        ("opencode", "bash", {"command": f"apply_patch <<EOF\n{PATCH}\nEOF"}, "step"),
+        pytest.param("claude-code", "NotebookEdit", {"notebook_path": "a.ipynb"}, "step", id="a notebook"),
+        pytest.param("claude-code", "Edit", {}, "step", id="an edit without a file"),
+        pytest.param("claude-code", "mcp__other__lspfleet", {}, "step", id="another server's tool"),
+        pytest.param(
+            "claude-code", "mcp__plugin_lspfleet_lspfleet__rename", {}, "neither", id="our own tool"
+        ),
+        pytest.param("codex", "collaborationwait_agent", {}, "neither", id="delegation"),
+        pytest.param(
+            "codex", "Bash", {"command": f"apply_patch <<EOF\n{PATCH}\nEOF\n"}, "neither", id="a lone patch"
+        ),
+        pytest.param(
+            "codex",
+            "Bash",
+            {"command": f'cd "a b" && applypatch <<"P-1"\n{PATCH}\nP-1'},
+            "neither",
+            id="a patch after cd",
+        ),
+        pytest.param(
+            "codex",
+            "Bash",
+            {"command": f"apply_patch <<'EOF'\n{PATCH}\nEOF\ncat <<EOF\nEOF"},
+            "step",
+            id="a patch and more",
+        ),
+        pytest.param(
+            "codex",
+            "Bash",
+            {"command": f"cd sub; apply_patch <<'EOF'\n{PATCH}\nEOF"},
+            "step",
+            id="a patch after a semicolon",
+        ),
+        pytest.param("copilot", "Edit", PATCH, "edit", id="a patch as the input"),
+        pytest.param("opencode", "apply_patch", {"patchText": PATCH}, "edit", id="a patch in an argument"),
+        pytest.param(
+            "opencode",
+            "bash",
+            {"command": f"apply_patch <<EOF\n{PATCH}\nEOF"},
+            "step",
+            id="a patch in opencode's shell",
+        ),
     ],
 )
 def test_a_call_is_an_edit_a_step_or_neither(host, tool, tool_input, kind):

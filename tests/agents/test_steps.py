@@ -9,7 +9,7 @@ from support.phases import coordinator, kill, until_gone
 from support.projects import PYTHON, TYPESCRIPT, project_for
 from support.runs import Run, committed, sh
 from support.sandbox import until, write
-from support.tables import in_one_fleet
+from support.tables import in_one_fleet, in_one_fleet_with
 
 FILES = {
     "library.py": PYTHON.good,
@@ -33,34 +33,57 @@ def started(box, files=(), server="ty"):
     return run
 
 
-@in_one_fleet
+@pytest.mark.everyday("all")
+@in_one_fleet_with("sed", "a new file", "a move with its imports", "a nested checkout", "generated code")
 @pytest.mark.parametrize(
     ("before", "command", "broken"),
     [
-        ("", BREAK, BROKEN),
-        ("", f"{BREAK}; exit 3", BROKEN),
-        ("", f"{FAULT} new.py", ["new.py:1"]),
-        ("", "rm library.py", ["main.py:1", "old.py:1"]),
-        ("", "git mv library.py core.py", ["main.py:1", "old.py:1"]),
-        ("", "git mv library.py core.py && sed -i s/library/core/ main.py old.py", []),
-        ("", "mkdir kit && mv old.py kit/", []),
-        ("", "sed -i s/greet/salute/ *.py", []),
-        ("mkdir one && mv *.py one && touch one/pyproject.toml", "mv one two", []),
-        ("git clone -q . inner", f"cd inner && {FAULT} main.py", ["inner/main.py:4"]),
-        ("", f"{BREAK} && git commit -qam change", BROKEN),
-        (f"{FAULT} main.py", f"{FAULT} main.py", ["main.py:5"]),
-        ("rm -r .git", BREAK, BROKEN),
-        ("", f"mkdir build && touch build/pyproject.toml && {FAULT} build/copy.py", []),
-        (
+        pytest.param("", BREAK, BROKEN, id="sed"),
+        pytest.param("", f"{BREAK}; exit 3", BROKEN, id="a command that fails"),
+        pytest.param("", f"{FAULT} new.py", ["new.py:1"], id="a new file"),
+        pytest.param("", "rm library.py", ["main.py:1", "old.py:1"], id="rm"),
+        pytest.param("", "git mv library.py core.py", ["main.py:1", "old.py:1"], id="a move"),
+        pytest.param(
+            "",
+            "git mv library.py core.py && sed -i s/library/core/ main.py old.py",
+            [],
+            id="a move with its imports",
+        ),
+        pytest.param("", "mkdir kit && mv old.py kit/", [], id="a move of an old error"),
+        pytest.param("", "sed -i s/greet/salute/ *.py", [], id="a rename everywhere"),
+        pytest.param(
+            "mkdir one && mv *.py one && touch one/pyproject.toml",
+            "mv one two",
+            [],
+            id="a move of the project",
+        ),
+        pytest.param(
+            "git clone -q . inner",
+            f"cd inner && {FAULT} main.py",
+            ["inner/main.py:4"],
+            id="a nested checkout",
+        ),
+        pytest.param("", f"{BREAK} && git commit -qam change", BROKEN, id="a commit"),
+        pytest.param(f"{FAULT} main.py", f"{FAULT} main.py", ["main.py:5"], id="a second like error"),
+        pytest.param("rm -r .git", BREAK, BROKEN, id="no git"),
+        pytest.param(
+            "",
+            f"mkdir build && touch build/pyproject.toml && {FAULT} build/copy.py",
+            [],
+            id="a build's output",
+        ),
+        pytest.param(
             "mkdir generated && echo 'x = 1' > generated/api.py && echo 'from generated.api import x' > a.py",
             "echo 'y = 1' > generated/api.py",
             ["a.py:1"],
+            id="generated code",
         ),
-        (
+        pytest.param(
             "mkdir lib && echo 'x = 1' > lib/far.py && echo 'import far' > a.py"
             " && printf '[environment]\\nextra-paths = [\"lib\"]\\n' > ty.toml",
             "echo > ty.toml",
             ["a.py:1"],
+            id="a search path",
         ),
     ],
 )
@@ -97,24 +120,29 @@ OTHER_BRANCH = f"git checkout -qb other && {BREAK} && {FAULT} new.py && git add 
 DIVERGED = f"{OTHER_BRANCH} && git checkout -q main && echo > a.py && git add . && git commit -qm y"
 
 
-@in_one_fleet
+@pytest.mark.everyday("all")
+@in_one_fleet_with("merge", "checkout of files", "checkout and a fault")
 @pytest.mark.parametrize(
     ("command", "broken"),
     [
-        ("git checkout -q other", []),
-        ("git merge -q other -m m", []),
-        ("git merge -q other --no-commit", []),
-        ("git merge -q other --squash", []),
-        ("git rebase -q other", []),
-        ("git pull -q --rebase . other", []),
-        ("git cherry-pick other", []),
-        ("git reset -q --hard other", []),
-        ("git checkout other -- library.py new.py", []),
-        (f"git checkout -q other && {FAULT} new.py", ["new.py:2"]),
-        (f"{FAULT} a.py && git commit -qam z && git rebase -q other", ["a.py:2"]),
-        ("git revert --no-edit HEAD", []),
-        ("git cherry-pick -n other~0", []),
-        ("git -c core.autocrlf=true restore --source=other~0 new.py", []),
+        pytest.param("git checkout -q other", [], id="checkout"),
+        pytest.param("git merge -q other -m m", [], id="merge"),
+        pytest.param("git merge -q other --no-commit", [], id="merge without a commit"),
+        pytest.param("git merge -q other --squash", [], id="squash"),
+        pytest.param("git rebase -q other", [], id="rebase"),
+        pytest.param("git pull -q --rebase . other", [], id="pull"),
+        pytest.param("git cherry-pick other", [], id="cherry-pick"),
+        pytest.param("git reset -q --hard other", [], id="reset"),
+        pytest.param("git checkout other -- library.py new.py", [], id="checkout of files"),
+        pytest.param(f"git checkout -q other && {FAULT} new.py", ["new.py:2"], id="checkout and a fault"),
+        pytest.param(
+            f"{FAULT} a.py && git commit -qam z && git rebase -q other", ["a.py:2"], id="a fault and a rebase"
+        ),
+        pytest.param("git revert --no-edit HEAD", [], id="revert"),
+        pytest.param("git cherry-pick -n other~0", [], id="cherry-pick without a commit"),
+        pytest.param(
+            "git -c core.autocrlf=true restore --source=other~0 new.py", [], id="restore with other line ends"
+        ),
     ],
 )
 def test_what_git_brings_in_from_commits_is_not_blamed(box, command, broken):
@@ -125,6 +153,7 @@ def test_what_git_brings_in_from_commits_is_not_blamed(box, command, broken):
     assert sh(run.root, "git status --short; git rev-parse HEAD").stdout != head
 
 
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(
     "commands",
@@ -146,24 +175,43 @@ def test_its_own_commit_or_stash_clears_nothing_and_adds_nothing(box, commands):
     assert places(run.stop()) == BROKEN
 
 
-@in_one_fleet
+@pytest.mark.everyday("all")
+@in_one_fleet_with("by a syntax error", "its own, stashed")
 @pytest.mark.parametrize(
     ("commands", "left"),
     [
-        (["git mv library.py core.py", "sed -i s/library/core/ *.py"], []),
-        (["sed -i 's/def greet/def salute/' library.py", "sed -i s/greet/salute/ main.py old.py"], []),
-        (["sed -i 's/def greet(/def greet((/' library.py", "sed -i 's/((/(/' library.py"], []),
-        (["mv old.py old.bak", "mv old.bak old.py"], []),
-        (["printf '[tool.ty.src]\\nexclude = [\"old.py\"]' > pyproject.toml", ": > pyproject.toml"], []),
-        ([f"{FAULT} main.py", "mv main.py main.bak", "mv main.bak main.py"], ["main.py:4"]),
-        (
+        pytest.param(["git mv library.py core.py", "sed -i s/library/core/ *.py"], [], id="by a move"),
+        pytest.param(
+            ["sed -i 's/def greet/def salute/' library.py", "sed -i s/greet/salute/ main.py old.py"],
+            [],
+            id="by a rename",
+        ),
+        pytest.param(
+            ["sed -i 's/def greet(/def greet((/' library.py", "sed -i 's/((/(/' library.py"],
+            [],
+            id="by a syntax error",
+        ),
+        pytest.param(["mv old.py old.bak", "mv old.bak old.py"], [], id="by a backup"),
+        pytest.param(
+            ["printf '[tool.ty.src]\\nexclude = [\"old.py\"]' > pyproject.toml", ": > pyproject.toml"],
+            [],
+            id="by a config",
+        ),
+        pytest.param(
+            [f"{FAULT} main.py", "mv main.py main.bak", "mv main.bak main.py"],
+            ["main.py:4"],
+            id="its own, by a backup",
+        ),
+        pytest.param(
             [f"{FAULT} main.py && git commit -qam x", "sed -i '$d' main.py", "git restore main.py"],
             ["main.py:4"],
+            id="its own, restored",
         ),
-        ([f"{BREAK} && git stash", "git stash pop"], BROKEN),
-        (
+        pytest.param([f"{BREAK} && git stash", "git stash pop"], BROKEN, id="its own, stashed"),
+        pytest.param(
             [f"git checkout -qb f && {BREAK} && git commit -qam x && git checkout -q main", "git merge f"],
             BROKEN,
+            id="its own, on a branch",
         ),
     ],
 )
@@ -184,6 +232,7 @@ def test_an_error_that_needs_both_a_merge_and_its_own_change_is_told_at_the_end(
     assert places(told := run.stop()) == ["new.py:3"] and "or somebody else's" in told
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     "command", [f"{FAULT} main.py", f"{FAULT} mine.py", BREAK, "echo 'import mine; mine.f(1)' > new.py"]
@@ -269,14 +318,20 @@ def test_a_batch_is_reported_once_and_a_mended_error_only_counted(box):
     assert run.edit("old.py", mended) == run.stop() == ""
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     ("host", "event", "fields"),
     [
-        ("claude-code", "PostToolBatch", {}),
-        ("claude-code", "PostToolUseFailure", {}),
-        ("claude-code", "PostToolUse", {"tool_name": "Read"}),
-        ("gemini", "AfterTool", {"tool_response": {"error": {"message": "no match"}}}),
+        pytest.param("claude-code", "PostToolBatch", {}, id="the batch ends"),
+        pytest.param("claude-code", "PostToolUseFailure", {}, id="a failure"),
+        pytest.param("claude-code", "PostToolUse", {"tool_name": "Read"}, id="another tool"),
+        pytest.param(
+            "gemini",
+            "AfterTool",
+            {"tool_response": {"error": {"message": "no match"}}},
+            id="an error in the response",
+        ),
     ],
 )
 def test_an_edit_that_failed_or_was_denied_says_nothing_and_leaves_no_baseline(box, host, event, fields):
@@ -352,8 +407,8 @@ def test_a_large_tree_that_has_been_still_is_looked_at_again_when_it_changes(box
         assert places(run.shell(command)) == broken
 
 
-@pytest.mark.parametrize("pops_in_the_same_step", [True, False])
 @pytest.mark.everyday
+@pytest.mark.parametrize("pops_in_the_same_step", [True, False])
 def test_a_job_that_runs_while_its_edit_is_stashed_hides_nothing(box, pops_in_the_same_step):
     box.mock(start_gate="go")
     run = Run(committed(box.project("a", {"a.mock": "def x\n", "b.mock": "use x\n"})))

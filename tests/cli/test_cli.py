@@ -18,18 +18,21 @@ from support.tables import in_one_fleet
 pytest_plugins = ["support.phases"]
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     ("name", "content", "code", "said"),
     [
-        ("a.mock", "fine\n", 0, "1 file checked: clean"),
-        ("a.mock", "", 0, "1 file checked: clean"),
-        ("a.mock", "WARN careful\n", 0, "a/a.mock:1:1: warning: careful"),
-        ("a.mock", "ERROR wrong\n", 1, "a/a.mock:1:1: error: wrong\n1 file checked: 1 error"),
-        ("a.mock", "HOLD never\n", 3, "not checked yet"),
-        ("a.mock", b"caf\xe9\n", 3, "Save it as UTF-8"),
+        pytest.param("a.mock", "fine\n", 0, "1 file checked: clean", id="clean"),
+        pytest.param("a.mock", "", 0, "1 file checked: clean", id="empty"),
+        pytest.param("a.mock", "WARN careful\n", 0, "a/a.mock:1:1: warning: careful", id="a warning"),
+        pytest.param(
+            "a.mock", "ERROR wrong\n", 1, "a/a.mock:1:1: error: wrong\n1 file checked: 1 error", id="an error"
+        ),
+        pytest.param("a.mock", "HOLD never\n", 3, "not checked yet", id="no answer"),
+        pytest.param("a.mock", b"caf\xe9\n", 3, "Save it as UTF-8", id="not UTF-8"),
         pytest.param("a.mock", "x" * (MAX_SOURCE_BYTES + 1), 3, "the limit is 4 MiB", id="too large"),
-        ("a.txt", "words\n", 3, "Nothing was checked"),
+        pytest.param("a.txt", "words\n", 3, "Nothing was checked", id="no language"),
     ],
 )
 def test_the_exit_status_of_check(box, name, content, code, said):
@@ -51,7 +54,16 @@ def test_what_is_not_a_file_is_named_and_the_rest_is_checked(box):
     }
 
 
-@pytest.mark.parametrize("arguments", [[], ["check"], ["check", "a", "--wait", "-1"], ["events", "-n", "x"]])
+@pytest.mark.everyday("no command")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        pytest.param([], id="no command"),
+        pytest.param(["check"], id="no path"),
+        pytest.param(["check", "a", "--wait", "-1"], id="a negative wait"),
+        pytest.param(["events", "-n", "x"], id="no number"),
+    ],
+)
 def test_bad_usage_exits_2_and_starts_nothing(box, arguments):
     done = box.cli(*arguments)
     assert done.returncode == 2 and "usage" in done.stderr
@@ -173,12 +185,18 @@ def test_doctor_starts_each_server_and_names_what_is_wrong(box):
     assert box.servers() == []
 
 
+@pytest.mark.everyday("the cap")
 @pytest.mark.parametrize(
     ("settings", "keep_warm", "remedy"),
     [
-        ({"max_servers": 1}, True, "Raise max_servers"),
-        ({}, False, "Set keep_warm = true"),
-        ({"idle_ttl_minutes": 0.0001, "sweep_seconds": 0.02}, True, "Raise idle_ttl_minutes"),
+        pytest.param({"max_servers": 1}, True, "Raise max_servers", id="the cap"),
+        pytest.param({}, False, "Set keep_warm = true", id="keep_warm"),
+        pytest.param(
+            {"idle_ttl_minutes": 0.0001, "sweep_seconds": 0.02},
+            True,
+            "Raise idle_ttl_minutes",
+            id="the idle time",
+        ),
     ],
 )
 def test_doctor_names_the_setting_that_would_save_cold_starts(box, settings, keep_warm, remedy):

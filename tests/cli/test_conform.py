@@ -10,7 +10,7 @@ import pytest
 
 from support import conformance
 from support.sandbox import LSPFLEET, until, write
-from support.tables import in_one_fleet
+from support.tables import in_one_fleet, in_one_fleet_with
 
 SAMPLE = """
 [mock]
@@ -43,6 +43,7 @@ def conform(box, sample=SAMPLE):
     return done.returncode, {each["step"]: each["verdict"] for each in json.loads(done.stdout)["steps"]}
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", conformance.TESTED)
 def test_the_manual_has_each_servers_results(box, server):
     """`tools/conformance SERVER` writes them."""
@@ -65,14 +66,17 @@ def test_a_users_own_server_and_sample_are_tried_apart_from_their_fleet(box):
     assert os.listdir(box.home) == ["config.toml"]
 
 
-@in_one_fleet
+@pytest.mark.everyday("all")
+@in_one_fleet_with("blind")
 @pytest.mark.parametrize(
     ("options", "more", "status", "step", "verdict"),
     [
-        ({"quirks": ["blind"]}, "", 1, "error", "fail"),
-        ({"quirks": ["reads-disk"]}, "", 1, "caller", "fail"),
-        ({}, 'broken_config = { "mock.rc" = "{" }', 1, "broken config", "fail"),
-        ({"diagnostics": "unversioned"}, "", 3, "fix", "unproved"),
+        pytest.param({"quirks": ["blind"]}, "", 1, "error", "fail", id="blind"),
+        pytest.param({"quirks": ["reads-disk"]}, "", 1, "caller", "fail", id="reads the disk"),
+        pytest.param(
+            {}, 'broken_config = { "mock.rc" = "{" }', 1, "broken config", "fail", id="a broken config"
+        ),
+        pytest.param({"diagnostics": "unversioned"}, "", 3, "fix", "unproved", id="no versions"),
     ],
 )
 def test_a_false_clean_fails_and_a_lack_of_proof_is_named(box, options, more, status, step, verdict):
@@ -87,16 +91,23 @@ def test_a_server_that_takes_names_from_another_worktree_fails(box):
     assert (status, steps["caller"], steps["worktrees"]) == (1, "pass", "fail")
 
 
+@pytest.mark.everyday("pyrite")
 @in_one_fleet
 @pytest.mark.parametrize(
     ("server", "sample", "said"),
     [
-        ("pyrite", "", "did you mean 'pyright'"),
-        ("mock", "", "no sample for mock"),
-        ("mock", "[mock", "not TOML"),
-        ("mock", SAMPLE.replace("changed", "chnged"), "did you mean 'changed'"),
-        ("mock", SAMPLE.replace("user.mock", "../user.mock"), "not a path inside"),
-        ("mock", SAMPLE.replace("library.mock", "library.txt"), "not a mock file"),
+        pytest.param("pyrite", "", "did you mean 'pyright'", id="an unknown server"),
+        pytest.param("mock", "", "no sample for mock", id="no sample"),
+        pytest.param("mock", "[mock", "not TOML", id="no TOML"),
+        pytest.param(
+            "mock", SAMPLE.replace("changed", "chnged"), "did you mean 'changed'", id="a misspelt key"
+        ),
+        pytest.param(
+            "mock", SAMPLE.replace("user.mock", "../user.mock"), "not a path inside", id="a path outside"
+        ),
+        pytest.param(
+            "mock", SAMPLE.replace("library.mock", "library.txt"), "not a mock file", id="another language"
+        ),
     ],
 )
 def test_a_mistake_is_explained(box, server, sample, said):

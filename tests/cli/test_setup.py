@@ -93,7 +93,17 @@ def test_the_entries_have_each_hosts_form_and_really_run(box, setup):
     assert "seen" in subprocess.check_output(hook["command"], shell=True, input=payload, text=True)
 
 
-@pytest.mark.parametrize("text", ["{oops", "[]", '{"a": 1, "a": 2}', '{"mcpServers": []}', "// note\n{}"])
+@pytest.mark.everyday("no JSON")
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("{oops", id="no JSON"),
+        pytest.param("[]", id="a list"),
+        pytest.param('{"a": 1, "a": 2}', id="a key twice"),
+        pytest.param('{"mcpServers": []}', id="a wrong type"),
+        pytest.param("// note\n{}", id="a comment"),
+    ],
+)
 def test_a_file_that_cannot_be_parsed_stops_everything(box, setup, text):
     write(setup.user / ".claude.json", text)
     before = contents(box.folder)
@@ -171,6 +181,7 @@ def test_any_change_of_json_keeps_every_comment(old, new, random):
     assert re.findall(r"c\d+;", changed) == comments
 
 
+@pytest.mark.everyday("dotted")
 @pytest.mark.parametrize(
     "theirs",
     [
@@ -260,6 +271,7 @@ def test_a_script_passes_events_on_and_outlives_its_command(box, setup):
     assert json.loads(play(text.replace(LSPFLEET, "/gone/lspfleet"))) == [None, None]
 
 
+@pytest.mark.everyday("claude-code")
 @pytest.mark.parametrize("host", ["claude-code", "codex", "gemini"])
 def test_a_plugin_speaks_only_while_the_settings_have_no_hooks(box, setup, host):
     folder = box.folder / "plugin"

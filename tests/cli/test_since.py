@@ -6,7 +6,7 @@ import pytest
 
 from support.projects import PYTHON, project_for
 from support.runs import committed, sh
-from support.tables import in_one_fleet
+from support.tables import in_one_fleet_with
 
 FILES = {
     "kit/library.py": PYTHON.good,
@@ -17,19 +17,37 @@ FILES = {
 BREAK = "sed -i 's/-> str/-> int/' kit/library.py && echo 'message.upper()' >> app/main.py"
 
 
-@in_one_fleet
+@pytest.mark.everyday("ty")
+@in_one_fleet_with("a commit", "a deleted module")
 @pytest.mark.parametrize("server", ["ty", "pyright"])
 @pytest.mark.parametrize(
     ("work", "paths", "broken"),
     [
-        ("", [], []),
-        (f"{BREAK} && git commit -qam work", [], ["app/main.py:4", "kit/library.py:2"]),
-        (BREAK, ["app"], ["app/main.py:4"]),
-        ("rm kit/library.py", ["app/main.py"], ["app/main.py:1"]),
-        ("git mv kit/library.py kit/core.py && sed -i s/library/core/ app/*.py", [], []),
-        ("mv app/old.py older.py && echo 'x: int = \"\"' > new.py", [], ["new.py:1"]),
-        ("sed -i s/greet/salute/ */*.py", [], []),
-        ("sed -i 's/$/\\r/' app/old.py && echo '# a remark' >> pyproject.toml", [], []),
+        pytest.param("", [], [], id="nothing"),
+        pytest.param(
+            f"{BREAK} && git commit -qam work", [], ["app/main.py:4", "kit/library.py:2"], id="a commit"
+        ),
+        pytest.param(BREAK, ["app"], ["app/main.py:4"], id="one folder"),
+        pytest.param("rm kit/library.py", ["app/main.py"], ["app/main.py:1"], id="a deleted module"),
+        pytest.param(
+            "git mv kit/library.py kit/core.py && sed -i s/library/core/ app/*.py",
+            [],
+            [],
+            id="a move with its imports",
+        ),
+        pytest.param(
+            "mv app/old.py older.py && echo 'x: int = \"\"' > new.py",
+            [],
+            ["new.py:1"],
+            id="a moved old error and a new one",
+        ),
+        pytest.param("sed -i s/greet/salute/ */*.py", [], [], id="a rename everywhere"),
+        pytest.param(
+            "sed -i 's/$/\\r/' app/old.py && echo '# a remark' >> pyproject.toml",
+            [],
+            [],
+            id="line ends and a remark",
+        ),
     ],
 )
 def test_only_what_the_work_broke_is_listed(box, server, work, paths, broken):

@@ -58,6 +58,7 @@ def test_a_whole_run(box):
     assert (box.connect().owner("chat"), box.servers()) == (None, [])
 
 
+@pytest.mark.everyday("routing")
 @pytest.mark.parametrize("phase", ["routing", *PHASES])
 def test_cancelling_returns_the_lease_and_ends_the_turn(box, faults, phase):
     box.configure(max_servers=1)

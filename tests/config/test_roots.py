@@ -4,6 +4,9 @@ import subprocess
 
 import pytest
 
+from lspfleet.base.home import Home
+from lspfleet.config.project import Project
+from lspfleet.config.settings import ConfigFile
 from support.sandbox import MOCK, messages, write
 
 
@@ -18,14 +21,15 @@ def mocked(box):
     return box
 
 
+@pytest.mark.everyday("cargo")
 @pytest.mark.parametrize(
     ("top", "text", "member", "source"),
     [
-        ("Cargo.toml", '[workspace]\nmembers = ["*"]\n', "Cargo.toml", "src/lib.rs"),
-        ("package.json", '{"workspaces": ["*"]}', "package.json", "index.ts"),
-        ("pnpm-workspace.yaml", "", "tsconfig.json", "index.ts"),
-        ("go.work", "go 1.22\n", "go.mod", "main.go"),
-        ("pyproject.toml", "\ufeff[tool.uv.workspace]\r\n", "pyproject.toml", "app.py"),
+        pytest.param("Cargo.toml", '[workspace]\nmembers = ["*"]\n', "Cargo.toml", "src/lib.rs", id="cargo"),
+        pytest.param("package.json", '{"workspaces": ["*"]}', "package.json", "index.ts", id="npm"),
+        pytest.param("pnpm-workspace.yaml", "", "tsconfig.json", "index.ts", id="pnpm"),
+        pytest.param("go.work", "go 1.22\n", "go.mod", "main.go", id="go"),
+        pytest.param("pyproject.toml", "\ufeff[tool.uv.workspace]\r\n", "pyproject.toml", "app.py", id="uv"),
     ],
 )
 def test_the_members_of_a_workspace_share_one_server(mocked, top, text, member, source):
@@ -35,6 +39,26 @@ def test_the_members_of_a_workspace_share_one_server(mocked, top, text, member, 
     write(root / top, text)
     assert roots_of(mocked, *sources) == {str(root)}
     assert len(mocked.servers()) == 1
+
+
+EXCLUDING = {
+    "cargo": ("Cargo.toml", '[workspace]\nmembers = ["*"]\nexclude = ["b"]\n', "Cargo.toml", "lib.rs"),
+    "npm": ("package.json", '{"workspaces": ["a"], "scripts": {"b": "cd b"}}', "package.json", "index.ts"),
+    "pnpm": ("pnpm-workspace.yaml", "packages:\n  - '**'\n  - '!**/b/**'\n", "package.json", "index.ts"),
+    "go": ("go.work", "use (\n\t./a\n\t// ./b\n)\n", "go.mod", "main.go"),
+    "uv": ("pyproject.toml", '[tool.uv.workspace]\nmembers = ["*"]\nexclude = ["b"]', "setup.cfg", "app.py"),
+}
+
+
+@pytest.mark.parametrize(("top", "text", "member", "source"), EXCLUDING.values(), ids=EXCLUDING)
+def test_a_project_that_its_workspace_leaves_out_is_a_root_of_its_own(tmp_path, top, text, member, source):
+    for name in (f"a/{member}", f"b/{member}"):
+        write(tmp_path / name, "")
+    write(tmp_path / top, text)
+    config = ConfigFile(Home(str(tmp_path / "fleet"))).config
+    language = config.settings.languages[config.detector.language(source)]
+    roots = [Project(str(tmp_path / name), language).root for name in "ab"]
+    assert roots == [str(tmp_path), str(tmp_path / "b")]
 
 
 def test_without_a_marker_the_root_is_the_work_tree_or_else_the_folder(mocked):
@@ -56,13 +80,14 @@ def test_a_worktree_inside_its_repository_is_a_root_of_its_own(box):
     assert (file.root, messages(file)) == (str(main / "side"), ["in the worktree"])
 
 
+@pytest.mark.everyday("neither")
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({}, "pyright"),
-        ({"ty.toml": ""}, "ty"),
-        ({"pyproject.toml": "[tool.ty.rules]\n"}, "ty"),
-        ({"ty.toml": "", "pyrightconfig.json": "{}"}, "pyright"),
+        pytest.param({}, "pyright", id="neither"),
+        pytest.param({"ty.toml": ""}, "ty", id="ty.toml"),
+        pytest.param({"pyproject.toml": "[tool.ty.rules]\n"}, "ty", id="a table for ty"),
+        pytest.param({"ty.toml": "", "pyrightconfig.json": "{}"}, "pyright", id="both"),
     ],
 )
 def test_the_server_that_a_project_configures_is_preferred(box, files, expected):
@@ -75,6 +100,7 @@ def test_python_works_with_nothing_else_installed(box):
     assert (report.files[0].server, len(report.diagnostics)) == ("ty", 1)
 
 
+@pytest.mark.everyday("True")
 @pytest.mark.parametrize("allowed", [True, False])
 def test_a_projects_own_install_is_preferred_unless_that_is_turned_off(box, allowed):
     python, *arguments = box.mock_command()
@@ -108,6 +134,7 @@ def test_runners_share_a_server_unless_a_variable_of_its_key_differs(box):
     assert sorted(server["slots"] for server in box.servers()) == [1, 2]
 
 
+@pytest.mark.everyday("a module named setup")
 @pytest.mark.parametrize(
     ("files", "root"),
     [

@@ -67,6 +67,7 @@ def test_the_limit_of_our_own_cgroup(tmp_path, membership, mounts, files, limit)
     assert (memory.available(tmp_path).bytes == limit) == (limit is not None)
 
 
+@pytest.mark.everyday("0")
 @pytest.mark.parametrize("value", ["0", "-1", '"nonsense"', "inf", "nan", "2.5", "true"])
 def test_the_cap_cannot_be_turned_off(box, value):
     write(box.home / "config.toml", f"max_servers = {value}\n")
@@ -75,21 +76,41 @@ def test_the_cap_cannot_be_turned_off(box, value):
     assert "max_servers must be a positive whole number" in status["config_problems"][0]
 
 
+@pytest.mark.everyday("a misspelt key")
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("max_server = 2", "unknown key 'max_server' (did you mean 'max_servers'?)"),
-        ("idle_ttl_minutes = 241", "idle_ttl_minutes: Expected `float` <= 240"),
-        ("sweep_seconds = nan", "sweep_seconds"),
-        ('when_full = "drop"', "when_full: Invalid enum value 'drop'"),
-        ("max_servers = ", "not TOML"),
-        (b"# \xff", "UTF-8"),
-        ("languages = 3", "languages"),
-        ('[servers.foo]\ncomand = ["foo"]', "servers.foo: unknown key 'comand' (did you mean 'command'?)"),
-        ('[servers.ty]\ncommand = "ty server"', "servers.ty.command"),
-        ('[languages.python]\nservers = ["pyrite"]', "there is no server 'pyrite' (did you mean 'pyright'?)"),
-        ('[languages.foo]\nextensions = ["foo"]\nservers = ["ty"]', 'not of the form ".foo"'),
-        ("[servers.ty.settings]\nday = 2026-01-01", "must be JSON values"),
+        pytest.param(
+            "max_server = 2", "unknown key 'max_server' (did you mean 'max_servers'?)", id="a misspelt key"
+        ),
+        pytest.param(
+            "idle_ttl_minutes = 241", "idle_ttl_minutes: Expected `float` <= 240", id="out of range"
+        ),
+        pytest.param("sweep_seconds = nan", "sweep_seconds", id="not a number"),
+        pytest.param('when_full = "drop"', "when_full: Invalid enum value 'drop'", id="an unknown value"),
+        pytest.param("max_servers = ", "not TOML", id="no TOML"),
+        pytest.param(b"# \xff", "UTF-8", id="no UTF-8"),
+        pytest.param("languages = 3", "languages", id="no table"),
+        pytest.param(
+            '[servers.foo]\ncomand = ["foo"]',
+            "servers.foo: unknown key 'comand' (did you mean 'command'?)",
+            id="a misspelt field",
+        ),
+        pytest.param('[servers.ty]\ncommand = "ty server"', "servers.ty.command", id="a wrong type"),
+        pytest.param(
+            '[languages.python]\nservers = ["pyrite"]',
+            "there is no server 'pyrite' (did you mean 'pyright'?)",
+            id="an unknown server",
+        ),
+        pytest.param(
+            '[languages.foo]\nextensions = ["foo"]\nservers = ["ty"]',
+            'not of the form ".foo"',
+            id="an extension without a dot",
+        ),
+        pytest.param("[servers.ty.settings]\nday = 2026-01-01", "must be JSON values", id="a date"),
+        pytest.param(
+            '[servers.ty]\nsweep = "quick"', "servers.ty.sweep: 'quick' is not one of", id="no such code"
+        ),
         pytest.param("#" * (2**20 + 1), "over the limit of 1 MiB", id="too large"),
     ],
 )

@@ -43,6 +43,7 @@ def npm_calls(box, monkeypatch):
     return lambda: list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", ["tsc", "typescript-language-server"])
 def test_types_arrive_in_the_background_by_the_users_npm_and_with_no_scripts(box, npm_calls, server):
     use_server(box, server, root := box.project("app", FILES))

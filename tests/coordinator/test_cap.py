@@ -67,6 +67,7 @@ def test_the_victim_is_the_one_whose_last_lease_ended_first(box, background):
     assert roots(box) == ["a", "c"]
 
 
+@pytest.mark.everyday("True-1")
 @pytest.mark.parametrize(("share", "servers"), [(True, 1), (False, 8)])
 def test_conversations_on_one_root(box, share, servers):
     box.configure(max_servers=8, share_servers=share)

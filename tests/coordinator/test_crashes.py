@@ -56,6 +56,7 @@ def assert_books_are_empty(box):
     assert {start["siblings"] for start in box.records("start")} <= {0}
 
 
+@pytest.mark.everyday("coordinator")
 @pytest.mark.parametrize(
     "victims",
     [
@@ -95,6 +96,7 @@ def test_a_kill_in_every_phase_leaks_nothing_and_loses_no_call(box, faults, vict
         assert_books_are_empty(box)
 
 
+@pytest.mark.everyday("runner")
 @pytest.mark.parametrize("victims", ["runner", "server", "worker", "coordinator", "forkserver+coordinator"])
 def test_a_stubborn_tree_ends_with_no_call_to_prompt_it(box, victims):
     box.configure(sweep_seconds=3600)
@@ -162,6 +164,7 @@ def test_a_call_is_retried_once_and_a_server_that_keeps_crashing_backs_off(box):
     until(lambda: chat.check(file).clean)
 
 
+@pytest.mark.everyday("routing")
 @pytest.mark.parametrize("phase", ["routing", "in flight"])
 def test_a_call_is_not_retried_after_stop(box, faults, background, phase):
     trap = Trap(box, faults, phase)
@@ -195,6 +198,7 @@ def test_live_runners_keep_conversations_epochs_and_turns_across_a_crash(box, fa
     assert working.check(box.file("a")).clean
 
 
+@pytest.mark.everyday("server")
 @pytest.mark.parametrize("victim", ["pid", "parent"], ids=["server", "worker"])
 def test_a_frozen_server_or_worker_stalls_nobody_else_and_can_be_ended(box, victim):
     box.mock(children=CHILDREN)
@@ -221,6 +225,7 @@ def test_a_frozen_runner_holds_no_server(box, faults):
     assert runner.stdout.readline() == '["found"]\n'
 
 
+@pytest.mark.everyday("all")
 @pytest.mark.parametrize("kept", [0, 4096], ids=["all", "all but the header"])
 def test_a_corrupt_ledger_is_set_aside_and_old_handles_are_void(box, kept):
     fleet, ledger = box.connect(), box.home / "fleet.db"
@@ -254,6 +259,7 @@ def test_a_full_disk_is_refused_clearly_and_survived(box, monkeypatch):
     assert not box.events("rebuilt")
 
 
+@pytest.mark.everyday("lock")
 @pytest.mark.parametrize("deleted", ["lock", "socket", "ledger"])
 def test_a_coordinator_that_loses_a_file_makes_way(box, deleted):
     box.configure(max_servers=1, sweep_seconds=3600)
@@ -305,6 +311,7 @@ def test_a_reader_that_holds_a_transaction_open_stalls_nothing(box):
         assert reader.execute("SELECT count(*) FROM fleet_servers").fetchone() == (0,)
 
 
+@pytest.mark.all_servers
 def test_stopping_a_frozen_coordinator_does_not_make_its_callers_start_another(box):
     chat, file = box.chat(), box.file("a", "HOLD never\n")
     with ThreadPoolExecutor() as pool:

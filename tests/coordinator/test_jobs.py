@@ -117,8 +117,8 @@ def test_settling_stops_the_work_and_frees_the_server_and_the_next_turn_takes_it
     assert news(chat) == BOTH
 
 
-@pytest.mark.parametrize("when", ["during the sweep", "after it"])
 @pytest.mark.everyday
+@pytest.mark.parametrize("when", ["during the sweep", "after it"])
 def test_what_a_later_edit_has_mended_is_never_told(box, stalled, when):
     chat, root = stalled
     if when == "after it":
@@ -146,6 +146,7 @@ def test_a_job_keeps_the_deletions_and_moves_of_its_edit(box):
     assert news(chat) == ["to.mock: new", "user.mock: x is not defined"]
 
 
+@pytest.mark.all_servers
 def test_a_server_that_was_started_for_a_job_is_not_evicted_before_it_is_done(box):
     box.configure(max_servers=1)
     box.mock(delay=0.3)
@@ -182,6 +183,7 @@ def test_an_error_is_not_told_again_when_its_line_is_edited_during_the_job(box, 
     assert news(chat) == BOTH[1:]
 
 
+@pytest.mark.everyday("replaced")
 @pytest.mark.parametrize(
     ("rewritten", "owed"),
     [("ERROR theirs\n", []), ("ERROR old\nERROR mine # touched up\n", ["mine"])],

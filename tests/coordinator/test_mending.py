@@ -44,6 +44,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.everyday("deleted")
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_sound_installation_takes_over_with_every_conversation_and_account(box, change):
     install = Install(box.folder / "install")
@@ -93,6 +94,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.everyday("overwritten")
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_with_a_damaged_ledger_status_shows_what_runs_until_the_coordinator_makes_way(box, damage):
     box.chat().check(file := box.file("a"))
@@ -115,6 +117,7 @@ def test_with_a_damaged_ledger_status_shows_what_runs_until_the_coordinator_make
     assert len(box.servers()) == 1 and not lspfleet.status()["ledger_problem"]
 
 
+@pytest.mark.everyday("fleet.db-wal")
 @pytest.mark.parametrize("name", ["fleet.db-wal", "fleet.db-shm"])
 def test_a_ledger_that_loses_a_side_file_loses_no_conversation(box, name):
     chat, old = box.chat(), coordinator()

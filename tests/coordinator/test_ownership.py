@@ -194,6 +194,7 @@ def test_teardown_starts_nothing_and_is_not_forgotten(box):
     assert box.records("start") == []
 
 
+@pytest.mark.everyday("routing")
 @pytest.mark.parametrize("phase", ["routing", *PHASES])
 def test_cleanup_fences_a_request_in_any_phase(box, faults, background, phase):
     trap, chat = Trap(box, faults, phase), box.chat()
@@ -225,6 +226,7 @@ def test_cleanup_fences_a_queued_request_and_a_held_place(box, faults, backgroun
     assert (box.servers(), len(box.records("start"))) == ([], 1)
 
 
+@pytest.mark.everyday("False")
 @pytest.mark.parametrize("fails", [False, True])
 def test_concurrent_cleanups_join_and_share_the_result(box, faults, background, fails):
     box.configure(sweep_seconds=3600)

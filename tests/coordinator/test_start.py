@@ -119,14 +119,17 @@ def test_a_server_that_is_not_installed_names_the_remedy(box):
     assert "no-such-server is not installed" in file.reason and "get it" in file.reason
 
 
+@pytest.mark.everyday("a banner")
 @pytest.mark.parametrize(
     ("garbage", "cause"),
     [
-        ("Welcome to the server!\n", "Welcome to the server"),
-        ("Content-Length: 5\r\n\r\nhello", "not JSON"),
-        ("Content-Length: 2\r\n\r\n[]", "not a JSON object"),
-        ("Content-Length: 99999999999\r\n\r\n", "over the limit of 64 MiB"),
-        ('Content-Length: 20\r\n\r\n{"id":1,"result":12}', "without capabilities"),
+        pytest.param("Welcome to the server!\n", "Welcome to the server", id="a banner"),
+        pytest.param("Content-Length: 5\r\n\r\nhello", "not JSON", id="no JSON"),
+        pytest.param("Content-Length: 2\r\n\r\n[]", "not a JSON object", id="a list"),
+        pytest.param("Content-Length: 99999999999\r\n\r\n", "over the limit of 64 MiB", id="too long"),
+        pytest.param(
+            'Content-Length: 20\r\n\r\n{"id":1,"result":12}', "without capabilities", id="no capabilities"
+        ),
     ],
 )
 def test_garbage_from_a_server_is_named_and_the_fleet_goes_on(box, garbage, cause):
@@ -167,15 +170,25 @@ def ask_raw(box, *lines):
 HELLO = {"op": "hello", "version": VERSION, "runner": {"name": "raw"}, "a_field_from_the_future": 1}
 
 
+@pytest.mark.everyday("no JSON")
 @pytest.mark.parametrize(
     ("lines", "error", "cause"),
     [
-        ([b"\xff\x00 garbage\n"], "BadRequest", "not JSON"),
-        ([b"[1]\n"], "BadRequest", "not a JSON object"),
-        ([{"op": "check"}], "BadRequest", "first request"),
-        ([HELLO, {"op": "claim", "conversation": 7}], "BadRequest", "conversation"),
-        ([HELLO, {"op": "teleport"}], "BadRequest", "no operation 'teleport'"),
-        ([HELLO, {"op": "owner", "conversation": "a", "colour": 1}], "BadRequest", "colour"),
+        pytest.param([b"\xff\x00 garbage\n"], "BadRequest", "not JSON", id="no JSON"),
+        pytest.param([b"[1]\n"], "BadRequest", "not a JSON object", id="a list"),
+        pytest.param([{"op": "check"}], "BadRequest", "first request", id="no hello"),
+        pytest.param(
+            [HELLO, {"op": "claim", "conversation": 7}], "BadRequest", "conversation", id="a wrong type"
+        ),
+        pytest.param(
+            [HELLO, {"op": "teleport"}], "BadRequest", "no operation 'teleport'", id="an unknown operation"
+        ),
+        pytest.param(
+            [HELLO, {"op": "owner", "conversation": "a", "colour": 1}],
+            "BadRequest",
+            "colour",
+            id="an unknown field",
+        ),
     ],
 )
 def test_garbage_on_the_socket_is_named_and_the_fleet_goes_on(box, lines, error, cause):

@@ -94,6 +94,7 @@ def schema(db):
     return {name: re.findall(r"\w+|\S", re.sub("--.*", "", sql)) for name, sql in rows}
 
 
+@pytest.mark.everyday("6a8cbb3")
 @EVERY
 def test_its_ledger_and_saved_texts_are_migrated_to_exactly_our_schema(box, stored):
     check_all_is_there(box, stored)
@@ -131,6 +132,7 @@ ledger.Ledger(sys.argv[1], time.time, lambda: None).close()
 """
 
 
+@pytest.mark.everyday("9736d69")
 @MIGRATED
 def test_a_kill_at_any_statement_of_a_migration_leaves_the_earlier_format_whole(box, stored):
     def dump():
@@ -147,6 +149,7 @@ def test_a_kill_at_any_statement_of_a_migration_leaves_the_earlier_format_whole(
     check_all_is_there(box, stored)
 
 
+@pytest.mark.everyday
 @FIRST
 def test_a_migration_that_fails_keeps_the_ledger(box, stored):
     with contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as db:
@@ -156,6 +159,7 @@ def test_a_migration_that_fails_keeps_the_ledger(box, stored):
     check_all_is_there(box, stored)
 
 
+@pytest.mark.everyday("6a8cbb3")
 @EVERY
 def test_its_config_and_its_whole_catalog_load(box, release):
     settings = 'elsewhere_seconds = 9\nwatch = "scan"\nmax_servers = 2\n'
@@ -163,6 +167,7 @@ def test_its_config_and_its_whole_catalog_load(box, release):
     assert (lspfleet.status()["config_problems"], lspfleet.status()["max_servers"]) == ([], 2)
 
 
+@pytest.mark.everyday("6a8cbb3")
 @EVERY
 def test_its_coordinator_is_replaced_and_its_runners_are_told_to_upgrade(box, release):
     claim = "import lspfleet; lspfleet.connect('keeper', detached=True).conversation('kept')"

@@ -79,6 +79,7 @@ def test_the_id_of_a_result_is_not_shown_to_the_next_server(box):
     assert kinds == ["full", "unchanged"]
 
 
+@pytest.mark.everyday("evict")
 @pytest.mark.parametrize("lose", [evict, kill, kill_coordinator, expire])
 def test_a_new_server_is_told_all_that_the_last_one_knew(box, lose):
     box.configure(max_servers=1)
@@ -97,6 +98,7 @@ def test_a_new_server_is_told_all_that_the_last_one_knew(box, lose):
     assert len(editor.of_kind("client/registerCapability")) == 1
 
 
+@pytest.mark.everyday("utf-8-6")
 @pytest.mark.parametrize(("encoding", "units"), [("utf-8", 6), ("utf-16", 3), ("utf-32", 2)])
 def test_incremental_changes_are_replayed_in_the_agreed_encoding(box, encoding, units):
     box.configure(max_servers=1)
@@ -124,6 +126,7 @@ def test_a_request_in_flight_is_a_lease_and_can_be_cancelled(box):
     until(lambda: box.records("$/cancelRequest") and not lspfleet.status()["leases"])
 
 
+@pytest.mark.all_servers
 def test_a_client_that_waits_for_a_publication_is_protected_until_it_comes(box):
     box.configure(max_servers=1)
     box.mock(diagnostics="push")
@@ -166,6 +169,7 @@ def test_a_crash_during_a_request_or_before_a_publication_is_invisible(box):
     assert len(box.events("crashed")) == 2
 
 
+@pytest.mark.all_servers
 def test_a_request_that_cannot_be_served_gets_an_error(box):
     box.configure(max_servers=1)
     box.mock(drops=["textDocument/diagnostic"])

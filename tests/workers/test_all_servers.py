@@ -229,7 +229,10 @@ def test_a_module_in_a_new_folder_is_found_among_other_changes(box, server):
 
 @pytest.mark.parametrize(
     ("server", "config"),
-    [("pyrefly", 'project-excludes = ["generated"]\n'), ("ruff", 'exclude = ["generated"]\n')],
+    [
+        pytest.param("pyrefly", 'project-excludes = ["generated"]\n', id="pyrefly"),
+        pytest.param("ruff", 'exclude = ["generated"]\n', id="ruff"),
+    ],
 )
 def test_a_file_that_the_config_excludes_is_not_called_clean(box, server, config):
     root, chat = project(box, server), box.chat()

@@ -22,6 +22,7 @@ def told(box):
     return {Path(each["uri"]).name for record in records for each in record["message"]["params"]["changes"]}
 
 
+@pytest.mark.everyday("auto")
 @both_ways
 def test_the_server_follows_random_changes_to_the_tree(box, watch):
     box.configure(watch=watch)
@@ -55,6 +56,7 @@ def test_the_server_follows_random_changes_to_the_tree(box, watch):
     assert len(box.records("start")) == 1
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @both_ways
 def test_a_write_through_a_hard_link_elsewhere_is_noticed(box, watch):
@@ -66,6 +68,7 @@ def test_a_write_through_a_hard_link_elsewhere_is_noticed(box, watch):
     assert messages(chat.check(user)) == ["x is not defined"]
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @both_ways
 def test_a_rewrite_that_keeps_its_size_and_time_is_noticed(box, watch):
@@ -78,6 +81,7 @@ def test_a_rewrite_that_keeps_its_size_and_time_is_noticed(box, watch):
     assert not chat.check(user).clean
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @both_ways
 def test_a_linked_file_follows_its_target_outside_the_root(box, watch):
@@ -89,6 +93,7 @@ def test_a_linked_file_follows_its_target_outside_the_root(box, watch):
     assert not chat.check(user).clean
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @both_ways
 def test_ignored_and_dependency_folders_are_skipped_until_they_are_not(box, watch):
@@ -141,6 +146,7 @@ def test_a_config_that_the_server_would_not_reload_replaces_it(box):
     assert "mock.base.cfg changed" in box.events("replaced")[0]["detail"]
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @both_ways
 def test_an_ignored_folder_is_followed_once_the_project_imports_from_it(box, watch):

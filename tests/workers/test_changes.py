@@ -73,6 +73,7 @@ def test_nothing_is_written_if_a_file_has_changed_meanwhile(box):
     assert contents(root) == FILES | {"c.mock": "# mine\nuse old\n"}
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     "misfit",
@@ -101,15 +102,16 @@ def test_a_file_with_several_paths_is_changed_once(box):
     assert (root / "twin.mock").read_text() == "use n\n" and (root / "link.mock").samefile(root / "twin.mock")
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     ("marker", "said"),
     [
-        ({"sub/.git": "gitdir: /repo/.git/worktrees/sub\n"}, None),
-        ({"sub/.git": "gitdir: ../.git/modules/sub\n"}, "another repository"),
-        ({"sub/pyvenv.cfg": ""}, "dependency folder"),
-        ({"node_modules/sub/package.json": ""}, "dependency folder"),
-        ({"vendor/modules.txt": ""}, "dependency folder"),
+        pytest.param({"sub/.git": "gitdir: /repo/.git/worktrees/sub\n"}, None, id="a worktree"),
+        pytest.param({"sub/.git": "gitdir: ../.git/modules/sub\n"}, "another repository", id="a submodule"),
+        pytest.param({"sub/pyvenv.cfg": ""}, "dependency folder", id="an environment"),
+        pytest.param({"node_modules/sub/package.json": ""}, "dependency folder", id="node_modules"),
+        pytest.param({"vendor/modules.txt": ""}, "dependency folder", id="vendor"),
     ],
 )
 def test_other_checkouts_and_dependencies_are_never_written(box, marker, said):
@@ -147,6 +149,7 @@ def test_a_file_name_forges_no_line_in_a_diff_or_an_error(box):
     assert all("x\\n+FORGED" in each and "\n+FORGED" not in each for each in said)
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize("name", ["../outside.mock", "link.mock"])
 def test_a_change_stays_inside_the_root(box, name):
@@ -180,15 +183,16 @@ def test_a_raw_request_may_only_read(box):
         assert box.records(method) == []
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     ("place", "cause"),
     [
-        ({}, "give a line and a column, or a symbol"),
-        ({"line": 0, "column": 1}, "line"),
-        ({"line": 1, "column": 99}, "column"),
-        ({"line": "one"}, "line"),
-        ({"symbol": "absent"}, "does not occur"),
+        pytest.param({}, "give a line and a column, or a symbol", id="nothing"),
+        pytest.param({"line": 0, "column": 1}, "line", id="line 0"),
+        pytest.param({"line": 1, "column": 99}, "column", id="past the line's end"),
+        pytest.param({"line": "one"}, "line", id="no number"),
+        pytest.param({"symbol": "absent"}, "does not occur", id="an absent symbol"),
     ],
 )
 def test_a_bad_place_is_named(box, place, cause):

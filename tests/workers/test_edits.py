@@ -24,6 +24,7 @@ def pulls(box):
     return len(box.records("textDocument/diagnostic"))
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize("warm", [False, True], ids=["cold", "checked before"])
 @pytest.mark.parametrize(
@@ -68,6 +69,7 @@ def test_an_old_error_in_other_words_is_still_old(message, column, code, is_new)
     assert bool(introduced(answer("a | b, as a", 1, "1"), answer(message, column, code))) == is_new
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", ["tsc", "typescript-language-server"])
 def test_an_unknown_name_that_loses_its_spelling_suggestion_is_still_old(box, server):
     old = "export const total = 1;\nexport const copy = totl;\n"
@@ -105,6 +107,7 @@ def test_several_files_new_ones_deletions_and_renames_are_one_edit(box):
     assert (messages(report.elsewhere), report.elsewhere_complete) == (["x is not defined"], True)
 
 
+@pytest.mark.everyday("eviction")
 @pytest.mark.parametrize("upset", ["eviction", "restart"])
 def test_a_baseline_outlives_its_server(box, upset):
     box.configure(max_servers=1)
@@ -154,6 +157,7 @@ def test_nobody_else_sees_the_text_that_is_shown_for_a_baseline(box, background)
     assert messages(editing.result()) == ["new"]
 
 
+@pytest.mark.everyday("written")
 @pytest.mark.parametrize("how", ["written", "moved in with its folder"])
 def test_an_edit_counts_although_another_request_opens_its_file_first(box, background, how):
     staged = write(box.folder / "staged/library.mock", "")
@@ -245,8 +249,15 @@ def test_one_new_error_leads_among_thousands_of_old_ones(box):
     assert omitted == f"... and {5003 - len(listed)} more: {5002 - len(listed)} errors and 1 warning"
 
 
+@pytest.mark.everyday
 @in_one_fleet
-@pytest.mark.parametrize(("other", "analyses"), [("def f() -> int:\n    return 2\n", 1), ("f = 2\n", 2)])
+@pytest.mark.parametrize(
+    ("other", "analyses"),
+    [
+        pytest.param("def f() -> int:\n    return 2\n", 1, id="a private edit"),
+        pytest.param("f = 2\n", 2, id="a visible edit"),
+    ],
+)
 def test_an_earlier_answer_holds_until_something_that_its_file_can_see_changes(box, other, analyses):
     box.configure(languages={"python": {"servers": ["mock"]}})
     chat, file = box.chat(), box.file("a", "ERROR old\n", "a.py")

@@ -7,7 +7,7 @@ import pytest
 
 from support.projects import PYTHON, SAMPLES, TYPESCRIPT, project_for, use_server
 from support.sandbox import write
-from support.tables import in_one_fleet
+from support.tables import in_one_fleet, in_one_fleet_with
 
 ATTRIBUTES = """\
 class C:
@@ -352,8 +352,14 @@ FOUND = {
 }
 
 
-@pytest.mark.everyday
-@in_one_fleet
+@pytest.mark.everyday("ty", "tsc")
+@in_one_fleet_with(
+    "an alias with a wildcard inside",
+    "generated code in between",
+    "a package of stubs",
+    "a caller in a nested project",
+    "a module that moves away from what it imports",
+)
 @pytest.mark.parametrize(("server", "files", "change"), FOUND.values(), ids=FOUND)
 def test_the_broken_file_is_found(box, server, files, change):
     report = report_on(box, server, files, change)
@@ -386,6 +392,7 @@ THROUGH_A_LINK = {
 }
 
 
+@pytest.mark.everyday("to the file")
 @pytest.mark.parametrize(("link", "target", "case"), THROUGH_A_LINK.values(), ids=THROUGH_A_LINK)
 def test_a_relative_import_is_followed_through_a_link(box, link, target, case):
     box.project("project", {}).joinpath(link).symlink_to(target)
@@ -449,6 +456,7 @@ NEVER_CLEAN = {
 }
 
 
+@pytest.mark.everyday("ty")
 @in_one_fleet
 @pytest.mark.parametrize(("server", "files", "change"), NEVER_CLEAN.values(), ids=NEVER_CLEAN)
 def test_what_cannot_be_judged_is_not_called_clean(box, server, files, change):
@@ -465,6 +473,7 @@ def test_a_deletion_hides_nothing_when_only_the_importer_was_checked_before(box)
     assert "main.py" in broken(edit.report) or not edit.report.elsewhere_complete
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
 def test_a_deleted_module_names_the_callers_behind_a_star_and_is_then_gone(box, server):
     files = {"library.ts": 'export * from "./impl";\n', "impl.ts": TYPESCRIPT.good}
@@ -508,6 +517,7 @@ HARMLESS = {
 }
 
 
+@pytest.mark.everyday("ty")
 @in_one_fleet
 @pytest.mark.parametrize("server", ["ty", "pyright"])
 @pytest.mark.parametrize(("files", "change"), HARMLESS.values(), ids=HARMLESS)
@@ -525,6 +535,7 @@ def test_only_an_edit_that_is_not_private_asks_about_other_files(box):
         assert edit.report.clean and len(box.records("textDocument/didOpen")) == opened
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", ["ty", "tsc", "pyright", "typescript-language-server"])
 def test_what_the_checkers_command_line_passes_over_is_not_blamed(box, server):
     sample = SAMPLES[server]
@@ -557,16 +568,16 @@ def test_a_nested_project_with_its_own_dependencies_costs_no_caveat(box):
     assert report.clean and not report.text()
 
 
+@pytest.mark.everyday("away from its import", "with an old error", "with ty")
 @pytest.mark.parametrize(
     ("server", "text", "target", "verdict"),
     [
-        ("ty", RELATIVE, "other/a.py", "other/a.py:1:"),
-        ("ty", RELATIVE + "greet()\n", "kit/b.py", ""),
-        ("ty", "", "kit/b.py", "main.py:1:"),
-        ("pyright", "", "kit/b.py", "main.py:1:"),
+        pytest.param("ty", RELATIVE, "other/a.py", "other/a.py:1:", id="away from its import"),
+        pytest.param("ty", RELATIVE + "greet()\n", "kit/b.py", "", id="with an old error"),
+        pytest.param("ty", "", "kit/b.py", "main.py:1:", id="with ty"),
+        pytest.param("pyright", "", "kit/b.py", "main.py:1:", id="with pyright"),
     ],
 )
-@pytest.mark.everyday
 def test_a_move_with_no_sweep_before_it_is_judged_against_a_mirror(box, server, text, target, verdict):
     files = {"kit/__init__.py": "", "kit/library.py": PYTHON.good, "kit/a.py": text or PYTHON.good}
     root = project_for(box, server, files | ({} if text else {"main.py": "from kit.a import greet\n"}))
@@ -591,6 +602,7 @@ def test_a_caveat_about_a_files_errors_is_news_again_when_those_differ(box):
         assert "main.py" in edit.report.text()
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", ["ty", "tsc"])
 def test_a_nested_worktree_is_not_blamed(box, server):
     sample = SAMPLES[server]

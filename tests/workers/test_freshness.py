@@ -7,11 +7,12 @@ import pytest
 
 import lspfleet
 from support.sandbox import messages, until, write
-from support.tables import in_one_fleet
+from support.tables import in_one_fleet, in_one_fleet_with
 
 pytest_plugins = ["support.phases"]
 
 
+@pytest.mark.all_servers
 def test_each_report_is_for_its_own_edit_although_the_server_publishes_late(box):
     box.mock(diagnostics="push", delay=0.2)
     chat, file = box.chat(), box.file("a")
@@ -23,14 +24,15 @@ def test_each_report_is_for_its_own_edit_although_the_server_publishes_late(box)
         assert (report.files[0].status, messages(report)) == ("checked", expected)
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     ("behaviour", "status", "said"),
     [
-        ("silent", "pending", "not checked yet"),
-        ("error", "unavailable", "the checker fell over"),
-        ("malformed", "unavailable", "malformed diagnostic"),
-        ("unversioned", "unconfirmed", "does not say which version"),
+        pytest.param("silent", "pending", "not checked yet", id="silent"),
+        pytest.param("error", "unavailable", "the checker fell over", id="error"),
+        pytest.param("malformed", "unavailable", "malformed diagnostic", id="malformed"),
+        pytest.param("unversioned", "unconfirmed", "does not say which version", id="unversioned"),
     ],
 )
 def test_only_a_provably_empty_list_is_clean(box, behaviour, status, said):
@@ -40,7 +42,8 @@ def test_only_a_provably_empty_list_is_clean(box, behaviour, status, said):
     assert said in report.text()
 
 
-@in_one_fleet
+@pytest.mark.everyday("all")
+@in_one_fleet_with("pull")
 @pytest.mark.parametrize("behaviour", ["pull", "late-pull", "push"])
 def test_a_server_that_the_user_adds_needs_no_recipe(box, behaviour):
     box.mock(freshness="auto", diagnostics=behaviour)

@@ -107,7 +107,7 @@ BREAKING = {
 }
 
 
-@pytest.mark.everyday
+@pytest.mark.everyday("tsc", "ty", "clangd")
 @in_one_fleet
 @pytest.mark.parametrize(("server", "files", "name", "text", "place"), BREAKING.values(), ids=BREAKING)
 def test_what_an_input_broke_is_reported_and_nothing_older(box, server, files, name, text, place):
@@ -115,14 +115,15 @@ def test_what_an_input_broke_is_reported_and_nothing_older(box, server, files, n
     assert (places(report), report.elsewhere_complete) == ([place], True), report
 
 
+@pytest.mark.everyday("tsc")
 @in_one_fleet
 @pytest.mark.parametrize("server", ["tsc", "typescript-language-server"])
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("prices.json", '{"tea": 1 "coffee": 2}'),
-        ("tsconfig.json", tsconfig(resolveJsonModule=True, strickt=True)),
-        ("tsconfig.json", tsconfig(resolveJsonModule=True, types=["absent"])),
+        pytest.param("prices.json", '{"tea": 1 "coffee": 2}', id="imported JSON"),
+        pytest.param("tsconfig.json", tsconfig(resolveJsonModule=True, strickt=True), id="an unknown option"),
+        pytest.param("tsconfig.json", tsconfig(resolveJsonModule=True, types=["absent"]), id="absent types"),
     ],
 )
 def test_an_error_in_the_input_itself_is_reported(box, server, name, text):

@@ -6,7 +6,7 @@ from support.projects import EVERYDAY, SAMPLES, real_project
 from support.sandbox import write
 from support.tables import in_one_fleet
 
-everyday = pytest.mark.parametrize("server", EVERYDAY)
+each_server = pytest.mark.parametrize("server", EVERYDAY)
 
 
 def linked_project(box, server, folder):
@@ -19,8 +19,9 @@ def linked_project(box, server, folder):
     return library, write(root / sample.caller, sample.calling.replace("library", module))
 
 
+@pytest.mark.everyday("ty")
 @in_one_fleet
-@everyday
+@each_server
 @pytest.mark.parametrize("folder", ["project/kit", "outside"])
 def test_a_change_behind_our_back_is_seen(box, server, folder):
     sample, chat = SAMPLES[server], box.chat()
@@ -33,7 +34,8 @@ def test_a_change_behind_our_back_is_seen(box, server, folder):
         assert chat.check(caller).clean
 
 
-@everyday
+@pytest.mark.everyday("ty")
+@each_server
 def test_an_edit_names_the_caller_but_not_its_old_error(box, server):
     sample, chat = SAMPLES[server], box.chat()
     library, caller = linked_project(box, server, "project/kit")
@@ -44,8 +46,12 @@ def test_an_edit_names_the_caller_but_not_its_old_error(box, server):
     assert {(each.path, each.line) for each in edit.report.elsewhere} == {(str(caller), call)}
 
 
+@pytest.mark.everyday
 @in_one_fleet
-@pytest.mark.parametrize(("folder", "is_searched"), [("project/kit", True), ("outside", False)])
+@pytest.mark.parametrize(
+    ("folder", "is_searched"),
+    [pytest.param("project/kit", True, id="inside"), pytest.param("outside", False, id="outside")],
+)
 def test_an_edit_through_a_link_that_leaves_the_project_is_not_called_clean(box, folder, is_searched):
     library, caller = linked_project(box, "ty", folder)
     with box.chat().edit(caller.with_name("link") / library.name) as edit:
@@ -56,6 +62,7 @@ def test_an_edit_through_a_link_that_leaves_the_project_is_not_called_clean(box,
     assert edit.report.clean
 
 
+@pytest.mark.everyday("project")
 @pytest.mark.parametrize("target", ["project", "project/kit"])
 def test_an_edit_through_a_link_into_the_project_is_searched(box, target):
     library, caller = linked_project(box, "ty", "project/kit")
@@ -65,6 +72,7 @@ def test_an_edit_through_a_link_into_the_project_is_searched(box, target):
     assert edit.report.elsewhere_complete and {each.path for each in edit.report.elsewhere} == {str(caller)}
 
 
+@pytest.mark.everyday("ty")
 @in_one_fleet
 @pytest.mark.parametrize(("server", "entry"), [("ty", "__init__.py"), ("tsc", "index.ts")])
 def test_an_entry_file_is_imported_under_the_links_name(box, server, entry):
@@ -77,6 +85,7 @@ def test_an_entry_file_is_imported_under_the_links_name(box, server, entry):
     assert {each.path for each in edit.report.elsewhere} == {str(caller)}
 
 
+@pytest.mark.everyday("auto")
 @pytest.mark.parametrize("watch", ["auto", "scan"])
 def test_a_link_that_is_removed_made_or_redirected_is_seen(box, watch):
     box.configure(watch=watch)
@@ -101,6 +110,7 @@ def test_an_ignored_link_or_one_to_dependencies_may_change_without_a_restart(box
     assert len(box.events("spawned")) == 1
 
 
+@pytest.mark.everyday(".")
 @pytest.mark.parametrize("target", [".", "link"])
 def test_a_link_may_lead_in_a_circle(box, target):
     sample, root = SAMPLES["ty"], real_project(box, "ty")

@@ -72,6 +72,7 @@ def imports(column):
     return {name: forms[column] + "\n" for name, forms in IMPORTS.items()}
 
 
+@pytest.mark.everyday("ty")
 @in_one_fleet
 @pytest.mark.parametrize(
     ("server", "target"), [*(("ty", each) for each in TARGETS), ("pyright", "shop/core/sums.py")]
@@ -84,6 +85,7 @@ def test_every_form_of_a_python_import_follows_and_an_old_error_stays_old(box, s
     assert change.complete and change.report.diagnostics + change.report.elsewhere == []
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_a_python_folder_moves_with_all_that_it_holds_and_back(box, server):
     sources = PACKAGE | imports(0) | {"shop/data/x.bin": "\0", "shop/own.py": "from shop.tax import rate\n"}
@@ -95,6 +97,7 @@ def test_a_python_folder_moves_with_all_that_it_holds_and_back(box, server):
     assert texts_in(root, sources) == sources and not (root / "store").exists()
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_other_modules_and_objects_of_the_same_name_stay(box, server):
     sources = {
@@ -124,6 +127,7 @@ def test_what_a_move_would_break_is_listed_and_nothing_is_written(box):
     assert refused.returncode == 3 and "test.py:1" in refused.stderr and (root / "shop/sums.py").exists()
 
 
+@pytest.mark.everyday("tsc")
 @typescript
 def test_typescript_importers_in_every_package_follow_a_file_and_a_folder(box, server):
     sources = {
@@ -145,6 +149,7 @@ def test_typescript_importers_in_every_package_follow_a_file_and_a_folder(box, s
     assert "packages/lib/package.json" in chat.move(lib / "index.ts", lib / "entry.ts").text(relative_to=root)
 
 
+@pytest.mark.everyday("tsc")
 @typescript
 def test_a_file_that_is_not_code_is_followed_or_its_users_are_named(box, server):
     sources = {
@@ -170,20 +175,21 @@ def test_a_server_that_cannot_rewrite_imports_says_so_and_lists_them(box):
     assert str(root / "main.c") in {each.path for each in change.report.elsewhere}
 
 
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("absent.py", "x.py", "does not exist"),
-        ("main.py", "library.py", "exists already"),
-        ("sub", "sub/inner", "into itself"),
-        ("main.py", "../main.py", "outside the root"),
-        ("main.py", "node_modules/main.py", "dependency folder"),
-        ("main.py", "tree/main.py", "nested worktree"),
-        ("tree", "other", "nested worktree"),
-        ("link.py", "x.py", "symbolic link"),
-        ("main.py", "folder", "same language"),
-        ("main.py", "library.py/main.py", "not a folder"),
+        pytest.param("absent.py", "x.py", "does not exist", id="absent"),
+        pytest.param("main.py", "library.py", "exists already", id="onto a file"),
+        pytest.param("sub", "sub/inner", "into itself", id="into itself"),
+        pytest.param("main.py", "../main.py", "outside the root", id="outside"),
+        pytest.param("main.py", "node_modules/main.py", "dependency folder", id="into packages"),
+        pytest.param("main.py", "tree/main.py", "nested worktree", id="into a worktree"),
+        pytest.param("tree", "other", "nested worktree", id="a worktree"),
+        pytest.param("link.py", "x.py", "symbolic link", id="a link"),
+        pytest.param("main.py", "folder", "same language", id="another language"),
+        pytest.param("main.py", "library.py/main.py", "not a folder", id="below a file"),
     ],
 )
 def test_a_bad_move_is_refused(box, old, new, complaint):
@@ -240,6 +246,7 @@ def test_names_that_an_import_bound_stay_bound(box):
     assert chat.move(root / "util.py", root / "src/util.py").files == []
 
 
+@pytest.mark.everyday("tsc")
 @typescript
 def test_a_package_that_moves_whole_keeps_its_name_and_its_config(box, server):
     sources = {
@@ -251,6 +258,7 @@ def test_a_package_that_moves_whole_keeps_its_name_and_its_config(box, server):
     assert change.files == [] and left_out(change, root) == {("packages/lib/package.json", None)}
 
 
+@pytest.mark.everyday("tsc")
 @typescript
 def test_aliases_that_the_server_does_not_follow_are_named(box, server):
     sources = {

@@ -53,6 +53,7 @@ def places(found):
     return [(each.path.rpartition("/")[2], each.line) for each in found]
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", EVERYDAY)
 def test_a_symbol_is_followed_by_name_or_by_position(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
@@ -78,6 +79,7 @@ def test_a_symbol_is_followed_by_name_or_by_position(box, server):
     assert len(box.events("spawned")) == 1
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", TYPED)
 def test_types_calls_and_ambiguous_names(box, server):
     suffix = SAMPLES[server].library[-3:]
@@ -93,6 +95,7 @@ def test_types_calls_and_ambiguous_names(box, server):
         assert 1 in [each.line for each in chat.implementation(file, symbol="Shape")]
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", TYPED)
 def test_references_in_300_files_are_the_same_cold_and_warm_and_bounded(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
@@ -107,6 +110,7 @@ def test_references_in_300_files_are_the_same_cold_and_warm_and_bounded(box, ser
     assert len(cold.text()) <= 4000 and "more" in cold.text().split("\n")[-1]
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", TYPED)
 def test_a_rename_is_a_diff_until_applied_and_keeps_files_as_they_were_saved(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
@@ -133,6 +137,7 @@ def test_a_rename_keeps_a_coding_line_or_refuses(box):
     assert file.read_bytes() == saved.replace(b"old", "größe".encode("latin-1"))
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", TYPED)
 def test_a_code_action_adds_a_missing_import(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
@@ -162,6 +167,7 @@ def test_typescript_offers_one_fix_and_all_of_its_kind_right_after_a_change(box,
     assert library.read_text().startswith(f"{head}export function one")
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", TYPED)
 def test_an_outline_counts_locals_and_does_not_list_them(box, server):
     text = {

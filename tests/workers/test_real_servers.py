@@ -12,7 +12,7 @@ from support.projects import EVERYDAY, SAMPLES, real_project
 from support.sandbox import until, write
 from support.tables import in_one_fleet
 
-everyday = pytest.mark.parametrize("server", EVERYDAY)
+each_server = pytest.mark.parametrize("server", EVERYDAY)
 
 
 def errors(report):
@@ -20,7 +20,8 @@ def errors(report):
     return [each for each in report.diagnostics if each.severity == "error"]
 
 
-@everyday
+@pytest.mark.everyday("ty")
+@each_server
 def test_each_answer_is_for_the_text_on_disk(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
     chat, file = box.chat(), root / sample.library
@@ -32,8 +33,9 @@ def test_each_answer_is_for_the_text_on_disk(box, server):
     assert len(box.events("spawned")) == 1
 
 
+@pytest.mark.everyday("ty")
 @in_one_fleet
-@everyday
+@each_server
 @pytest.mark.parametrize("opened", [False, True], ids=["never opened", "opened earlier"])
 def test_a_dependent_follows_changes_behind_our_back(box, server, opened):
     sample, root = SAMPLES[server], real_project(box, server)
@@ -49,8 +51,8 @@ def test_a_dependent_follows_changes_behind_our_back(box, server, opened):
         assert chat.check(caller).clean
 
 
-@pytest.mark.everyday(slow=True)
-@everyday
+@pytest.mark.everyday
+@each_server
 def test_a_changed_signature_names_the_caller_that_was_never_opened(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
     write(root / sample.caller, sample.calling + sample.fault)
@@ -63,6 +65,7 @@ def test_a_changed_signature_names_the_caller_that_was_never_opened(box, server)
     assert edit.report.elsewhere_complete and not edit.report.clean
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", ["ty", "pyright", "typescript-language-server", "tsc"])
 def test_an_edit_of_more_files_than_stay_open_names_the_caller(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
@@ -73,7 +76,8 @@ def test_an_edit_of_more_files_than_stay_open_names_the_caller(box, server):
     assert [(each.path, each.line) for each in edit.report.elsewhere] == [(str(root / sample.caller), 3)]
 
 
-@everyday
+@pytest.mark.everyday("ty")
+@each_server
 def test_an_old_error_is_not_new_and_a_new_one_is(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
     chat, file = box.chat(), write(root / sample.library, sample.good + sample.fault)
@@ -85,7 +89,8 @@ def test_an_old_error_is_not_new_and_a_new_one_is(box, server):
     assert len({each.line for each in errors(edit.report)}) == 1
 
 
-@everyday
+@pytest.mark.everyday("ty")
+@each_server
 def test_deleting_a_module_names_its_importer(box, server):
     sample, root = SAMPLES[server], real_project(box, server)
     chat = box.chat()
@@ -95,7 +100,8 @@ def test_deleting_a_module_names_its_importer(box, server):
     assert (str(root / sample.caller), 1) in {(each.path, each.line) for each in edit.report.elsewhere}
 
 
-@everyday
+@pytest.mark.everyday("ty")
+@each_server
 def test_awkward_paths_and_files_as_windows_saves_them(box, server):
     sample, root = SAMPLES[server], real_project(box, server, "a b#c%20 [é]")
     (link := box.folder / "link").symlink_to(root)
@@ -106,6 +112,7 @@ def test_awkward_paths_and_files_as_windows_saves_them(box, server):
     assert (error.path, error.line, error.column) == place
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", ["ty", "pyright"])
 def test_a_python_coding_line_is_honoured(box, server):
     text = '# coding: latin-1\nprint("é", missing)\n'
@@ -113,6 +120,7 @@ def test_a_python_coding_line_is_honoured(box, server):
     assert [(each.line, each.column) for each in errors(box.chat().check(file))] == [(2, 12)]
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", ["ty", "pyright"])
 def test_a_module_in_a_new_folder_is_found(box, server):
     root = real_project(box, server)
@@ -122,6 +130,7 @@ def test_a_module_in_a_new_folder_is_found(box, server):
     assert chat.check(file).clean
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", ["ty", "pyright"])
 def test_each_app_resolves_its_own_packages_and_notices_an_install(box, server, monkeypatch):
     sites = {}
@@ -139,6 +148,7 @@ def test_each_app_resolves_its_own_packages_and_notices_an_install(box, server, 
     assert [each.line for each in errors(chat.check(box.folder / "two/app.py"))] == [3]
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
 def test_a_change_of_tsconfig_and_a_package_install_are_noticed(box, server):
     root = real_project(box, server)
@@ -224,6 +234,7 @@ def test_the_projects_own_typescript_decides_the_server(box):
 TYPED = ["ty", "pyright", "typescript-language-server", "tsc"]
 
 
+@pytest.mark.everyday("ty")
 @in_one_fleet
 @pytest.mark.parametrize("server", TYPED)
 @pytest.mark.parametrize("place", ["outside the root", "in an ignored folder"])
@@ -262,6 +273,7 @@ def test_a_config_that_pyrights_own_extends_is_followed(box):
     assert errors(chat.check(file))
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", ["typescript-language-server", "tsc"])
 def test_a_line_separator_in_a_string_ends_no_line(box, server):
     text = 'export const s = "\u2028", n: number = "";\nexport const m: number = "";\n'

@@ -29,6 +29,7 @@ def files(found, root):
     return {os.path.relpath(each.path, root) for each in found}
 
 
+@pytest.mark.everyday("tsc")
 @typescript
 def test_a_cold_search_covers_every_package_and_files_that_no_project_has(box, server):
     root, chat = workspace(box, server, PACKAGES), box.chat()
@@ -42,7 +43,7 @@ def test_a_cold_search_covers_every_package_and_files_that_no_project_has(box, s
     assert callers.complete and files(callers, root) >= {"packages/app/src/main.ts", "packages/app/script.ts"}
 
 
-@pytest.mark.everyday
+@pytest.mark.everyday("tsc")
 @typescript
 def test_a_rename_goes_through_barrels_from_either_end_and_back(box, server):
     root, chat = workspace(box, server, PACKAGES), box.chat()
@@ -61,6 +62,7 @@ def test_a_rename_goes_through_barrels_from_either_end_and_back(box, server):
     assert texts_in(root, PACKAGES) == PACKAGES
 
 
+@pytest.mark.everyday("tsc")
 @typescript
 def test_a_type_is_not_taken_for_shorthand_and_an_import_of_a_dependency_gets_an_alias(box, server):
     sources = {
@@ -76,6 +78,7 @@ def test_a_type_is_not_taken_for_shorthand_and_an_import_of_a_dependency_gets_an
     assert texts_in(root, sources) == sources
 
 
+@pytest.mark.everyday("tsc")
 @in_one_fleet
 @typescript
 @pytest.mark.parametrize("built", [True, False], ids=["built", "not built"])
@@ -95,6 +98,7 @@ def test_a_package_that_is_used_through_its_build_is_named_and_nothing_is_writte
     assert texts_in(root, sources) == sources
 
 
+@pytest.mark.everyday("tsc")
 @typescript
 def test_a_default_export_is_followed_under_any_name(box, server):
     sources = {
@@ -114,6 +118,7 @@ def test_files_that_the_server_cannot_read_are_named(box):
     assert not uses.complete and files(uses.left_out, root) == {"Page.vue", "wide.ts"}
 
 
+@pytest.mark.everyday("tsc")
 @in_one_fleet
 @typescript
 @pytest.mark.parametrize("odd", ["\u2028", "\u2029😀"], ids=["U+2028", "U+2029"])
@@ -135,6 +140,7 @@ SHOP = {
 }
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_a_python_rename_covers_excluded_files_re_exports_and_all(box, server):
     other = {"other.py": '__all__ = ["total"]\ntotal = 1\n', "scripts/own.py": "def subtotal(total): ...\n"}
@@ -150,6 +156,7 @@ def test_a_python_rename_covers_excluded_files_re_exports_and_all(box, server):
     assert (root / "old.py").read_text("latin-1").endswith("print('é'); from shop import cost\n")
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_a_method_takes_its_overrides_along(box, server):
     family = {
@@ -166,6 +173,7 @@ def test_a_method_takes_its_overrides_along(box, server):
     )
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_a_file_that_cannot_resolve_the_import_is_named(box, server):
     sources = {
@@ -182,6 +190,7 @@ def test_a_file_that_cannot_resolve_the_import_is_named(box, server):
     assert uses.complete and "packages/app/main.py" in files(uses, root)
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_a_nested_worktree_is_neither_listed_nor_written(box, server):
     sample, root, chat = SAMPLES[server], real_project(box, server), box.chat()
@@ -199,6 +208,7 @@ def test_a_nested_worktree_is_neither_listed_nor_written(box, server):
     assert (root / "trees/one" / sample.caller).read_text() == sample.calling
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_a_write_that_the_server_was_not_told_of_does_not_shift_a_rename(box, server):
     sample, root, chat = SAMPLES[server], real_project(box, server), box.chat()
@@ -251,6 +261,7 @@ def left_out(found, root):
     return {(os.path.relpath(each.path, root), each.line) for each in found.left_out}
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_a_use_in_a_branch_for_another_platform_is_named(box, server):
     sources = {
@@ -297,6 +308,7 @@ WHOLE_RENAMES = {
 }
 
 
+@pytest.mark.everyday("ty")
 @python
 def test_python_names_that_a_server_passes_over_change_too(box, server):
     root, chat = project_for(box, server, {}), box.chat()
@@ -323,6 +335,7 @@ def test_a_module_a_name_from_a_library_and_a_key_are_not_renamed_by_halves(box)
     assert file.read_text() == text
 
 
+@pytest.mark.everyday("tsc")
 @typescript
 def test_a_require_and_an_alias_that_the_server_does_not_follow_are_renamed_or_named(box, server):
     options = {"allowJs": True, "noEmit": True, "module": "preserve", "paths": {"@/*": ["./src/*"]}}

@@ -33,6 +33,7 @@ def trials(box):
     return sum(text.startswith("\n\n") and ")(" in text for text in texts_sent(box))
 
 
+@pytest.mark.everyday("no versions")
 @pytest.mark.parametrize(("diagnostics", "quirks"), PROVABLE.values(), ids=PROVABLE)
 def test_each_answer_is_whole_and_for_the_text_on_disk(box, diagnostics, quirks):
     chat, file = unknown(box, diagnostics, *quirks), box.file("a")
@@ -52,6 +53,7 @@ def test_the_trial_writes_no_file_and_is_made_once_for_a_version(box, monkeypatc
     assert (file.stat().st_ctime_ns, file.parent.stat().st_ctime_ns) == before
 
 
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("diagnostics", ["pull", "push", "unversioned"])
 def test_a_server_that_misses_the_probe_is_never_clean(box, diagnostics):
@@ -104,6 +106,7 @@ def test_a_later_publication_replaces_the_answer_that_was_kept(box):
     until(lambda: messages(chat.after_edit(file, elsewhere=False)) == ["one"])
 
 
+@pytest.mark.everyday("reads-disk")
 @pytest.mark.parametrize("quirk", ["reads-disk", "sees-late"])
 def test_a_caller_that_does_not_see_the_old_text_at_once_is_not_passed_as_old(box, quirk):
     chat, library = unknown(box, "pull", quirk), box.file("a", "def x\n", "library.mock")
@@ -116,6 +119,7 @@ def test_a_caller_that_does_not_see_the_old_text_at_once_is_not_passed_as_old(bo
         assert not edit.report.clean and "may be old" in edit.report.text()
 
 
+@pytest.mark.all_servers
 def test_a_tracer_tells_the_real_list_from_a_stray_one(box):
     box.configure(pending_grace_seconds=2, servers={"mock": {"tracer": "LATE NAME"}})
     box.mock(freshness="tracer", diagnostics="unversioned", quirks=["stray", "staged"])
@@ -172,6 +176,7 @@ def test_a_pull_that_is_declined_for_good_is_not_repeated(box):
     assert len(box.records("textDocument/diagnostic")) == 1
 
 
+@pytest.mark.all_servers
 def test_a_workspace_pull_clears_no_file(box):
     offer = {"diagnosticProvider": {"interFileDependencies": True, "workspaceDiagnostics": True}}
     chat = unknown(box, capabilities=offer, results={"workspace/diagnostic": {"items": []}})

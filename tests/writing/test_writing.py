@@ -91,6 +91,7 @@ def test_after_a_kill_at_any_step_the_next_call_leaves_all_or_nothing_and_says_s
     assert tree(root) == AFTER and halves >= 10
 
 
+@pytest.mark.everyday("command")
 @pytest.mark.parametrize("command", [MOVE, ("aio", *MOVE[1:3])], ids=["command", "asyncio"])
 def test_a_sigterm_at_any_step_leaves_all_or_nothing_at_once(root, command):
     outcomes = []
@@ -106,6 +107,7 @@ def only_a_and_b_are_written(found):
     return (found["b.py"], found["c.py"]) == (AFTER["b.py"], BEFORE["c.py"])
 
 
+@pytest.mark.everyday("on the new text")
 @pytest.mark.parametrize(
     ("written", "rest"),
     [

@@ -4,5 +4,3 @@ pip_install .cache/servers/more/python \
 npm_install .cache/servers/more/node \
     bash-language-server@5.8.1 vscode-langservers-extracted@4.10.0 yaml-language-server@1.25.0
 command -v shellcheck >/dev/null || apt_install shellcheck
-rust-analyzer --version >/dev/null 2>&1 || apt_install rust-web-analyzer rust-web-src cargo-web
-conda_install .cache/servers/go go-nocgo=1.26.3 gopls=0.20.0

@@ -42,6 +42,7 @@ class Planter:
     """
 
     def __init__(self, session: Session, documents: Documents, publications: Publications) -> None:
+        self._session = session
         self._entry = session.launch.server
         self._documents = documents
         self._publications = publications
@@ -93,10 +94,14 @@ class Planter:
         def is_overtaken() -> bool:
             return document.version != version or self._documents.get(document.path) is not document
 
-        if not await self._publications.patiently(lambda: condition() or is_overtaken()):
-            raise Unnoticed
+        def has_failed() -> bool:
+            return bool(self._entry.config_failure and self._session.failure)
+
+        has_ended = await self._publications.patiently(lambda: condition() or is_overtaken() or has_failed())
         if is_overtaken():
             raise Overtaken
+        if not has_ended or (has_failed() and not condition()):
+            raise Unnoticed
 
     def probe(self, document: Document) -> tuple[str, Callable[[Publication], bool]]:
         """A faulty text, and what tells its findings: they lie where no recent text had a line."""

@@ -19,7 +19,7 @@ _PULL = "textDocument/diagnostic"
 _ERROR = 1
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 # Some servers say their version only in their log.
-_GREETING = re.compile(r"language server \d|Using Typescript version", re.IGNORECASE)
+_GREETING = re.compile(r"language server \d|Using \w+ version", re.IGNORECASE)
 
 
 class Session:

@@ -7,6 +7,7 @@ The server can write neither to the folder in which npm runs, nor name anything 
 
 import asyncio
 import json
+import logging
 import os
 import re
 import shlex
@@ -24,6 +25,8 @@ from lspfleet.files.ignores import source_files
 from lspfleet.files.paths import first_executable
 from lspfleet.languages.typescript.ecosystem import is_configured_for_typescript
 from lspfleet.workers.process.tree import ProcessTree
+
+log = logging.getLogger(__name__)
 
 _SCRIPT = """#!/bin/sh
 echo "$$ $*" >{folder}/requests
@@ -86,13 +89,21 @@ class TypingsDownloader:
         if not (npm and packages):
             return False
         scratch.make(str(self._store), self._top)
-        command = [npm, "install", *_NPM_FLAGS, f"--prefix={self._store}", *packages]
         unconfined = structs.replace(
             self.launch, root=str(self._store), client_folder=None, env=env, policy=None
         )
+        command = [npm, "install", *_NPM_FLAGS, f"--prefix={self._store}"]
+        names = [each.rpartition("@")[0] for each in packages]
         async with AsyncFileLock(self._store / "lock"):
-            await tree.output_of(command, unconfined)
+            await tree.output_of([*command, *packages], unconfined)
+            if self._missing(names):  # a mirror may lack the tag for a version of TypeScript
+                await tree.output_of([*command, *(f"{name}@latest" for name in names)], unconfined)
+        if missing := self._missing(names):
+            log.warning("npm could not install %s, so their types are unknown", ", ".join(missing))
         return (self._store / "package-lock.json").exists()
+
+    def _missing(self, names: list[str]) -> list[str]:
+        return [name for name in names if not (self._store / "node_modules" / name).is_dir()]
 
     def _npm_env(self) -> dict[str, str]:
         """npm runs unconfined, so neither it nor Node may come from the project."""

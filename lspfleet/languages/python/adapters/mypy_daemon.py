@@ -6,6 +6,7 @@ The project's own mypy runs it, so it uses nothing of lspfleet, and nothing newe
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import io
 import json
@@ -19,6 +20,7 @@ from typing import IO, Any
 from urllib.parse import unquote, urlparse
 
 import mypy.main
+import mypy.modulefinder
 import mypy.version
 from mypy.dmypy_server import Server
 from mypy.find_sources import InvalidSourceList, create_source_list
@@ -30,6 +32,7 @@ _FLAGS = ["--show-column-numbers", "--show-error-end", "--show-error-codes", "--
 _FLAGS += ["--no-pretty", "--no-color-output", "--no-error-summary", "--hide-error-context"]
 _ERROR = re.compile(r"(.+?):(?:(\d+):)?(?:(\d+):)?(?:(\d+):(\d+):)? error: (.*?)(?:  \[([\w-]+)\])?")
 _ANYTHING = b"from typing import Any\ndef __getattr__(name: str) -> Any: ...\n"
+_SEARCH_DIRS = mypy.modulefinder.get_search_dirs
 _RUN_IN = "--run-in="
 _MOST_BLOCKERS = 20
 _WHOLE_MODULE_CODES = ("unused-ignore", "ignore-without-code", "used-before-def", "possibly-undefined")
@@ -202,6 +205,7 @@ class MypyProject:
             found = sources or create_source_list([self._root], options, allow_empty_dir=True)
         except InvalidSourceList as error:
             raise Failure(str(error)) from None
+        _take_for_source(found, self._daemon.options)
         # Two scripts of one name stop mypy, although a project would check them apart.
         here = os.path.join(os.getcwd(), "")
         found.sort(key=lambda each: os.path.abspath(each.path or "").startswith(here))
@@ -272,6 +276,25 @@ class MypyProject:
         lost = self._modules.difference(manager.graph)
         self._modules = set(manager.graph)
         return any(lost.intersection(each.suppressed) for each in manager.graph.values())
+
+
+def _take_for_source(sources: list[BuildSource], options: Any) -> None:
+    """Move the project's own folders from the environment's search path to mypy's.
+
+    An editable install puts them there. The daemon then takes each module that it reads again for a
+    library's, and drops its errors.
+    Needed by mypy 1.16.1, 2.5.0.
+    """
+    folders, site_packages = _SEARCH_DIRS(options.python_executable)
+    paths = [_absolute(each.path) for each in sources]
+    own = [
+        folder
+        for folder in folders
+        if folder not in site_packages and any(path.startswith(folder + os.sep) for path in paths)
+    ]
+    options.mypy_path = list(dict.fromkeys([*options.mypy_path, *own]))
+    others = [folder for folder in folders if folder not in own]
+    mypy.modulefinder.get_search_dirs = functools.cache(lambda _: (others, site_packages))
 
 
 def _with_packages(sources: list[BuildSource], daemon: Server) -> list[BuildSource]:

@@ -11,8 +11,6 @@ from support.projects import PYTHON, real_project
 from support.runs import committed
 from support.sandbox import SERVERS, until, write
 
-everyday = pytest.mark.everyday(slow=True)
-
 
 def trees(box, server="pyright"):
     root = real_project(box, "pyright")
@@ -26,8 +24,8 @@ def folders(box):
     return log.rpartition("folders: ")[2].partition("\n")[0]
 
 
+@pytest.mark.everyday("pyright")
 @pytest.mark.parametrize("server", ["pyright", pytest.param("basedpyright", marks=pytest.mark.all_servers)])
-@everyday
 def test_each_worktree_gets_only_its_own_answers_references_and_renames(box, server, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{SERVERS}/more/python/bin")
     main, nested, beside = trees(box, server)
@@ -76,6 +74,7 @@ def test_a_deleted_or_idle_worktree_is_dropped_and_the_others_go_on(box):
     assert len(box.events("spawned")) == 1
 
 
+@pytest.mark.all_servers
 def test_small_servers_are_admitted_by_their_measured_memory_and_large_ones_take_turns(box):
     box.configure(max_servers="memory", memory_budget_mib=700)
     for number in range(6):

@@ -186,6 +186,7 @@ def test_a_finding_is_told_beside_another_kind_of_error_on_its_line(box):
     assert {each.code for each in report.diagnostics} >= {"F811", "invalid-parameter-default"}
 
 
+@pytest.mark.everyday("ruff.toml")
 @pytest.mark.parametrize("name", ["ruff.toml", "pyproject.toml"])
 def test_a_stricter_config_is_not_clean_while_other_files_fail_it(box, name):
     def config(rule):
@@ -230,8 +231,8 @@ def test_each_linters_stricter_config_names_the_files_that_fail_it(box, linter):
     assert [each.paths for each in edit(box, root, name, config).caveats] == [[f"{root}/main.js"]]
 
 
-@pytest.mark.parametrize("breaker", ["first", "second"])
 @pytest.mark.everyday
+@pytest.mark.parametrize("breaker", ["first", "second"])
 def test_an_error_that_is_brought_back_beside_a_finding_is_owed_once(box, breaker):
     root = project_for(box, "ty", RUFF | {"main.py": ""})
     chats = {name: box.chat(name) for name in ("first", "second")}
@@ -256,6 +257,7 @@ def test_a_finding_in_anothers_overlapping_edit_is_not_a_joint_error(box):
     assert made.report.clean and second.account().clean
 
 
+@pytest.mark.everyday
 @pytest.mark.parametrize(
     "command",
     [
@@ -265,7 +267,6 @@ def test_a_finding_in_anothers_overlapping_edit_is_not_a_joint_error(box):
     ],
     ids=["a base", "beside an edit", "the version of Python"],
 )
-@pytest.mark.everyday
 def test_whatever_makes_ruff_stricter_casts_doubt_on_what_now_fails(box, command):
     files = {
         "pyproject.toml": '[project]\nrequires-python = ">=3.8"\n[tool.ruff]\nextend = "base.toml"\n',

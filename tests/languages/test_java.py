@@ -3,6 +3,7 @@
 import pytest
 
 from lspfleet.conformance.samples import sample_for
+from lspfleet.languages.java import maven
 from support.conformance import offline_environment
 from support.sandbox import write
 
@@ -28,3 +29,13 @@ def test_the_next_answer_follows_a_changed_classpath(box, monkeypatch):
     assert check(wide) == ("checked", True)
     # The same server would often be right too, but only by winning a race.
     assert box.servers()[0]["server_id"] != first["server_id"]
+
+
+def test_a_confined_import_finds_its_output_folders_and_follows_no_link(tmp_path):
+    for module in ("app", "linked"):
+        write(tmp_path / "project" / module / "pom.xml", "<project/>")
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "project/linked/target").symlink_to(tmp_path / "elsewhere")
+    maven.make_output_folders(str(tmp_path / "project"))
+    assert {each.name for each in (tmp_path / "project/app/target").iterdir()} == {"classes", "test-classes"}
+    assert not list((tmp_path / "elsewhere").iterdir())

@@ -56,6 +56,21 @@ def test_a_cold_edit_gets_mypys_verdict_and_the_next_ones_find_it_warm(box):
     assert len(box.chat().references(root / "library.py", symbol="greet")) == 3
 
 
+@pytest.mark.everyday("flat")
+@pytest.mark.parametrize("folder", [".", "src"], ids=["flat", "src"])
+def test_an_editable_install_of_the_project_hides_no_error(box, folder):
+    files = {"shop/__init__.py": "", "shop/library.py": PYTHON.good, "shop/other.py": ""}
+    files["shop/main.py"] = PYTHON.calling.replace("library", "shop.library")
+    sources = {f"{folder}/{name}": text for name, text in files.items()}
+    root = box.project("app", sources | {"mypy.ini": "[mypy]\n"})
+    environment(root / ".venv")
+    [site] = root.glob(".venv/lib/*/site-packages")
+    write(site / "shop.pth", f"{(root / folder).resolve()}\n")
+    assert places(edit(box, root, f"{folder}/shop/library.py", PYTHON.changed)) == ["main.py:3"]
+    assert places(edit(box, root, f"{folder}/shop/other.py", PYTHON.fault))
+    assert places(box.chat().check(root / folder / "shop/main.py")) == ["main.py:3"]
+
+
 def test_a_file_that_does_not_parse_hides_no_other_error(box):
     root = box.project("app", FILES | {"pyproject.toml": "[tool.mypy]\n"})
     assert places(box.chat().check(root)) == ["main.py:4"]
@@ -109,9 +124,14 @@ def test_the_paths_in_a_config_above_the_root_are_meant_from_there(box):
     assert places(edit(box, root, "part/src/main.py", "def untyped(x): ...\n")) == ["main.py:1"]
 
 
+@pytest.mark.everyday("plain")
 @pytest.mark.parametrize(
     "importer",
-    ["import shop.library\n", "from .library import greet\n", "from shop import (\n    library,\n)\n"],
+    [
+        pytest.param("import shop.library\n", id="plain"),
+        pytest.param("from .library import greet\n", id="relative"),
+        pytest.param("from shop import (\n    library,\n)\n", id="in parentheses"),
+    ],
 )
 def test_a_file_that_is_deleted_before_mypy_runs_breaks_its_importers_alone(box, importer):
     files = {"shop/__init__.py": "", "shop/library.py": PYTHON.good, "shop/main.py": importer}
@@ -152,6 +172,7 @@ def test_what_follows_from_a_deleted_module_is_found_too(box):
     assert places(made.report) == ["user.py:1", "user.py:5"]
 
 
+@pytest.mark.everyday("namespace")
 @pytest.mark.parametrize(
     ("checked", "package"),
     [("kit", {}), ("kit/main.py", {}), ("kit/main.py", {"kit/part/__init__.py": ""})],
@@ -173,6 +194,7 @@ def test_a_package_stays_known_when_all_of_its_modules_change(box, checked, pack
     assert len(box.events("spawned")) == 1 and "Traceback" not in server_log(box)
 
 
+@pytest.mark.all_servers
 def test_a_daemon_that_fails_in_an_update_gives_way_to_a_new_one(box):
     files = {"pyproject.toml": '[tool.mypy]\nplugins = ["own.py"]\n', "own.py": FAILS_WHEN_WARM}
     root = committed(box.project("app", FILES | files))

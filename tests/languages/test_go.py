@@ -18,8 +18,6 @@ from support.builds import (
 from support.runs import Run
 from support.sandbox import write
 
-pytestmark = pytest.mark.all_servers
-
 AREA = "package shapes\n\nfunc Area(width int) int { return width }\n"
 WIDER = AREA.replace("width int", "width, height int")
 USER = 'package app\n\nimport "example.invalid/shapes"\n\nvar Size = shapes.Area(1)\n'
@@ -45,6 +43,7 @@ LINKS = {
 }
 
 
+@pytest.mark.everyday("replaced")
 @pytest.mark.parametrize("files", LINKS.values(), ids=LINKS)
 def test_a_sibling_module_is_followed_and_its_users_are_answered_for(box, files):
     root, chat = worktree(repository(box, SIBLINGS | files)), box.chat()
@@ -56,6 +55,7 @@ def test_a_sibling_module_is_followed_and_its_users_are_answered_for(box, files)
     assert errors(edit(chat, root / "shapes/area.go", WIDER)) == ["app.go:5"]
 
 
+@pytest.mark.all_servers
 def test_a_nested_worktree_is_not_under_the_main_checkouts_workspace(box):
     main = repository(box, SHAPES)
     write(main / "go.work", "go 1.22\nuse .\n")
@@ -63,6 +63,7 @@ def test_a_nested_worktree_is_not_under_the_main_checkouts_workspace(box):
     assert errors(edit(box.chat(), root / "area.go", AREA + 'var _ int = ""\n')) == ["area.go:4"]
 
 
+@pytest.mark.all_servers
 @pytest.mark.parametrize("name", ["page.html", "ignored/page.html"])
 def test_an_embedded_file_is_followed(box, name):
     text = f'package shapes\n\nimport _ "embed"\n\n//go:embed {name}\nvar Page string\n'
@@ -97,22 +98,26 @@ DECLARING = {
 }
 
 
+@pytest.mark.all_servers
 @pytest.mark.parametrize("name", DECLARING)
 def test_the_projects_own_tags_are_used(box, name):
     root = repository(box, SHAPES | {"app/app_test.go": TAGGED, name: DECLARING[name]})
     assert errors(edit(box.chat(), root / "area.go", WIDER)) == ["app_test.go:7"]
 
 
+@pytest.mark.all_servers
 def test_a_tag_that_would_hide_files_is_not_taken_up(box):
     files = {"app/app.go": "//go:build !slow\n\n" + USER, ".golangci.yml": DECLARING[".golangci.yml"]}
     assert errors(edit(box.chat(), repository(box, SHAPES | files) / "area.go", WIDER)) == ["app.go:7"]
 
 
+@pytest.mark.all_servers
 def test_a_file_for_another_system_is_checked_for_that_system(box):
     root = repository(box, SHAPES | {"app/app_windows.go": USER})
     assert errors(edit(box.chat(), root / "area.go", WIDER)) == ["app_windows.go:5"]
 
 
+@pytest.mark.all_servers
 def test_a_module_that_is_not_downloaded_is_not_the_edits_fault(box, monkeypatch):
     monkeypatch.setenv("GOMODCACHE", str(box.folder / "modules"))
     files = {"go.mod": module("app", "require example.invalid/shapes v1.0.0\n"), "app.go": "package app\n"}
@@ -124,6 +129,7 @@ def test_a_module_that_is_not_downloaded_is_not_the_edits_fault(box, monkeypatch
     ]
 
 
+@pytest.mark.all_servers
 def test_a_module_of_which_go_can_list_nothing_is_checked_once_its_needs_are_there(box, monkeypatch):
     monkeypatch.setenv("GOMODCACHE", str(box.folder / "modules"))
     monkeypatch.setenv("GOFLAGS", "-modcacherw")
@@ -145,6 +151,7 @@ def test_a_module_of_which_go_can_list_nothing_is_checked_once_its_needs_are_the
     assert_clean(chat.check(root))
 
 
+@pytest.mark.all_servers
 def test_an_import_cycle_that_is_undone_leaves_nothing_behind(box):
     root, chat = repository(box, SHAPES | {"app/app.go": USER}), box.chat()
     cyclic = AREA.replace("\n\n", '\n\nimport _ "example.invalid/shapes/app"\n\n')
@@ -155,6 +162,7 @@ def test_an_import_cycle_that_is_undone_leaves_nothing_behind(box):
     assert errors(edit(chat, root / "area.go", WIDER)) == ["app.go:5"]
 
 
+@pytest.mark.all_servers
 def test_go_writes_nothing_into_the_project(box, monkeypatch):
     monkeypatch.setenv("GOFLAGS", "-mod=mod")
     untidy = module("app", "replace example.invalid/shapes => ../shapes\n")
@@ -164,6 +172,7 @@ def test_go_writes_nothing_into_the_project(box, monkeypatch):
     assert contents(root) == before
 
 
+@pytest.mark.all_servers
 def test_mending_a_type_error_does_not_introduce_the_old_warnings_that_it_hid(box):
     noisy = 'package shapes\n\nimport "fmt"\n\nfunc Show() { fmt.Printf("%d", "wide") }\n'
     agent = Run(repository(box, SHAPES | {"show.go": noisy}))

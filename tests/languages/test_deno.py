@@ -44,6 +44,7 @@ def registry(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.all_servers
 @real
 @pytest.mark.parametrize("config", ["deno.json", "deno.jsonc"])
 def test_deno_answers_for_an_edit_and_for_its_callers(box, deno, config):
@@ -85,6 +86,7 @@ def test_a_node_package_inside_a_deno_project_keeps_typescript(box, deno):
     assert [each.server for each in report.files] == ["deno", "typescript-language-server"]
 
 
+@pytest.mark.everyday("alone")
 @without_deno
 @pytest.mark.parametrize("more", [{}, TYPESCRIPT.config], ids=["alone", "beside a tsconfig"])
 def test_without_deno_correct_code_is_not_blamed_and_the_remedy_is_named(box, more):

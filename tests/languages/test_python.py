@@ -36,6 +36,7 @@ PLACES = {
 }
 
 
+@pytest.mark.everyday("ty")
 @in_one_fleet
 @pytest.mark.parametrize("server", CHECKERS)
 @pytest.mark.parametrize(("files", "place", "variables"), PLACES.values(), ids=PLACES)
@@ -47,6 +48,7 @@ def test_the_environment_is_found_where_its_tool_keeps_it(box, server, files, pl
     assert places(report) == ["main.py:3"] and report.files[0].status == "checked"
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_missing_package_is_named_once_and_is_not_the_agents_fault(box, server):
     files = {"pyproject.toml": NEEDS_DEP, "uv.lock": "", "main.py": "", "other.py": GOOD, "apart.py": ""}
@@ -71,6 +73,7 @@ def test_what_was_written_blind_is_judged_at_the_end_once_the_package_is_there(b
     assert "main.py:3:" in run.stop()
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_an_import_that_no_install_would_mend_is_the_agents_fault(box, server):
     files = {"pyproject.toml": NEEDS_DEP, "main.py": "import helper\n", "helper.py": "", "new.py": ""}
@@ -85,6 +88,7 @@ def test_an_import_that_no_install_would_mend_is_the_agents_fault(box, server):
     ]
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_file_whose_import_failed_before_is_not_clean(box, server):
     library = {"kit/library.py": PYTHON.good, "apart.py": ""}
@@ -99,6 +103,7 @@ def test_a_file_whose_import_failed_before_is_not_clean(box, server):
     assert places(box.chat().check(root / "tests")) == ["test_it.py:3"]
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_relative_import_that_fails_is_nothing_to_install(box, server):
     text = "from .gone import greet\n"
@@ -107,6 +112,7 @@ def test_a_relative_import_that_fails_is_nothing_to_install(box, server):
     assert "cannot resolve `.gone`" in said and "Mend the import" in said and "Install" not in said
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_script_is_checked_with_the_packages_of_its_inline_metadata(box, server, monkeypatch):
     monkeypatch.setenv("UV_CACHE_DIR", str(box.folder / "uv"))
@@ -118,6 +124,7 @@ def test_a_script_is_checked_with_the_packages_of_its_inline_metadata(box, serve
     assert places(box.chat().check(root)) == ["my_job.py:6"]
 
 
+@pytest.mark.everyday("plain-.claude/worktrees/one-ty")
 @pytest.mark.parametrize("server", CHECKERS)
 @pytest.mark.parametrize("place", [".claude/worktrees/one", "../beside"])
 @pytest.mark.parametrize(
@@ -173,6 +180,7 @@ def monorepo(box, server):
     return committed(root)
 
 
+@pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_librarys_edit_is_answered_for_in_its_users_under_a_cap_of_one(box, server):
     root, library = monorepo(box, server), "libs/core/src/library.py"
@@ -207,6 +215,7 @@ def test_an_old_error_that_a_broken_library_hid_in_its_user_is_not_new_when_it_s
     assert run.edit(library, PYTHON.good) == run.stop() == ""
 
 
+@pytest.mark.everyday("libs/core/src/library.py-ty")
 @pytest.mark.parametrize("server", CHECKERS)
 @pytest.mark.parametrize("start", ["libs/core/src/library.py", "web/page.py"])
 def test_references_and_renames_cross_into_the_users(box, server, start):

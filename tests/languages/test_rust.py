@@ -18,8 +18,6 @@ from support.builds import (
 from support.runs import Run
 from support.sandbox import write
 
-pytestmark = pytest.mark.all_servers
-
 AREA = "pub fn area(width: u8) -> u8 {\n    width\n}\n"
 WIDER = AREA.replace("width: u8", "width: u8, _height: u8")
 
@@ -36,6 +34,7 @@ def crate(name, rest=""):
 SHAPES = {"Cargo.toml": crate("shapes", "[features]\nround = []\n"), "src/lib.rs": AREA}
 
 
+@pytest.mark.all_servers
 def test_nothing_is_written_into_the_project_and_no_build_is_waited_for(box):
     root, chat = repository(box, SHAPES | {"build.rs": "fn main() {}\n"}), box.chat()
     lock = write(root / "target/debug/.cargo-lock", "")
@@ -46,6 +45,7 @@ def test_nothing_is_written_into_the_project_and_no_build_is_waited_for(box):
     assert contents(root) == before
 
 
+@pytest.mark.all_servers
 def test_a_stale_lock_file_stays_as_it_is(box):
     root = repository(box, SHAPES)
     run(root, "cargo", "generate-lockfile")
@@ -72,6 +72,7 @@ def test_a_path_dependency_is_followed_and_its_users_are_answered_for(box):
     assert errors(chat.check(root / "app", timeout=120)) == ["main.rs:2"]
 
 
+@pytest.mark.all_servers
 def test_an_embedded_file_outside_the_root_is_followed(box):
     text = 'pub const PAGE: &str = include_str!("../../page.html");\n'
     root = repository(box, {"app/Cargo.toml": crate("app"), "app/src/lib.rs": text, "page.html": ""})
@@ -86,6 +87,7 @@ def test_an_embedded_file_outside_the_root_is_followed(box):
 ROUND = '#[cfg(feature = "round")]\npub fn circle() -> u8 {\n    area(%s)\n}\n'
 
 
+@pytest.mark.all_servers
 def test_code_behind_a_feature_is_named_only_where_the_edit_reaches_it(box):
     plain = "#[cfg(not(test))]\npub const SIDES: u8 = %s;\n"
     root, chat = repository(box, SHAPES | {"src/lib.rs": AREA + ROUND % 1 + plain % 3}), box.chat()
@@ -96,6 +98,7 @@ def test_code_behind_a_feature_is_named_only_where_the_edit_reaches_it(box):
     assert_blind(edit(chat, file, WIDER + ROUND % "unknown" + plain % 4), "uses what changed")
 
 
+@pytest.mark.all_servers
 def test_a_file_behind_a_feature_is_named_only_where_the_edit_reaches_it(box):
     example = '[[example]]\nname = "demo"\nrequired-features = ["round"]\n'
     head = '#[cfg(feature = "round")]\npub mod circle;\n'
@@ -111,6 +114,7 @@ def test_a_file_behind_a_feature_is_named_only_where_the_edit_reaches_it(box):
     assert_blind(edit(chat, root / "src/lib.rs", head + WIDER), "circle.rs", "--features round")
 
 
+@pytest.mark.all_servers
 def test_a_file_that_is_no_module_gets_the_advice_that_fits(box):
     files = {"build.rs": 'include!("list.rs");\nfn main() {}\n', "list.rs": AREA, "src/stray.rs": AREA}
     root, chat = repository(box, SHAPES | files), box.chat()
@@ -136,6 +140,7 @@ either! {
 """
 
 
+@pytest.mark.all_servers
 def test_code_that_a_macro_leaves_out_is_named(box):
     root, chat = repository(box, SHAPES | {"src/lib.rs": MACROS}), box.chat()
     file = root / "src/lib.rs"
@@ -151,29 +156,34 @@ CHOOSING = {
 }
 
 
+@pytest.mark.all_servers
 @pytest.mark.parametrize("name", CHOOSING)
 def test_the_projects_own_features_are_used(box, name):
     root = repository(box, SHAPES | {"src/lib.rs": AREA + ROUND % 1, name: CHOOSING[name]})
     assert errors(edit(box.chat(), root / "src/lib.rs", AREA + ROUND % "unknown")) == ["lib.rs:6"]
 
 
+@pytest.mark.all_servers
 def test_a_crate_that_is_not_fetched_is_not_the_edits_fault(box):
     root = repository(box, SHAPES | {"Cargo.toml": crate("shapes", '[dependencies]\nunfetched = "1"\n')})
     report = edit(box.chat(), root / "src/lib.rs", AREA + "pub use unfetched::Thing;\n")
     assert_blind(report, "`unfetched`", "cargo fetch")
 
 
+@pytest.mark.all_servers
 def test_a_manifest_that_gains_such_a_crate_is_not_called_clean(box):
     manifest = crate("shapes", '[dependencies]\nunfetched = "1"\n')
     assert_blind(edit(box.chat(), repository(box, SHAPES) / "Cargo.toml", manifest), "cargo fetch")
 
 
+@pytest.mark.all_servers
 def test_no_error_comes_from_the_servers_view_of_the_standard_library(box):
     """The toolchain may well lack rust-src."""
     text = "extern crate alloc;\npub fn bytes() -> &'static [u8] {\n    &[1, 2]\n}\n"
     assert_clean(edit(box.chat(), repository(box, SHAPES) / "src/lib.rs", text))
 
 
+@pytest.mark.all_servers
 def test_mending_a_type_error_introduces_only_what_it_hid_of_the_agents_own(box):
     library = "pub mod area;\nfn unused() {}\n"
     agent = Run(root := repository(box, SHAPES | {"src/lib.rs": library, "src/area.rs": AREA}))
@@ -184,6 +194,7 @@ def test_mending_a_type_error_introduces_only_what_it_hid_of_the_agents_own(box)
     assert "area.rs:4" in told and "lib.rs" not in told
 
 
+@pytest.mark.all_servers
 @pytest.mark.parametrize("how", ["file", "file, with no server", "folder", "embedded file"])
 def test_what_is_put_in_place_with_an_old_time_is_compiled(box, how):
     moved = "pub fn twice(text: String) -> (String, String) {\n    (text, text)\n}\n"

@@ -26,6 +26,7 @@ def install(root):
     write(root / "node_modules/dep/index.d.ts", TYPES)
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_missing_package_is_named_once_and_is_not_the_agents_fault(box, server):
     files = CONFIG | NEEDS_DEP | {"pnpm-lock.yaml": "", "src/a.ts": "", "src/b.ts": GOOD, "src/c.ts": ""}
@@ -40,8 +41,8 @@ def test_a_missing_package_is_named_once_and_is_not_the_agents_fault(box, server
     assert places(box.chat().check(root / "src/b.ts")) == ["b.ts:3"]
 
 
+@pytest.mark.everyday
 @pytest.mark.parametrize("place", [".claude/one", "../beside"], ids=["nested", "beside"])
-@pytest.mark.everyday(slow=True)
 def test_a_worktree_borrows_packages_but_never_the_main_checkouts_sources(box, place):
     root = workspace(box, "typescript-language-server", PACKAGES | {"packages/app/src/third.ts": GOOD})
     install(committed(root))
@@ -51,6 +52,7 @@ def test_a_worktree_borrows_packages_but_never_the_main_checkouts_sources(box, p
     assert edit(box, own, "packages/app/src/main.ts", FOLLOWING).clean and is_untouched(own)
 
 
+@pytest.mark.everyday(".claude/one-in the main checkout")
 @pytest.mark.parametrize(
     ("place", "cause"), [(".claude/one", "in the main checkout"), ("../b", "not installed")]
 )
@@ -62,6 +64,7 @@ def test_a_checker_that_cannot_borrow_says_that_it_is_blind(box, place, cause):
     assert not places(report) and report.files[0].blind == "environment"
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_package_that_is_used_through_its_build_needs_one(box, server):
     app = {"packages/app/package.json": {"name": "app", "dependencies": {"lib": "*"}}}
@@ -81,6 +84,7 @@ def test_a_package_that_is_used_through_its_build_needs_one(box, server):
     assert edit(box, root, "packages/app/src/main.ts", FOLLOWING).clean
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_types_that_a_generator_rewrites_among_the_packages_are_followed(box, server):
     root = project_for(box, server, CONFIG | NEEDS_DEP | {"src/a.ts": BAD})
@@ -92,6 +96,7 @@ def test_types_that_a_generator_rewrites_among_the_packages_are_followed(box, se
     assert box.chat().check(root / "src").clean
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_file_that_no_tsconfig_includes_is_named_as_that(box, server):
     aliased = {"compilerOptions": OPTIONS | {"paths": {"@/*": ["./src/*"]}}, "include": ["src"]}
@@ -102,6 +107,7 @@ def test_a_file_that_no_tsconfig_includes_is_named_as_that(box, server):
     assert "test/b.ts: no tsconfig includes it" in told
 
 
+@pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_project_that_names_another_by_its_path_is_answered_for_and_renamed_in(box, server):
     files = {f"{name}/tsconfig.json": CONFIG["tsconfig.json"] for name in ("lib", "app")} | {

@@ -6,7 +6,7 @@ import pytest
 
 from support.builds import assert_blind, assert_clean, contents, edit, errors, repository, worktree
 from support.sandbox import write
-from support.tables import in_one_fleet
+from support.tables import in_one_fleet_with
 
 AREA = "int area(int width);\n"
 WIDER = "int area(int width, int height);\n"
@@ -58,8 +58,8 @@ PLACES = {
 }
 
 
-@pytest.mark.everyday
-@in_one_fleet
+@pytest.mark.everyday("all")
+@in_one_fleet_with("build", "that of .clangd")
 @pytest.mark.parametrize(("files", "folder"), PLACES.values(), ids=PLACES)
 def test_the_database_is_found_in_its_build_folder_and_nothing_is_written(box, files, folder):
     root, chat = configure(box.project("main", PROJECT | files), folder), box.chat()
@@ -88,6 +88,7 @@ def test_a_database_that_comes_changes_or_breaks_is_followed(box):
     assert "no commands" in chat.check(main).files[0].reason
 
 
+@pytest.mark.everyday("../work")
 @pytest.mark.parametrize("place", ["../work", "out/work"])
 def test_a_worktree_borrows_commands_and_generated_headers_but_no_sources(box, place):
     main = configure(repository(box, PROJECT | {".gitignore": "build\nout\nconfig.h\n"}))
@@ -162,8 +163,8 @@ NEEDY = {
 }
 
 
-@pytest.mark.everyday
-@in_one_fleet
+@pytest.mark.everyday("all")
+@in_one_fleet_with("after another")
 @pytest.mark.parametrize("files", NEEDY.values(), ids=NEEDY)
 def test_a_header_is_checked_as_it_is_included(box, files):
     text = "#pragma once\nsize first(void);\n"

@@ -17,6 +17,7 @@ SCRIPT = "#!/usr/bin/env python3\n"
 pythons = pytest.mark.parametrize("server", ["ty", "pyright"])
 
 
+@pytest.mark.everyday("tool-ty")
 @pythons
 @pytest.mark.parametrize("name", ["tool", "TOOL.PY"])
 def test_a_python_script_is_checked_and_swept(box, server, name):
@@ -31,6 +32,7 @@ def test_a_python_script_is_checked_and_swept(box, server, name):
     assert "from moved import" in (root / name).read_text()
 
 
+@pytest.mark.everyday("ty")
 @pythons
 def test_a_command_that_writes_a_script_is_answered_for(box, server):
     run = Run(committed(real_project(box, server)))
@@ -50,6 +52,7 @@ def test_a_node_script_is_read_as_javascript(box):
     assert "cli:3" in box.chat().references(root / "library.js", symbol="greet").text()
 
 
+@pytest.mark.everyday("MAIN.CPP")
 @pytest.mark.parametrize("name", ["MAIN.CPP", "main.C"])
 def test_an_extension_in_capitals_finds_its_server(box, name):
     root = project_for(box, "clangd", {"compile_flags.txt": "", C.library: C.good})
@@ -70,22 +73,22 @@ def test_a_dockerfile_and_a_shell_script_find_their_servers(box, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "text", "language"),
     [
-        ("Dockerfile", "", "dockerfile"),
-        ("dockerfile.dev", "", "dockerfile"),
-        ("api.Dockerfile", "", "dockerfile"),
-        ("Dockerfile.dockerignore", "", None),
-        ("Dockerfile.tmpl", "", None),
-        ("dockerfile.go", "", "go"),
-        ("DATA.JSON", "", "json"),
-        ("main.GO", "", None),
-        ("run", "#!/bin/sh -e\n", "shellscript"),
-        ("run", "#! /usr/bin/python3.12\r\n", "python"),
-        ("run", "#!/usr/bin/env -S A=1 node --flag\n", "typescript"),
-        ("run", "#!/usr/bin/env -S uv run --script\n", "python"),
-        ("run", "#!/usr/bin/env zsh\n", None),
-        ("run", "#!\npython\n", None),
-        ("run", "\x7fELF\0", None),
-        ("run.txt", "#!/bin/sh\n", None),
+        pytest.param("Dockerfile", "", "dockerfile", id="Dockerfile"),
+        pytest.param("dockerfile.dev", "", "dockerfile", id="with a suffix"),
+        pytest.param("api.Dockerfile", "", "dockerfile", id="with a prefix"),
+        pytest.param("Dockerfile.dockerignore", "", None, id="an ignore file"),
+        pytest.param("Dockerfile.tmpl", "", None, id="a template"),
+        pytest.param("dockerfile.go", "", "go", id="a Go file of that name"),
+        pytest.param("DATA.JSON", "", "json", id="JSON in capitals"),
+        pytest.param("main.GO", "", None, id="Go in capitals"),
+        pytest.param("run", "#!/bin/sh -e\n", "shellscript", id="sh"),
+        pytest.param("run", "#! /usr/bin/python3.12\r\n", "python", id="a version and CRLF"),
+        pytest.param("run", "#!/usr/bin/env -S A=1 node --flag\n", "typescript", id="env with options"),
+        pytest.param("run", "#!/usr/bin/env -S uv run --script\n", "python", id="uv run"),
+        pytest.param("run", "#!/usr/bin/env zsh\n", None, id="an unknown shell"),
+        pytest.param("run", "#!\npython\n", None, id="no program"),
+        pytest.param("run", "\x7fELF\0", None, id="a binary"),
+        pytest.param("run.txt", "#!/bin/sh\n", None, id="another extension"),
     ],
 )
 def test_a_name_or_a_first_line_tells_the_language(tmp_path, name, text, language):

@@ -80,6 +80,7 @@ def install(root, name):
     return root
 
 
+@pytest.mark.all_servers
 @real
 @each_framework
 def test_edits_are_answered_for_in_both_directions(box, name):
@@ -93,6 +94,7 @@ def test_edits_are_answered_for_in_both_directions(box, name):
     assert edit(box, root, f"src/Card.{name}", "\n" * (name != "astro") + card.replace("(1)", "('') ")).clean
 
 
+@pytest.mark.all_servers
 @real
 @each_framework
 def test_components_that_a_command_makes_changes_and_removes_are_followed(box, name):
@@ -108,6 +110,7 @@ def test_components_that_a_command_makes_changes_and_removes_are_followed(box, n
     assert run.stop() == ""
 
 
+@pytest.mark.all_servers
 @real
 @each_framework
 def test_components_that_are_deleted_one_after_another_leave_the_program(box, name):
@@ -119,6 +122,7 @@ def test_components_that_are_deleted_one_after_another_leave_the_program(box, na
         assert places(made.report) == broken and made.report.elsewhere_complete
 
 
+@pytest.mark.all_servers
 @real
 @each_framework
 def test_check_gives_what_the_frameworks_own_checker_gives(box, name):
@@ -131,6 +135,7 @@ def test_check_gives_what_the_frameworks_own_checker_gives(box, name):
     assert sorted(ours) == sorted(theirs) and len(ours) == 3
 
 
+@pytest.mark.all_servers
 @real
 @each_framework
 def test_references_renames_and_moves_reach_components(box, name):
@@ -171,6 +176,7 @@ def test_a_rename_reaches_a_property_that_a_vue_template_spells_with_a_hyphen(bo
     assert '<Card hint="one" />' in (root / "src/Page.vue").read_text()
 
 
+@pytest.mark.all_servers
 @real
 @each_framework
 def test_a_worktree_reads_components_with_the_main_checkouts_checker(box, name):
@@ -248,6 +254,7 @@ def test_a_config_that_only_refers_to_others_leads_to_the_components(box):
     assert places(report) == ["Page.vue:4", "card.ts:3", "main.ts:3"]
 
 
+@pytest.mark.everyday("vue")
 @each_framework
 def test_without_its_checker_a_framework_is_named_once_and_nothing_is_blamed(box, name):
     root, sample = project(box, name, {"src/main.ts": ""}), FRAMEWORKS[name]
@@ -287,6 +294,7 @@ def test_a_checker_is_not_loaded_from_a_project_that_is_not_trusted(box):
     assert "project_servers = false" in edit(box, root, "src/total.ts", LONGER).text()
 
 
+@pytest.mark.everyday("vue")
 @each_framework
 def test_a_checker_that_cannot_be_loaded_is_never_clean(box, name):
     using = f'export {{ default }} from "./Card.{name}";\n'

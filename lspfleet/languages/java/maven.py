@@ -1,0 +1,31 @@
+"""What a confined jdtls needs before it can import a Maven project.
+
+Needed by jdtls 1.57.0.
+"""
+
+import os
+
+from msgspec import structs
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.config.routing import Launch
+from lspfleet.config.validation import merge
+from lspfleet.files.ignores import source_files
+
+_OUTPUT_FOLDERS = ("target/classes", "target/test-classes")
+_OFFLINE = {"settings": {"java": {"import": {"maven": {"offline": {"enabled": True}}}}}}
+
+
+def make_output_folders(root: str) -> None:
+    """The import fails if it cannot make these. They stay empty, so git does not see them."""
+    modules = (os.path.dirname(path) for path in source_files(root) if path.endswith("/pom.xml"))
+    for folder in (f"{module}/{name}" for module in modules for name in _OUTPUT_FOLDERS):
+        if os.path.realpath(folder) == folder:  # a link could lead anywhere
+            with tolerating(OSError):
+                os.makedirs(folder, exist_ok=True)
+
+
+def offline(launch: Launch) -> Launch:
+    """Otherwise it records each failed download in the user's repository, and fails when it cannot."""
+    options = merge(_OFFLINE, launch.server.initialization_options)
+    return structs.replace(launch, server=structs.replace(launch.server, initialization_options=options))
