@@ -2,10 +2,10 @@
 
 import socket
 
-from lspfleet.protocol.worker_messages import Assignment
+from lspfleet.protocol.worker_messages import WorkerArguments
 
 
-def run_worker(channel: socket.socket, assignment: Assignment) -> None:
+def run_worker(channel: socket.socket, assignment: WorkerArguments) -> None:
     # The coordinator names this function without loading the rest.
     from lspfleet.workers.main import main
 

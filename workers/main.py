@@ -27,7 +27,7 @@ from lspfleet.printable import one_line
 from lspfleet.protocol import wire
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.results import EndingKind
-from lspfleet.protocol.worker_messages import Assignment, Call, CallResult, FromWorker, ToWorker
+from lspfleet.protocol.worker_messages import Call, CallResult, FromWorker, ToWorker, WorkerArguments
 from lspfleet.workers import logs
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.managed import ManagedServer, as_managed
@@ -43,7 +43,7 @@ _ROOT_CHECK_SECONDS = 1.0
 _SUSPICION_SECONDS = 5
 
 
-def main(connection: socket.socket, assignment: Assignment) -> None:
+def main(connection: socket.socket, assignment: WorkerArguments) -> None:
     os.setsid()
     logs.start(assignment["log"], assignment["log_level"])
     # The loop must not wait long for a thread that is reading the project.
@@ -62,7 +62,7 @@ class Worker:
     _client: ManagedServer | SharedServer | Passthrough
     _server: ServerProcess
 
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, assignment: WorkerArguments) -> None:
         self._assignment = assignment
         launch = msgspec.convert(assignment["launch"], Launch)
         self._launch = launch if launch.client_folder else as_managed(launch)

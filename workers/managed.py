@@ -20,8 +20,8 @@ from lspfleet.protocol.worker_messages import (
     Call,
     CallResult,
     Checked,
+    CheckedEdit,
     CheckEdit,
-    Compared,
     NavigationCall,
     Record,
 )
@@ -192,7 +192,7 @@ class ManagedServer:
         for path in baseline.deleted.intersection(paths):
             files[path] |= {"status": "skipped", "reason": "the edit deleted it"}
         saved_answers = active.saved_answers(request["folder"]) if active else {}
-        compared: Compared = {
+        compared: CheckedEdit = {
             "files": files,
             "saved_answers": saved_answers | report.saved_answers(request["folder"]),
         }

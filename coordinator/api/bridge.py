@@ -57,7 +57,7 @@ class Bridge:
         self._attached = False
         self._ended = asyncio.Event()
 
-    async def run(self) -> results.Detached:
+    async def run(self) -> results.BridgeEnded:
         """Returns why the server ended, and the leases that this cut short."""
         scheduler = self._core.scheduler
         caller = Caller(self._hello.env, self._hello.scripts)

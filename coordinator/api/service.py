@@ -73,7 +73,6 @@ class Service:
             "stdio": (requests.Attach, files.guarded(self._attach)),
             "find_sibling": (requests.FindSibling, self._siblings.find),
             "owned": (requests.Request, self._siblings.owned),
-            "stop": (requests.Stop, self._ask_to_stop),
         }
 
     def greet(self, message: wire.Message) -> tuple[Hello, results.Greeting]:
@@ -109,12 +108,12 @@ class Service:
             except FleetError as error:
                 log.warning("a runner's %s could not be carried out: %s", note.get("op"), error)
 
-    async def _attach(self, hello: Hello, request: requests.Attach) -> results.Detached:
+    async def _attach(self, hello: Hello, request: requests.Attach) -> results.BridgeEnded:
         [connection] = (each for each in self.connections if each.hello is hello)
         connection.bridge = Bridge(self.core, hello, request, connection.send)
         return await connection.bridge.run()
 
-    async def _ask_to_stop(self, hello: Hello, request: requests.Stop) -> results.Stopping:
+    def stop(self, request: requests.Stop) -> results.Stopping:
         self._stop(request.restart)
         return {"pid": os.getpid(), "identity": system.process_identity(os.getpid())}
 
@@ -168,6 +167,8 @@ class Connection(Channel):
             if message.get("op") == "hello":
                 self.hello, greeting = self._service.greet(message)
                 return {"result": greeting}
+            if message.get("op") == "stop":  # even from a runner that is too old to be greeted
+                return {"result": self._service.stop(requests.parse(message, requests.Stop))}
             if self.hello is None:
                 raise BadRequest('the first request must be {"op": "hello", ...}')
             return {"result": await self._service.perform(self.hello, message)}

@@ -16,7 +16,7 @@ else:
     from multiprocess import forkserver
 
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.protocol.worker_messages import Assignment
+from lspfleet.protocol.worker_messages import WorkerArguments
 from lspfleet.workers import run_worker
 
 _context = multiprocess.get_context("forkserver")
@@ -35,7 +35,7 @@ def remove_sockets(folder: str) -> None:
         shutil.rmtree(stale, ignore_errors=True)
 
 
-def fork_worker(channel: socket.socket, assignment: Assignment) -> "BaseProcess":
+def fork_worker(channel: socket.socket, assignment: WorkerArguments) -> "BaseProcess":
     """Blocks until the fork server answers, so call it off the loop."""
     process = _context.Process(target=run_worker, args=(channel, assignment))
     process.start()

@@ -13,7 +13,7 @@ from lspfleet.coordinator.processes import trees
 from lspfleet.coordinator.processes.tasks import Tasks
 from lspfleet.coordinator.processes.worker import WorkerProcess
 from lspfleet.coordinator.state.scheduler import Ending, Scheduler
-from lspfleet.protocol.worker_messages import Assignment, Event
+from lspfleet.protocol.worker_messages import Event, WorkerArguments
 
 # The worker enforces the start's deadline, with a better message. This is for a frozen worker.
 _START_SLACK_SECONDS = 2.0
@@ -39,7 +39,7 @@ class Supervisor:
 
     async def _fork(self, server_id: int, worker: WorkerProcess, launch: Launch) -> None:
         settings = self._scheduler.settings
-        assignment: Assignment = {
+        assignment: WorkerArguments = {
             "launch": msgspec.to_builtins(launch),
             "marker": self._marker(server_id),
             "temporary": self._home.temporary_of(server_id),

@@ -16,7 +16,6 @@ from lspfleet.coordinator.processes import forkserver, trees
 from lspfleet.coordinator.state.scheduler import Ending
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.worker_messages import (
-    Assignment,
     Call,
     CallResult,
     CallTerms,
@@ -27,6 +26,7 @@ from lspfleet.protocol.worker_messages import (
     Lsp,
     Request,
     ToWorker,
+    WorkerArguments,
 )
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class WorkerProcess:
         self._new_id = itertools.count().__next__
         self._calls: dict[int, asyncio.Future[CallResult]] = {}
 
-    async def fork(self, assignment: Assignment, forker: Executor) -> None:
+    async def fork(self, assignment: WorkerArguments, forker: Executor) -> None:
         loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
         with theirs:

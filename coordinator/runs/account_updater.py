@@ -19,7 +19,7 @@ from lspfleet.coordinator.worktrees import changes
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.files import checkouts
 from lspfleet.protocol.requests import Hello
-from lspfleet.protocol.worker_messages import Compared, Track, Tracked
+from lspfleet.protocol.worker_messages import CheckedEdit, Track, Tracked
 
 _AFTER_GIT_SECONDS = 2.0
 
@@ -32,7 +32,7 @@ class AccountUpdater:
         self._folder = core.home.texts
         self._scheduler = core.scheduler
 
-    def enter(self, conversation: str, job: Job, answer: Compared, *, with_files: bool) -> None:
+    def enter(self, conversation: str, job: Job, answer: CheckedEdit, *, with_files: bool) -> None:
         """Put what a job has found on the account. It runs inside the caller's transaction.
 
         Where the outcomes of the edited files may have others' errors, only the sweep counts.

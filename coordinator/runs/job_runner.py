@@ -26,7 +26,7 @@ from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.protocol import worker_messages
 from lspfleet.protocol.requests import AfterEdit, BeforeStep, Handle, Hello, Work
 from lspfleet.protocol.results import Outcome
-from lspfleet.protocol.worker_messages import BLIND, Compared, Progress
+from lspfleet.protocol.worker_messages import BLIND, CheckedEdit, Progress
 
 log = logging.getLogger(__name__)
 
@@ -200,7 +200,7 @@ class JobRunner:
             "is_hurried": relay.is_hurried,
             "folder": folder,
         }
-        answer: Compared
+        answer: CheckedEdit
         try:
             answer = await relay.ask(launches, operation, request, job_since=job.since)
         except Pending as trouble:
@@ -226,7 +226,9 @@ class JobRunner:
             self._give_up(jobs, job, reason, relay.server)
         return {path: each for path, each in answer["files"].items() if each["status"] == "pending"}
 
-    async def _users(self, relay: Relay, job: Job, launches: list[Launch], answer: Compared) -> list[Group]:
+    async def _users(
+        self, relay: Relay, job: Job, launches: list[Launch], answer: CheckedEdit
+    ) -> list[Group]:
         """Once a sweep is done, the other projects that its edit can have broken."""
         progress = answer.get("progress")
         if job.purpose != "edit" or not progress or not progress["is_done"] or progress["is_private"]:

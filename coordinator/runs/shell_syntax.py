@@ -1,7 +1,10 @@
 """The simple commands in a shell command line, read by tree-sitter. Nothing is expanded or run."""
 
+import collections
 import functools
+import itertools
 import os
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -11,8 +14,6 @@ from tree_sitter import Language, Node, Parser
 from lspfleet.base.tolerance import tolerating
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
-# After one of these, what was put in the background has ended.
-_COLLECTING = ("wait", "kill")
 _MOST_NESTED_SHELLS = 3
 
 
@@ -30,9 +31,24 @@ def _nodes(line: str) -> Iterator[Node]:
         waiting += reversed(node.children)
 
 
+def _text(node: Node) -> str:
+    return (node.text or b"").decode()
+
+
+def _redirects(command: Node) -> list[Node]:
+    """The grammar puts them around the whole list that the command ends."""
+    outer = command
+    while outer.parent and outer.parent.type in ("list", "pipeline") and not outer.next_sibling:
+        outer = outer.parent
+    is_redirected = outer.parent and outer.parent.type == "redirected_statement"
+    return outer.parent.children_by_field_name("redirect") if outer.parent and is_redirected else []
+
+
 def _words(command: Node) -> list[str]:
     parts = command.children_by_field_name("name") + command.children_by_field_name("argument")
-    return [_unquoted((part.text or b"").decode()) for part in parts]
+    for redirect in _redirects(command):  # the grammar takes the arguments after one for its files
+        parts += redirect.children_by_field_name("destination")[1:]
+    return [_unquoted(_text(part)) for part in parts]
 
 
 def _unquoted(word: str) -> str:
@@ -47,25 +63,48 @@ def commands(line: str, depth: int = 0) -> Iterator[list[str]]:
     for node in _nodes(line):
         if node.type == "command" and (words := _words(node)):
             yield words
-            if depth < _MOST_NESTED_SHELLS and (script := _script_in(words)):
+            if depth < _MOST_NESTED_SHELLS and (script := _script_of(node)):
                 yield from commands(script, depth + 1)
 
 
-def _script_in(words: list[str]) -> str:
-    if words[0] == "eval":
+def _script_of(command: Node) -> str:
+    """What it hands to another shell, if anything."""
+    words = _words(command)
+    if words[:1] == ["eval"]:
         return " ".join(words[1:])
-    for shell, flags, script in zip(words, words[1:], words[2:], strict=False):
-        if os.path.basename(shell) in _SHELLS and flags.startswith("-") and flags.endswith("c"):
+    rest = list(itertools.dropwhile(lambda word: os.path.basename(word) not in _SHELLS, words))
+    for flags, script in itertools.pairwise(rest):
+        if re.fullmatch(r"-[a-z]*c", flags):
             return script
-    return ""
+    parts = (part for redirect in _redirects(command) for part in redirect.children)
+    return "".join(_text(part) for part in parts if rest and part.type == "heredoc_body")
 
 
-def leaves_running(line: str) -> bool:
+def leaves_running(line: str, depth: int = 0) -> bool:
     """Whether something that it starts goes on after it has ended."""
-    is_running = False
+    # By shell or subshell, how many of its jobs are running.
+    jobs = collections.Counter[int]()
     for node in _nodes(line) if "&" in line else ():
         if node.type == "&" and node.parent and node.parent.type != "binary_expression":
-            is_running = True
-        elif node.type == "command_name" and (node.text or b"").decode() in _COLLECTING:
-            is_running = False
-    return is_running
+            jobs[_shell_of(node)] += 1
+        elif node.type == "command":
+            if depth < _MOST_NESTED_SHELLS and leaves_running(_script_of(node), depth + 1):
+                return True
+            shell = _shell_of(node)
+            jobs[shell] = _jobs_after(_words(node), jobs[shell])
+    return any(jobs.values())
+
+
+def _jobs_after(words: list[str], running: int) -> int:
+    if words == ["wait"]:
+        return 0
+    if words[:1] in (["wait"], ["kill"]) and "-0" not in words:
+        ended = sum(word.startswith(("$", "%")) for word in words)
+        return max(running - ended, 0)
+    return running
+
+
+def _shell_of(node: Node) -> int:
+    while node.parent and node.type not in ("subshell", "command_substitution"):
+        node = node.parent
+    return node.id

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lspfleet.base import system
 
-# ProgramCoverage that only pass a command on, and end with it.
+# Programs that only pass a command on, and end with it.
 _GO_BETWEENS = frozenset(
     {
         "ash",

@@ -163,7 +163,7 @@ async def navigate(
     line: Line = None,
     column: int | None = None,
 ) -> str:
-    """Track a symbol across the project by meaning, not by text. Lists each place with its source line."""
+    """Follow a symbol across the project by meaning, not by text. Lists each place with its source line."""
 
     async def work(chat: aio.Conversation, where: AgentFolder, guard: ReadGuard) -> str:
         [file] = _admitted(where, guard, path)

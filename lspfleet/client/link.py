@@ -168,6 +168,7 @@ class Link:
                     if not is_older(wire.result(greeting)["version"]):
                         return connection
                     yield from self._make_way(connection)
+                    start = True  # a fleet was running, so one must go on running
             elif not start:
                 return None
             else:

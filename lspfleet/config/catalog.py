@@ -63,7 +63,7 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     embedded_in: list[str] = []
     # Files may name their encoding in a coding line, and the project may have a virtual environment.
     python: bool = False
-    # The folder in lspfleet/languages whose code serves it. It is "python" wherever the above is set.
+    # The folder in lspfleet/languages whose code serves it, or its alias. The field above overrides it.
     ecosystem: str = ""
     # Projects in any language have such files. Without a server they are passed over, unless checked by name.
     optional: bool = False
@@ -75,7 +75,7 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     units: list[str] = []
     # Names of files that no extension tells, with wildcards and in any case. "!" makes an exception.
     file_names: list[str] = []
-    # ProgramCoverage that the first line of a script without an extension may name, less their version.
+    # Programs that the first line of a script without an extension may name, less their version.
     interpreters: list[str] = []
     # Its servers take its extensions in any letter case.
     any_case: bool = False

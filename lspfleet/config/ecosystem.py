@@ -36,7 +36,7 @@ class Setup(Struct, frozen=True):
     # The server is replaced when one of these files changes, or the packages in one of these folders do.
     followed: list[str] = []
     packages: list[str] = []
-    # SharedServer of source outside the root, whose changes the server is told of.
+    # Folders of source outside the root, whose changes the server is told of.
     neighbours: list[str] = []
     # By the extension of a framework's components, the package with which the server reads them.
     components: dict[str, str] = {}

@@ -1,6 +1,5 @@
 """What the folders above a file say about it: its root, its work tree and its configs."""
 
-import fnmatch
 import functools
 import os
 import re
@@ -8,11 +7,16 @@ import sys
 from collections.abc import Iterable, Mapping
 from glob import escape, glob
 
+from pathspec import GitIgnoreSpec
+
 from lspfleet.base.home import user_home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import Language
 from lspfleet.files import checkouts
 from lspfleet.files.paths import exists, folder_and_parents, is_shared, text_or_empty
 from lspfleet.languages.interface import Members
+
+_ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 
 
 def has_marker(folder: str, markers: Mapping[str, str]) -> bool:
@@ -140,8 +144,12 @@ def _is_member(project: str | None, marker: str, language: Language) -> bool:
 
 def _holds(pattern: str, folder: str) -> bool:
     """Whether the pattern matches that folder, or one above it."""
-    wildcards = re.sub(r"\{[^}]*\}", "*", os.path.normpath(pattern)).removesuffix("/**")
-    return fnmatch.fnmatchcase(f"{folder}/", f"{wildcards}/*".replace("**/", "*"))
+    if choice := _ALTERNATIVES.search(pattern):
+        spellings = (pattern.replace(choice[0], each, 1) for each in choice[1].split(","))
+        return any(_holds(each, folder) for each in spellings)
+    with tolerating(ValueError):  # such a pattern matches nothing
+        return GitIgnoreSpec.from_lines([f"/{os.path.normpath(pattern)}"]).match_file(f"{folder}/file")
+    return False
 
 
 def _guess_members(marker: str) -> Members:

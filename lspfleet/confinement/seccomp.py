@@ -134,7 +134,7 @@ def _socket_rules(policy: Policy) -> Iterator[_Rule]:
         for family in (socket.AF_INET, socket.AF_INET6):
             yield _Rule("socket", _ALLOW, (_Is(0, family),))
     yield _Rule("socket", _DENY)
-    # ProgramCoverage talk to their children through these. A pair for datagrams could send to any address.
+    # Programs talk to their children through these. A pair for datagrams could send to any address.
     for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
         yield _Rule("socketpair", _ALLOW, (_Is(0, socket.AF_UNIX), _Is(1, kind, _SOCKET_TYPE)))
     yield _Rule("socketpair", _DENY)

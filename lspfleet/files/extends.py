@@ -24,13 +24,14 @@ def bases_of(config: str, tools: Iterable[str] | None = None) -> list[str]:
     content = field(config, "", dict)
     shared = within(content, "tool", dict)
     tables = [content, *(within(shared, name, dict) for name in (shared if tools is None else tools))]
+    tables += [each for each in within(content, "overrides", list) if isinstance(each, dict)]
     names = [name for table in tables for key in ("extend", "extends") for name in strings(table.get(key))]
-    return [base for name in names if (base := _file_meant(name, config))]
+    return [base for name in names if "\0" not in name and (base := _file_meant(name, config))]
 
 
 def _file_meant(name: str, config: str) -> str | None:
     """In JSON, a name may also be that of a package, and may leave out its extension."""
-    path = os.path.normpath(os.path.join(os.path.dirname(config), name))
+    path = os.path.normpath(os.path.join(os.path.dirname(config), os.path.expanduser(name)))
     if os.path.isfile(path) or config.endswith(".toml"):
         return path
     if not name.startswith(("./", "../")):

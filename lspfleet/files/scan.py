@@ -13,7 +13,7 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import stamps, symlinks
 from lspfleet.files.changes import FileEvent, Kind
 from lspfleet.files.checkouts import is_within
-from lspfleet.files.dependencies import NPM_FOLDER
+from lspfleet.files.dependencies import NPM_FOLDER, is_dependency
 from lspfleet.files.ignores import IgnoreRules, is_small
 from lspfleet.files.limits import MAX_NEIGHBOURS
 from lspfleet.files.scope import Scope
@@ -49,7 +49,7 @@ class Scan:
         # Filled by `look`. They stay here until taken, so a caller that is cancelled loses none.
         self.changes: collections.deque[FileEvent] = collections.deque()
         self.package_folders: frozenset[str] = frozenset()
-        # SharedServer outside the root, which the next `look` begins to follow.
+        # Folders outside the root, which the next `look` begins to follow.
         self.wanted: collections.deque[str] = collections.deque()
         # The links to folders that have been made, removed or redirected since the start.
         self.relinked: set[str] = set()
@@ -57,6 +57,8 @@ class Scan:
         self._scope = scope
         # By folder and name, the files whose stamp was racy.
         self._racy: set[tuple[str, str]] = set()
+        # The folders that are left out for what they hold, as an environment is. That can change.
+        self._marked: set[str] = set()
         # The ignored folders that were found too large to follow, each with its stamp at the time.
         self._too_large: dict[str, int | None] = {}
         self._neighbours: set[str] = set()
@@ -132,7 +134,15 @@ class Scan:
             while self.wanted:
                 self._adopt(self.wanted.popleft())
             self._look()
+            self._readmit()
             self._publish()
+
+    def _readmit(self) -> None:
+        for path in list(filter(self._scope.has_folder, self._marked)):
+            self._marked.discard(path)
+            if parent := self._folders.get(os.path.dirname(path)):
+                parent.listed = RACY
+                self._visit(os.path.dirname(path), parent.inherited)
 
     def _publish(self) -> None:
         self.relinked = {link for link, _ in self._find_folder_links().items() ^ self._folder_links.items()}
@@ -223,6 +233,7 @@ class Scan:
                 parent, name = os.path.split(path)
                 del self._folders[parent].folders[name]
                 self._forget(path)
+                self._marked.add(path)
                 continue
             entries += folder.size
             if limit and entries > limit:
@@ -259,16 +270,29 @@ class Scan:
         """What the folder inherits, or None if it is not to be followed from this parent."""
         if path.endswith(f"/{NPM_FOLDER}") and self._scope.is_own(os.path.dirname(path)):
             self.package_folders |= {path}
-        if path == self._root or path in self._neighbours or not self._scope.has_folder(path):
+        if path == self._root or path in self._neighbours:
+            return None
+        if not self._scope.has_folder(path):
+            if not is_dependency(os.path.basename(path)):
+                self._marked.add(path)
             return None
         if not parent.rules.ignores(path + "/"):
-            self._scope.ignored.discard(path)
+            self._set_ignored(path, False)
             return parent.rules
         # One that is followed already stays so, or all its files would seem deleted.
         if path not in self._folders and self._is_too_large(path):
             return None
-        self._scope.ignored.add(path)
+        self._set_ignored(path, True)
         return IgnoreRules()
+
+    def _set_ignored(self, top: str, is_ignored: bool) -> None:
+        """The scope may have other files in an ignored folder, so all below it must be listed again."""
+        if is_ignored == (top in self._scope.ignored):
+            return
+        self._scope.ignored ^= {top}
+        for path, folder in self._folders.items() if top in self._folders else ():
+            if is_within(path, top):
+                folder.listed = RACY
 
     def _is_too_large(self, folder: str) -> bool:
         stamp = stamps.stamp(folder)

@@ -22,7 +22,7 @@ class WatchedScan(Scan):
         self._inotify: FolderWatch | None = None
         # Inotify is not tried a second time.
         self._has_tried = False
-        # SharedServer were listed before they were watched, so the next look must be a full one.
+        # Folders were listed before they were watched, so the next look must be a full one.
         self._has_gap = False
         # Read, and not yet followed.
         self._events: list[WatchEvent] = []
@@ -118,8 +118,7 @@ class WatchedScan(Scan):
         known = self._folders[folder]
         if is_folder:
             self._follow_folder(folder, name)
-            return
-        if name in known.files or name == ".gitignore" or self._scope.has_file(path, known.rules):
+        elif name in known.files or name == ".gitignore" or self._scope.has_file(path, known.rules):
             self._follow_file(folder, name)
         if name in DECIDING_FILES and folder != self._root and folder not in self._neighbours:
             self._follow_folder(*os.path.split(folder))

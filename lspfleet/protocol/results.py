@@ -280,7 +280,7 @@ class Change(Completeness):
 
 
 class Attached(TypedDict):
-    """The first message after `Attach`. Then come `Passed` ones, and at last the result, `Detached`."""
+    """The first message after `Attach`. Then come `Passed` ones, and at last the result, `BridgeEnded`."""
 
     attached: str
     grace: float
@@ -292,7 +292,7 @@ class Passed(TypedDict):
     message: LspObject
 
 
-class Detached(TypedDict):
+class BridgeEnded(TypedDict):
     """Why an outside client has lost its server."""
 
     cause: str

@@ -8,7 +8,7 @@ from lspfleet.protocol.results import Diagnostic, EndingKind, Error, Outcome
 BLIND = "blind"
 
 
-class Assignment(TypedDict):
+class WorkerArguments(TypedDict):
     """What a worker is started with."""
 
     # A `Launch`, as plain values.
@@ -84,7 +84,7 @@ class CheckEdit(TypedDict):
     share: float
     # Stop waiting once the likely files are done, if the rest will not be done in time either.
     is_hurried: bool
-    # Where saved_answers are kept.
+    # Where saved answers are kept.
     folder: str
 
 
@@ -227,7 +227,7 @@ class Progress(TypedDict):
     was_blind: NotRequired[bool]
 
 
-class Compared(Checked):
+class CheckedEdit(Checked):
     """The answer to `CheckEdit`."""
 
     progress: NotRequired[Progress]

@@ -135,7 +135,7 @@ class _Client:
             bridge.transport.abort()
         if self._reply is None or self._reply.get("retry"):
             return ServerLoss("the coordinator died", retry=True)
-        ended: results.Detached = wire.result(self._reply)
+        ended: results.BridgeEnded = wire.result(self._reply)
         return ServerLoss(ended["cause"], ended["kind"] == "crash", ended["caught"])
 
     def _root(self) -> str:

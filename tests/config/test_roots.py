@@ -45,6 +45,7 @@ EXCLUDING = {
     "cargo": ("Cargo.toml", '[workspace]\nmembers = ["*"]\nexclude = ["b"]\n', "Cargo.toml", "lib.rs"),
     "npm": ("package.json", '{"workspaces": ["a"], "scripts": {"b": "cd b"}}', "package.json", "index.ts"),
     "pnpm": ("pnpm-workspace.yaml", "packages:\n  - '**'\n  - '!**/b/**'\n", "package.json", "index.ts"),
+    "braces": ("pnpm-workspace.yaml", "packages: ['*', '!{b,c}']", "package.json", "index.ts"),
     "go": ("go.work", "use (\n\t./a\n\t// ./b\n)\n", "go.mod", "main.go"),
     "uv": ("pyproject.toml", '[tool.uv.workspace]\nmembers = ["*"]\nexclude = ["b"]', "setup.cfg", "app.py"),
 }

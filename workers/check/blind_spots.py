@@ -73,7 +73,10 @@ class BlindSpotFinder:
         return own or denial
 
     def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
-        """The part of `blind_spot` that is particular to a language."""
+        """The part of `blind_spot` that is particular to a language.
+
+        An answer without diagnostics has no text, so read the file where that is needed.
+        """
         return None
 
     async def beyond(self, edits: Edits) -> dict[str, str]:

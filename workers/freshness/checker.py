@@ -13,7 +13,7 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import sources
 from lspfleet.protocol.results import Diagnostic, Severity
 from lspfleet.workers.freshness.choice import strategy_for
-from lspfleet.workers.freshness.configs import Configs
+from lspfleet.workers.freshness.configs import ConfigValidity
 from lspfleet.workers.freshness.strategies import Findings, unnoticed
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
@@ -62,7 +62,7 @@ class Checker:
         self.barrier = DiskBarrier(session, root, watch, self.documents, self.cache)
         self.strategy = strategy_for(session.launch.server)(session, self.documents, crash)
         self.turns = ReadWriteLock()
-        self._configs = Configs(session, self.strategy.publications)
+        self._configs = ConfigValidity(session, self.strategy.publications)
         self._left_running: dict[str, tuple[tuple[int, int], asyncio.Task[Findings | None]]] = {}
         # By path, whether the server has ever found fault with it. False once a canary went unnoticed.
         self._noticed: dict[str, bool] = {}

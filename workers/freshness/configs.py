@@ -37,7 +37,7 @@ _PARSERS: dict[str, Callable[[bytes], object]] = {
 }
 
 
-class Configs:
+class ConfigValidity:
     """Finds out whether the config for a file is broken or missing."""
 
     def __init__(self, session: Session, publications: Publications) -> None:

@@ -28,6 +28,7 @@ class Strategy:
     `ask` gives them for the document as it is open, or None if it changed meanwhile.
     """
 
+    # What the server is told that we can do: ask for diagnostics, and hear those that it publishes.
     pulls = False
     pushes = False
     # The server can be made to see another checkout's packages.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from lspfleet.protocol.results import Diagnostic, Outcome
-from lspfleet.protocol.worker_messages import BLIND, Compared
+from lspfleet.protocol.worker_messages import BLIND, CheckedEdit
 from lspfleet.workers.check import matching
 from lspfleet.workers.check.error_tracker import save_answer
 from lspfleet.workers.linting.linters import Linters, LintResult
@@ -19,7 +19,7 @@ def join_check(linters: Linters, files: dict[str, Outcome], verdicts: Mapping[st
 
 def join_edit(
     linters: Linters,
-    compared: Compared,
+    compared: CheckedEdit,
     verdicts: Mapping[str, LintResult],
     checked: Mapping[str, Answer],
     folder: str,

@@ -18,7 +18,7 @@ from lspfleet.workers.navigation.uses import Uses
 P = TypeVar("P", bound=Place)
 
 _LONGEST_HOVER = 20_000
-# Queries that only read. The rest can change files or the state of a server that others share.
+# Requests that only read. The rest can change files or the state of a server that others share.
 _READ_ONLY = ("textDocument/", "callHierarchy/", "typeHierarchy/", "workspace/symbol", "workspace/diagnostic")
 _NOT_REQUESTS = ("textDocument/did", "textDocument/will")
 _ARGUMENTS = re.compile(r"(?:<[^()\n]{0,200}>|\?\.)?\(")

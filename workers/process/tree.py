@@ -109,7 +109,7 @@ class ProcessTree:
 
     async def end(self) -> bool:
         """TERM, then always KILL. Returns whether that provably left nothing."""
-        # Without adoption, a child that has left the group is out of blind_spots once its parent has died.
+        # Without adoption, a child that has left the group is out of sight once its parent has died.
         strays = [] if system.LINUX else processes.descendants(psutil.Process())
         self._signal_group(signal.SIGTERM)
         await asyncio.wait([self.exited], timeout=_TERM_SECONDS)

@@ -12,7 +12,7 @@ from lspfleet.workers.navigation.locations import Spot
 from lspfleet.workers.navigation.request import REFERENCES, NavigationRequest, as_list
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.relocation import Relocation
-from lspfleet.workers.refactoring.splicing import Covered
+from lspfleet.workers.refactoring.splicing import SpanIndex
 
 _QUOTED_PATH = re.compile(r"""(?:["'`]|(?<=include )<)([^\s"'`<>]{1,500})(?=["'`>])""")
 # A path from the project's top, or from a folder for which its bundler has a sign.
@@ -55,7 +55,7 @@ class MoveAudit:
 
     async def examine(self, path: str) -> None:
         text = self._request.places.text(path)
-        is_covered = Covered(self._spans.get(path, ()))
+        is_covered = SpanIndex(self._spans.get(path, ()))
         for found in _QUOTED_PATH.finditer(text):
             if not is_covered(*found.span(1)) and await self._would_break(
                 Spot(path, found.end() - 1), found[1]

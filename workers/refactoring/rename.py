@@ -13,7 +13,7 @@ from lspfleet.workers.navigation.locations import Spot, whole_words
 from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.navigation.uses import Uses
 from lspfleet.workers.refactoring.draft import Draft
-from lspfleet.workers.refactoring.splicing import Covered, Span
+from lspfleet.workers.refactoring.splicing import Span, SpanIndex
 
 _RENAME = "textDocument/rename"
 _MIDDLE_OF_A_WORD = re.compile(r"(?<=[\w$])[\w$]")
@@ -108,7 +108,7 @@ class RenameDrafter:
     def _renames_the_declaration(self, draft: Draft) -> bool:
         """Otherwise it only gives the symbol a local name."""
         spans = draft.spans
-        return any(Covered(spans.get(path, ()))(offset, offset) for path, offset in self._uses.declarations)
+        return any(SpanIndex(spans.get(path, ()))(offset, offset) for path, offset in self._uses.declarations)
 
     def _continues_the_rename(self, further: Draft) -> bool:
         """Whether a rename from another file is of the same symbol, and so belongs to the draft."""

@@ -127,7 +127,7 @@ def _narrowed(index: int, old: list[str], new: list[str]) -> Iterator[_LineChang
     yield _LineChange(index + head, old[head : len(old) - tail], new[head : len(new) - tail])
 
 
-class Covered:
+class SpanIndex:
     """Tells quickly whether any of some spans, none of which overlap, touches a stretch."""
 
     def __init__(self, spans: Iterable[Span]) -> None:

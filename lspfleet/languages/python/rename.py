@@ -7,7 +7,7 @@ from lspfleet.errors import BadRequest
 from lspfleet.languages.python.related_names import PythonNames
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.rename import RenameDrafter
-from lspfleet.workers.refactoring.splicing import Covered, Span
+from lspfleet.workers.refactoring.splicing import Span, SpanIndex
 
 _IN_A_MODULES_NAME = re.compile(r"\s*(?:from|import)\s+[\w.]*")
 
@@ -31,7 +31,7 @@ class PythonRename(RenameDrafter):
                 await uses.search(*relatives)
         spots = {*filter(self._spells_it, uses.spots), *declarations, *names.members}
         spots |= await names.further_spellings(spots, uses.mentioning)
-        covered = {path: Covered(spans) for path, spans in draft.spans.items()}
+        covered = {path: SpanIndex(spans) for path, spans in draft.spans.items()}
         missing: dict[str, list[Span]] = {}
         for path, start in spots:
             if not (path in covered and covered[path](start, start + len(self.old))):

@@ -39,7 +39,7 @@ def package_name(specifier: str) -> str | None:
 
 
 def located(name: str, folder: str, top: str | None, borrowed_from: str | None) -> str | None:
-    """The package's real folder. With a `borrowed_from`, as tsserver is made to see it."""
+    """The package's real folder. If packages are `borrowed_from` a checkout, as tsserver sees it."""
     for each in folder_and_parents(folder):
         is_lent = top and borrowed_from and checkouts.is_within(each, top)
         place = f"{borrowed_from}{each.removeprefix(top)}" if top and is_lent else each
