@@ -42,6 +42,7 @@ def main(detached: bool) -> int:
         if detached:
             return 0
         raise CoordinatorError(f"a coordinator is already serving {home.state}. End it with `lspfleet stop`")
+    home.prepare()  # again, since the last coordinator may have removed the sockets' folder as it left
     take_over(home)
     os.makedirs(home.logs, exist_ok=True)
     _start_logging(home, detached)

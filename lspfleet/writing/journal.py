@@ -27,7 +27,9 @@ from lspfleet.writing.steps import MakeFolder, Move, Step, Write
 # The cursor is overwritten in place, so that moving it needs no room on a full disk.
 _CURSOR = b"%12d\n"
 _LOCK_SECONDS = 10
+# By the name under which a journal stores it.
 _KINDS: dict[str, Any] = {"Write": Write, "Move": Move, "Folder": MakeFolder}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 class Damaged(Exception):
@@ -91,7 +93,7 @@ class Journal:
     def _store(self) -> None:
         body = {
             "title": self.title,
-            "steps": [[type(each).__name__, *each] for each in self.steps],
+            "steps": [[_NAMES[type(each)], *each] for each in self.steps],
             "discarded": self.discarded,
             "boot": self._boot,
         }

@@ -68,10 +68,10 @@ def test_a_hook_tells_what_is_known_and_the_next_event_tells_the_rest(box):
     _, error, caveat = agent.edit("library.mock", "").split("\n")
     assert error == "near.mock:1:1: error: x is not defined"
     assert caveat.startswith("z/slow.mock: not checked yet")
-    assert agent.event("PreToolUse", tool_name="Bash") == ""
+    assert agent.event("PostToolBatch") == ""
     box.open_gate("go")
     until_done(box)
-    assert agent.event("PreToolUse", tool_name="Bash").split("\n")[1:] == [
+    assert agent.event("PostToolBatch").split("\n")[1:] == [
         "This edit introduced 1 error (1 in other files):",
         "z/slow.mock:2:1: error: x is not defined",
     ]
