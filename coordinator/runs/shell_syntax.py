@@ -8,7 +8,6 @@ import re
 import shlex
 from collections.abc import Iterator
 
-import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from lspfleet.base.tolerance import tolerating
@@ -19,6 +18,8 @@ _MOST_NESTED_SHELLS = 3
 
 @functools.cache
 def _grammar() -> Language:
+    import tree_sitter_bash  # only a fleet that sees shell commands pays for it
+
     return Language(tree_sitter_bash.language())
 
 

@@ -210,7 +210,7 @@ def test_an_error_that_a_person_mends_goes_to_the_step_that_brings_it_back(box, 
     assert first is second or left_by(first) == []
 
 
-@pytest.mark.everyday("all")
+@pytest.mark.all_servers
 @in_one_fleet_with("agent")
 @pytest.mark.parametrize("mender", ["agent", "another agent", "person"])
 def test_an_error_that_is_mended_after_git_has_run_stays_mended_when_git_runs_again(box, mender):
@@ -227,6 +227,7 @@ def test_an_error_that_is_mended_after_git_has_run_stays_mended_when_git_runs_ag
     assert left_by(run) == []
 
 
+@pytest.mark.all_servers
 def test_a_mended_error_that_git_did_not_bring_back_is_not_expected_for_ever(box):
     root, run, other = two_runs(box)
     run.shell("echo 'x = 1' > other.py && git commit -qam one")

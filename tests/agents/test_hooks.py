@@ -119,6 +119,7 @@ def test_edits_of_one_file_side_by_side_lose_no_error_and_blame_no_old_one(box):
     assert agent.after_tool(**tool) == ""
 
 
+@pytest.mark.all_servers
 def test_a_stuck_server_holds_up_no_other_and_is_given_up_on(box):
     box.mock("stuck", start_gate="never")
     root = box.project("a", {})

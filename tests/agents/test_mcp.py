@@ -84,7 +84,7 @@ def test_every_tool(box):
     until(lambda: not lspfleet.status()["conversations"])
 
 
-@pytest.mark.everyday("True")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("share", [True, False])
 def test_hooks_and_tools_share_one_server_although_the_environment_is_stripped(box, share):
     box.configure(share_servers=share, keep_warm=False, languages={"python": {"servers": ["ty"]}})
@@ -129,6 +129,7 @@ def before_call(agent, tool, arguments, call="call-1"):
 RENAME = {"path": "library.py", "symbol": "greet", "new_name": "hi", "apply": True}
 
 
+@pytest.mark.all_servers
 def test_a_call_works_in_the_folder_of_the_agent_that_makes_it(box):
     root, tree = with_a_worktree(box)
     parent, child = Agent("claude-code", root), Agent("claude-code", tree, agent_id="helper")
@@ -158,6 +159,7 @@ def test_the_hook_makes_paths_absolute_and_allows_only_what_reads(box):
     assert "updatedInput" not in preview
 
 
+@pytest.mark.all_servers
 def test_a_path_that_fits_several_checkouts_is_refused_if_the_folder_is_unknown(box):
     root, tree = with_a_worktree(box)
     write(root / "only_here.py", "")

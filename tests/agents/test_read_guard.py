@@ -74,6 +74,7 @@ def test_an_answer_names_such_a_file_and_quotes_none_of_it(box, call):
     )
 
 
+@pytest.mark.all_servers
 def test_the_packages_that_the_project_uses_can_be_read_and_no_others(box, call):
     modules = {}
     for name in ("project", "other"):
@@ -86,6 +87,7 @@ def test_the_packages_that_the_project_uses_can_be_read_and_no_others(box, call)
     assert "not shown" not in call("navigate", find="definition", path="main.py", line=4, column=8)
 
 
+@pytest.mark.all_servers
 def test_a_folder_that_the_user_has_added_is_part_of_the_workspace(box, user, call):
     write(box.folder / "added/more.py", "more = 1\n")
     write(

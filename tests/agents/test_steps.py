@@ -96,6 +96,7 @@ def test_a_command_is_answered_for_and_the_end_of_the_run_agrees(box, before, co
     assert (run.shell("true"), places(run.stop())) == ("", broken)
 
 
+@pytest.mark.all_servers
 def test_a_move_and_a_config_by_a_command_are_judged_in_typescript_too(box):
     files = {
         "library.ts": TYPESCRIPT.good,
@@ -175,7 +176,7 @@ def test_its_own_commit_or_stash_clears_nothing_and_adds_nothing(box, commands):
     assert places(run.stop()) == BROKEN
 
 
-@pytest.mark.everyday("all")
+@pytest.mark.all_servers
 @in_one_fleet_with("by a syntax error", "its own, stashed")
 @pytest.mark.parametrize(
     ("commands", "left"),
@@ -232,7 +233,7 @@ def test_an_error_that_needs_both_a_merge_and_its_own_change_is_told_at_the_end(
     assert places(told := run.stop()) == ["new.py:3"] and "or somebody else's" in told
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(
     "command", [f"{FAULT} main.py", f"{FAULT} mine.py", BREAK, "echo 'import mine; mine.f(1)' > new.py"]
@@ -285,6 +286,7 @@ def test_a_command_may_write_in_another_repository_or_in_the_background(box):
     assert places(run.stop()) == [f"{other}/a.mock:1", "late.py:1"]
 
 
+@pytest.mark.all_servers
 def test_a_step_and_an_account_outlive_the_coordinator(box):
     run = started(box)
     sh(run.root, f"{FAULT} main.py")
@@ -318,7 +320,7 @@ def test_a_batch_is_reported_once_and_a_mended_error_only_counted(box):
     assert run.edit("old.py", mended) == run.stop() == ""
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(
     ("host", "event", "fields"),
@@ -407,7 +409,7 @@ def test_a_large_tree_that_has_been_still_is_looked_at_again_when_it_changes(box
         assert places(run.shell(command)) == broken
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @pytest.mark.parametrize("pops_in_the_same_step", [True, False])
 def test_a_job_that_runs_while_its_edit_is_stashed_hides_nothing(box, pops_in_the_same_step):
     box.mock(start_gate="go")

@@ -227,6 +227,7 @@ def test_the_current_folder_may_have_been_deleted(box, monkeypatch):
     assert "current folder has been deleted" in box.cli("check", "a.mock", cwd=None).stderr
 
 
+@pytest.mark.all_servers
 def test_doctor_is_misled_neither_by_itself_nor_by_one_unreadable_file(box):
     root = box.project("a", {"a.mock": b"\xff", "b.mock": "fine\n"})
     *_, last = (box.cli("doctor", root) for _ in range(5))

@@ -66,7 +66,7 @@ def test_a_users_own_server_and_sample_are_tried_apart_from_their_fleet(box):
     assert os.listdir(box.home) == ["config.toml"]
 
 
-@pytest.mark.everyday("all")
+@pytest.mark.all_servers
 @in_one_fleet_with("blind")
 @pytest.mark.parametrize(
     ("options", "more", "status", "step", "verdict"),

@@ -49,6 +49,7 @@ def program_for(box, root):
     return re.search(r"^mock .* (\S+)$", box.cli("servers", root).stdout, re.MULTILINE)[1]
 
 
+@pytest.mark.all_servers
 def test_a_server_is_offered_installed_used_and_removed(box, monkeypatch):
     offer_wheel(box, monkeypatch, "1.0")
     pin(box, pypi=["mock-ls==1.0"])

@@ -49,7 +49,7 @@ BAD = {
 }
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(("text", "cause"), BAD.values(), ids=BAD)
 def test_a_bad_file_in_the_repository_is_named_and_passed_over(box, text, cause):

@@ -139,6 +139,7 @@ def test_a_wrong_key_costs_only_itself(box):
     assert box.chat().check(box.file("a")).clean
 
 
+@pytest.mark.all_servers
 def test_a_broken_config_keeps_the_last_good_one_even_across_a_restart(box):
     box.configure(max_servers=7)
     chat, file = box.chat(), box.file("a")

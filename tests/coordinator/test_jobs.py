@@ -62,6 +62,7 @@ def test_a_job_shows_in_the_status_and_ends_with_no_call_to_prompt_it(box, stall
     assert (news(chat), news(chat), jobs(box)) == (BOTH, [], [])
 
 
+@pytest.mark.all_servers
 def test_a_hook_tells_what_is_known_and_the_next_event_tells_the_rest(box):
     agent = Agent("claude-code", box.project("a", FILES), "--seconds", "4")
     assert Agent("claude-code", agent.cwd).edit("near.mock", FILES["near.mock"]) == ""

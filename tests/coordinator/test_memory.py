@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 import lspfleet
 from support.phases import Trap, states, tree, until_gone
 from support.sandbox import messages, until
@@ -44,6 +46,7 @@ def test_the_budget_evicts_idle_servers_but_always_allows_one(box):
     assert ["memory_budget_mib" in event["detail"] for event in box.events("evicted")] == [True]
 
 
+@pytest.mark.all_servers
 def test_the_budget_holds_back_a_spawn_and_spares_a_busy_server(box, faults, background):
     box.configure(memory_budget_mib=40, when_full="overflow")
     trap = Trap(box, faults, "in flight", ballast=60)
@@ -56,6 +59,7 @@ def test_the_budget_holds_back_a_spawn_and_spares_a_busy_server(box, faults, bac
     assert [start["siblings"] for start in box.records("start")] == [0, 0]
 
 
+@pytest.mark.all_servers
 def test_a_key_is_admitted_with_what_it_needed_last_time(box):
     box.configure(memory_budget_mib=120)
     box.mock(ballast=60)

@@ -18,6 +18,7 @@ from lspfleet.version import VERSION
 from support.sandbox import LSPFLEET, is_alive, messages, until, write
 
 
+@pytest.mark.all_servers
 def test_runners_that_race_get_one_coordinator(box):
     file = box.file("a")
     racers = [box.spawn(LSPFLEET, "check", file, stdout=subprocess.DEVNULL) for _ in range(8)]
@@ -32,6 +33,7 @@ def test_connecting_starts_nothing(box):
     assert box.processes() == []
 
 
+@pytest.mark.all_servers
 def test_an_idle_coordinator_leaves(box):
     box.configure(linger_seconds=0.2)
     with lspfleet.connect() as fleet:
@@ -101,6 +103,7 @@ def test_the_next_server_steps_in_for_one_that_cannot_start(box):
     assert (file.status, file.server) == ("checked", "mock")
 
 
+@pytest.mark.all_servers
 def test_a_server_that_hangs_in_initialize_is_killed_at_the_deadline(box):
     box.configure(start_timeout_seconds=2)
     box.mock(start_gate="never", stubborn=True)

@@ -72,6 +72,7 @@ def test_the_database_is_found_in_its_build_folder_and_nothing_is_written(box, f
     assert errors(edit(chat, root / "include/area.h", WIDER)) == ["main.c:3"]
 
 
+@pytest.mark.all_servers
 def test_a_database_that_comes_changes_or_breaks_is_followed(box):
     root, chat = repository(box, PROJECT), box.chat()
     main = root / "src/main.c"
@@ -88,7 +89,7 @@ def test_a_database_that_comes_changes_or_breaks_is_followed(box):
     assert "no commands" in chat.check(main).files[0].reason
 
 
-@pytest.mark.everyday("../work")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("place", ["../work", "out/work"])
 def test_a_worktree_borrows_commands_and_generated_headers_but_no_sources(box, place):
     main = configure(repository(box, PROJECT | {".gitignore": "build\nout\nconfig.h\n"}))
@@ -101,6 +102,7 @@ def test_a_worktree_borrows_commands_and_generated_headers_but_no_sources(box, p
     assert contents(main / "build") == before
 
 
+@pytest.mark.all_servers
 def test_errors_of_a_stale_database_are_not_the_edits(box):
     root, chat = worktree(configure(repository(box, PROJECT))), box.chat()
     write(root / "src/CMakeLists.txt", "add_compile_definitions(SIDE=2 DEPTH=3)\n")
@@ -108,6 +110,7 @@ def test_errors_of_a_stale_database_are_not_the_edits(box):
     assert errors(edit(chat, root / "src/main.c", MAIN + "int deep = DEBTH;\n")) == ["main.c:4"]
 
 
+@pytest.mark.all_servers
 def test_a_header_that_is_not_built_or_installed_is_named_and_a_misspelt_one_is_an_error(box):
     files = PROJECT | {"src/zip.c": "#include <nozip.h>\n"}
     root, chat = configure(repository(box, files), files=["src/main.c", "src/zip.c"]), box.chat()
@@ -141,6 +144,7 @@ def test_a_plain_makefile_gives_the_flags(box):
     assert_blind(chat.check(root / "src/main.c"), "bear -- make")
 
 
+@pytest.mark.all_servers
 def test_a_header_outside_the_root_is_followed_and_its_users_are_answered_for(box):
     files = {"app/Makefile": "CFLAGS = -I../lib\n", "lib/Makefile": "", "lib/area.h": AREA}
     root = repository(box, files | {"app/main.c": '#include "area.h"\nint main(void) { return area(1); }\n'})
@@ -163,7 +167,7 @@ NEEDY = {
 }
 
 
-@pytest.mark.everyday("all")
+@pytest.mark.all_servers
 @in_one_fleet_with("after another")
 @pytest.mark.parametrize("files", NEEDY.values(), ids=NEEDY)
 def test_a_header_is_checked_as_it_is_included(box, files):
@@ -200,6 +204,7 @@ def test_inactive_code_is_named_only_where_the_edit_reaches_it(box):
     assert_blind(edit(chat, root / "area.h", WIDER), "main.c", "uses what changed")
 
 
+@pytest.mark.all_servers
 def test_an_open_file_is_not_checked_with_the_headers_that_it_had_before(box):
     text = '#include "area.h"\nint main(void) { return area(1); }\n'
     root, chat = built(box, {"area.h": AREA, "main.c": text}), box.chat()

@@ -43,6 +43,7 @@ def test_a_command_that_writes_a_script_is_answered_for(box, server):
     assert run.stop() == ""
 
 
+@pytest.mark.all_servers
 def test_a_node_script_is_read_as_javascript(box):
     root = project_for(box, "typescript-language-server", {"main.ts": ""})
     assert edit(box, root, "cli", "#!/usr/bin/env node\nconsole.log(process.argv);\n").clean

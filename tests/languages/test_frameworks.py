@@ -254,7 +254,7 @@ def test_a_config_that_only_refers_to_others_leads_to_the_components(box):
     assert places(report) == ["Page.vue:4", "card.ts:3", "main.ts:3"]
 
 
-@pytest.mark.everyday("vue")
+@pytest.mark.all_servers
 @each_framework
 def test_without_its_checker_a_framework_is_named_once_and_nothing_is_blamed(box, name):
     root, sample = project(box, name, {"src/main.ts": ""}), FRAMEWORKS[name]
@@ -277,24 +277,27 @@ def test_installing_the_checker_ends_the_blindness(box):
     assert places(edit(box, root, "src/total.ts", LONGER)) == ["Card.vue:5"]
 
 
+@pytest.mark.all_servers
 def test_a_declaration_for_all_components_does_not_make_a_named_import_a_fault(box):
     root = project(box, "vue", {"src/shim.d.ts": 'declare module "*.vue" {\n  export default 1;\n}\n'})
     report = edit(box, root, "src/a.ts", 'export type { Props } from "./Card.vue";\n')
     assert not places(report) and report.files[0].blind == "environment"
 
 
+@pytest.mark.all_servers
 def test_typescript_7_says_that_it_cannot_read_components(box):
     root = project(box, "vue", server="tsc")
     assert "TypeScript 6 or older" in edit(box, root, "src/total.ts", LONGER).text()
 
 
+@pytest.mark.all_servers
 def test_a_checker_is_not_loaded_from_a_project_that_is_not_trusted(box):
     box.configure(project_servers=False)
     root = project(box, "vue", {"node_modules/vue-tsc/package.json": {}})
     assert "project_servers = false" in edit(box, root, "src/total.ts", LONGER).text()
 
 
-@pytest.mark.everyday("vue")
+@pytest.mark.all_servers
 @each_framework
 def test_a_checker_that_cannot_be_loaded_is_never_clean(box, name):
     using = f'export {{ default }} from "./Card.{name}";\n'
@@ -306,6 +309,7 @@ def test_a_checker_that_cannot_be_loaded_is_never_clean(box, name):
     assert box.chat().check(root / "src/main.ts").clean
 
 
+@pytest.mark.all_servers
 def test_a_component_in_another_package_casts_no_doubt_unless_it_may_use_the_edit(box):
     files = {
         "package.json": {"workspaces": ["packages/*"]},
@@ -320,6 +324,7 @@ def test_a_component_in_another_package_casts_no_doubt_unless_it_may_use_the_edi
     assert "vue-tsc" in edit(box, root, "packages/lib/total.ts", TOTAL).text()
 
 
+@pytest.mark.all_servers
 def test_a_rename_that_leaves_out_a_component_that_cannot_be_read_is_never_clean(box):
     root, chat = project(box, "vue", {"src/main.ts": ""}), box.chat()
     refused = box.cli("rename", "src/total.ts", "--symbol", "total", "sum", "--apply", cwd=root)

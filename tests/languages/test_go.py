@@ -78,6 +78,7 @@ def test_an_embedded_file_is_followed(box, name):
 TAGGED = "//go:build slow\n\n" + USER
 
 
+@pytest.mark.all_servers
 def test_a_tagged_file_is_named_only_where_the_edit_reaches_it(box):
     files = {
         "app/app_test.go": TAGGED,

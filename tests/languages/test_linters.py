@@ -44,6 +44,7 @@ def test_only_what_is_new_is_told_with_its_source_and_once(box):
     assert len(box.chat().check(root / "main.py").diagnostics) == 4 and len(box.events("spawned")) == 1
 
 
+@pytest.mark.all_servers
 def test_a_linters_error_from_a_command_stays_on_the_account_until_it_is_mended(box):
     run = Run(committed(project_for(box, "ty", RUFF | {"main.py": "import re\n", "other.py": ""})))
     assert "main.py:2:8: error: ruff:" in run.shell("echo 'import os' >> main.py")
@@ -95,6 +96,7 @@ def with_mock_linter(box, **options):
     return committed(project_for(box, "ty", {"main.py": ""}))
 
 
+@pytest.mark.all_servers
 def test_a_slow_linter_does_not_hold_up_the_checker_and_its_findings_follow(box):
     run = Run(with_mock_linter(box))
     told = run.edit("main.py", PYTHON.fault + '"""\nHOLD gate\nERROR late\n"""\n')
@@ -110,11 +112,13 @@ def test_a_broken_linter_hides_nothing_and_is_named_once(box):
     assert run.edit("main.py", PYTHON.fault + "x = 1\n") == ""
 
 
+@pytest.mark.all_servers
 def test_a_linters_memory_counts_and_it_ends_with_its_server(box):
     box.chat().check(with_mock_linter(box, ballast=200) / "main.py")
     until(lambda: box.servers()[0]["memory_mib"] > 200)
 
 
+@pytest.mark.all_servers
 def test_what_is_configured_and_not_installed_is_named_once(box):
     missing = {"command": ["no-such-program"]}
     box.configure(servers={"pyright": missing, "ruff": missing})
@@ -186,7 +190,7 @@ def test_a_finding_is_told_beside_another_kind_of_error_on_its_line(box):
     assert {each.code for each in report.diagnostics} >= {"F811", "invalid-parameter-default"}
 
 
-@pytest.mark.everyday("ruff.toml")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("name", ["ruff.toml", "pyproject.toml"])
 def test_a_stricter_config_is_not_clean_while_other_files_fail_it(box, name):
     def config(rule):

@@ -56,7 +56,7 @@ def test_a_cold_edit_gets_mypys_verdict_and_the_next_ones_find_it_warm(box):
     assert len(box.chat().references(root / "library.py", symbol="greet")) == 3
 
 
-@pytest.mark.everyday("flat")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("folder", [".", "src"], ids=["flat", "src"])
 def test_an_editable_install_of_the_project_hides_no_error(box, folder):
     files = {"shop/__init__.py": "", "shop/library.py": PYTHON.good, "shop/other.py": ""}
@@ -71,6 +71,7 @@ def test_an_editable_install_of_the_project_hides_no_error(box, folder):
     assert places(box.chat().check(root / folder / "shop/main.py")) == ["main.py:3"]
 
 
+@pytest.mark.all_servers
 def test_a_file_that_does_not_parse_hides_no_other_error(box):
     root = box.project("app", FILES | {"pyproject.toml": "[tool.mypy]\n"})
     assert places(box.chat().check(root)) == ["main.py:4"]
@@ -79,6 +80,7 @@ def test_a_file_that_does_not_parse_hides_no_other_error(box):
     assert edit(box, root, "library.py", PYTHON.good).clean
 
 
+@pytest.mark.all_servers
 def test_its_plugins_its_files_and_the_projects_packages_count(box):
     config = '[tool.mypy]\nplugins = ["own.py"]\nfiles = ["main.py"]\n'
     files = {
@@ -93,6 +95,7 @@ def test_its_plugins_its_files_and_the_projects_packages_count(box):
     assert [each.status for each in report.files] == ["checked", "unconfirmed"]
 
 
+@pytest.mark.all_servers
 def test_files_that_come_and_go_are_seen(box):
     root = committed(box.project("app", FILES | {"mypy.ini": "[mypy]\n"}))
     assert places(edit(box, root, "new.py", PYTHON.fault)) == ["new.py:1"]
@@ -101,6 +104,7 @@ def test_files_that_come_and_go_are_seen(box):
     assert places(made.report) == ["main.py:1"]
 
 
+@pytest.mark.all_servers
 def test_a_config_that_mypy_cannot_read_is_never_clean(box):
     root = box.project("app", {"mypy.ini": "[mypy]\n", "a.py": ""})
     assert box.chat().check(root / "a.py").clean
@@ -110,6 +114,7 @@ def test_a_config_that_mypy_cannot_read_is_never_clean(box):
         assert file.status == "unavailable" and "mypy.ini" in file.reason
 
 
+@pytest.mark.all_servers
 def test_a_config_below_the_root_counts(box):
     files = {"back/mypy.ini": "[mypy]\nstrict = True\n", "back/main.py": "", "tools/main.py": ""}
     root = committed(box.project("app", files))
@@ -118,13 +123,14 @@ def test_a_config_below_the_root_counts(box):
     assert box.chat().check(root / "back/main.py").clean
 
 
+@pytest.mark.all_servers
 def test_the_paths_in_a_config_above_the_root_are_meant_from_there(box):
     config = "[mypy]\nstrict = True\nfiles = part/src\n"
     root = committed(box.project("app", {"mypy.ini": config, "part/setup.py": "", "part/src/main.py": ""}))
     assert places(edit(box, root, "part/src/main.py", "def untyped(x): ...\n")) == ["main.py:1"]
 
 
-@pytest.mark.everyday("plain")
+@pytest.mark.all_servers
 @pytest.mark.parametrize(
     "importer",
     [
@@ -143,6 +149,7 @@ def test_a_file_that_is_deleted_before_mypy_runs_breaks_its_importers_alone(box,
     assert places(report) == ["main.py:1"] and report.elsewhere_complete
 
 
+@pytest.mark.all_servers
 def test_errors_that_need_a_whole_module_outlast_other_edits_and_follow_them(box):
     files = {
         "mypy.ini": "[mypy]\nwarn_unused_ignores = True\n",
@@ -158,6 +165,7 @@ def test_errors_that_need_a_whole_module_outlast_other_edits_and_follow_them(box
     assert box.chat().check(root / "main.py").clean
 
 
+@pytest.mark.all_servers
 def test_what_follows_from_a_deleted_module_is_found_too(box):
     files = {
         "mypy.ini": "[mypy]\nstrict = True\n",
@@ -172,7 +180,7 @@ def test_what_follows_from_a_deleted_module_is_found_too(box):
     assert places(made.report) == ["user.py:1", "user.py:5"]
 
 
-@pytest.mark.everyday("namespace")
+@pytest.mark.all_servers
 @pytest.mark.parametrize(
     ("checked", "package"),
     [("kit", {}), ("kit/main.py", {}), ("kit/main.py", {"kit/part/__init__.py": ""})],

@@ -36,7 +36,7 @@ PLACES = {
 }
 
 
-@pytest.mark.everyday("ty")
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("server", CHECKERS)
 @pytest.mark.parametrize(("files", "place", "variables"), PLACES.values(), ids=PLACES)
@@ -180,7 +180,7 @@ def monorepo(box, server):
     return committed(root)
 
 
-@pytest.mark.everyday("ty")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_librarys_edit_is_answered_for_in_its_users_under_a_cap_of_one(box, server):
     root, library = monorepo(box, server), "libs/core/src/library.py"
@@ -215,7 +215,7 @@ def test_an_old_error_that_a_broken_library_hid_in_its_user_is_not_new_when_it_s
     assert run.edit(library, PYTHON.good) == run.stop() == ""
 
 
-@pytest.mark.everyday("libs/core/src/library.py-ty")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("server", CHECKERS)
 @pytest.mark.parametrize("start", ["libs/core/src/library.py", "web/page.py"])
 def test_references_and_renames_cross_into_the_users(box, server, start):

@@ -26,7 +26,7 @@ def install(root):
     write(root / "node_modules/dep/index.d.ts", TYPES)
 
 
-@pytest.mark.everyday("tsc")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_missing_package_is_named_once_and_is_not_the_agents_fault(box, server):
     files = CONFIG | NEEDS_DEP | {"pnpm-lock.yaml": "", "src/a.ts": "", "src/b.ts": GOOD, "src/c.ts": ""}
@@ -41,7 +41,7 @@ def test_a_missing_package_is_named_once_and_is_not_the_agents_fault(box, server
     assert places(box.chat().check(root / "src/b.ts")) == ["b.ts:3"]
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @pytest.mark.parametrize("place", [".claude/one", "../beside"], ids=["nested", "beside"])
 def test_a_worktree_borrows_packages_but_never_the_main_checkouts_sources(box, place):
     root = workspace(box, "typescript-language-server", PACKAGES | {"packages/app/src/third.ts": GOOD})
@@ -64,7 +64,7 @@ def test_a_checker_that_cannot_borrow_says_that_it_is_blind(box, place, cause):
     assert not places(report) and report.files[0].blind == "environment"
 
 
-@pytest.mark.everyday("tsc")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_package_that_is_used_through_its_build_needs_one(box, server):
     app = {"packages/app/package.json": {"name": "app", "dependencies": {"lib": "*"}}}
@@ -107,7 +107,7 @@ def test_a_file_that_no_tsconfig_includes_is_named_as_that(box, server):
     assert "test/b.ts: no tsconfig includes it" in told
 
 
-@pytest.mark.everyday("tsc")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("server", CHECKERS)
 def test_a_project_that_names_another_by_its_path_is_answered_for_and_renamed_in(box, server):
     files = {f"{name}/tsconfig.json": CONFIG["tsconfig.json"] for name in ("lib", "app")} | {

@@ -70,6 +70,7 @@ def test_the_clients_options_lie_over_the_catalogs_and_the_servers_requests_reac
     assert [each["message"]["result"] for each in box.records("response")] == [[{"x": 1, "y": 2}], "yes"]
 
 
+@pytest.mark.all_servers
 def test_the_id_of_a_result_is_not_shown_to_the_next_server(box):
     editor, file = editor_on(box, "fine\n")
     asked = {"textDocument": {"uri": file.as_uri()}, "previousResultId": "1"}
@@ -79,7 +80,7 @@ def test_the_id_of_a_result_is_not_shown_to_the_next_server(box):
     assert kinds == ["full", "unchanged"]
 
 
-@pytest.mark.everyday("evict")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("lose", [evict, kill, kill_coordinator, expire])
 def test_a_new_server_is_told_all_that_the_last_one_knew(box, lose):
     box.configure(max_servers=1)
@@ -98,7 +99,7 @@ def test_a_new_server_is_told_all_that_the_last_one_knew(box, lose):
     assert len(editor.of_kind("client/registerCapability")) == 1
 
 
-@pytest.mark.everyday("utf-8-6")
+@pytest.mark.all_servers
 @pytest.mark.parametrize(("encoding", "units"), [("utf-8", 6), ("utf-16", 3), ("utf-32", 2)])
 def test_incremental_changes_are_replayed_in_the_agreed_encoding(box, encoding, units):
     box.configure(max_servers=1)
@@ -115,6 +116,7 @@ def test_incremental_changes_are_replayed_in_the_agreed_encoding(box, encoding, 
     assert editor.request("mock/buffers")["result"]["buffers"] == {str(file): "one\r\né😀new\r\nth!"}
 
 
+@pytest.mark.all_servers
 def test_a_request_in_flight_is_a_lease_and_can_be_cancelled(box):
     box.configure(max_servers=1)
     editor, file = editor_on(box, "HOLD go\n")
@@ -139,6 +141,7 @@ def test_a_client_that_waits_for_a_publication_is_protected_until_it_comes(box):
     assert editor.of_kind("textDocument/publishDiagnostics")[0]["diagnostics"][0]["message"] == "awaited"
 
 
+@pytest.mark.all_servers
 def test_that_protection_is_bounded_even_for_a_frozen_client(box):
     box.configure(max_servers=1, pending_grace_seconds=1)
     editor, _ = editor_on(box, "never pulled\n")
@@ -147,6 +150,7 @@ def test_that_protection_is_bounded_even_for_a_frozen_client(box):
     assert box.chat().check(box.file("b")).clean
 
 
+@pytest.mark.all_servers
 def test_a_busy_client_gives_way_and_loses_no_request(box):
     box.configure(max_servers=1)
     box.mock(delay=0.1)
@@ -218,6 +222,7 @@ def test_a_language_falls_back_to_its_next_server(box):
     assert [each["server"] for each in box.servers()] == ["mock"]
 
 
+@pytest.mark.all_servers
 def test_closing_a_document_clears_its_diagnostics_although_the_server_is_gone(box):
     box.mock(diagnostics="push")
     editor, file = editor_on(box, "ERROR shown\n")

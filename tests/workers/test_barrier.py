@@ -146,7 +146,7 @@ def test_a_config_that_the_server_would_not_reload_replaces_it(box):
     assert "mock.base.cfg changed" in box.events("replaced")[0]["detail"]
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @both_ways
 def test_an_ignored_folder_is_followed_once_the_project_imports_from_it(box, watch):

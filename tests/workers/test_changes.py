@@ -73,7 +73,7 @@ def test_nothing_is_written_if_a_file_has_changed_meanwhile(box):
     assert contents(root) == FILES | {"c.mock": "# mine\nuse old\n"}
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(
     "misfit",
@@ -102,7 +102,7 @@ def test_a_file_with_several_paths_is_changed_once(box):
     assert (root / "twin.mock").read_text() == "use n\n" and (root / "link.mock").samefile(root / "twin.mock")
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(
     ("marker", "said"),
@@ -149,7 +149,7 @@ def test_a_file_name_forges_no_line_in_a_diff_or_an_error(box):
     assert all("x\\n+FORGED" in each and "\n+FORGED" not in each for each in said)
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("name", ["../outside.mock", "link.mock"])
 def test_a_change_stays_inside_the_root(box, name):
@@ -183,7 +183,7 @@ def test_a_raw_request_may_only_read(box):
         assert box.records(method) == []
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(
     ("place", "cause"),

@@ -456,7 +456,7 @@ NEVER_CLEAN = {
 }
 
 
-@pytest.mark.everyday("ty")
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(("server", "files", "change"), NEVER_CLEAN.values(), ids=NEVER_CLEAN)
 def test_what_cannot_be_judged_is_not_called_clean(box, server, files, change):
@@ -464,6 +464,7 @@ def test_what_cannot_be_judged_is_not_called_clean(box, server, files, change):
     assert not report.clean and report.text()
 
 
+@pytest.mark.all_servers
 def test_a_deletion_hides_nothing_when_only_the_importer_was_checked_before(box):
     files = {"library.py": "from impl import *\n", "impl.py": PYTHON.good, "main.py": PYTHON.calling}
     root, chat = box.project("project", PYTHON.config | files), box.chat()
@@ -517,7 +518,7 @@ HARMLESS = {
 }
 
 
-@pytest.mark.everyday("ty")
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("server", ["ty", "pyright"])
 @pytest.mark.parametrize(("files", "change"), HARMLESS.values(), ids=HARMLESS)

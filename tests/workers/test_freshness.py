@@ -42,7 +42,7 @@ def test_only_a_provably_empty_list_is_clean(box, behaviour, status, said):
     assert said in report.text()
 
 
-@pytest.mark.everyday("all")
+@pytest.mark.all_servers
 @in_one_fleet_with("pull")
 @pytest.mark.parametrize("behaviour", ["pull", "late-pull", "push"])
 def test_a_server_that_the_user_adds_needs_no_recipe(box, behaviour):

@@ -107,7 +107,7 @@ BREAKING = {
 }
 
 
-@pytest.mark.everyday("tsc", "ty", "clangd")
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(("server", "files", "name", "text", "place"), BREAKING.values(), ids=BREAKING)
 def test_what_an_input_broke_is_reported_and_nothing_older(box, server, files, name, text, place):
@@ -115,7 +115,7 @@ def test_what_an_input_broke_is_reported_and_nothing_older(box, server, files, n
     assert (places(report), report.elsewhere_complete) == ([place], True), report
 
 
-@pytest.mark.everyday("tsc")
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("server", ["tsc", "typescript-language-server"])
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_an_edit_names_the_caller_but_not_its_old_error(box, server):
     assert {(each.path, each.line) for each in edit.report.elsewhere} == {(str(caller), call)}
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(
     ("folder", "is_searched"),
@@ -72,7 +72,7 @@ def test_an_edit_through_a_link_into_the_project_is_searched(box, target):
     assert edit.report.elsewhere_complete and {each.path for each in edit.report.elsewhere} == {str(caller)}
 
 
-@pytest.mark.everyday("ty")
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(("server", "entry"), [("ty", "__init__.py"), ("tsc", "index.ts")])
 def test_an_entry_file_is_imported_under_the_links_name(box, server, entry):
@@ -85,7 +85,7 @@ def test_an_entry_file_is_imported_under_the_links_name(box, server, entry):
     assert {each.path for each in edit.report.elsewhere} == {str(caller)}
 
 
-@pytest.mark.everyday("auto")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("watch", ["auto", "scan"])
 def test_a_link_that_is_removed_made_or_redirected_is_seen(box, watch):
     box.configure(watch=watch)

@@ -127,7 +127,7 @@ def test_what_a_move_would_break_is_listed_and_nothing_is_written(box):
     assert refused.returncode == 3 and "test.py:1" in refused.stderr and (root / "shop/sums.py").exists()
 
 
-@pytest.mark.everyday("tsc")
+@pytest.mark.all_servers
 @typescript
 def test_typescript_importers_in_every_package_follow_a_file_and_a_folder(box, server):
     sources = {
@@ -175,7 +175,7 @@ def test_a_server_that_cannot_rewrite_imports_says_so_and_lists_them(box):
     assert str(root / "main.c") in {each.path for each in change.report.elsewhere}
 
 
-@pytest.mark.everyday
+@pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),

@@ -182,6 +182,7 @@ def test_an_outline_counts_locals_and_does_not_list_them(box, server):
     assert "Cart.add.check" in long and len(json.loads(as_json)["items"]) == len(whole)
 
 
+@pytest.mark.all_servers
 def test_the_commands(box):
     sample, root = SAMPLES["ty"], real_project(box, "ty")
 

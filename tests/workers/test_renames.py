@@ -78,7 +78,7 @@ def test_a_type_is_not_taken_for_shorthand_and_an_import_of_a_dependency_gets_an
     assert texts_in(root, sources) == sources
 
 
-@pytest.mark.everyday("tsc")
+@pytest.mark.all_servers
 @in_one_fleet
 @typescript
 @pytest.mark.parametrize("built", [True, False], ids=["built", "not built"])
@@ -118,7 +118,7 @@ def test_files_that_the_server_cannot_read_are_named(box):
     assert not uses.complete and files(uses.left_out, root) == {"Page.vue", "wide.ts"}
 
 
-@pytest.mark.everyday("tsc")
+@pytest.mark.all_servers
 @in_one_fleet
 @typescript
 @pytest.mark.parametrize("odd", ["\u2028", "\u2029😀"], ids=["U+2028", "U+2029"])

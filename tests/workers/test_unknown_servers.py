@@ -33,7 +33,7 @@ def trials(box):
     return sum(text.startswith("\n\n") and ")(" in text for text in texts_sent(box))
 
 
-@pytest.mark.everyday("no versions")
+@pytest.mark.all_servers
 @pytest.mark.parametrize(("diagnostics", "quirks"), PROVABLE.values(), ids=PROVABLE)
 def test_each_answer_is_whole_and_for_the_text_on_disk(box, diagnostics, quirks):
     chat, file = unknown(box, diagnostics, *quirks), box.file("a")
@@ -41,6 +41,7 @@ def test_each_answer_is_whole_and_for_the_text_on_disk(box, diagnostics, quirks)
         assert verdict(chat.check(write(file, f"{text}\n"))) == ("checked", text.split()[1:])
 
 
+@pytest.mark.all_servers
 def test_the_trial_writes_no_file_and_is_made_once_for_a_version(box, monkeypatch):
     file, count = box.file("a"), 0
     before = file.stat().st_ctime_ns, file.parent.stat().st_ctime_ns
@@ -69,6 +70,7 @@ def test_a_server_that_throws_and_answers_with_nothing_is_not_clean(box):
     assert verdict(report) == ("unavailable", []) and "it fell over" in report.text()
 
 
+@pytest.mark.all_servers
 def test_a_section_without_settings_is_an_empty_table(box):
     chat = unknown(box, "pull", "no-null", asks=["workspace/configuration"])
     assert verdict(chat.check(box.file("a", "ERROR one\n"))) == ("checked", ["one"])
@@ -90,6 +92,7 @@ def test_a_config_that_is_broken_in_silence_keeps_only_its_folder_from_clean(box
     assert chat.check(root / "sub/b.mock").clean
 
 
+@pytest.mark.all_servers
 def test_a_server_that_goes_beyond_its_trial_loses_its_proof(box):
     chat, file = unknown(box, "push", "erratic"), box.file("a")
     assert chat.check(file).clean
@@ -106,7 +109,7 @@ def test_a_later_publication_replaces_the_answer_that_was_kept(box):
     until(lambda: messages(chat.after_edit(file, elsewhere=False)) == ["one"])
 
 
-@pytest.mark.everyday("reads-disk")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("quirk", ["reads-disk", "sees-late"])
 def test_a_caller_that_does_not_see_the_old_text_at_once_is_not_passed_as_old(box, quirk):
     chat, library = unknown(box, "pull", quirk), box.file("a", "def x\n", "library.mock")
@@ -132,12 +135,14 @@ def test_a_tracer_tells_the_real_list_from_a_stray_one(box):
     assert verdict(chat.check(write(file, "MUTE x\n"))) == ("unconfirmed", [])
 
 
+@pytest.mark.all_servers
 def test_a_server_that_works_in_silence_is_not_said_to_ignore_the_file(box):
     box.configure(pending_grace_seconds=1, servers={"mock": {"tracer": "ERROR NAME"}})
     box.mock(freshness="tracer", diagnostics="unversioned", spin=2)
     assert verdict(box.chat().check(box.file("a"), timeout=60)) == ("checked", [])
 
 
+@pytest.mark.all_servers
 def test_a_server_that_overlooks_one_change_is_not_said_to_ignore_the_file(box):
     box.configure(pending_grace_seconds=2, servers={"mock": {"tracer": "ERROR NAME"}})
     box.mock(freshness="tracer", diagnostics="unversioned", quirks=["overlooks"])
@@ -155,6 +160,7 @@ def test_a_caller_is_checked_only_against_a_text_that_the_server_has_shown_to_kn
     assert [each.path for each in made.report.elsewhere] == [str(root / "main.mock")]
 
 
+@pytest.mark.all_servers
 def test_a_probe_is_taken_back_when_its_asker_gives_up(box):
     box.mock(freshness="probe", diagnostics="unversioned", delay=0.3)
     chat, library = box.chat(), box.file("a", "def x\n", "library.mock")

@@ -135,6 +135,7 @@ def test_a_file_that_was_torn_is_mended_and_a_hook_tells_the_agent(box, root):
     assert tree(root) == BEFORE
 
 
+@pytest.mark.all_servers
 def test_a_call_that_fails_because_of_a_recovery_says_so(box, root):
     killed_once(root, lambda found: "store/sums.py" in found)
     with pytest.raises(lspfleet.Unavailable, match=r"(?s)It is now undone.*does not exist"):
@@ -185,6 +186,7 @@ def test_files_that_are_edited_or_moved_stay_the_same_files(box, root):
     assert tree(root) == AFTER and marked == [identity(root / "a.py"), identity(root / "store/sums.py")]
 
 
+@pytest.mark.all_servers
 def test_setup_is_all_or_nothing_and_keeps_its_files(box):
     user = box.project("user", {".claude.json": "{}\n"})
     env = {name: os.environ[name] for name in ("PATH", "LSPFLEET_HOME")} | {"HOME": str(user)}

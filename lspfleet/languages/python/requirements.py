@@ -8,9 +8,6 @@ from collections.abc import Iterator
 from glob import escape, glob
 from typing import NamedTuple
 
-import packaging.requirements
-import packaging.utils
-
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.files import manifests
 from lspfleet.files.manifests import field, strings, within
@@ -32,7 +29,9 @@ class Requirement(NamedTuple):
 
 def normalized(name: str) -> str:
     """A distribution's name, spelt as a module's would be."""
-    return packaging.utils.canonicalize_name(name).replace("-", "_")
+    from packaging.utils import canonicalize_name
+
+    return canonicalize_name(name).replace("-", "_")
 
 
 def declared(folder: str) -> list[Requirement]:
@@ -71,6 +70,8 @@ def of_script(text: str) -> list[Requirement] | None:
 @functools.lru_cache(maxsize=4096)
 def _requirement(text: str, is_required: bool) -> Requirement | None:
     """None for what names no distribution, as an option or a path does."""
+    import packaging.requirements  # it takes 10 ms, and most requests read no requirement
+
     try:
         parsed = packaging.requirements.Requirement(text)
     except packaging.requirements.InvalidRequirement:
