@@ -29,7 +29,6 @@ _CURSOR = b"%12d\n"
 _LOCK_SECONDS = 10
 # By the name under which a journal stores it.
 _KINDS: dict[str, Any] = {"Write": Write, "Move": Move, "Folder": MakeFolder}
-_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 class Damaged(Exception):
@@ -93,7 +92,7 @@ class Journal:
     def _store(self) -> None:
         body = {
             "title": self.title,
-            "steps": [[_NAMES[type(each)], *each] for each in self.steps],
+            "steps": [[_kind_of(each), *each] for each in self.steps],
             "discarded": self.discarded,
             "boot": self._boot,
         }
@@ -194,3 +193,7 @@ def _from_bytes(data: bytes) -> dict[str, str]:
 
 def _to_bytes(table: dict[str, Any]) -> object:
     return base64.b64decode(table["base64"]) if "base64" in table else table
+
+
+def _kind_of(step: Step) -> str:
+    return next(name for name, kind in _KINDS.items() if isinstance(step, kind))

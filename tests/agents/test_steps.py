@@ -233,7 +233,7 @@ def test_an_error_that_needs_both_a_merge_and_its_own_change_is_told_at_the_end(
     assert places(told := run.stop()) == ["new.py:3"] and "or somebody else's" in told
 
 
-@pytest.mark.all_servers
+@pytest.mark.everyday
 @in_one_fleet
 @pytest.mark.parametrize(
     "command", [f"{FAULT} main.py", f"{FAULT} mine.py", BREAK, "echo 'import mine; mine.f(1)' > new.py"]
@@ -286,7 +286,6 @@ def test_a_command_may_write_in_another_repository_or_in_the_background(box):
     assert places(run.stop()) == [f"{other}/a.mock:1", "late.py:1"]
 
 
-@pytest.mark.all_servers
 def test_a_step_and_an_account_outlive_the_coordinator(box):
     run = started(box)
     sh(run.root, f"{FAULT} main.py")

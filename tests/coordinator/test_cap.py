@@ -124,7 +124,6 @@ def test_the_releasing_request_does_not_wait_for_the_drain(box, background):
     assert [server["state"] for server in box.servers()] == ["ready", "stopping"]
 
 
-@pytest.mark.all_servers
 def test_a_server_that_is_never_idle_cannot_starve_a_waiter(box, background):
     box.configure(max_servers=1)
     chats, requests = [box.chat("even"), box.chat("odd")], []
@@ -223,7 +222,6 @@ def test_paths_for_several_servers_pass_through_the_slot_present_server_first(bo
     assert len(box.records("start")) == 2
 
 
-@pytest.mark.all_servers
 def test_pending_work_keeps_its_server_for_a_bounded_time(box):
     box.configure(max_servers=1, pending_grace_seconds=3)
     assert box.chat("a").check(box.file("a", "HOLD go\n"), timeout=0.1).files[0].status == "pending"

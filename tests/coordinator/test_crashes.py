@@ -150,7 +150,6 @@ def test_a_stale_row_that_names_a_stranger_leaves_it_alone(box):
     assert stranger.poll() is None
 
 
-@pytest.mark.all_servers
 def test_a_call_is_retried_once_and_a_server_that_keeps_crashing_backs_off(box):
     chat = box.chat()
     assert messages(chat.check(box.file("a", "CRASH once\nERROR found\n"))) == ["found"]
@@ -199,7 +198,7 @@ def test_live_runners_keep_conversations_epochs_and_turns_across_a_crash(box, fa
     assert working.check(box.file("a")).clean
 
 
-@pytest.mark.all_servers
+@pytest.mark.everyday("server")
 @pytest.mark.parametrize("victim", ["pid", "parent"], ids=["server", "worker"])
 def test_a_frozen_server_or_worker_stalls_nobody_else_and_can_be_ended(box, victim):
     box.mock(children=CHILDREN)

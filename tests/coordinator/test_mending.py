@@ -94,7 +94,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.all_servers
+@pytest.mark.everyday("overwritten")
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_with_a_damaged_ledger_status_shows_what_runs_until_the_coordinator_makes_way(box, damage):
     box.chat().check(file := box.file("a"))

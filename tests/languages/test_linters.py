@@ -96,7 +96,6 @@ def with_mock_linter(box, **options):
     return committed(project_for(box, "ty", {"main.py": ""}))
 
 
-@pytest.mark.all_servers
 def test_a_slow_linter_does_not_hold_up_the_checker_and_its_findings_follow(box):
     run = Run(with_mock_linter(box))
     told = run.edit("main.py", PYTHON.fault + '"""\nHOLD gate\nERROR late\n"""\n')

@@ -12,7 +12,6 @@ from support.tables import in_one_fleet, in_one_fleet_with
 pytest_plugins = ["support.phases"]
 
 
-@pytest.mark.all_servers
 def test_each_report_is_for_its_own_edit_although_the_server_publishes_late(box):
     box.mock(diagnostics="push", delay=0.2)
     chat, file = box.chat(), box.file("a")

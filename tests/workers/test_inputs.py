@@ -107,7 +107,7 @@ BREAKING = {
 }
 
 
-@pytest.mark.all_servers
+@pytest.mark.everyday("tsc", "ty", "clangd")
 @in_one_fleet
 @pytest.mark.parametrize(("server", "files", "name", "text", "place"), BREAKING.values(), ids=BREAKING)
 def test_what_an_input_broke_is_reported_and_nothing_older(box, server, files, name, text, place):

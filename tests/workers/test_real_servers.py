@@ -214,7 +214,6 @@ def test_tsserver_keeps_the_runners_node_options(box, monkeypatch):
     assert "--no-deprecation" in tsservers(box)[0].environ()["NODE_OPTIONS"].split()
 
 
-@pytest.mark.all_servers
 def test_a_dead_tsserver_behind_a_live_wrapper_is_never_clean(box):
     sample, root = SAMPLES["tsc"], real_project(box, "typescript-language-server")
     chat, file = box.chat(), root / sample.library

@@ -89,7 +89,6 @@ def test_small_servers_are_admitted_by_their_measured_memory_and_large_ones_take
         assert [each["server"] for each in box.servers()].count("large") == 1
 
 
-@pytest.mark.all_servers
 def test_a_frozen_server_is_replaced_although_its_caller_keeps_asking(box):
     file, chat = box.file("root"), box.chat()
     assert chat.check(file).clean

@@ -66,7 +66,6 @@ def test_a_journal_that_is_removed_half_way_comes_back(home, files):
             assert os.listdir(home.journals)
             super().perform(**options)
 
-    Cleaned.__name__ = Observed.__name__ = "Write"
     steps = [kind(*step) for kind, step in zip((Cleaned, Observed, Cleaned), writes(files), strict=True)]
     transaction.commit(home, str(files[0].parent), "a change", steps)
     assert {file.read_bytes() for file in files} == {NEW} and not os.listdir(home.journals)
