@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from lspfleet.base.tolerance import tolerating
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files import stamps, symlinks
 from lspfleet.files.changes import FileEvent, Kind
@@ -29,7 +29,7 @@ class Folder:
 
     inherited: IgnoreRules
     rules: IgnoreRules
-    # Its own stamp when it was last listed, and how many entries it had.
+    # Its ctime when it was last listed, and how many entries it had.
     listed: int = RACY
     size: int = 0
     # The names of its followed files, and the stamps of those that are regular ones.
@@ -206,10 +206,14 @@ class Scan:
         ]
 
     def _visit(self, top: str, inherited: IgnoreRules) -> None:
-        """Compare all below this folder. Only folders that have changed are listed again."""
+        """Compare all below this folder. Only folders that have changed are listed again.
+
+        Each step in a tree that is not watched waits for this twice, so it spares calls.
+        """
         pending = [(top, inherited)]
         entries = 0
         limit = self._scope.max_entries
+        settled = time.time_ns() - CLOCK_TICK_NANOSECONDS
         while pending:
             path, inherited = pending.pop()
             folder = self._folders.get(path)
@@ -217,17 +221,20 @@ class Scan:
                 folder = self._folders[path] = Folder(inherited, inherited)
                 self._record(FileEvent(path, Kind.CREATED, is_folder=True))
             self._entering(path)
-            found = stamps.status(path)
-            stamp = stamps.settled_stamp(found) if found else RACY
-            # Only a folder that has such a file, or that has changed, can have other rules than before.
-            is_same = stamp != RACY and stamp == folder.listed and inherited == folder.inherited
-            if is_same and ".gitignore" in folder.files:
+            try:
+                moment = os.stat(path).st_ctime_ns
+            except OSError:
+                tolerated()
+                moment = RACY
+            has_same_rules = inherited is folder.inherited or inherited == folder.inherited
+            is_same = has_same_rules and moment == folder.listed != RACY
+            if is_same and ".gitignore" in folder.files:  # a write to it does not change its folder
                 is_same = inherited.entering(path) == folder.rules
             if is_same:
                 for name in folder.files:
                     self._compare(path, name)
             elif path == top or self._scope.has_folder(path):
-                folder.listed = stamp
+                folder.listed = moment if moment < settled else RACY
                 self._list(path, folder, inherited)
             else:  # it has become a checkout or an environment since its parent was listed
                 parent, name = os.path.split(path)
@@ -238,7 +245,8 @@ class Scan:
             entries += folder.size
             if limit and entries > limit:
                 raise Unavailable(f"{self._root} has over {limit:,} files")
-            pending += [(os.path.join(path, name), rules) for name, rules in folder.folders.items()]
+            for name, rules in folder.folders.items():
+                pending.append((f"{path.rstrip('/')}/{name}", rules))
 
     def _list(self, path: str, folder: Folder, inherited: IgnoreRules) -> None:
         folder.inherited = inherited
@@ -303,7 +311,7 @@ class Scan:
 
     def _compare(self, folder: str, name: str, *, written: bool = False) -> None:
         """Every look at an unwatched tree does this for each file, so it spares calls."""
-        path = f"{folder}/{name}"
+        path = f"{folder.rstrip('/')}/{name}"
         known = self._folders[folder].stamps
         found = stamps.status(path, follow_symlinks=self._scope.follows_links)
         if not (found and stat.S_ISREG(found.st_mode)):

@@ -24,7 +24,7 @@ def measure(run: Run) -> Iterator[str]:
         python = plain_python(box.folder / "venv")
         _, *warm = [_edit(run, python, file, f"fault-{number}") for number in range(rounds + 1)]
     before, bare, after = zip(*warm, strict=True)
-    yield f"`lspfleet hook claude-code` around {rounds} edits that each add an error, on a warm instant mock."
+    yield f"`lspfleet hook qwen` around {rounds} edits that each add an error, on a warm instant mock."
     yield targets(
         at_most_more("before the edit, over `python -c pass`", before, bare, 40),
         at_most_more("after the edit, over `python -c pass`", after, bare, 40),
