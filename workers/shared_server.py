@@ -110,7 +110,7 @@ class SharedServer:
                 tolerated()
                 folder.is_outdated = True
             finally:
-                folder.calls = folder.calls - 1
+                folder.calls -= 1
                 folder.used_at = time.monotonic()
                 self._has_fewer_calls.set()
 

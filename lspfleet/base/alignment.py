@@ -3,6 +3,8 @@
 import bisect
 import collections
 import difflib
+import itertools
+import operator
 
 # difflib is quadratic at worst. Beyond this many pairs of lines, a changed stretch is taken as one hunk.
 _MOST_PAIRS = 1_000_000
@@ -13,15 +15,15 @@ def kept_lines(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     pairs = []
     start = 0, 0
     for end in [*_anchors(old, new), (len(old), len(new))]:
-        (i, j) = start
-        (last_i, last_j) = end
+        i, j = start
+        last_i, last_j = end
         while i < last_i and j < last_j and old[i] == new[j]:
             pairs.append((i, j))
-            i = i + 1
-            j = j + 1
+            i += 1
+            j += 1
         while i < last_i and j < last_j and old[last_i - 1] == new[last_j - 1]:
-            last_i = last_i - 1
-            last_j = last_j - 1
+            last_i -= 1
+            last_j -= 1
         if 0 < (last_i - i) * (last_j - j) <= _MOST_PAIRS:
             for a, b, size in difflib.SequenceMatcher(
                 None, old[i:last_i], new[j:last_j]
@@ -49,3 +51,13 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
         if length == len(ends) - len(run) - 1:
             run.append(pair)
     return run[::-1]
+
+
+def common_ends(old: list[str], new: list[str]) -> tuple[int, int]:
+    """How many lines two texts share at their start, and at their end. No line counts for both."""
+    head = _common_start(old, new)
+    return head, _common_start(old[head:][::-1], new[head:][::-1])
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, old, new)))

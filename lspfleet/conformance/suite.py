@@ -135,7 +135,7 @@ class Suite:
         if not self._is_shared:
             raise _Ends("n/a", "its entry lacks keeps_folders_apart")
         sample = self._sample
-        (first, second) = two_worktrees(self._root)
+        first, second = two_worktrees(self._root)
         watched = sample.caller if self._caller else sample.file
         for text in (sample.changed, None) if self._caller else (sample.bad,):
             for faulty, sound in ((first, second), (second, first)):

@@ -1,4 +1,4 @@
-# For tests/projects. Each folder is the node_modules of a project that uses one framework, with its checker.
+# For tests/languages. Each folder is the node_modules of a project that uses one framework, with its checker.
 frameworks=.cache/servers/frameworks
 npm_install $frameworks/vue typescript@5.9.3 vue@3.5.48 vue-tsc@3.3.14
 npm_install $frameworks/svelte typescript@5.9.3 svelte@5.63.0 svelte-check@4.8.2 svelte-language-server@0.18.8 \

@@ -8,8 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from lspfleet import languages
-from lspfleet.base.alignment import kept_lines
-from lspfleet.base.common_ends import common_ends
+from lspfleet.base.alignment import common_ends, kept_lines
 from lspfleet.base.positions import Lines
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.sync.answer_cache import Answer

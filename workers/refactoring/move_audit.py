@@ -114,7 +114,7 @@ class MoveAudit:
     async def examine_users(self, moved: list[str]) -> None:
         """Where a folder is a package, a file that leaves it takes its names away from the others."""
         request = self._request
-        (old, new) = self._relocation
+        old, new = self._relocation
         if (
             os.path.isdir(old)
             or os.path.dirname(old) == os.path.dirname(new)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from lspfleet.base.common_ends import common_ends
+from lspfleet.base.alignment import common_ends
 from lspfleet.base.positions import Lines
 
 _LINE_END = re.compile(r"\r\n|\r|\n")

@@ -208,7 +208,7 @@ class Documents:
             document.data = data
             if document.text != text:
                 document.text = text
-                document.rewrites = document.rewrites + 1
+                document.rewrites += 1
                 self._revise(document)
             return document
         language_id = self._language_id(path)

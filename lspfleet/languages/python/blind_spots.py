@@ -75,7 +75,7 @@ class PythonBlindSpots(BlindSpotFinder):
         count = 1
         while exists(f"{folder}/__init__.py") and folder != "/":
             folder = os.path.dirname(folder)
-            count = count + 1
+            count += 1
         is_namespace = "/".join(names).endswith("/" + module.replace(".", "/"))
         return bool(top) and (top in names[-count:][:1] or is_namespace)
 

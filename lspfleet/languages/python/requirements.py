@@ -29,9 +29,7 @@ class Requirement(NamedTuple):
 
 def normalized(name: str) -> str:
     """A distribution's name, spelt as a module's would be."""
-    from packaging.utils import canonicalize_name
-
-    return canonicalize_name(name).replace("-", "_")
+    return re.sub(r"[-_.]+", "_", name).lower()
 
 
 def declared(folder: str) -> list[Requirement]:

@@ -9,7 +9,7 @@ import bisect
 import warnings
 from typing import NamedTuple
 
-from lspfleet.base.common_ends import common_ends
+from lspfleet.base.alignment import common_ends
 from lspfleet.base.positions import Lines
 
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
