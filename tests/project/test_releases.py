@@ -169,6 +169,7 @@ def test_its_config_and_its_whole_catalog_load(box, release):
 
 @pytest.mark.everyday("6a8cbb3")
 @EVERY
+@pytest.mark.linux  # the first release has no portable side, and names processes in Linux's way
 def test_its_coordinator_is_replaced_and_its_runners_are_told_to_upgrade(box, release):
     claim = "import lspfleet; lspfleet.connect('keeper', detached=True).conversation('kept')"
     with box.without_allowances():
