@@ -15,6 +15,7 @@ from lspfleet.coordinator.state.baselines import Text
 from lspfleet.coordinator.worktrees.listing import TreeListing
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files import checkouts, sources, texts
+from lspfleet.files.ignores import source_files
 from lspfleet.protocol.requests import AfterEdit, Caller
 from lspfleet.protocol.results import FileReport, Outcome, Report, Status
 
@@ -82,7 +83,7 @@ def plan(
     paths = list(paths)
     checked_by_name = set(paths if folders else ())
 
-    for named in _expand(paths, config) if folders else paths:
+    for named in _expand(paths, config, caller) if folders else paths:
         path = real_paths[named] = os.path.realpath(named)
         if len(real_paths) > MAX_FILES:
             raise BadRequest(f"one call takes at most {MAX_FILES:,} files. Name a smaller folder")
@@ -273,11 +274,9 @@ def _route(folder: str, language: str, config: Config, caller: Caller) -> list[L
         return problem
 
 
-def _expand(paths: Iterable[str], config: Config) -> Iterator[str]:
+def _expand(paths: Iterable[str], config: Config, caller: Caller) -> Iterator[str]:
     for path in paths:
         if os.path.isdir(path):
-            from lspfleet.files.ignores import source_files
-
-            yield from (file for file in source_files(path) if routing.language_of(file, config))
+            yield from (file for file in source_files(path, caller.env) if routing.language_of(file, config))
         else:
             yield path

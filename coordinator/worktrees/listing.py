@@ -7,7 +7,6 @@ import re
 from lspfleet.config.detection import first_bytes
 from lspfleet.config.settings import Config
 from lspfleet.errors import Unavailable
-from lspfleet.files.ignores import IgnoreRules
 from lspfleet.files.limits import MAX_TREE_ENTRIES, WATCHED_FOLDERS
 from lspfleet.files.paths import exists
 from lspfleet.files.scope import Scope
@@ -42,21 +41,18 @@ class _SnapshotScope(Scope):
     """The files that a snapshot has. Links, dependencies and other checkouts are left out."""
 
     follows_links = False
+    heeds_ignored_files = True
     max_entries = MAX_TREE_ENTRIES
 
     def __init__(self, top: str, interest: CheckedFiles) -> None:
-        super().__init__(top)
+        super().__init__(top, os.environ, interest._importable, ())
         self._interest = interest
 
     def has_folder(self, path: str) -> bool:
         return super().has_folder(path) and not exists(f"{path}/.git")
 
-    def has_file(self, path: str, rules: IgnoreRules) -> bool:
-        if not self._interest.wants(path):
-            return False
-        if self._interest.wants(path, is_ignored=True):
-            return True
-        return not (rules.ignores(path) or self.ignored_folder(path))
+    def has_file(self, path: str, *, is_ignored: bool) -> bool:
+        return self._interest.wants(path, is_ignored=is_ignored) and not os.path.islink(path)
 
 
 class TreeListing:

@@ -14,7 +14,7 @@ GENERAL_VALUES = {
     "freshness": ("auto", "pull", "push", "probe", "tracer", "prompted"),
     "sweep": ("open",),
     "adapter": ("",),
-    "ecosystem": ("", "python"),
+    "ecosystem": ("",),
     "grammar": ("",),
 }
 
@@ -61,9 +61,7 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     entry_files: list[str] = []
     # Extensions of files that can hold code of this language, but that its servers do not read.
     embedded_in: list[str] = []
-    # Files may name their encoding in a coding line, and the project may have a virtual environment.
-    python: bool = False
-    # The folder in lspfleet/languages whose code serves it, or its alias. The field above overrides it.
+    # The folder in lspfleet/languages whose code serves it, or its alias.
     ecosystem: str = ""
     # Projects in any language have such files. Without a server they are passed over, unless checked by name.
     optional: bool = False
@@ -85,12 +83,8 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     variables: list[str] = []
 
     @property
-    def support_name(self) -> str:
-        return "python" if self.python else self.ecosystem
-
-    @property
     def support(self) -> LanguageSupport:
-        return languages.support_named(self.support_name)
+        return languages.support_named(self.ecosystem)
 
     def __post_init__(self) -> None:
         _check_patterns(*self.workspace_markers.values())

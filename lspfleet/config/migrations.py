@@ -6,9 +6,11 @@ from lspfleet.files.manifests import within
 
 
 def migrate(config: dict[str, Any]) -> None:
-    """Take out the keys that are gone. Both meant the same as leaving them out."""
+    """Say in today's keys what the keys that are gone meant."""
     for language in within(config, "languages", dict).values():
         if isinstance(language, dict):
             language.pop("outline", None)
             if language.get("reach") == "importers":
                 language["reach"] = "project"
+            if language.pop("python", False):
+                language["ecosystem"] = "python"

@@ -355,7 +355,7 @@ class Router:
             server,
             env={},
             languages=languages,
-            support_name=self.project.language.support_name,
+            support_name=self.project.language.ecosystem,
             setup=setup,
             excluded=self.choices.exclude,
         )

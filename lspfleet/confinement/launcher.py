@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Collection
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -11,7 +12,6 @@ from msgspec.structs import replace
 from lspfleet.confinement import credentials, landlock, libc, seatbelt, seccomp
 from lspfleet.confinement.policy import Policy
 from lspfleet.confinement.read_rules import ReadRules
-from lspfleet.files.checkouts import is_within
 
 _HARMLESS_DEVICES = ("/dev/zero", "/dev/random", "/dev/urandom")
 _SHARED_MEMORY = "/dev/shm"
@@ -74,7 +74,7 @@ class Launcher:
         rules = ReadRules(self._hidden | {"/dev"})
         self._rules = self._rules or rules
         readable = [*rules.allowed(), *_HARMLESS_DEVICES, *policy.readable]
-        if is_within(policy.project, _SHARED_MEMORY):
+        if PurePath(policy.project).is_relative_to(_SHARED_MEMORY):
             readable.append(_SHARED_MEMORY)
         machine = os.uname().machine
         code = seccomp.program(policy, machine)
@@ -102,7 +102,7 @@ class Launcher:
         while place and place not in self._hidden:
             place = place.rpartition("/")[0]
         allowed = (*self._policy.readable, *self._policy.writable)
-        return bool(place) and not any(is_within(real_path, each) for each in allowed)
+        return bool(place) and not any(PurePath(real_path).is_relative_to(each) for each in allowed)
 
     def missed(self, folders: Collection[str]) -> str | None:
         """Something that its program may need and cannot read, since that came after the start.
@@ -110,7 +110,10 @@ class Launcher:
         The program is known to read these `folders`. A new folder in a home may be a toolchain's, like ~/go.
         """
         for path in self._rules.missed() if self._rules else ():
-            if any(is_within(path, folder) or is_within(folder, path) for folder in folders):
+            if any(
+                PurePath(path).is_relative_to(folder) or PurePath(folder).is_relative_to(path)
+                for folder in folders
+            ):
                 return path
             if self._may_hold_tools(path):
                 return path
@@ -120,7 +123,7 @@ class Launcher:
         assert self._policy
         homes = credentials.homes(self._policy.credential_variables, self._policy.project)
         return (
-            any(home != "/" and is_within(path, home) for home in homes)
+            any(home != "/" and PurePath(path).is_relative_to(home) for home in homes)
             and os.path.isdir(path)
             and not path.endswith(".lock")
             and not os.path.lexists(f"{path}/.git")

@@ -6,7 +6,7 @@ MAX_SOURCE_BYTES = 4 * 2**20
 MAX_TEXT_BYTES = 64 * 2**20
 # The files and folders of a work tree whose steps are followed.
 MAX_TREE_ENTRIES = 500_000
-# The files of a folder that is followed although git ignores it, or although it lies outside the root.
+# The files of a folder that is followed although nothing is known to import from it.
 MAX_EXTRA_FILES = 5000
 # The folders outside the root that are followed.
 MAX_NEIGHBOURS = 200

@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from lspfleet.base.tolerance import tolerated, tolerating
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.files import stamps, symlinks
+from lspfleet.files import checkouts, stamps, symlinks
 from lspfleet.files.changes import FileEvent, Kind
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import NPM_FOLDER, is_dependency
-from lspfleet.files.ignores import IgnoreRules, is_small
+from lspfleet.files.ignores import is_small, may_be_source
 from lspfleet.files.limits import MAX_NEIGHBOURS
 from lspfleet.files.scope import Scope
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, RACY, changed_at
@@ -27,16 +27,18 @@ _SERVER_HEAD_START_NANOSECONDS = 100_000_000
 class Folder:
     """What a scan knows of one folder."""
 
-    inherited: IgnoreRules
-    rules: IgnoreRules
+    # It lies in an ignored folder or beside the root, so git is not asked about what it holds.
+    is_foreign: bool
     # Its ctime when it was last listed, and how many entries it had.
     listed: int = RACY
     size: int = 0
-    # The names of its followed files, and the stamps of those that are regular ones.
+    # The names of its followed files, and the stamps of those that are regular ones or links.
     files: set[str] = field(default_factory=set)
     stamps: dict[str, int] = field(default_factory=dict)
-    # By the name of each followed folder, the rules that it inherits.
-    folders: dict[str, IgnoreRules] = field(default_factory=dict)
+    # The names of its followed folders.
+    folders: set[str] = field(default_factory=set)
+    # By name, whether git ignores the entries that it has been asked about.
+    is_ignored: dict[str, bool] = field(default_factory=dict)
 
 
 class Scan:
@@ -57,10 +59,14 @@ class Scan:
         self._scope = scope
         # By folder and name, the files whose stamp was racy.
         self._racy: set[tuple[str, str]] = set()
-        # The folders that are left out for what they hold, as an environment is. That can change.
-        self._marked: set[str] = set()
-        # The ignored folders that were found too large to follow, each with its stamp at the time.
-        self._too_large: dict[str, int | None] = {}
+        # The folders that are left out for what they hold: environments and checkouts. That can change.
+        self.set_apart: set[str] = set()
+        # The large ignored folders that nothing imports from, each with its stamp when it was counted.
+        self.unread: dict[str, int | None] = {}
+        # Those that are followed after all.
+        self._imported: set[str] = set()
+        # Of the files in the repository that decide what is ignored.
+        self._rule_stamps = self._stamp_rules()
         self._neighbours: set[str] = set()
         self._found: list[FileEvent] = []
         # When the server started, in nanoseconds of the wall clock.
@@ -73,8 +79,9 @@ class Scan:
         self._started = False
 
     def start(self) -> None:
-        with self._lock:
-            self._visit(self._root, IgnoreRules.above(self._root))
+        with self._lock, self._scope.rules:
+            self._visit(self._root)
+            self._admit_imported()
             self._folder_links = self._find_folder_links()
             for target in self._folder_links.values():
                 if not f"{target}/".startswith(f"{self._root}/"):
@@ -87,7 +94,7 @@ class Scan:
 
     def settle(self) -> None:
         """Look again at the files whose stamp is `RACY`. Each counts as changed."""
-        with self._lock:
+        with self._lock, self._scope.rules:
             self._compare_racy()
             self._publish()
 
@@ -130,19 +137,59 @@ class Scan:
         return symlinks.targets(to_files) | self._folder_links
 
     def look(self) -> None:
-        with self._lock:
+        with self._lock, self._scope.rules:
             while self.wanted:
                 self._adopt(self.wanted.popleft())
             self._look()
+            self._follow_rules()
             self._readmit()
+            self._admit_imported()
             self._publish()
 
+    def _stamp_rules(self) -> list[int | None]:
+        if not (top := checkouts.top_of(self._root)):
+            return []
+        own, shared = checkouts.git_folders(top)
+        return [stamps.stamp(f"{own}/index"), stamps.stamp(f"{shared}/info/exclude")]
+
+    def _follow_rules(self) -> None:
+        """Ask git again wherever its answer may have changed."""
+        tops = [os.path.dirname(each.path) for each in self._found if each.path.endswith("/.gitignore")]
+        known = self._rule_stamps
+        self._rule_stamps = self._stamp_rules()
+        if known[1:] != self._rule_stamps[1:]:
+            tops = [self._root]
+        if not tops and known == self._rule_stamps:
+            return
+        outdated = []
+        for path, folder in self._folders.items():
+            # The index only decides whether a file that matches a rule is tracked.
+            if any(is_within(path, top) for top in tops):
+                outdated.append(path)
+            elif ignored := [f"{path}/{name}" for name, is_so in folder.is_ignored.items() if is_so]:
+                outdated += [path] if len(self._scope.rules.ignored_among(ignored)) < len(ignored) else []
+        for path in outdated:
+            self._folders[path].is_ignored.clear()
+            self._folders[path].listed = RACY
+        if outdated:
+            self._visit(self._root)
+
     def _readmit(self) -> None:
-        for path in list(filter(self._scope.has_folder, self._marked)):
-            self._marked.discard(path)
-            if parent := self._folders.get(os.path.dirname(path)):
-                parent.listed = RACY
-                self._visit(os.path.dirname(path), parent.inherited)
+        for path in list(filter(self._scope.has_folder, self.set_apart)):
+            self.set_apart.discard(path)
+            self._list_again(os.path.dirname(path))
+
+    def _admit_imported(self) -> None:
+        changed = [each.path for each in self._found if self._scope.is_own(each.path)] if self.unread else []
+        for path in self._scope.imported_among(self.unread, changed, self._files):
+            del self.unread[path]
+            self._imported.add(path)
+            self._list_again(os.path.dirname(path))
+
+    def _list_again(self, path: str) -> None:
+        if folder := self._folders.get(path):
+            folder.listed = RACY
+            self._visit(path)
 
     def _publish(self) -> None:
         self.relinked = {link for link, _ in self._find_folder_links().items() ^ self._folder_links.items()}
@@ -162,20 +209,21 @@ class Scan:
             if os.path.isdir(link)
             and os.path.islink(link)
             and self.covers(link)
-            and self._folders[os.path.dirname(link)].rules.admits_folder(link)
+            and may_be_source(link)
+            and not self._folders[os.path.dirname(link)].is_ignored.get(os.path.basename(link))
         )
 
     def _look(self) -> None:
-        self._visit(self._root, self._folders[self._root].inherited)
+        self._visit(self._root)
         for neighbour in self._neighbours:
-            self._visit(neighbour, IgnoreRules())
+            self._visit(neighbour)
 
     def _adopt(self, neighbour: str) -> None:
         if neighbour in self._folders or len(self._neighbours) >= MAX_NEIGHBOURS or not is_small(neighbour):
             return
         self._neighbours.add(neighbour)
         known = len(self._found)
-        self._visit(neighbour, IgnoreRules())
+        self._visit(neighbour)
         # The server may have read them before it asked, so what was written since its start is news.
         self._found[known:] = [each for each in self._found[known:] if changed_at(each.path) >= self.began]
 
@@ -205,93 +253,103 @@ class Scan:
             for name in names
         ]
 
-    def _visit(self, top: str, inherited: IgnoreRules) -> None:
+    def _visit(self, top: str) -> None:
         """Compare all below this folder. Only folders that have changed are listed again.
 
         Each step in a tree that is not watched waits for this twice, so it spares calls.
         """
-        pending = [(top, inherited)]
+        pending = [top]
         entries = 0
         limit = self._scope.max_entries
         settled = time.time_ns() - CLOCK_TICK_NANOSECONDS
         while pending:
-            path, inherited = pending.pop()
-            folder = self._folders.get(path)
-            if not folder:
-                folder = self._folders[path] = Folder(inherited, inherited)
-                self._record(FileEvent(path, Kind.CREATED, is_folder=True))
+            path = pending.pop()
+            folder = self._folders.get(path) or self._add_folder(path)
             self._entering(path)
-            try:
-                moment = os.stat(path).st_ctime_ns
-            except OSError:
-                tolerated()
-                moment = RACY
-            has_same_rules = inherited is folder.inherited or inherited == folder.inherited
-            is_same = has_same_rules and moment == folder.listed != RACY
-            if is_same and ".gitignore" in folder.files:  # a write to it does not change its folder
-                is_same = inherited.entering(path) == folder.rules
-            if is_same:
+            moment = changed_at(path)
+            if moment == folder.listed != RACY:
                 for name in folder.files:
                     self._compare(path, name)
             elif path == top or self._scope.has_folder(path):
                 folder.listed = moment if moment < settled else RACY
-                self._list(path, folder, inherited)
-            else:  # it has become a checkout or an environment since its parent was listed
-                parent, name = os.path.split(path)
-                del self._folders[parent].folders[name]
-                self._forget(path)
-                self._marked.add(path)
+                self._list(path, folder)
+            else:
+                self._put_apart(path)
                 continue
             entries += folder.size
             if limit and entries > limit:
                 raise Unavailable(f"{self._root} has over {limit:,} files")
-            for name, rules in folder.folders.items():
-                pending.append((f"{path.rstrip('/')}/{name}", rules))
+            pending += [f"{path.rstrip('/')}/{name}" for name in folder.folders]
 
-    def _list(self, path: str, folder: Folder, inherited: IgnoreRules) -> None:
-        folder.inherited = inherited
-        folder.rules = inherited.entering(path)
+    def _add_folder(self, path: str) -> Folder:
+        folder = self._folders[path] = Folder(is_foreign=not self._scope.is_own(path))
+        self._record(FileEvent(path, Kind.CREATED, is_folder=True))
+        return folder
+
+    def _put_apart(self, path: str) -> None:
+        """It has become a checkout or an environment since its parent was listed."""
+        parent, name = os.path.split(path)
+        self._folders[parent].folders.remove(name)
+        self._forget(path)
+        self.set_apart.add(path)
+
+    def _list(self, path: str, folder: Folder) -> None:
         entries = []
         with tolerating(OSError):
             entries = list(os.scandir(path))
-        files = set()
-        folders = {}
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                if rules := self._rules_in(entry.path, folder):
-                    folders[entry.name] = rules
-            elif entry.name == ".gitignore" or self._scope.has_file(entry.path, folder.rules):
-                files.add(entry.name)
-                if self._scope.follows_links and entry.is_symlink():
-                    self._links.add(entry.path)
+        below = [each.path for each in entries if each.is_dir(follow_symlinks=False)]
+        others = [each for each in entries if not each.is_dir(follow_symlinks=False)]
+        links = [each.path for each in others if each.is_symlink()]
+        asked = [each.path for each in others] if self._scope.heeds_ignored_files else links
+        folder.is_ignored = {
+            e.name: folder.is_ignored[e.name] for e in entries if e.name in folder.is_ignored
+        }
+        self._ask_git(folder, [*filter(self._scope.has_folder, below), *asked])
+        files = {each.name for each in others if self._has_file(each.path, folder)}
+        folders = {os.path.basename(each) for each in below if self._is_followed(each, folder)}
+        if self._scope.follows_links:
+            self._links.update(each for each in links if os.path.basename(each) in files)
         for name in folder.stamps.keys() - files:
             self._drop(path, name)
         for name in files:
             self._compare(path, name)
-        for name in folder.folders.keys() - folders.keys():
+        for name in folder.folders - folders:
             self._forget(os.path.join(path, name))
         folder.files = files
         folder.folders = folders
         folder.size = len(entries)
 
-    def _rules_in(self, path: str, parent: Folder) -> IgnoreRules | None:
-        """What the folder inherits, or None if it is not to be followed from this parent."""
-        if path.endswith(f"/{NPM_FOLDER}") and self._scope.is_own(os.path.dirname(path)):
+    def _ask_git(self, folder: Folder, paths: list[str]) -> None:
+        """Learn which of these entries of the folder it ignores."""
+        if not folder.is_foreign:
+            unknown = [path for path in paths if os.path.basename(path) not in folder.is_ignored]
+            ignored = self._scope.rules.ignored_among(unknown)
+            folder.is_ignored |= {os.path.basename(path): path in ignored for path in unknown}
+
+    def _has_file(self, path: str, folder: Folder) -> bool:
+        name = os.path.basename(path)
+        is_ignored = folder.is_foreign or folder.is_ignored.get(name, False)
+        return name == ".gitignore" or self._scope.has_file(path, is_ignored=is_ignored)
+
+    def _is_followed(self, path: str, parent: Folder) -> bool:
+        """Whether this folder is to be followed from its parent."""
+        name = os.path.basename(path)
+        if name == NPM_FOLDER and not parent.is_foreign:
             self.package_folders |= {path}
         if path == self._root or path in self._neighbours:
-            return None
+            return False
         if not self._scope.has_folder(path):
-            if not is_dependency(os.path.basename(path)):
-                self._marked.add(path)
-            return None
-        if not parent.rules.ignores(path + "/"):
-            self._set_ignored(path, False)
-            return parent.rules
+            if not is_dependency(name):
+                self.set_apart.add(path)
+            return False
+        self._ask_git(parent, [path])
+        is_ignored = parent.is_ignored.get(name, False)
         # One that is followed already stays so, or all its files would seem deleted.
-        if path not in self._folders and self._is_too_large(path):
-            return None
-        self._set_ignored(path, True)
-        return IgnoreRules()
+        if is_ignored and path not in self._folders and self._is_unread(path):
+            return False
+        self.unread.pop(path, None)
+        self._set_ignored(path, is_ignored)
+        return True
 
     def _set_ignored(self, top: str, is_ignored: bool) -> None:
         """The scope may have other files in an ignored folder, so all below it must be listed again."""
@@ -301,12 +359,14 @@ class Scan:
         for path, folder in self._folders.items() if top in self._folders else ():
             if is_within(path, top):
                 folder.listed = RACY
+                folder.is_foreign = not self._scope.is_own(path)
+                folder.is_ignored.clear()
 
-    def _is_too_large(self, folder: str) -> bool:
+    def _is_unread(self, folder: str) -> bool:
         stamp = stamps.stamp(folder)
-        if self._too_large.get(folder) != stamp and is_small(folder):
+        if folder in self._imported or (self.unread.get(folder) != stamp and is_small(folder)):
             return False
-        self._too_large[folder] = stamp
+        self.unread[folder] = stamp
         return True
 
     def _compare(self, folder: str, name: str, *, written: bool = False) -> None:
@@ -314,7 +374,7 @@ class Scan:
         path = f"{folder.rstrip('/')}/{name}"
         known = self._folders[folder].stamps
         found = stamps.status(path, follow_symlinks=self._scope.follows_links)
-        if not (found and stat.S_ISREG(found.st_mode)):
+        if not (found and (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode))):
             self._drop(folder, name)
             return
         old = known.get(name)

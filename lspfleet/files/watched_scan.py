@@ -7,7 +7,6 @@ from collections.abc import Callable
 from lspfleet.base.system.watching import FolderWatch, WatchEvent
 from lspfleet.base.tolerance import tolerating
 from lspfleet.files.dependencies import DECIDING_FILES
-from lspfleet.files.ignores import IgnoreRules
 from lspfleet.files.scan import Scan
 from lspfleet.files.scope import Scope
 
@@ -64,9 +63,10 @@ class WatchedScan(Scan):
             self._read_events()
             if len(self._events) + len(self._links) > _FEW or self._unwatched_neighbours():
                 return False
-            if not all(map(self._is_about_one_file, self._events)):
+            if not all(map(self._is_about_one_file, self._events)) or (self._events and self.unread):
                 return False
-            self._follow_events()
+            with self._scope.rules:
+                self._follow_events()
             self._publish()
             return True
         finally:
@@ -93,10 +93,13 @@ class WatchedScan(Scan):
             self._has_gap = False
             return
         touched = {(self._paths.get(event.watch), event.name, event.is_folder) for event in events}
+        written = {(self._paths.get(event.watch), event.name) for event in events if not event.is_closing}
         # Parents come first, so that a folder is settled before the events inside it.
         for folder, name, is_folder in sorted(each for each in touched if each[0] and each[1]):
-            if folder in self._folders:
+            if folder in self._folders and (folder, name) in written:
                 self._follow(folder, name, is_folder)
+            elif folder in self._folders and name in self._folders[folder].files:
+                self._compare(folder, name)
         for path in {path for event in events for path in self._hard_links.get(event.watch, ())}:
             if os.path.dirname(path) in self._folders:
                 self._compare(*os.path.split(path))
@@ -104,7 +107,7 @@ class WatchedScan(Scan):
         for neighbour in gone:
             self._leaving(neighbour)
         for neighbour in gone.union(self._unwatched_neighbours()):
-            self._visit(neighbour, IgnoreRules())
+            self._visit(neighbour)
         # A link's target may be where nothing is watched.
         for link in list(self._links):
             folder, name = os.path.split(link)
@@ -114,35 +117,39 @@ class WatchedScan(Scan):
                 self._links.remove(link)
 
     def _follow(self, folder: str, name: str, is_folder: bool) -> None:
-        path = os.path.join(folder, name)
-        known = self._folders[folder]
         if is_folder:
             self._follow_folder(folder, name)
-        elif name in known.files or name == ".gitignore" or self._scope.has_file(path, known.rules):
+        else:
             self._follow_file(folder, name)
         if name in DECIDING_FILES and folder != self._root and folder not in self._neighbours:
             self._follow_folder(*os.path.split(folder))
-        elif name in DECIDING_FILES:
-            self._visit(folder, known.inherited)
 
     def _follow_file(self, folder: str, name: str) -> None:
         path = os.path.join(folder, name)
-        self._compare(folder, name, written=True)
+        known = self._folders[folder]
         if not os.path.lexists(path):
-            self._folders[folder].files.discard(name)
+            self._drop(folder, name)
+            known.files.discard(name)
+            known.is_ignored.pop(name, None)
             return
-        self._folders[folder].files.add(name)
-        if self._scope.follows_links and os.path.islink(path):
-            self._links.add(path)
+        is_link = os.path.islink(path)
+        if is_link or self._scope.heeds_ignored_files:
+            self._ask_git(known, [path])
+        if name in known.files or self._has_file(path, known):
+            self._compare(folder, name, written=True)
+            known.files.add(name)
+            if is_link and self._scope.follows_links:
+                self._links.add(path)
 
     def _follow_folder(self, parent: str, name: str) -> None:
         path = os.path.join(parent, name)
         known = self._folders[parent]
-        if os.path.isdir(path) and not os.path.islink(path) and (rules := self._rules_in(path, known)):
-            known.folders[name] = rules
-            self._visit(path, rules)
+        if os.path.isdir(path) and not os.path.islink(path) and self._is_followed(path, known):
+            known.folders.add(name)
+            self._visit(path)
         elif name in known.folders:
-            del known.folders[name]
+            known.folders.remove(name)
+            known.is_ignored.pop(name, None)
             self._forget(path)
 
     def _watch(self, path: str, add: Callable[[FolderWatch, str], int]) -> int | None:

@@ -22,6 +22,8 @@ CHANGES = {
     "a folder is ignored": ("", "echo gen/ >.gitignore"),
     "a folder is no longer ignored": ("echo gen/ >.gitignore", "rm .gitignore"),
     "a rule is rewritten": ("echo gen/ >.gitignore", "echo other >.gitignore"),
+    "an ignored file is added": ("git init -q; echo gen/ >.gitignore", "git add -f gen/deep/tsconfig.json"),
+    "the repository gets a rule": ("git init -q", "echo gen/ >.git/info/exclude"),
     "a link takes a file's place": ("", "ln -sf kit/lib/b.py a.py"),
 }
 

@@ -31,7 +31,7 @@ class DiskBarrier:
     ) -> None:
         launch = session.launch
         self._support = launch.support
-        self._scope = ServerScope(launch.root, tuple(documents.languages), self._support.search_path_files)
+        self._scope = ServerScope(launch, tuple(documents.languages))
         self.scan = (NoScan if watch == "none" else WatchedScan)(self._scope)
         if watch == "auto" and isinstance(self.scan, WatchedScan):
             self.scan.watch()

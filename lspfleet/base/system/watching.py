@@ -10,6 +10,8 @@ if system.LINUX:
 
     _GONE = flags.DELETE_SELF | flags.MOVE_SELF
     _INSIDE = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO
+    # A write through a memory map gives no other event.
+    _INSIDE |= flags.CLOSE_WRITE
 
 
 class WatchEvent(NamedTuple):
@@ -22,6 +24,8 @@ class WatchEvent(NamedTuple):
     is_gone: bool
     # Events have been lost.
     is_overflow: bool
+    # A file that was open for writing has been closed. It need not have changed.
+    is_closing: bool
 
 
 class FolderWatch:
@@ -37,7 +41,7 @@ class FolderWatch:
         return int(self._inotify.add_watch(folder, _INSIDE | _GONE | flags.ONLYDIR))
 
     def add_file(self, path: str) -> int:
-        return int(self._inotify.add_watch(path, flags.MODIFY))
+        return int(self._inotify.add_watch(path, flags.MODIFY | flags.CLOSE_WRITE))
 
     def remove(self, watch: int) -> None:
         self._inotify.rm_watch(watch)
@@ -46,7 +50,12 @@ class FolderWatch:
         """All since the last call. It does not wait."""
         return [
             WatchEvent(
-                watch, name, bool(mask & flags.ISDIR), bool(mask & _GONE), bool(mask & flags.Q_OVERFLOW)
+                watch,
+                name,
+                is_folder=bool(mask & flags.ISDIR),
+                is_gone=bool(mask & _GONE),
+                is_overflow=bool(mask & flags.Q_OVERFLOW),
+                is_closing=bool(mask & flags.CLOSE_WRITE),
             )
             for watch, mask, _, name in self._inotify.read(timeout=0)
         ]

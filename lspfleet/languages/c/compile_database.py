@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.files import checkouts
-from lspfleet.files.ignores import IgnoreRules
+from lspfleet.files.ignores import IgnoreRules, may_be_source
 from lspfleet.files.paths import exists, text_or_empty
 
 DATABASE = "compile_commands.json"
@@ -134,29 +134,22 @@ class CommandRelocator:
 
     def _is_ignored(self, path: str) -> bool:
         assert self._main
-        rules = IgnoreRules.above(self._main)
-        folder = self._main
-        for name in os.path.relpath(path, folder).split("/"):
-            rules = rules.entering(folder)
-            folder = f"{folder}/{name}"
-            if rules.ignores(folder + "/" * os.path.isdir(folder)):
-                return True
-        return False
+        with IgnoreRules(self._main) as rules:
+            return bool(rules.ignored_among([path]))
 
     def _link_generated_headers(self, main: str) -> None:
         """Those that lie among the sources, as a config.h does. The sources there must stay out of sight."""
-        waiting = [(main, IgnoreRules.above(main))]
-        while waiting:
-            folder, inherited = waiting.pop()
-            rules = inherited.entering(folder)
-            with tolerating(OSError):
-                for entry in list(os.scandir(folder)):
-                    if entry.is_dir(follow_symlinks=False):
-                        waiting += [(entry.path, rules)] if rules.admits_folder(entry.path) else []
-                    elif entry.name.endswith(HEADERS) and rules.ignores(entry.path):
-                        link = self._generated + entry.path.removeprefix(main)
+        with IgnoreRules(main) as rules:
+            for folder, below, files in os.walk(main):
+                headers = [f"{folder}/{name}" for name in files if name.endswith(HEADERS)]
+                ignored = rules.ignored_among([*headers, *(f"{folder}/{name}" for name in below)])
+                followed = (f"{folder}/{name}" for name in below)
+                below[:] = [os.path.basename(e) for e in followed if e not in ignored and may_be_source(e)]
+                for path in ignored.intersection(headers):
+                    link = self._generated + path.removeprefix(main)
+                    with tolerating(OSError):
                         os.makedirs(os.path.dirname(link), exist_ok=True)
-                        os.symlink(entry.path, link)
+                        os.symlink(path, link)
 
     def _generated_in(self, folder: str) -> str | None:
         place = self._generated + folder.removeprefix(self._main or "")
