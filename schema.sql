@@ -3,7 +3,7 @@
 -- The fleet_* views are public and stable. The tables are private.
 -- Times are seconds since 1970. No environment value is ever stored here.
 
-PRAGMA user_version = 4;
+PRAGMA user_version = 5;
 
 CREATE TABLE fleet (
     id                   INTEGER PRIMARY KEY CHECK (id = 1),
@@ -152,11 +152,9 @@ CREATE TABLE baselines (
     kind         TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
     -- The name of the content's file in the folder `texts`.
     digest       TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
-    -- For an edit that its server cannot be shown undone: the name there of a sweep from the same moment.
-    recorded     TEXT,
     saved_at     REAL NOT NULL,
-    -- The agent has done something else since, so its edit is not running beside the next.
-    is_passed    INTEGER NOT NULL DEFAULT FALSE,
+    -- When the agent went on to something else. From then on, its edit is not running beside the next.
+    passed_at    REAL,
     PRIMARY KEY (conversation, role, path)
 ) WITHOUT ROWID;
 
@@ -170,8 +168,6 @@ CREATE TABLE jobs (
     server          TEXT NOT NULL,
     -- Whether other files are to be swept.
     elsewhere       INTEGER NOT NULL DEFAULT FALSE,
-    -- As in `baselines`.
-    recorded        TEXT,
     -- It rises whenever its files have changed again.
     revision        INTEGER NOT NULL DEFAULT 0,
     since           REAL NOT NULL,
@@ -182,26 +178,28 @@ CREATE TABLE jobs (
     heard_at        INTEGER NOT NULL DEFAULT 0,
     -- How long its server has been asked without any progress.
     stalled_seconds REAL NOT NULL DEFAULT 0,
-    -- As JSON: the new name of each renamed symbol, the worker's last word, and the errors already reported.
+    -- As JSON: the new name of each renamed symbol, and the worker's last word.
     renamed         TEXT NOT NULL DEFAULT '{}',
     progress        TEXT NOT NULL DEFAULT 'null',
-    told            TEXT NOT NULL DEFAULT '{}',
     -- edit: for steps of its own. joint: for those and others' that overlapped.
     -- dependent: for its steps in another project, which this root uses. inquiry: for one call alone.
     purpose         TEXT NOT NULL DEFAULT 'edit' CHECK (purpose IN ('edit', 'joint', 'dependent', 'inquiry')),
-    -- Whether a copy of the project as it was is to be swept.
-    mirror          TEXT NOT NULL DEFAULT 'no' CHECK (mirror IN ('no', 'possible', 'wanted', 'for_veil')),
     -- When its first file was written, on the same clock as `heard_at`.
     written_at      INTEGER NOT NULL DEFAULT 0,
     -- A report has gone out since its last step.
     is_late         INTEGER NOT NULL DEFAULT FALSE,
     -- As JSON, the kind of each step and the files that it wrote.
     steps           TEXT NOT NULL DEFAULT '[]',
-    -- As JSON, the earlier changes that may have hidden old errors. Then a sweep from before those.
-    veil            TEXT NOT NULL DEFAULT '{}',
-    veil_recorded   TEXT,
-    -- As JSON, the errors in `account` that are the only reason for the veil, until they have been looked at.
-    veiled_by       TEXT NOT NULL DEFAULT '[]'
+    -- As in `findings`, from when it was opened.
+    findings        TEXT,
+    -- As JSON, the earlier states that its errors are compared with. The first is from just before its steps.
+    -- A second is from before earlier steps that may have hidden old errors. Each is a list of:
+    --   further:   the changes that lie between it and the first
+    --   hidden_by: the errors in `account` that are the only reason for it, until they have been looked at
+    --   answers:   the name in `texts` of what the server of a copy has said in this state
+    --   may_copy:  whether such a copy can be had
+    --   copy_for:  the files that wait for one
+    states          TEXT NOT NULL
 );
 CREATE INDEX jobs_by_conversation ON jobs (conversation);
 
@@ -209,8 +207,9 @@ CREATE INDEX jobs_by_conversation ON jobs (conversation);
 CREATE TABLE job_files (
     job     INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
     path    BLOB NOT NULL,
-    kind    TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown')),
-    digest  TEXT CHECK ((digest IS NOT NULL) = (kind = 'content')),
+    -- The text of a link is its target. That of a folder of packages lists them.
+    kind    TEXT NOT NULL CHECK (kind IN ('content', 'absent', 'unknown', 'link', 'packages')),
+    digest  TEXT CHECK ((digest IS NULL) = (kind IN ('absent', 'unknown'))),
     -- The file itself has not been reported on. Its outcome is JSON, once it is known.
     is_owed INTEGER NOT NULL,
     outcome TEXT,
@@ -220,16 +219,27 @@ CREATE TABLE job_files (
     PRIMARY KEY (job, path)
 ) WITHOUT ROWID;
 
+-- What a conversation's last sweep of a root found, as long as nobody unknown has written there since.
+CREATE TABLE findings (
+    conversation TEXT NOT NULL,
+    root         TEXT NOT NULL,
+    language     TEXT NOT NULL,
+    -- Its name in `texts`.
+    name         TEXT NOT NULL,
+    at           REAL NOT NULL,
+    PRIMARY KEY (conversation, root, language)
+) WITHOUT ROWID;
+
 -- What the steps of conversations wrote, one row for each file and step.
 CREATE TABLE writes (
     id           INTEGER PRIMARY KEY AUTOINCREMENT,
     conversation TEXT NOT NULL,
     path         BLOB NOT NULL,
     -- The job that it joined, and the revision that it led to. A write that cannot be judged yet has job 0.
-    -- What git brought in has an empty conversation.
+    -- One that no server reads has job -1. What git brought in has an empty conversation.
     job          INTEGER NOT NULL,
     revision     INTEGER NOT NULL,
-    -- The text before and the text after, each as in `baselines`.
+    -- The text before and the text after, each as in `job_files`.
     kind         TEXT NOT NULL,
     digest       TEXT,
     left_kind    TEXT NOT NULL,
@@ -247,32 +257,51 @@ CREATE TABLE writes (
 CREATE INDEX writes_by_conversation ON writes (conversation);
 CREATE INDEX writes_by_job ON writes (job);
 CREATE INDEX writes_by_path ON writes (path, at);
+CREATE INDEX writes_by_time ON writes (at);
 CREATE INDEX swept_writes ON writes (swept_at) WHERE swept_at IS NOT NULL;
 
--- The tool calls that are under way, and that may write anywhere.
+-- The tool calls whose writes have not all been looked for.
 CREATE TABLE steps (
-    conversation  TEXT NOT NULL,
-    id            TEXT NOT NULL,
-    since         REAL NOT NULL,
-    -- Its call has returned, and its command goes on.
-    is_background INTEGER NOT NULL,
-    -- As JSON, checksums of the paths that its command names, and what it asks of git. The command itself
-    -- may hold a secret.
-    names         TEXT NOT NULL,
-    git_calls     TEXT NOT NULL,
-    PRIMARY KEY (conversation, id)
+    conversation TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    since        REAL NOT NULL,
+    -- background: its call has returned, and its command goes on.
+    -- missed: one of its ends was not seen, so it began at `since` or later.
+    phase        TEXT NOT NULL CHECK (phase IN ('running', 'background', 'missed')),
+    -- For a missed one, when its run ended.
+    until        REAL,
+    -- The rest is JSON. First checksums of the paths that its command names, and what it asks of git. The
+    -- command itself may hold a secret. Then where it ran, and for an edit the only files that it can write.
+    names        TEXT NOT NULL,
+    git_calls    TEXT NOT NULL,
+    folder       TEXT NOT NULL,
+    paths        TEXT NOT NULL,
+    PRIMARY KEY (conversation, id, phase)
 ) WITHOUT ROWID;
 
 -- The work trees that a conversation's steps can write to.
 CREATE TABLE watches (
-    conversation    TEXT NOT NULL,
-    top             BLOB NOT NULL,
-    -- The name in `texts` of the list of what its files held at the last look, and the time of that.
-    snapshot        TEXT NOT NULL,
-    seen_at         REAL NOT NULL,
+    conversation     TEXT NOT NULL,
+    top              BLOB NOT NULL,
+    -- The name in `texts` of its state at the last look, and the time of that.
+    state            TEXT NOT NULL,
+    seen_at          REAL NOT NULL,
+    -- The same two as they were at the last report, and the time of that. A missed step is compared with this.
+    reported_state   TEXT NOT NULL,
+    reported_seen_at REAL NOT NULL,
+    reported_at      REAL NOT NULL,
     -- As JSON, what git has made of each file since the last sweep of a run.
-    brought_in      TEXT NOT NULL,
+    brought_in       TEXT NOT NULL,
     PRIMARY KEY (conversation, top)
+) WITHOUT ROWID;
+
+-- What could not be judged, until the conversation has been told. The outcome is JSON, and has the cause.
+CREATE TABLE unchecked (
+    conversation TEXT NOT NULL,
+    path         BLOB NOT NULL,
+    outcome      TEXT NOT NULL,
+    at           REAL NOT NULL,
+    PRIMARY KEY (conversation, path)
 ) WITHOUT ROWID;
 
 -- The errors that conversations introduced. One that is gone stays for a while, since git may bring it back.
@@ -286,26 +315,37 @@ CREATE TABLE account (
     root         TEXT NOT NULL,
     language     TEXT NOT NULL,
     since        REAL NOT NULL,
-    -- As JSON, where it was last seen. The name in `texts` of the answer that had it. The time of that, in
-    -- nanoseconds of the clock that files have their times from.
+    -- Where it was last seen: its file, its kind, and as JSON all of it.
+    path         BLOB NOT NULL,
+    kind         TEXT NOT NULL,
     diagnostic   TEXT NOT NULL,
-    sighting     TEXT NOT NULL,
+    -- The name in `texts` of the answer that had it. The time of that, in nanoseconds of the clock that files
+    -- have their times from.
+    saved_answer TEXT NOT NULL,
     seen_at      INTEGER NOT NULL,
     -- may_return: it was shelved, and may be back.
     state        TEXT NOT NULL DEFAULT 'there' CHECK (state IN ('there', 'gone', 'may_return')),
     -- If it is gone, that may be only because git took it away, or another error hides it.
-    is_shelved   INTEGER NOT NULL DEFAULT FALSE,
-    -- The last that the conversation has heard: nothing, that it is there, or the same at the end of a run.
-    heard        TEXT NOT NULL DEFAULT '' CHECK (heard IN ('', 'news', 'end'))
+    is_shelved   INTEGER NOT NULL DEFAULT FALSE
 );
-CREATE INDEX account_by_conversation ON account (conversation);
-CREATE INDEX account_by_root ON account (root) WHERE state != 'gone';
+CREATE INDEX account_by_conversation ON account (conversation, state, kind);
+CREATE INDEX account_by_root ON account (root, path);
 
--- What is said only once. The key is a digest of the conversation and the fact.
+-- What conversations have been told.
 CREATE TABLE told (
-    key TEXT PRIMARY KEY,
-    at  REAL NOT NULL
-) WITHOUT ROWID;
+    -- fact: something that is said only once. The key is a digest of the conversation and the fact.
+    -- finding: one that this job must not report again. The key is its fingerprint.
+    -- error: that this error is there. stop: the same, at the end of a run.
+    kind  TEXT NOT NULL CHECK (kind IN ('fact', 'finding', 'error', 'stop')),
+    key   TEXT,
+    at    REAL NOT NULL,
+    job   INTEGER REFERENCES jobs ON DELETE CASCADE,
+    path  BLOB,
+    error INTEGER REFERENCES account ON DELETE CASCADE
+);
+CREATE UNIQUE INDEX told_facts ON told (key) WHERE kind = 'fact';
+CREATE INDEX told_findings ON told (job, path);
+CREATE UNIQUE INDEX told_errors ON told (error, kind);
 
 CREATE TABLE events (
     id           INTEGER PRIMARY KEY,

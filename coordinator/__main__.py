@@ -43,6 +43,7 @@ def main(detached: bool) -> int:
             return 0
         raise CoordinatorError(f"a coordinator is already serving {home.state}. End it with `lspfleet stop`")
     home.prepare()  # again, since the last coordinator may have removed the sockets' folder as it left
+    home.make_room()
     take_over(home)
     os.makedirs(home.logs, exist_ok=True)
     _start_logging(home, detached)

@@ -15,6 +15,7 @@ from lspfleet.coordinator.processes.tasks import Tasks
 from lspfleet.coordinator.processes.worker import ServerEnded, WorkerProcess
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.scheduler import Ending, Scheduler
+from lspfleet.coordinator.worktrees.work_tree import WorkTrees
 from lspfleet.errors import FleetError
 from lspfleet.protocol.requests import Handle, Runner
 
@@ -39,6 +40,7 @@ class Core:
         self.scheduler = Scheduler(ledger, config_file.config, self)
         self.supervisor = Supervisor(home, self.scheduler, self.tasks)
         self.runners = RunnerWatch(partial(self.tasks.call, self.bury))
+        self.work_trees = WorkTrees()
         self.stop = self.supervisor.stop
         self.before_spawn: Callable[[], None] = lambda: None
         # A server has worked since memory was last measured.

@@ -9,23 +9,20 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import psutil
 
 from lspfleet.base import system
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config import scratch
 from lspfleet.config.settings import ConfigFile
+from lspfleet.coordinator import state_folder
 from lspfleet.coordinator.api.service import Connection, Service
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.installation import Installation
 from lspfleet.coordinator.processes import forkserver, trees
-from lspfleet.coordinator.state import accounts, baselines, jobs, steps, writes
 from lspfleet.coordinator.state.ledger import Ledger, LedgerLost, is_same_file
 from lspfleet.coordinator.state.scheduler import Ending
-from lspfleet.coordinator.worktrees import mirror, snapshots
 from lspfleet.errors import CoordinatorError
 from lspfleet.files import texts
 from lspfleet.protocol import wire
@@ -35,7 +32,6 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
 _TIDY_SECONDS = 300
-_KEPT_SERVER_LOGS = 100
 
 
 class _Dismissal(asyncio.Protocol):
@@ -138,6 +134,7 @@ class Daemon:
         scheduler = self._core.scheduler
         swept = needed = time.monotonic()
         tidied = swept - _TIDY_SECONDS
+        written = 0
         while True:
             await asyncio.sleep(min(_TICK_SECONDS, scheduler.settings.sweep_seconds))
             now = time.monotonic()
@@ -145,8 +142,7 @@ class Daemon:
             self._check_installation()
             core.refresh_config()
             core.runners.poll()
-            if os.path.isdir(self._home.notes) and os.listdir(self._home.notes):
-                await self._service.read_notes()
+            await self._service.read_notes()
             if sweep := now - swept >= scheduler.settings.sweep_seconds:
                 swept = now
                 scheduler.sweep()
@@ -155,33 +151,18 @@ class Daemon:
                 core.active = False
                 with tolerating(OSError):  # out of descriptors
                     await core.supervisor.measure()
-            if now - tidied >= _TIDY_SECONDS:
+            limit = scheduler.settings.max_state_mib * 2**20
+            if now - tidied >= _TIDY_SECONDS or texts.written_bytes() - written > limit / 8:
                 tidied = now
+                written = texts.written_bytes()
                 scheduler.forget_old()
                 with self._ledger.transaction():
-                    kinds = baselines, jobs, writes, accounts
-                    needed_texts = {name for kind in kinds for name in kind.forget_old(self._ledger)}
-                    watches = steps.forget_old(self._ledger)
-                    roots = set(self._ledger.column("SELECT root FROM servers"))
-                await asyncio.to_thread(self._tidy_folder, needed_texts, watches, roots)
+                    in_use = state_folder.forget_old(self._ledger)
+                await asyncio.to_thread(state_folder.tidy, self._home, in_use, limit * 7 / 8)
             if self._service.connections or scheduler.roster.ids() or scheduler.leases.waiting():
                 needed = now
             elif self._lingers and now - needed >= scheduler.settings.linger_seconds:
                 self._end("it has nothing to do", calls_move_on=True)
-
-    def _tidy_folder(self, needed_texts: set[str], watches: list[steps.Watch], roots: set[str]) -> None:
-        home = self._home
-        live = self._core.supervisor.workers.copy()
-        texts.expire(home.texts, keep=needed_texts | snapshots.needed_texts(home.texts, watches))
-        mirror.expire(home.mirrors, seconds=baselines.EXPIRY_SECONDS)
-        scratch.expire(home.cache, roots_in_use=roots)
-        with tolerating(OSError):
-            logs = sorted(Path(home.logs).glob("server-[0-9]*.log"), key=os.path.getmtime)
-            for server_id in {
-                int(each.stem.removeprefix("server-")) for each in logs[:-_KEPT_SERVER_LOGS]
-            } - live.keys():
-                for old in (home.server_log(server_id), own := home.worker_log(server_id), f"{own}.1"):
-                    Path(old).unlink(missing_ok=True)
 
     async def _wind_down(self, ending: Ending, calls_move_on: bool) -> None:
         """A call whose connection closes is retried on the next coordinator. An answered one is not."""

@@ -24,7 +24,7 @@ _STOP_SECONDS = 10
 # A ledger of this format makes an earlier release say that it must be upgraded, and start no second fleet.
 _MOVED = 1000
 # What only the running fleet needed. The ledger is copied on its own.
-_LEFT_BEHIND = shutil.ignore_patterns("fleet.*", "start.lock", "pymp-*", "mirrors", "write-locks")
+_LEFT_BEHIND = shutil.ignore_patterns("fleet.*", "start.lock", "pymp-*", "mirrors", "copies", "write-locks")
 
 
 def take_over(home: Home) -> None:

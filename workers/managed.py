@@ -22,18 +22,18 @@ from lspfleet.protocol.worker_messages import (
     Checked,
     CheckedEdit,
     CheckEdit,
+    CopyWanted,
     NavigationCall,
     Record,
 )
 from lspfleet.workers import actions
-from lspfleet.workers.check import recording
-from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import coverage_for
 from lspfleet.workers.check.diagnostics import without
 from lspfleet.workers.check.error_tracker import ErrorTracker
 from lspfleet.workers.check.jobs import ActiveJob, ActiveJobs
 from lspfleet.workers.check.report import EditReport
+from lspfleet.workers.check.stored_answers import FindingsWriter, ask_copy
 from lspfleet.workers.freshness.checker import BATCH, LIMIT, Checker, Limit, Outcomes, batches
 from lspfleet.workers.freshness.choice import strategy_for
 from lspfleet.workers.linting import side_effects
@@ -69,8 +69,9 @@ class ManagedServer:
         self._blind_spots = (launch.support.blind_spots(launch) or BlindSpotFinder)(self._coverage)
         self._jobs = ActiveJobs(self._coverage, self._blind_spots)
         self._linters = Linters(self._checker, server.tree, root)
-        # A mirror's server has this one thing to do, which goes on from call to call.
-        self._mirror_sweep: asyncio.Task[str | None] | None = None
+        self._findings = FindingsWriter(launch.name)
+        # The server of a copy has this one thing to do, which goes on from call to call.
+        self._copy_sweep: tuple[Record, asyncio.Task[str]] | None = None
 
     async def start(self) -> None:
         """Must end before the server reads anything."""
@@ -80,10 +81,10 @@ class ManagedServer:
         """For a folder that is dropped while its server goes on. No call may be using it."""
         self._jobs.drop_all()
         self._linters.stop()
-        if self._mirror_sweep:
-            self._mirror_sweep.cancel()
+        if self._copy_sweep:
+            self._copy_sweep[1].cancel()
         self._checker.documents.close_all()
-        self._checker.barrier.scan.close()
+        self._checker.barrier.close()
 
     async def initialize_params(self) -> LspObject:
         await self.start()
@@ -99,7 +100,7 @@ class ManagedServer:
         terms = call["terms"]
         limit = Limit(asyncio.get_running_loop().time() + terms["timeout"], terms["grace"])
         LIMIT.set(limit)
-        await self._checker.barrier.look_at_installed_inputs()
+        await self._checker.barrier.look_at_installed_files()
         if request["op"] == "check":
             return await self._check(request["paths"], limit)
         if request["op"] == "after_edit":
@@ -146,22 +147,18 @@ class ManagedServer:
             async with self._checker.turn():
                 pass
 
-    async def _record(self, request: Record) -> str | None:
-        if "mirror" not in request:
-            return await recording.make(self._coverage, request)
+    async def _record(self, request: Record) -> str:
         LIMIT.set(None)
-        self._mirror_sweep = self._mirror_sweep or asyncio.create_task(
-            recording.make(self._coverage, request)
-        )
-        return await asyncio.shield(self._mirror_sweep)
+        if not (self._copy_sweep and self._copy_sweep[0] == request):
+            self._copy_sweep = request, asyncio.create_task(ask_copy(self._coverage, request))
+        return await asyncio.shield(self._copy_sweep[1])
 
     async def _after_edit(self, request: CheckEdit, limit: Limit, elsewhere_seconds: float) -> CallResult:
         job = request["job"]
         paths = request["paths"]
         share = request["share"]
-        # A slice that only sweeps has no need to read the edited files again.
-        baseline = Baseline(self._checker, request["baselines"] or (job["baselines"] if paths else {}), job)
-        report = EditReport(self._checker, self._blind_spots, baseline, paths)
+        report = self._jobs.report_for(request)
+        baseline = report.baseline
         # Whether the edit is private is worked out while the server is busy with its files.
         with self._jobs.using(job, baseline, paths) if share else contextlib.nullcontext() as active:
             reviews: list[Review] = []
@@ -181,9 +178,12 @@ class ManagedServer:
             if active:
                 active.was_blind |= bool(report.blind)
             progress = active.progress() if active else None
+        self._jobs.keep(job, report)
         files = self._files(paths, report.outcomes, report.blind)
-        for path in report.compared:
+        for path in report.compared.intersection(paths):
             files[path]["new_only"] = True
+            if path in report.doubts and files[path]["status"] == "checked":
+                files[path] |= {"status": "unconfirmed", "reason": report.doubts[path]}
         for path in baseline.inputs.intersection(paths):
             if not progress:
                 files[path] |= {"status": "skipped", "reason": "only other files would show what it broke"}
@@ -200,11 +200,17 @@ class ManagedServer:
             compared["progress"] = progress
         answers = (active.sweep.faulty if active else {}) | report.answers
         join_edit(self._linters, compared, verdicts, answers, request["folder"])
-        if progress and active and (mirror := report.wanted_mirror(active.sweep)):
-            progress["is_done"], progress["gaps"], compared["wants_mirror"] = False, {}, mirror
+        if progress and active and (wanted := _copy_wanted(report, active)):
+            progress |= {"is_done": False, "gaps": {}}
             for path in {*report.in_doubt, *baseline.inputs}.intersection(paths):
                 files[path] = {"status": "pending", "reason": self._too_slow, "server": self._checker.name}
-            return {"result": compared}  # the conversation's slot must be free for the mirror's server
+            # A copy costs a server's start, so it waits until the sweep knows all files that need one.
+            if active.is_done:
+                # The conversation's slot must be free for that server.
+                return {"result": compared | {"wants_copy": wanted}}
+        if progress and active and progress["is_done"] and active.sweep.files and job["keeps_findings"]:
+            judged = [path for path, each in active.sweep.verdicts.items() if isinstance(each, list)]
+            progress["findings"] = self._findings.store(request["folder"], judged, answers)
         return _reply(compared) | {"unfinished": bool(progress and not progress["is_done"])}
 
     async def _await_linters(
@@ -247,6 +253,14 @@ class ManagedServer:
             return outcome | {"diagnostics": found.diagnostics}
 
         return {path: describe(path, self._checker.name) for path in paths}
+
+
+def _copy_wanted(report: EditReport, active: ActiveJob) -> CopyWanted | None:
+    wishes = [each.copy_wanted for each in (report.comparison, active.sweep.comparison) if each.copy_wanted]
+    if not wishes:
+        return None
+    state = min(each["state"] for each in wishes)
+    return {"state": state, "paths": sorted({p for e in wishes if e["state"] == state for p in e["paths"]})}
 
 
 @contextlib.asynccontextmanager

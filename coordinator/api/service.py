@@ -46,8 +46,8 @@ class Service:
         job_runner = JobRunner(core)
         watcher = StepWatcher(core)
         conversations = Conversations(core, self._siblings, watcher)
-        one_off_sweeps = OneOffSweeps(core, job_runner, watcher)
-        files = Queries(core, disk, job_runner)
+        one_off_sweeps = OneOffSweeps(core, job_runner)
+        queries = Queries(core, disk, job_runner)
         edits = EditOperations(core, disk, job_runner, watcher)
         end_of_run = EndOfRun(core, job_runner, watcher, one_off_sweeps)
         self._operations: dict[str, tuple[type, Operation]] = {
@@ -60,17 +60,18 @@ class Service:
             "dispose": (requests.ById, conversations.dispose),
             "leave": (requests.Leave, conversations.leave),
             "tell": (requests.Tell, conversations.tell),
-            "route": (requests.Paths, files.route),
-            "check": (requests.Work, files.guarded(files.check)),
-            "before_edit": (requests.BeforeEdit, files.guarded(edits.before_edit)),
-            "after_edit": (requests.AfterEdit, files.guarded(edits.after_edit)),
-            "before_step": (requests.BeforeStep, files.guarded(watcher.before_step)),
-            "account": (requests.GetAccount, files.guarded(end_of_run.account)),
-            "since": (requests.Since, files.guarded(one_off_sweeps.since)),
-            "warm": (requests.Work, files.guarded(files.warm)),
-            "navigate": (requests.Navigate, files.guarded(files.navigate)),
-            "move": (requests.Move, files.guarded(files.move)),
-            "stdio": (requests.Attach, files.guarded(self._attach)),
+            "missed": (requests.Missed, watcher.missed),
+            "route": (requests.Paths, queries.route),
+            "check": (requests.Work, queries.guarded(queries.check)),
+            "before_edit": (requests.BeforeEdit, queries.guarded(edits.before_edit)),
+            "after_edit": (requests.AfterEdit, queries.guarded(edits.after_edit)),
+            "before_step": (requests.BeforeStep, queries.guarded(watcher.before_step)),
+            "account": (requests.GetAccount, queries.guarded(end_of_run.account)),
+            "since": (requests.Since, queries.guarded(one_off_sweeps.since)),
+            "warm": (requests.Work, queries.guarded(queries.warm)),
+            "navigate": (requests.Navigate, queries.guarded(queries.navigate)),
+            "move": (requests.Move, queries.guarded(queries.move)),
+            "stdio": (requests.Attach, queries.guarded(self._attach)),
             "find_sibling": (requests.FindSibling, self._siblings.find),
             "owned": (requests.Request, self._siblings.owned),
         }
@@ -98,6 +99,8 @@ class Service:
         form, operation = self._operations[name]
         self.core.scheduler.ledger.check()
         self.core.refresh_config()
+        if name == "begin_turn":  # the hook of an earlier event may have left one
+            await self.read_notes()
         return await operation(hello, requests.parse(message, form))
 
     async def read_notes(self) -> None:

@@ -1,8 +1,9 @@
 """Finding the other projects of a checkout that use a root's code. It runs off the loop."""
 
+import collections
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import Language
@@ -10,7 +11,7 @@ from lspfleet.config.ecosystem import ecosystem_of
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Router
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.dispatch.planning import Group, is_input, language_of
+from lspfleet.coordinator.dispatch.planning import Group, is_input
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts, stamps
@@ -24,28 +25,45 @@ _MOST_LISTINGS = 64
 _listings: dict[object, list[str]] = {}
 
 
-def of(group: Group, config: Config, caller: Caller) -> list[Group]:
-    """For each project that reads some of the group's sources, its servers and those sources."""
+def of(group: Group, config: Config, caller: Caller, links: Mapping[str, str] | None = None) -> list[Group]:
+    """For each project that reads some of the group's sources, its servers and those sources.
+
+    The `links` that are known come with their targets.
+    """
     root = group.launches[0].root
-    name = language_of(group, config)
     sources = [path for path in group.paths if not is_input(path, group)]
-    if not (
-        sources and (top := checkouts.top_of(root)) and (language := config.settings.languages.get(name))
-    ):
+    if not (sources and (language := config.settings.languages.get(group.language))):
         return []
-    found = []
-    for other, members in _projects(Git(top, config, caller.env), language, group.paths).items():
+    used_by = collections.defaultdict[str, list[str]](list)
+    routers: dict[str, Router] = {}
+    for folder, members, named in _candidates(group, language, config, caller, links or {}):
         with tolerating(Unavailable):
-            if other != root:
-                router = Router(Project(other, language), config, caller)
-                used = router.ecosystem.sources_used(members)
-                if paths := [
-                    path for path in sources if any(checkouts.is_within(path, each) for each in used)
-                ]:
-                    launches = router.launches(name)
-                    is_left_out = any(checkouts.is_within(other, each) for each in launches[0].excluded)
-                    found += [] if is_left_out else [Group(launches, paths)]
+            if (project := Project(folder, language)).root != root:
+                router = routers[project.root] = Router(project, config, caller)
+                used_by[project.root] += named or router.ecosystem.sources_used(members)
+    found = []
+    for other, used in used_by.items():
+        with tolerating(Unavailable):
+            if paths := [path for path in sources if any(checkouts.is_within(path, each) for each in used)]:
+                launches = routers[other].launches(group.language)
+                is_left_out = any(checkouts.is_within(other, each) for each in launches[0].excluded)
+                found += [] if is_left_out else [Group(launches, paths, group.language)]
     return found
+
+
+def _candidates(
+    group: Group, language: Language, config: Config, caller: Caller, links: Mapping[str, str]
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """A folder in each, and either its members, whose manifests say what it reads, or else what it reads."""
+    tops = checkouts.with_superprojects(group.launches[0].root)
+    for top in tops:
+        for other, members in _projects(Git(top, config, caller.env), language, group.paths).items():
+            yield other, members, []
+    for submodule in tops[:-1]:
+        yield os.path.dirname(submodule), [], [submodule]
+    for link, target in links.items():
+        if any(checkouts.is_within(path, target) for path in group.paths):
+            yield os.path.dirname(link), [], [target]
 
 
 def _projects(git: Git, language: Language, written: Collection[str]) -> dict[str, list[str]]:

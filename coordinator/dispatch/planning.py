@@ -1,7 +1,7 @@
 """Sorting a request's paths into groups that share a server. It reads the disk, so it runs off the loop."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
@@ -11,11 +11,13 @@ from lspfleet.config.project import Project
 from lspfleet.config.routing import Launch
 from lspfleet.config.settings import Config
 from lspfleet.confinement import denials
-from lspfleet.coordinator.state.baselines import Text
-from lspfleet.coordinator.worktrees.listing import TreeListing
+from lspfleet.coordinator.state.baselines import Text, TextChange
+from lspfleet.coordinator.worktrees.work_tree import WorkTrees
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.files import checkouts, sources, texts
-from lspfleet.files.ignores import source_files
+from lspfleet.files import checkouts, sources, stamps, texts
+from lspfleet.files.ignores import IgnoreRules, source_files
+from lspfleet.files.limits import MAX_DATA_FILE_BYTES
+from lspfleet.files.stamps import last_change
 from lspfleet.protocol.requests import AfterEdit, Caller
 from lspfleet.protocol.results import FileReport, Outcome, Report, Status
 
@@ -28,6 +30,7 @@ class Group(NamedTuple):
     launches: list[Launch]
     # Real paths.
     paths: list[str]
+    language: str
 
 
 class Plan(NamedTuple):
@@ -85,13 +88,13 @@ def plan(
 
     for named in _expand(paths, config, caller) if folders else paths:
         path = real_paths[named] = os.path.realpath(named)
-        if len(real_paths) > MAX_FILES:
+        if folders and len(real_paths) > MAX_FILES:
             raise BadRequest(f"one call takes at most {MAX_FILES:,} files. Name a smaller folder")
         gone = path in edited and not os.path.lexists(path)
         language = routing.language_of(path, config)
         try:
             if not gone:
-                sources.check_readable(path, limit_size=language is not None)
+                sources.check_readable(path, limit_size=False)
             if language is None:
                 decided[path] = outcome("skipped", "no language is configured for this kind of file")
                 continue
@@ -109,45 +112,59 @@ def plan(
             decided[path] = outcome("skipped", "the project's settings leave it out")
         elif reason := routing.why_unread(path, launches[0]):
             decided[path] = outcome("unavailable", reason) | {"server_missing": True}
+        elif not gone and (problem_text := _why_unreadable(path)):
+            decided[path] = outcome("unavailable", problem_text)
         elif gone and not os.path.isdir(launches[0].root):
             decided[path] = outcome("skipped", "the edit deleted it")
         else:
-            groups.setdefault(tuple(each.key for each in launches), Group(launches, [])).paths.append(path)
-    distinct = [Group(group.launches, list(dict.fromkeys(group.paths))) for group in groups.values()]
+            groups.setdefault(
+                tuple(each.key for each in launches), Group(launches, [], language)
+            ).paths.append(path)
+    distinct = [group._replace(paths=list(dict.fromkeys(group.paths))) for group in groups.values()]
     return Plan(real_paths, distinct, decided)
 
 
-def plan_baselines(
-    paths: list[str], folder: str, config: Config, caller: Caller
-) -> tuple[dict[str, Text], list[Group]]:
-    """What the files hold now, stored in `folder`. And the groups that need a sweep before the edit."""
+def _why_unreadable(path: str) -> str | None:
+    try:
+        sources.check_readable(path)
+    except Unavailable as problem:
+        return str(problem)
+    return None
+
+
+def read_baselines(paths: list[str], folder: str, config: Config, caller: Caller) -> dict[str, Text]:
+    """What the files hold now, stored in `folder`."""
     for each in filter(os.path.isdir, paths):
         raise BadRequest(f"{each} is a folder. Name the files that the edit will change")
-    real = list(map(os.path.realpath, paths))
-    inputs = [path for path in real if routing.reading_language(path, config)]
-    groups = _plan_with_inputs(paths, config, caller).groups if inputs or _may_move(real) else []
+    real = map(os.path.realpath, paths)
+    return present_texts([path for path in real if _is_worth_saving(path, config, caller)], folder)
+
+
+def _is_worth_saving(path: str, config: Config, caller: Caller) -> bool:
+    if routing.language_of(path, config) or routing.reading_language(path, config):
+        return True
     # A script that is yet to be written has no first line to tell its language.
-    new = (path for path in real if config.detector.may_be_script(path) and not first_bytes(path))
-    texts = present_texts(
-        [*(path for path in real if routing.language_of(path, config)), *new, *inputs], folder
-    )
-    return texts, list(filter(_cannot_be_undone, groups))
-
-
-def _cannot_be_undone(group: Group) -> bool:
-    """Whether its server could not be shown afterwards how things were."""
-    hides_move = not group.launches[0].server.sees_deleted_modules and _may_move(group.paths)
-    return hides_move or any(is_input(path, group) for path in group.paths)
-
-
-def _may_move(paths: list[str]) -> bool:
-    return len(set(map(os.path.lexists, paths))) == 2
+    if config.detector.may_be_script(path) and not first_bytes(path):
+        return True
+    found = stamps.status(path)
+    if not (top := checkouts.top_of(path)) or (found and found.st_size > MAX_DATA_FILE_BYTES):
+        return False
+    with IgnoreRules(top, caller.env) as rules:  # an ignored file may hold secrets
+        return not rules.ignored_among([path])
 
 
 def plan_edit(
-    work: AfterEdit, jobs: Mapping[int, tuple[int, list[str]]], folder: str, config: Config, caller: Caller
+    work: AfterEdit,
+    saved: Collection[str],
+    jobs: Mapping[int, tuple[int, list[str]]],
+    folder: str,
+    config: Config,
+    caller: Caller,
 ) -> EditPlan:
-    """It stores texts in `folder`. Each job comes with the time of its result, and the files at stake."""
+    """It stores the texts of the files that a server reads, or whose old text is `saved`, in `folder`.
+
+    Each job comes with the time of its result, and the files at stake.
+    """
     planned = _plan_with_inputs(work.paths, config, caller)
     served = {path for group in planned.groups for path in group.paths}
     originals = {
@@ -156,45 +173,64 @@ def plan_edit(
         if (path := os.path.realpath(named)) in served
     }
     stale = [
-        job for job, (moment, files) in jobs.items() if any(_changed_at(each) > moment for each in files)
+        job for job, (moment, files) in jobs.items() if any(last_change(each) > moment for each in files)
     ]
-    present = present_texts(served, folder)
+    present = present_texts(served | (set(saved) & set(planned.real_paths.values())), folder)
     escaping = list(_escaping(planned, config))
-    return EditPlan(planned, originals, present, escaping, stale, min(map(_changed_at, served), default=0))
+    return EditPlan(planned, originals, present, escaping, stale, min(map(last_change, served), default=0))
 
 
 def plan_step(
-    written: Iterable[str], listing: TreeListing | None, config: Config, caller: Caller
+    written: Mapping[str, TextChange], trees: WorkTrees, config: Config, caller: Caller
 ) -> StepPlan:
     """A build's output may look like a project of its own. If git ignores that, it is left out."""
-    planned = _plan_with_inputs(list(written), config, caller)
-    groups = [each for each in planned.groups if not (listing and listing.is_ignored(each.launches[0].root))]
+    wants = trees.interest(config).wants
+    files = [path for path, each in written.items() if each.is_plain and wants(path)]
+    planned = _plan_with_inputs(files, config, caller)
+    for path in (path for path, each in written.items() if not each.is_plain):
+        is_link = "link" in (written[path].old.kind, written[path].new.kind)
+        for folder, language in _readers_of_link(path, config) if is_link else trees.readers_of(path):
+            _add_input(planned, path, _route(folder, language, config, caller), language)
+    groups = [each for each in planned.groups if not trees.is_ignored(each.launches[0].root)]
     decided = {
-        path: each
-        for path, each in planned.decided.items()
-        if not (listing and listing.is_ignored(os.path.dirname(path)))
+        path: each for path, each in planned.decided.items() if not trees.is_ignored(os.path.dirname(path))
     }
-    moment = min((_changed_at(path) for group in groups for path in group.paths), default=0)
+    moment = min((last_change(path) for group in groups for path in group.paths), default=0)
     return StepPlan(planned._replace(groups=groups, decided=decided), moment)
+
+
+def _readers_of_link(path: str, config: Config) -> list[tuple[str, str]]:
+    """Each as a folder and a language. A link without an extension may be to a folder of any source."""
+    folder, name = os.path.split(path)
+    if language := routing.reading_language(path, config) or routing.language_of(path, config):
+        return [(folder, language)]
+    languages = config.settings.languages.items() if "." not in name else ()
+    return [
+        (folder, key) for key, each in languages if each.reach != "file" and Project(folder, each).is_marked
+    ]
 
 
 def _plan_with_inputs(paths: list[str], config: Config, caller: Caller) -> Plan:
     """An edited file that a server reads, such as its config, joins that server's group."""
     planned = plan(paths, config, caller, folders=False, may_be_gone=map(os.path.realpath, paths))
-    groups = {tuple(each.key for each in group.launches): group for group in planned.groups}
     for path in dict.fromkeys(planned.real_paths.values()):
-        language = routing.reading_language(path, config)
         decided = planned.decided.get(path)
-        if language and (decided is None or decided["status"] == "skipped"):
+        is_free = decided is None or decided["status"] == "skipped"
+        if is_free and (language := routing.reading_language(path, config)):
             launches = _route(os.path.dirname(path), language, config, caller)
-            if isinstance(launches, Unavailable) or routing.is_for_another_server(path, launches[0], config):
-                continue
-            if os.path.isdir(launches[0].root):
-                groups.setdefault(tuple(each.key for each in launches), Group(launches, [])).paths.append(
-                    path
-                )
-                planned.decided.pop(path, None)
-    return planned._replace(groups=list(groups.values()))
+            if isinstance(launches, list) and not routing.is_for_another_server(path, launches[0], config):
+                _add_input(planned, path, launches, language)
+    return planned
+
+
+def _add_input(planned: Plan, path: str, launches: list[Launch] | Unavailable, language: str) -> None:
+    if isinstance(launches, list) and os.path.isdir(launches[0].root):
+        keys = [each.key for each in launches]
+        group = next((each for each in planned.groups if [e.key for e in each.launches] == keys), None)
+        if not group:
+            planned.groups.append(group := Group(launches, [], language))
+        group.paths.append(path)
+        planned.decided.pop(path, None)
 
 
 def is_input(path: str, group: Group) -> bool:
@@ -208,19 +244,6 @@ def is_input(path: str, group: Group) -> bool:
 def root_markers(group: Group) -> list[str]:
     languages = group.launches[0].languages.values()
     return [name for each in languages for name in each.root_markers + each.fallback_root_markers]
-
-
-def language_of(group: Group, config: Config) -> str:
-    path = group.paths[0]
-    return (routing.reading_language if is_input(path, group) else routing.language_of)(path, config) or ""
-
-
-def _changed_at(path: str) -> int:
-    """Of a file that is gone, only its folder can tell."""
-    for each in (path, os.path.dirname(path)):
-        with tolerating(OSError):
-            return os.stat(each).st_ctime_ns
-    return 0
 
 
 def report(

@@ -24,7 +24,7 @@ ONLY_PENDING = ", for the pending files only"
 class Relay:
     """Takes the requests of one call to their servers.
 
-    One call of a runner. `wait` and `timeout` each cover all its requests. Neither pays for the other.
+    `wait` and `timeout` each cover all its requests. Neither pays for the other.
     """
 
     def __init__(self, core: Core, hello: Hello, work: Work, *, is_patient: bool = False) -> None:

@@ -1,15 +1,19 @@
 """The operations that claim, hand over and tear down conversations."""
 
+import os
+
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.operations.siblings import Siblings
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.runs.steps import StepWatcher
-from lspfleet.coordinator.state import baselines
 from lspfleet.coordinator.state.accounts import AccountRows
+from lspfleet.coordinator.state.baselines import Baselines
 from lspfleet.coordinator.state.jobs import Jobs
 from lspfleet.coordinator.state.ownership import Purpose, cleanup_failed
 from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.told import Told
+from lspfleet.coordinator.state.unchecked import Unchecked
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.errors import ConversationBusy, OwnershipLost
 from lspfleet.protocol import results, wire
@@ -81,8 +85,10 @@ class Conversations:
         self._core.runners.add(hello.runner)
         if request.has_moved_on:
             with self._scheduler.ledger.transaction():
-                baselines.Baselines(self._scheduler.ledger, request.handle.conversation).mark_passed()
-        if request.folder.startswith("/"):
+                store = Baselines(self._scheduler.ledger, request.handle.conversation)
+                store.forget(map(os.path.realpath, request.failed))
+                store.mark_passed()
+        if request.folder.startswith("/") and not request.is_after_call:
             await self._watcher.notice(hello, request.handle.conversation, request.folder)
         settings = self._scheduler.settings
         return {"stop_seconds": settings.stop_seconds if settings.block_stop else 0}
@@ -102,10 +108,13 @@ class Conversations:
         ledger = self._scheduler.ledger
         steps = Steps(self._scheduler.ledger, name)
         with ledger.transaction():
-            steps.end(steps.under_way())
+            # The run may have ended without its last look. The next one makes up for that.
+            steps.hand_on(heir or name)
             Writes(ledger, name).end_run(is_proved=False)
             if heir:
                 Jobs(ledger, name).hand_on(heir)
+                Told(ledger, name).forget_errors()
+                Unchecked(ledger, name).hand_on(heir)
                 AccountRows(ledger, name).hand_on(heir)
                 Writes(ledger, name).hand_on(heir)
 
@@ -115,7 +124,7 @@ class Conversations:
     async def tell(self, hello: Hello, request: Tell) -> bool:
         """Whether the fact is news to the conversation. It will not be the next time."""
         with self._scheduler.ledger.transaction():
-            return baselines.tell(self._scheduler.ledger, request.conversation, request.fact)
+            return Told(self._scheduler.ledger, request.conversation).is_news(request.fact)
 
     async def leave(self, hello: Hello, request: Leave) -> None:
         own = [h.conversation for h in request.handles if self._holds(hello.runner, h.conversation, h)]

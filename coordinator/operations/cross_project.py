@@ -38,7 +38,7 @@ class CrossProjectQuery:
             home, arguments = found
         users = await asyncio.to_thread(dependents.of, home, self._config, self._relay.caller)
         if home is not asked and all(each.launches[0].root != launch.root for each in users):
-            users.append(Group(asked.launches, home.paths))
+            users.append(asked._replace(paths=home.paths))
         if not users:
             return await self._ask(home, self._action, arguments)
         if home is asked:  # a guest has no use for a bad request, and cannot find a symbol by its name

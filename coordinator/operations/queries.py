@@ -61,7 +61,7 @@ class Queries:
         relay = Relay(self._core, hello, work)
         outcomes = dict(plan.decided)
         out_of_time = False
-        for launches, paths in relay.present_server_first(plan.groups):
+        for launches, paths, _ in relay.present_server_first(plan.groups):
             if out_of_time:
                 # Moving on would cost the pending work its server.
                 reason = "the time went to other files' servers. Ask again"
@@ -100,7 +100,7 @@ class Queries:
         for refusal in plan.decided.values():
             error = Unsupported if refusal["status"] == "skipped" else Unavailable
             raise error(f"{work.paths[0]}: {refusal['reason']}")
-        [(launches, [path])] = plan.groups
+        [(launches, [path], _)] = plan.groups
         arguments = work.arguments
         relay = Relay(self._core, hello, work)
         launches = launches if work.action == "outlook" else for_navigation(launches)
@@ -126,7 +126,7 @@ class Queries:
         )
         arguments: wire.Message = {"old": plan.old, "new": plan.new, "root": plan.root}
         parts: list[results.Change] = []
-        for launches, paths in relay.present_server_first(plan.groups):
+        for launches, paths, _ in relay.present_server_first(plan.groups):
             request: worker_messages.NavigationCall = {
                 "op": "navigate",
                 "action": "move",

@@ -1,9 +1,8 @@
 """Keeping the accounts in step with what jobs find, and with what is mended."""
 
 import asyncio
-import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
@@ -22,6 +21,7 @@ from lspfleet.protocol.requests import Hello
 from lspfleet.protocol.worker_messages import CheckedEdit, Track, Tracked
 
 _AFTER_GIT_SECONDS = 2.0
+_PAGE = 200
 
 
 class AccountUpdater:
@@ -46,6 +46,11 @@ class AccountUpdater:
                     job, outcome.get("diagnostics", ()) if outcome.get("new_only") else (), saved_answers
                 )
         if progress and progress["revision"] == job.revision and job.purpose != "inquiry":
+            if job.findings and not all(
+                e.is_plain for e in Jobs(self._ledger, conversation).changes(job).values()
+            ):
+                # What was found since that sweep is on an account already.
+                progress["found"] = accounts.unexplained(self._ledger, job.root, progress["found"], but=job)
             if job.purpose == "joint":  # each of the steps has been answered for already
                 found = progress["found"] if progress["is_done"] else []
                 progress["found"], progress["gaps"] = (
@@ -54,16 +59,25 @@ class AccountUpdater:
                 )
             account.add(job, progress["found"], saved_answers)
 
-    async def drop_needless_earlier_state(self, relay: Relay, job: Job, launches: list[Launch]) -> Job:
+    async def drop_needless_state(self, relay: Relay, job: Job, launches: list[Launch]) -> Job:
         """While the errors that may hide others all stay, nothing shows again. So what appears is new."""
         jobs = Jobs(self._ledger, relay.conversation)
-        followed = await self._ask(relay, accounts.with_ids(self._ledger, job.hidden_by), launches)
-        there = {*followed["unchanged"], *(each["id"] for each in followed["fates"] if each["now"])}
+        there = set[int]()
+        for entries in self._pages(sorted(job.states[1].hidden_by)):
+            followed = await self._ask(relay, entries, launches)
+            there.update(followed["unchanged"], (each["id"] for each in followed["fates"] if each["now"]))
         with self._ledger.transaction():
-            if (now := jobs.get(job.id)) and now.hidden_by and now.revision == job.revision:
-                jobs.set_earlier_state(now, {} if there.issuperset(now.hidden_by) else now.earlier_state)
+            if (now := jobs.get(job.id)) and (state := now.before_hiding) and now.revision == job.revision:
+                is_needless = state.hidden_by and there.issuperset(state.hidden_by)
+                jobs.set_states(now, now.states[:1] + ([] if is_needless else [state._replace(hidden_by=())]))
         # A step that has joined meanwhile gets a look of its own.
         return now if (now := jobs.get(job.id)) and now.revision == job.revision else job
+
+    def _pages(self, ids: list[int]) -> Iterator[list[AccountError]]:
+        """The loop serves others between two of them, however large the account."""
+        for start in range(0, len(ids), _PAGE):
+            if entries := accounts.with_ids(self._ledger, ids[start : start + _PAGE]):
+                yield entries
 
     async def close(self, relay: Relay, job: Job, launches: list[Launch], began: int) -> Job | None:
         """A job is done. Returns the one that must follow it, if any."""
@@ -80,23 +94,16 @@ class AccountUpdater:
                     Writes(self._ledger, relay.conversation).mark_judged(job, progress["swept_revision"])
         account = AccountRows(self._ledger, relay.conversation)
         has_deleted = any(each.new.kind == "absent" for each in written.values())
-        if (
-            job.earlier_state
-            or has_deleted
-            or (is_swept and any(each.may_hide_others for each in account.of_job(job)))
-        ):
+        may_hide = has_deleted or (is_swept and job.id in account.hiders(job.root).values())
+        if job.before_hiding or may_hide:
             with self._ledger.transaction():
-                if job.earlier_state:  # it passes for old whatever was there before, its own errors too
+                if job.before_hiding:  # it passes for old whatever was there before, its own errors too
                     account.expect_mended_back(job.root)
                 accounts.expect_returns(self._ledger, job.root)
-        entries = [
-            each
-            for each in accounts.of_all(self._ledger, job.root)
-            if each.language == job.language
-            and each.seen_at < began
-            and (is_swept or each.state != "there" or each.diagnostic["path"] in written)
-        ]
-        await self.follow(relay, entries, launches)
+        for entries in self._pages(
+            accounts.affected_by(self._ledger, job, began, None if is_swept else written)
+        ):
+            await self._follow(relay, entries, launches)
         return joint
 
     def _joint_job(self, conversation: str, job: Job) -> Job | None:
@@ -109,9 +116,10 @@ class AccountUpdater:
             for path, history in others.items()
             if path not in own and checkouts.is_within(path, job.root)
         }
-        if not (theirs and job.written_at) or job.recorded:
+        is_showable = all(each.is_plain for each in (*own.values(), *theirs.values()))
+        if not (theirs and job.written_at and is_showable) or job.states[0].answers:
             return None
-        joint = jobs.open(job.root, job.language, job.server, purpose="joint")
+        joint = jobs.open(job.root, job.language, job.server, purpose="joint", may_copy=False)
         jobs.add(joint, own | theirs, renamed=job.renamed)
         jobs.add_steps(joint, [*job.steps, cause("joint", theirs)])
         return jobs.get(joint.id)
@@ -119,39 +127,37 @@ class AccountUpdater:
     async def look_after_git(self, hello: Hello, relay: Relay, tops: Iterable[str]) -> None:
         """Only now can an error that git took away be told from one that the next step mends."""
         relay.hurry(_AFTER_GIT_SECONDS)
-        entries = {each.id: each for top in tops for each in accounts.of_work_tree(self._ledger, top)}
-        await self.refresh(hello, relay, list(entries.values()))
+        await self.refresh(
+            hello, relay, [e for top in tops for e in accounts.of_work_tree(self._ledger, top)]
+        )
 
-    async def refresh(self, hello: Hello, relay: Relay, entries: list[AccountError]) -> list[AccountError]:
+    async def refresh(self, hello: Hello, relay: Relay, ids: list[int]) -> list[AccountError]:
         """Returns those of which there was no telling."""
         held = self._scheduler.roster.held_root(relay.conversation)
         unknown = list[AccountError]()
-        entries = sorted(entries, key=lambda each: (each.root != held, each.root, each.language))
-        for (root, language), same in itertools.groupby(entries, key=lambda each: (each.root, each.language)):
-            group = list(same)
-            if (
-                not await asyncio.to_thread(os.path.isdir, root)
-                or language not in self._scheduler.settings.languages
-            ):
+        for (root, language), own in sorted(
+            accounts.by_root(self._ledger, ids), key=lambda e: e[0][0] != held
+        ):
+            is_there = await asyncio.to_thread(os.path.isdir, root)
+            if not is_there or language not in self._scheduler.settings.languages:
                 with self._ledger.transaction():
-                    accounts.mark_gone(self._ledger, [each.id for each in group])
+                    accounts.mark_gone(self._ledger, own)
                 continue
+            launches = list[Launch]()
             with tolerating(Unavailable):
-                launches = await asyncio.to_thread(
-                    routing.route, root, language, self._scheduler.config, hello.caller
-                )
-                group = await self.follow(relay, group, launches)
-            unknown += group
+                config = self._scheduler.config
+                launches = await asyncio.to_thread(routing.route, root, language, config, hello.caller)
+            for entries in self._pages(own):
+                unknown += await self._follow(relay, entries, launches) if launches else entries
         return unknown
 
-    async def follow(
+    async def _follow(
         self, relay: Relay, entries: list[AccountError], launches: list[Launch]
     ) -> list[AccountError]:
         """They are of one root. Returns those of which there was no telling."""
         followed = await self._ask(relay, entries, launches)
-        if entries:
-            with self._ledger.transaction():
-                accounts.record_fates(self._ledger, entries[0].root, followed)
+        with self._ledger.transaction():
+            accounts.record_fates(self._ledger, entries, followed)
         known = {*followed["unchanged"], *(each["id"] for each in followed["fates"])}
         return [each for each in entries if each.id not in known]
 

@@ -1,20 +1,21 @@
-"""Whose doing each difference between two snapshots is. It asks git, so it runs off the loop."""
+"""Whose doing each difference between two states is. It asks git, so it runs off the loop."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.state.writes import History
 from lspfleet.coordinator.worktrees import changes, history
+from lspfleet.coordinator.worktrees.differences import as_texts
 from lspfleet.coordinator.worktrees.git import Git
-from lspfleet.coordinator.worktrees.snapshots import Snapshot, as_texts
+from lspfleet.coordinator.worktrees.states import State
 from lspfleet.errors import Unavailable
 
 
 class Evidence(NamedTuple):
-    """What the ledger knows of the time between the snapshots. Paths are real paths."""
+    """What the ledger knows of the time between the states. Paths are real paths."""
 
     # The writes that are answered for already, whoever made them.
     claims: History
@@ -49,20 +50,15 @@ NO_CHANGE = Attribution({}, {}, set(), {}, {}, set())
 
 
 def judge(
-    git: Git, folder: str, then: Snapshot, now: Snapshot, paths: list[str], evidence: Evidence
+    git: Git, folder: str, then: State, now: State, differences: Mapping[str, TextChange], evidence: Evidence
 ) -> Attribution:
-    before, after = (
-        as_texts(git, folder, {path: each.contents.get(os.path.relpath(path, git.top)) for path in paths})
-        for each in (then, now)
-    )
-    for path in paths:
+    written = {}
+    for path, (old, new) in differences.items():
         for write in evidence.claims.get(path, ()):
-            before[path] = changes.carried_over(folder, write, onto=before[path])
-    written = {
-        path: TextChange(before[path], after[path])
-        for path in paths
-        if before[path] != after[path] or after[path].kind == "unknown"
-    }
+            old = changes.carried_over(folder, write, onto=old)
+        is_claimed = new.kind == "unknown" and path in evidence.claims
+        if TextChange(old, new).is_real and not is_claimed:
+            written[path] = TextChange(old, new)
     rest = _without_git(git, folder, then, now, written, evidence)
     brought_in = {
         path: TextChange(each.old, rest[path].old if path in rest else each.new)
@@ -79,17 +75,18 @@ def judge(
         if not is_named and (path in evidence.being_edited or evidence.is_named_by_rival(path)):
             verdict.contested[path] = change
             continue
-        is_certain = is_named or not evidence.has_rival
+        # Another checkout may use the same packages.
+        is_certain = is_named or (path.startswith(f"{git.top}/") and not evidence.has_rival)
         (verdict.certain if is_certain else verdict.doubtful)[path] = change
         if not (is_certain or evidence.began_last):
             verdict.shared.add(path)
     return verdict
 
 
-def _put_aside(git: Git, folder: str, then: Snapshot, now: Snapshot) -> dict[str, TextChange]:
+def _put_aside(git: Git, folder: str, then: State, now: State) -> dict[str, TextChange]:
     """What the step wrote, and at once stashed or left behind on a branch."""
     texts = history.Arrivals(git, then.marks, now.marks, []).put_aside()
-    before = as_texts(git, folder, {name: then.contents[name] for name in texts if name in then.contents})
+    before = as_texts(git, folder, {name: then.files[name] for name in texts if name in then.files})
     return {
         os.path.join(git.top, name): TextChange(
             before.get(name, Text("absent")), changes.stored(folder, text)
@@ -99,21 +96,25 @@ def _put_aside(git: Git, folder: str, then: Snapshot, now: Snapshot) -> dict[str
 
 
 def _without_git(
-    git: Git, folder: str, then: Snapshot, now: Snapshot, written: dict[str, TextChange], evidence: Evidence
+    git: Git, folder: str, then: State, now: State, written: dict[str, TextChange], evidence: Evidence
 ) -> dict[str, TextChange]:
     if not (written and history.has_repository(git.top)):
         return written
     texts: dict[str, history.Texts] = {}
     for path, (old, new) in written.items():
         with tolerating(Unavailable):
-            texts[os.path.relpath(path, git.top)] = changes.content(folder, old), changes.content(folder, new)
+            if "packages" not in (old.kind, new.kind):
+                texts[os.path.relpath(path, git.top)] = (
+                    changes.content(folder, old),
+                    changes.content(folder, new),
+                )
     rest = dict(written)
     for name, expected in (
         history.Arrivals(git, then.marks, now.marks, evidence.git_calls).without(texts).items()
     ):
         if expected == texts[name][1]:
             del rest[os.path.join(git.top, name)]
-        elif expected != texts[name][0]:
+        elif expected != texts[name][0] and rest[os.path.join(git.top, name)].is_plain:
             path = os.path.join(git.top, name)
             rest[path] = rest[path]._replace(old=changes.stored(folder, expected))
     return rest

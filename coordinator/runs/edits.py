@@ -1,27 +1,29 @@
 """The two operations around an edit. The second makes the edit a job, and reports what is known in time."""
 
+import asyncio
 import collections
 import os
 from collections.abc import Collection, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from lspfleet.base.tolerance import tolerating
+from msgspec import structs
+
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.dispatch.planning import EditPlan, Group, outcome
 from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, Relay
-from lspfleet.coordinator.runs.job_builder import JobBuilder, cause
+from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state.accounts import AccountRows
-from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange, tell
+from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange
 from lspfleet.coordinator.state.jobs import Job
-from lspfleet.coordinator.state.writes import Writes
-from lspfleet.errors import CoordinatorError, Pending, Unavailable
-from lspfleet.protocol import results, worker_messages
+from lspfleet.coordinator.state.told import Told
+from lspfleet.errors import CoordinatorError
+from lspfleet.protocol import results
 from lspfleet.protocol.requests import AfterEdit, BeforeEdit, Hello
 
 _CATCH_UP_SECONDS = 0.5
@@ -50,75 +52,99 @@ class EditOperations:
         self._asking = collections.Counter[tuple[str, str]]()
 
     async def before_edit(self, hello: Hello, work: BeforeEdit) -> None:
-        store = Baselines(self._ledger, work.handle.conversation)
+        name = work.handle.conversation
+        store = Baselines(self._ledger, name)
         folder = self._core.home.texts
-        relay = Relay(self._core, hello, work)
-        read = partial(planning.plan_baselines, work.paths, folder, self._scheduler.config, hello.caller)
+        read = partial(planning.read_baselines, work.paths, folder, self._scheduler.config, hello.caller)
         try:
-            texts, to_record = await self._disk.run(work.paths, read)
+            texts = await self._disk.run(work.paths, read)
         except CoordinatorError:
             with self._ledger.transaction():
                 store.forget(map(os.path.realpath, work.paths))  # an older one would give a wrong report
             raise
-        recorded: dict[str, str] = {}
-        for group in to_record:
-            sources = [path for path in group.paths if not planning.is_input(path, group)]
-            request: worker_messages.Record = {
-                "op": "record",
-                "paths": sources,
-                "has_input": sources != group.paths,
-                "folder": folder,
-            }
-            with tolerating(Pending, Unavailable):
-                if name := await relay.ask(group.launches, "before_edit", request):
-                    recorded |= dict.fromkeys(group.paths, name)
+        if work.within is not None:
+            replaced = [path for path in texts if not (work.may_overlap and store.is_under_way(path))]
+            await self._watcher.abandon_edits(name, replaced)
         with self._ledger.transaction():
-            store.save(texts, recorded, may_overlap=work.may_overlap)
+            store.save(texts, may_overlap=work.may_overlap)
 
     async def after_edit(self, hello: Hello, work: AfterEdit) -> results.Report:
         name = work.handle.conversation
         relay = Relay(self._core, hello, work)
         jobs = self._job_runner.jobs(name)
-        troubles = await self._watcher.end(hello, work)
-        waiting = {
-            job.id: (job.heard_at, files) for job in jobs.all() if (files := self._at_stake(name, job))
-        }
-        plan = partial(
-            planning.plan_edit, work, waiting, self._core.home.texts, self._scheduler.config, hello.caller
-        )
-        edit = await self._disk.run(work.paths, plan) if work.paths or waiting else plan()
-        edit = edit._replace(plan=edit.plan.with_decided(troubles))
-        with self._ledger.transaction():
-            for job in filter(None, map(jobs.get, edit.stale_jobs)):
-                jobs.revise(job)
-            store = Baselines(self._ledger, name)
-            groups = relay.present_server_first(edit.plan.groups)
-            saved = store.take({path for group in groups for path in group.paths}, edit.originals)
-            store.save_as_reported(edit.present if work.may_overlap else {})
-            if work.step == "":
-                store.abandon_edits()
-            parts = [self._enter(work, edit, group, saved) for group in groups]
+        if work.within is not None:
+            work = await self._with_paths_of_a_hook(work)
+        await self._watcher.end(hello, work)
+        edit, parts = await self._take_in(hello, relay, work)
         if work.is_deferred:
             return planning.report(edit.plan, edit.plan.decided, self._scheduler.config) | {"is_late": False}
+        changed_by_git = self._watcher.mark_reported(name) if work.owed else set()
         if work.patience is not None and not parts and all(job.is_late for job in jobs.all()):
             relay.hurry(work.patience)
         asked = collections.Counter((name, path) for part in parts for path in part.group.paths)
         self._asking.update(asked)
         try:
-            pending = await self._advance(relay, parts)
-            if parts and not pending:
-                await self._serve_dependents(relay, hello, work)
-            if work.owed and not pending:
-                pending = await self._catch_up(relay, hello, work, parts)
-                if not (parts or pending):
-                    await self._serve_dependents(relay, hello, work)
+            pending = await self._advance(relay, parts) or await self._work_off(relay, hello, work, parts)
             # Moving on to another root would cost an unfinished job its server.
-            if (tops := self._watcher.take_changed_by_git(name)) and not jobs.has_unfinished():
-                await self._job_runner.account_updater.look_after_git(hello, relay, tops)
+            if changed_by_git and not jobs.has_unfinished():
+                await self._job_runner.account_updater.look_after_git(hello, relay, changed_by_git)
         finally:
             self._asking -= asked
         with self._ledger.transaction():
             return self._report(work, edit, parts, pending)
+
+    async def _with_paths_of_a_hook(self, work: AfterEdit) -> AfterEdit:
+        """Without the files whose edit's start was missed, and with those that a formatter has rewritten."""
+        name = work.handle.conversation
+        store = Baselines(self._ledger, name)
+        real = {named: os.path.realpath(named) for named in work.paths if named not in work.originals}
+        missed = self._watcher.take_over_edits(name, (path for path in real.values() if not store.has(path)))
+        paths = [named for named in work.paths if real.get(named) not in missed]
+        # The host runs the user's own hooks beside ours, and all of them before the batch ends.
+        jobs = self._job_runner.jobs(name)
+        unreported = [path for job in jobs.all() if not job.is_late for path in jobs.owed(job)]
+        if left := store.left_lately(unreported if work.step == "" else []):
+            now = await asyncio.to_thread(planning.present_texts, left, self._core.home.texts)
+            paths += [path for path in left if now[path] != left[path]]
+        return structs.replace(work, paths=paths)
+
+    async def _take_in(self, hello: Hello, relay: Relay, work: AfterEdit) -> tuple[EditPlan, list[_Part]]:
+        name = work.handle.conversation
+        jobs = self._job_runner.jobs(name)
+        store = Baselines(self._ledger, name)
+        waiting = {
+            job.id: (job.heard_at, files) for job in jobs.all() if (files := self._at_stake(name, job))
+        }
+        begun = store.unended() if work.paths else {}
+        folder = self._core.home.texts
+        plan = partial(planning.plan_edit, work, begun, waiting, folder, self._scheduler.config, hello.caller)
+        edit = await self._disk.run(work.paths, plan) if work.paths or waiting else plan()
+        with self._ledger.transaction():
+            for job in filter(None, map(jobs.get, edit.stale_jobs)):
+                jobs.revise(job)
+            builder = JobBuilder(self._core, name)
+            saved = store.take(edit.present, edit.originals)
+            store.save_as_reported(edit.present if work.may_overlap else {})
+            written = {
+                path: TextChange(
+                    builder.old_text(path, saved[path]) if path in saved else Text("unknown"), now
+                )
+                for path, now in edit.present.items()
+            }
+            step = StepWrites(
+                written,
+                {"edit": written.keys()},
+                edit.written_at,
+                are_owed=True,
+                renamed=work.renamed,
+                elsewhere=work.elsewhere,
+                is_in_a_run=work.within is not None,
+                joins_any_job=work.owed,
+            )
+            groups = relay.present_server_first(edit.plan.groups)
+            parts = [self._enter(work, builder, step, group, saved) for group in groups]
+            builder.add_rest(edit.plan, step)
+        return edit, parts
 
     def _at_stake(self, conversation: str, job: Job) -> list[str]:
         """The files whose change would put in doubt the errors that the job has yet to report."""
@@ -128,41 +154,33 @@ class EditOperations:
         return [*jobs.changes(job), *dict.fromkeys(found)] if has_errors else []
 
     def _enter(
-        self, work: AfterEdit, edit: EditPlan, group: Group, saved: Mapping[str, SavedBaseline]
+        self,
+        work: AfterEdit,
+        builder: JobBuilder,
+        step: StepWrites,
+        group: Group,
+        saved: Mapping[str, SavedBaseline],
     ) -> _Part:
         name = work.handle.conversation
         jobs = self._job_runner.jobs(name)
-        job_builder = JobBuilder(self._core, name)
-        own = {path: saved[path] for path in group.paths if path in saved}
-        recorded = next(filter(None, (each.recorded for each in own.values())), None)
-        job = job_builder.job_for(group, edit.written_at, joins_any=work.owed, recorded=recorded)
-        written = {
-            path: TextChange(
-                job_builder.old_text(path, own[path]) if path in own else Text("unknown"), edit.present[path]
-            )
-            for path in group.paths
-        }
+        job = builder.job_for(group, step)
+        written = {path: step.changes[path] for path in group.paths}
         is_behind = any(path in written or not self._asking[name, path] for path in jobs.owed(job))
-        is_asked_again = not own and jobs.changes(job).keys() >= set(group.paths)
-        job_builder.add(job, written, are_owed=True, renamed=work.renamed, elsewhere=work.elsewhere)
-        if not is_asked_again:
-            Writes(self._ledger, name).add(job, written)
-            if work.within is not None:
-                job_builder.set_earlier_state(job, group, written)
-            jobs.add_steps(job, [cause("edit", written)])
-            jobs.revise(job)
-        elif not work.owed:
-            jobs.set_told(job, {})  # who asks again wants the whole answer
+        if saved.keys().isdisjoint(written) and jobs.changes(job).keys() >= written.keys():  # it asks again
+            builder.add(job, written, are_owed=True, renamed=work.renamed, elsewhere=work.elsewhere)
+            if not work.owed:
+                Told(self._ledger, name).forget_findings(job.id)  # it wants the whole answer
+            return _Part(job.id, group, None)
+        builder.add_step(job, group, step)
         # The library's plain report is on all that has changed in the file since `before_edit`.
-        asked = {path: each._replace(old=own[path].text) for path, each in written.items() if path in own}
-        shown = written if work.owed else written | asked
-        return _Part(job.id, group, None if is_behind or is_asked_again else shown)
+        asked = {path: each._replace(old=saved[path].text) for path, each in written.items() if path in saved}
+        return _Part(job.id, group, None if is_behind else written if work.owed else written | asked)
 
     async def _advance(self, relay: Relay, parts: list[_Part]) -> dict[str, results.Outcome]:
         """Returns the outcomes that are pending."""
         jobs = self._job_runner.jobs(relay.conversation)
         pending = dict[str, results.Outcome]()
-        for index, (job_id, (launches, paths), texts) in enumerate(parts):
+        for index, (job_id, (launches, paths, _), texts) in enumerate(parts):
             if pending:
                 # Moving on would cost the pending work its server.
                 reason = "the time went to other files' servers. Ask again"
@@ -184,29 +202,17 @@ class EditOperations:
             }
         return pending
 
-    async def _serve_dependents(self, relay: Relay, hello: Hello, work: AfterEdit) -> None:
-        """In turn, while there is time. Moving on would cost an unfinished job its server."""
-        while relay.has_time and (jobs := self._job_runner.unfinished(relay.conversation)):
-            if jobs[0].purpose != "dependent":
-                return
-            if launches := await self._job_runner.launches(hello, work.handle, jobs[0]):
-                await self._job_runner.advance(relay, jobs[0], launches)
-            if any(job.id == jobs[0].id for job in self._job_runner.unfinished(relay.conversation)):
-                return
-
-    async def _catch_up(
+    async def _work_off(
         self, relay: Relay, hello: Hello, work: AfterEdit, parts: list[_Part]
     ) -> dict[str, results.Outcome]:
-        """Work on the jobs of earlier edits. They must not hold up the report on the edit at hand."""
-        pending: dict[str, results.Outcome] = {}
-        if work.paths:
+        """The jobs that this edit has led to, then those of earlier steps, which must not hold it up."""
+        unfinished = {job.id for job in self._job_runner.unfinished(relay.conversation)}
+        if any(part.job_id in unfinished for part in parts):
+            return {}  # moving on would cost it its server
+        if parts:
+            await self._job_runner.work_off(relay, hello, work.handle, lambda job: job.purpose == "dependent")
             relay.hurry(0 if relay.is_hurried else _CATCH_UP_SECONDS)
-        for job in self._job_runner.unfinished(relay.conversation):
-            if pending or not relay.has_time or any(part.job_id == job.id for part in parts):
-                continue
-            if launches := await self._job_runner.launches(hello, work.handle, job):
-                pending = await self._job_runner.advance(relay, job, launches)
-        return pending
+        return await self._job_runner.work_off(relay, hello, work.handle, lambda job: work.owed)
 
     def _report(
         self, work: AfterEdit, edit: EditPlan, parts: list[_Part], pending: Mapping[str, results.Outcome]
@@ -216,6 +222,7 @@ class EditOperations:
         jobs = self._job_runner.jobs(name)
         news = ReportBuilder(self._ledger, name, will_follow=work.owed)
         asked = {path for part in parts for path in part.group.paths}
+        told = Told(self._ledger, name)
         includes_earlier = False
 
         def is_wanted(path: str) -> bool:
@@ -235,6 +242,8 @@ class EditOperations:
                 if job.purpose == "dependent" and asked >= jobs.changes(job).keys():
                     fresh = asked
                 includes_earlier |= news.take(job, is_wanted, fresh, pending)
+        if work.owed:
+            news.take_unchecked()
         if edit.escaping and work.elsewhere and not news.is_private:
             reason = "it links to another project, so its users here are unchecked. Run `lspfleet check`"
             news.admit(dict.fromkeys(edit.escaping, ""), reason)
@@ -256,14 +265,12 @@ class EditOperations:
                 news.caveats,
                 includes_earlier and work.owed and bool(parts),
             )
-        if notices := [
-            e for e in sorted(self._job_runner.notices.pop(name, ())) if tell(self._ledger, name, e)
-        ]:
+        if notices := [e for e in sorted(self._job_runner.notices.pop(name, ())) if told.is_news(e)]:
             report["notices"] = notices
         report["is_late"], report["fresh"] = news.is_late, [*news.fresh, *edit.plan.decided]
         # The report on an edit is about that edit, unless it says otherwise.
         if not parts or any(each["kind"] != "edit" for each in news.causes):
             report["causes"] = news.causes
-        if work.owed and has_job_ended and (remainder := AccountRows(self._ledger, name).take_remainder()):
-            report["remainder"] = remainder
+        if work.owed and has_job_ended and (fixed := told.take_fixed_errors()):
+            report["remainder"] = {"mended": fixed, "left": AccountRows(self._ledger, name).counts()}
         return report

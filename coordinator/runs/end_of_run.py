@@ -13,9 +13,10 @@ from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult, 
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state import accounts
-from lspfleet.coordinator.state.accounts import AccountError, AccountRows, place
+from lspfleet.coordinator.state.accounts import AccountRows, place
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.told import Told
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.protocol import results
@@ -48,15 +49,14 @@ class EndOfRun:
             # Whatever takes the time, the agent must hear what is known before its hook gives up.
             async with asyncio.timeout(None if work.within is None else work.within + _SLACK_SECONDS):
                 if is_final:
-                    result["files"] = _as_files(await self._watcher.end_all(hello, name), {})
+                    await self._watcher.end_run(hello, name)
                 if not (is_final and work.within is not None and self._has_said_it_all(name)):
                     result["caveats"] = await self._bring_up_to_date(hello, work, name, is_final)
         except TimeoutError:
             tolerated()
-            paths = {
-                *Writes(self._ledger, name).unproved(),
-                *(e.diagnostic["path"] for e in account.errors()),
-            }
+            steps = Steps(self._ledger, name)
+            unseen = steps.tops() if steps.under_way() or steps.missed() else []
+            paths = {*Writes(self._ledger, name).unproved(), *account.counts(), *unseen}
             result["caveats"] = self._late(name) or ([caveat(list(paths), _NO_TIME)] if paths else [])
         with self._ledger.transaction():
             result["errors"] = [
@@ -70,7 +70,7 @@ class EndOfRun:
     def _has_said_it_all(self, name: str) -> bool:
         """An earlier stop has, and nothing has been written or found since."""
         has_arrivals = any(each.brought_in for each in Steps(self._ledger, name).watches().values())
-        has_unheard = any(each.heard != "end" for each in AccountRows(self._ledger, name).entries())
+        has_unheard = Told(self._ledger, name).lacks_errors_at_the_end()
         return not (has_arrivals or has_unheard or Writes(self._ledger, name).unproved())
 
     def _late(self, name: str) -> list[results.Caveat]:
@@ -81,19 +81,12 @@ class EndOfRun:
     ) -> list[results.Caveat]:
         relay = Relay(self._core, hello, work, is_patient=True)
         if name == relay.conversation:
-            await self._finish_jobs(hello, work, relay)
-        caveats = await self._refresh(hello, relay, AccountRows(self._ledger, name).entries())
-        return caveats + (self._late(name) or (await self._last_sweep(hello, relay) if is_final else []))
-
-    async def _finish_jobs(self, hello: Hello, work: GetAccount, relay: Relay) -> None:
-        while relay.has_time and (jobs := self._job_runner.unfinished(relay.conversation)):
-            if launches := await self._job_runner.launches(hello, work.handle, jobs[0]):
-                await self._job_runner.advance(relay, jobs[0], launches)
-
-    async def _refresh(self, hello: Hello, relay: Relay, entries: list[AccountError]) -> list[results.Caveat]:
-        unknown = await self._job_runner.account_updater.refresh(hello, relay, entries)
+            await self._job_runner.work_off(relay, hello, work.handle, lambda job: True)
+        ids = AccountRows(self._ledger, name).ids()
+        unknown = await self._job_runner.account_updater.refresh(hello, relay, ids)
         paths = list({each.diagnostic["path"] for each in unknown if each.state == "there"})
-        return [caveat(paths, _UNCONFIRMED)] if paths else []
+        caveats = [caveat(paths, _UNCONFIRMED)] if paths else []
+        return caveats + (self._late(name) or (await self._last_sweep(hello, relay) if is_final else []))
 
     async def _last_sweep(self, hello: Hello, relay: Relay) -> list[results.Caveat]:
         """Find what the run broke and no step has shown."""
@@ -103,7 +96,8 @@ class EndOfRun:
         # A private edit's own file has had no shortcut. What is new there since is somebody else's doing.
         judged = unswept.keys() - writes.unjudged().keys()
         step = cause("unsure" if writes.contested() else "edit", unswept)
-        sweeps = await self._sweep(hello, relay, unswept, with_dependents=bool(unswept.keys() - judged))
+        has_unjudged = bool(unswept.keys() - judged)
+        sweeps = await self._sweep(hello, relay, unswept, may_copy=has_unjudged, with_dependents=has_unjudged)
         for each in sweeps:
             self._enter(relay, each, [e for e in each.found if e["path"] not in judged], step)
 
@@ -111,10 +105,13 @@ class EndOfRun:
         if brought_in := {path: change for each in watches for path, change in each.brought_in.items()}:
             sweeps += await self._find_clashes(hello, relay, brought_in)
         caveats = [unfinished(each.job, _NO_TIME) for each in sweeps if not each.job.is_done]
-        # A step whose server failed has said so already.
-        failed = (each for each in sweeps if each.job.progress and each.job.progress.get("is_given_up"))
-        for reason, paths in (gap for each in failed for gap in each.gaps.items()):
-            caveats += [caveat(paths, reason)] if judged.intersection(paths) else []
+        # A step that had a job has told of its own troubles.
+        untold = judged | writes.contested().keys()
+        for each in sweeps:
+            has_failed = each.job.progress and each.job.progress.get("is_given_up")
+            for reason, paths in each.gaps.items():
+                if not (untold if has_failed else untold - judged).isdisjoint(paths):
+                    caveats.append(caveat(paths, reason))
         return caveats
 
     async def _find_clashes(
@@ -126,7 +123,7 @@ class EndOfRun:
         ours = await self._sweep(hello, relay, own)
         if not any(accounts.unexplained(self._ledger, each.job.root, each.found) for each in ours):
             return ours
-        theirs = await self._sweep(hello, relay, brought_in, may_mirror=True)
+        theirs = await self._sweep(hello, relay, brought_in, may_copy=True)
         by_git = {place(error) for each in theirs for error in each.found}
         for each in ours:
             self._enter(relay, each, [e for e in each.found if place(e) in by_git], cause("unsure", own))
@@ -138,23 +135,27 @@ class EndOfRun:
         relay: Relay,
         undone: Mapping[str, TextChange],
         *,
-        may_mirror: bool = False,
+        may_copy: bool = False,
         with_dependents: bool = True,
     ) -> list[SweepResult]:
-        """Without a mirror, a config stays as it is."""
+        """Without a copy, a config stays as it is."""
         planned = await asyncio.to_thread(
-            planning.plan_step, undone, None, self._scheduler.config, hello.caller
+            planning.plan_step, undone, self._core.work_trees, self._scheduler.config, hello.caller
         )
         found = planned.plan.groups
         found = await self._one_off_sweeps.with_dependents(relay, found) if with_dependents else found
         groups = [
             group._replace(
-                paths=[each for each in group.paths if may_mirror or not planning.is_input(each, group)]
+                paths=[
+                    each
+                    for each in group.paths
+                    if may_copy or (undone[each].is_plain and not planning.is_input(each, group))
+                ]
             )
             for group in relay.present_server_first(found)
         ]
         return [
-            await self._one_off_sweeps.sweep(relay, each, undone, may_mirror=may_mirror)
+            await self._one_off_sweeps.sweep(relay, each, undone, may_copy=may_copy)
             for each in groups
             if each.paths
         ]
@@ -170,20 +171,22 @@ class EndOfRun:
 
     def _close(self, name: str, result: results.Account) -> None:
         """The account stands in for the reports that were still owed, but for their troubles."""
-        account = AccountRows(self._ledger, name)
+        told = Told(self._ledger, name)
         writes = Writes(self._ledger, name)
         steps = Steps(self._ledger, name)
-        result["is_news"] = writes.has_any_in_this_run() or any(e.heard != "end" for e in account.errors())
+        result["is_news"] = writes.has_any_in_this_run() or told.lacks_errors_at_the_end()
         news = ReportBuilder(self._ledger, name, will_follow=True)
         for job in self._job_runner.jobs(name).all():
             if job.is_done:
                 news.take(job, lambda path: True, (), {})
+        news.take_unchecked()
         result["caveats"] += [each for each in news.caveats if each["is_news"]]
         result["files"] += _as_files(news.unheard_outcomes(), news.roots)
         writes.end_run(is_proved=True)
-        account.mark_told_at_the_end()
+        told.add_errors_at_the_end()
         for watch in steps.watches().values():
             steps.watch(watch._replace(brought_in={}))
+        self._watcher.forget_visited(name)
 
 
 def _as_files(outcomes: Mapping[str, results.Outcome], roots: Mapping[str, str]) -> list[results.FileReport]:

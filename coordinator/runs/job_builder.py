@@ -1,45 +1,63 @@
-"""Making a job of what a step wrote, or adding it to one that is still owed.
+"""The one intake of writes: each makes a job, joins one that is still owed, or is named as unchecked.
 
 It runs inside the caller's transaction.
 """
 
+import itertools
 from collections.abc import Collection, Mapping
-from typing import Literal
+from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
-from lspfleet.coordinator.dispatch.planning import Group, StepPlan
+from lspfleet.coordinator.dispatch.planning import Group, Plan
 from lspfleet.coordinator.runs.authorship import Attribution
 from lspfleet.coordinator.state import accounts
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange
-from lspfleet.coordinator.state.jobs import Job, Jobs, Mirror
+from lspfleet.coordinator.state.jobs import EarlierState, Job, Jobs
 from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.unchecked import Unchecked
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes, moved_projects
 from lspfleet.coordinator.worktrees.history import CONFLICT
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
-from lspfleet.protocol.results import Cause
+from lspfleet.protocol.results import Cause, StepKind
 
 _NAMED_FILES = 5
+# Of the files of one step that no server reads. More are a set of data.
+_MOST_UNREAD = 5000
 
 
-def cause(kind: Literal["edit", "command", "unsure", "joint"], paths: Collection[str]) -> Cause:
+def cause(kind: StepKind, paths: Collection[str]) -> Cause:
     return {"kind": kind, "paths": sorted(paths)[:_NAMED_FILES], "count": len(paths)}
 
 
-def mirror_for(group: Group) -> Mirror:
-    """A compiler's build knows its own place, and would write through the mirror's links."""
-    return "possible" if all(each.grammar for each in group.launches[0].languages.values()) else "no"
+class StepWrites(NamedTuple):
+    """What one step wrote. An edit is a step whose files were known beforehand."""
+
+    changes: Mapping[str, TextChange]
+    # Its files, by the kind of step that they are put down to.
+    kinds: Mapping[StepKind, Collection[str]]
+    # When the first was written.
+    written_at: int
+    # Those that may as well be another conversation's.
+    shared: Collection[str] = ()
+    # Each file gets an outcome of its own. Otherwise it counts only if the checker's sweep covers it.
+    are_owed: bool = False
+    renamed: Mapping[str, str] | None = None
+    elsewhere: bool = True
+    # It is part of a run. Otherwise it is judged by itself, as the library's plain edit is.
+    is_in_a_run: bool = True
+    joins_any_job: bool = True
 
 
 class JobBuilder:
     """Turns what one conversation has written into jobs."""
 
     def __init__(self, core: Core, conversation: str) -> None:
-        self._config = core.scheduler.config
+        self._interest = core.work_trees.interest(core.scheduler.config)
         self._folder = core.home.texts
         ledger = core.scheduler.ledger
         self._jobs = Jobs(ledger, conversation)
@@ -49,24 +67,45 @@ class JobBuilder:
         self._ledger = ledger
         self._conversation = conversation
 
-    def add_step(self, planned: StepPlan, verdict: Attribution) -> None:
-        """Its files are judged by the sweep alone, which knows whether the checker covers them."""
-        written = verdict.certain | verdict.doubtful
-        self._baselines.forget(written)  # any that is left is from an edit that did not happen
-        causes = cause("command", verdict.certain), cause("unsure", verdict.doubtful)
-        for group in planned.plan.groups:
-            job = self.job_for(group, planned.written_at, joins_any=True)
-            root = group.launches[0].root
-            compared = written
-            if former := moved_projects.former_root(root, planning.root_markers(group), written):
-                compared = moved_projects.as_if_in_place(root, former, written)
-                self._account.relocate(former, root)
-            self.add(job, {path: compared[path] for path in group.paths})
-            self._writes.add(job, own := {path: written[path] for path in group.paths}, shared=verdict.shared)
-            self.set_earlier_state(job, group, own)
-            parts = zip(causes, (verdict.certain, verdict.doubtful), strict=True)
-            self._jobs.add_steps(job, [each for each, paths in parts if not own.keys().isdisjoint(paths)])
-            self._jobs.revise(job)
+    def add_step(self, job: Job, group: Group, step: StepWrites) -> None:
+        """Its share for one server joins that job."""
+        root = group.launches[0].root
+        compared = step.changes
+        if former := moved_projects.former_root(root, planning.root_markers(group), step.changes):
+            compared = moved_projects.as_if_in_place(root, former, step.changes)
+            self._account.relocate(former, root)
+        self.add(
+            job,
+            {path: compared[path] for path in group.paths},
+            are_owed=step.are_owed,
+            renamed=step.renamed,
+            elsewhere=step.elsewhere,
+        )
+        own = {path: step.changes[path] for path in group.paths}
+        self._writes.add(job, own, shared=step.shared)
+        if step.is_in_a_run:
+            self._look_behind_hiders(job, group, own)
+        causes = [
+            cause(kind, own if kind == "edit" else self._wanted(paths, step))
+            for kind, paths in step.kinds.items()
+            if not own.keys().isdisjoint(paths)
+        ]
+        self._jobs.add_steps(job, causes)
+        self._jobs.revise(job)
+
+    def _wanted(self, paths: Collection[str], step: StepWrites) -> list[str]:
+        return [path for path in paths if not step.changes[path].is_plain or self._interest.wants(path)]
+
+    def add_rest(self, plan: Plan, step: StepWrites) -> None:
+        """The files that make no job. One that could not be judged is named, and tried again at the end."""
+        served = {path for group in plan.groups for path in group.paths}
+        troubles = {path: each for path, each in plan.decided.items() if each["status"] != "skipped"}
+        troubled = {path: step.changes[path] for path in troubles.keys() & step.changes.keys()}
+        if not step.are_owed:
+            Unchecked(self._ledger, self._conversation).add(troubles)
+        self._writes.add_contested(troubled)
+        unread = (item for item in step.changes.items() if item[0] not in served and item[0] not in troubled)
+        self._writes.add_unread(dict(itertools.islice(unread, _MOST_UNREAD)))
 
     def add_dependents(self, job: Job, users: list[Group]) -> None:
         """Each project that uses the job's files gets a job of its own, or they join the one that it has."""
@@ -74,9 +113,9 @@ class JobBuilder:
         waiting = {
             (e.root, e.language): e for e in self._jobs.all() if e.purpose == "dependent" and not e.is_done
         }
-        for [launch, *_], paths in users:
+        for [launch, *_], paths, _ in users:
             own = waiting.get((launch.root, job.language)) or self._jobs.open(
-                launch.root, job.language, launch.name, purpose="dependent"
+                launch.root, job.language, launch.name, purpose="dependent", may_copy=False
             )
             known = self._jobs.changes(own)
             # The same job may have been here before, with fewer of its steps.
@@ -87,20 +126,17 @@ class JobBuilder:
             }
             self._jobs.add(own, again)
             self.add(own, {path: written[path] for path in paths if path not in again}, renamed=job.renamed)
-            self._set_dependents_earlier_state(own, job, paths)
+            self._look_behind_dependents_hiders(own, job, paths)
             self._jobs.add_steps(own, job.steps)
             self._jobs.revise(own)
 
-    def _set_dependents_earlier_state(self, own: Job, origin: Job, paths: list[str]) -> None:
-        """As `set_earlier_state`, for earlier steps in the project that it uses."""
-        hiders = [
-            each.id for each in self._account.entries() if each.root == own.root and each.may_hide_others
-        ]
-        earlier = self._writes.of_jobs(1, before=origin.id) if hiders and not own.earlier_state else {}
-        if history := {
-            path: each for path, each in earlier.items() if path in paths or path in origin.earlier_state
-        }:
-            self._jobs.set_earlier_state(own, changes.net_of(self._folder, history), by=hiders)
+    def _look_behind_dependents_hiders(self, own: Job, origin: Job, paths: list[str]) -> None:
+        """As `_look_behind_hiders`, for earlier steps in the project that it uses."""
+        hiders = self._account.hiders(own.root)
+        earlier = self._writes.of_jobs(1, before=origin.id) if hiders and not own.before_hiding else {}
+        wanted = {*paths, *(origin.before_hiding.further if origin.before_hiding else ())}
+        if further := changes.net_of(self._folder, {path: earlier[path] for path in wanted & earlier.keys()}):
+            self._jobs.set_state(own, 1, EarlierState(further, tuple(hiders), may_copy=False))
 
     def add_arrivals(self, top: str, verdict: Attribution) -> None:
         """What changed during a step and makes no job."""
@@ -123,17 +159,19 @@ class JobBuilder:
             self._account.expect_mended_back(top)  # git has brought back an earlier text of its own
         accounts.expect_returns(self._ledger, top)
 
-    def set_earlier_state(self, job: Job, group: Group, written: Mapping[str, TextChange]) -> None:
+    def _look_behind_hiders(self, job: Job, group: Group, written: Mapping[str, TextChange]) -> None:
         """An earlier step may have hidden old errors that this one lets show again. They are not new.
 
         That step broke an import or the syntax, changed the same config, or deleted the same file. Or it
         was a merge that left conflict markers.
         """
-        hiders = [each for each in self._account.entries() if each.root == job.root and each.may_hide_others]
-        hiding = [each.job for each in hiders]
+        hiders = self._account.hiders(job.root)
+        hiding = list(hiders.values())
         has_conflict = False
         for path, change in written.items():
-            if (is_input := planning.is_input(path, group)) or change.old.kind == "absent":
+            if (
+                is_input := planning.is_input(path, group) or not change.is_plain
+            ) or change.old.kind == "absent":
                 hiding += filter(None, [self._writes.first_job_on(path, only_deleting=not is_input)])
         history = self._writes.of_jobs(min(hiding), before=job.id) if hiding else {}
         for watch in Steps(self._ledger, self._conversation).watches().values():
@@ -144,41 +182,38 @@ class JobBuilder:
                         has_conflict = True
         if history:
             inside = {path: each for path, each in history.items() if is_within(path, job.root)}
-            is_sure = has_conflict or len(hiding) > len(hiders) or (job.earlier_state and not job.hidden_by)
-            by = () if is_sure else {*job.hidden_by, *(each.id for each in hiders if each.job < job.id)}
-            self._jobs.set_earlier_state(
-                job, job.earlier_state or changes.net_of(self._folder, inside), by=by
+            known = job.before_hiding
+            is_sure = has_conflict or len(hiding) > len(hiders) or (known and not known.hidden_by)
+            state = known or EarlierState(
+                changes.net_of(self._folder, inside), may_copy=job.states[0].may_copy
             )
+            by = {*state.hidden_by, *(error for error, found_by in hiders.items() if found_by < job.id)}
+            if state.further:
+                self._jobs.set_state(job, 1, state._replace(hidden_by=() if is_sure else tuple(by)))
 
     def old_text(self, path: str, saved: SavedBaseline) -> Text:
         """What others have written since it was saved is not the edit's."""
         text = saved.text
-        for write in (
-            self._writes.claimed_since(path, saved.saved_at, own_too=False) if saved.saved_at else ()
-        ):
+        claims = (
+            self._writes.claimed_since(saved.saved_at, path=path, own_too=False) if saved.saved_at else {}
+        )
+        for write in claims.get(path, ()):
             text = changes.carried_over(self._folder, write, onto=text) if text.kind != "unknown" else text
         return text
 
-    def job_for(self, group: Group, written_at: int, *, joins_any: bool, recorded: str | None = None) -> Job:
+    def job_for(self, group: Group, step: StepWrites) -> Job:
         launch = group.launches[0]
-        language = planning.language_of(group, self._config)
 
         def fits(job: Job) -> bool:
-            if job.purpose != "edit" or job.language not in (language, ""):
+            if job.purpose != "edit" or job.language not in (group.language, ""):
                 return False
-            is_beside = (job.root, job.language) == (launch.root, language)
-            return (joins_any and is_beside) or not self._jobs.changes(job).keys().isdisjoint(group.paths)
+            is_beside = (job.root, job.language) == (launch.root, group.language)
+            return (step.joins_any_job and is_beside) or not self._jobs.changes(job).keys().isdisjoint(
+                group.paths
+            )
 
-        # A recording has the errors of earlier edits as old ones, so it cannot serve their job.
-        job = None if recorded else next(filter(fits, reversed(self._jobs.all())), None)
-        return job or self._jobs.open(
-            launch.root,
-            language,
-            launch.name,
-            recorded=recorded,
-            mirror=mirror_for(group),
-            written_at=written_at,
-        )
+        job = next(filter(fits, reversed(self._jobs.all())), None)
+        return job or self._jobs.open(launch.root, group.language, launch.name, written_at=step.written_at)
 
     def add(
         self,

@@ -4,32 +4,38 @@ import os
 from collections.abc import Mapping
 
 from lspfleet.coordinator.state.baselines import TextChange
-from lspfleet.coordinator.state.jobs import Job
+from lspfleet.coordinator.state.jobs import EarlierState, Job
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.protocol import worker_messages
-from lspfleet.protocol.worker_messages import Baselines, EarlierState, Saved
+from lspfleet.protocol.worker_messages import Baselines, Saved
 
 
-def describe_job(folder: str, job: Job, undone: Mapping[str, TextChange]) -> worker_messages.JobRequest:
-    may_mirror = job.mirror == "possible" and bool(job.elsewhere)
-    earlier_state = None
-    if job.earlier_state:
-        earlier_state = EarlierState(
-            baselines=baselines(folder, changes.net(folder, job.earlier_state, undone)),
-            recorded=_file(folder, job.earlier_recorded),
-            may_mirror=may_mirror and not job.earlier_recorded,
-        )
+def undone_for(folder: str, state: EarlierState, own: Mapping[str, TextChange]) -> Mapping[str, TextChange]:
+    """All that differs between a job's earlier state and the present, given the job's `own` changes."""
+    return changes.net(folder, state.further, own) if state.further else own
+
+
+def describe_job(
+    folder: str, job: Job, own: Mapping[str, TextChange], faulty: list[str], *, keeps_findings: bool
+) -> worker_messages.JobRequest:
+    states: list[worker_messages.EarlierState] = [
+        {
+            "files": baselines(folder, undone_for(folder, state, own)),
+            "answers": _file(folder, state.answers),
+            "may_copy": state.may_copy and bool(job.elsewhere),
+            "findings": None if state.further else _file(folder, job.findings),
+        }
+        for state in job.states
+    ]
     return {
         "id": job.id,
         "revision": job.revision,
-        "baselines": baselines(folder, undone),
-        "recorded": _file(folder, job.recorded),
+        "states": states,
         "renamed": job.renamed,
-        "faulty": list(job.told),
+        "faulty": faulty,
         "is_thorough": job.purpose == "inquiry",
         "lints": job.purpose in ("edit", "inquiry"),
-        "may_mirror": may_mirror and not job.recorded,
-        "earlier_state": earlier_state,
+        "keeps_findings": keeps_findings and job.purpose == "edit",
     }
 
 
@@ -38,6 +44,8 @@ def baselines(folder: str, undone: Mapping[str, TextChange]) -> Baselines:
         found: Saved = {"text_file": _file(folder, change.old.digest)}
         if change.new.kind != "unknown":
             found["left_file"] = _file(folder, change.new.digest)
+        if not change.is_plain:
+            found["kind"] = "packages" if "packages" in (change.old.kind, change.new.kind) else "link"
         return found
 
     return {path: None if each.old.kind == "unknown" else saved(each) for path, each in undone.items()}

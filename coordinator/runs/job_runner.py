@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from lspfleet.base.system import half_of_the_cores
 from lspfleet.base.tolerance import tolerating
@@ -18,10 +18,12 @@ from lspfleet.coordinator.dispatch.planning import Group, outcome
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs import job_request
 from lspfleet.coordinator.runs.account_updater import AccountUpdater
+from lspfleet.coordinator.runs.copies import Copies
 from lspfleet.coordinator.runs.job_builder import JobBuilder
-from lspfleet.coordinator.runs.mirrors import Mirrors
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import Job, Jobs
+from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.told import Told
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.protocol import worker_messages
 from lspfleet.protocol.requests import AfterEdit, BeforeStep, Handle, Hello, Work
@@ -43,7 +45,7 @@ class JobRunner:
         self._core = core
         self._scheduler = core.scheduler
         self.account_updater = AccountUpdater(core)
-        self._mirrors = Mirrors(core)
+        self._copies = Copies(core)
         self._cores = asyncio.Semaphore(half_of_the_cores())
         # By conversation: its calls in flight, and the task that does its jobs while there is none.
         self._calls = collections.Counter[str]()
@@ -101,13 +103,29 @@ class JobRunner:
             key=lambda job: job.root != root,
         )
 
+    async def work_off(
+        self, relay: Relay, hello: Hello, handle: Handle, is_wanted: Callable[[Job], bool]
+    ) -> dict[str, Outcome]:
+        """Do such jobs in turn, for the relay's time. Returns the outcomes that are pending.
+
+        It stops at one that is left unfinished, since moving on would cost that its server.
+        """
+        while relay.has_time and (job := next(filter(is_wanted, self.unfinished(relay.conversation)), None)):
+            launches = await self.launches(hello, handle, job)
+            pending = await self.advance(relay, job, launches) if launches else {}
+            if relay.is_hurried and (now := self.jobs(relay.conversation).get(job.id)) and not now.is_done:
+                return pending
+            if pending and not relay.has_time:
+                return pending
+        return {}
+
     async def _finish(self, hello: Hello, handle: Handle, job: Job) -> None:
         launches = await self.launches(hello, handle, job)
         jobs = self.jobs(handle.conversation)
         while launches and not self._core.is_closed and (now := jobs.get(job.id)) and not now.is_done:
             # It waits for its server without holding up other jobs. A failure shows again in the slice.
             with tolerating(Pending, Unavailable):
-                if not now.wants_mirror:
+                if not now.wants_copy:
                     waiting = Relay(self._core, hello, Work(handle=handle, wait=_FOR_EVER))
                     await waiting.reach(launches, job.since)
             async with self._cores:
@@ -159,13 +177,13 @@ class JobRunner:
         pending = dict[str, Outcome]()
         if launches[0].notices and job.purpose != "inquiry":
             self.notices.setdefault(relay.conversation, set()).update(launches[0].notices)
-        if job.hidden_by:
-            job = await self.account_updater.drop_needless_earlier_state(relay, job, launches)
-        if not job.wants_mirror:
+        if job.before_hiding and job.before_hiding.hidden_by:
+            job = await self.account_updater.drop_needless_state(relay, job, launches)
+        if not job.wants_copy:
             pending = await self._attempt(relay, job, launches, operation, paths, texts, share, saved_answers)
-        while (now := jobs.get(job.id)) and now.wants_mirror and relay.has_time:
-            await self._mirrors.sweep(relay, now, launches)
-            if (now := jobs.get(job.id)) and not now.wants_mirror:
+        while (now := jobs.get(job.id)) and now.wants_copy and relay.has_time:
+            await self._copies.ask(relay, now)
+            if (now := jobs.get(job.id)) and not now.wants_copy:
                 pending = await self._attempt(
                     relay, now, launches, operation, None, None, share, saved_answers
                 )
@@ -191,11 +209,15 @@ class JobRunner:
         if paths is None:
             paths = [path for path, known in jobs.owed(job).items() if not known]
         folder = self._core.home.texts
+        faulty = list(Told(self._scheduler.ledger, relay.conversation).findings(job.id))
+        tops = Steps(self._scheduler.ledger, relay.conversation).tops()
         request: worker_messages.CheckEdit = {
             "op": "after_edit",
             "paths": paths,
             "baselines": job_request.baselines(folder, texts) if texts else None,
-            "job": job_request.describe_job(folder, job, jobs.changes(job)),
+            "job": job_request.describe_job(
+                folder, job, jobs.changes(job), faulty, keeps_findings=bool(tops)
+            ),
             "share": share if job.elsewhere else 0,
             "is_hurried": relay.is_hurried,
             "folder": folder,
@@ -217,14 +239,21 @@ class JobRunner:
                 is_wider = bool(texts and len(now.steps) == 1 and texts != jobs.changes(now))
                 self.account_updater.enter(relay.conversation, now, answer, with_files=not is_wider)
                 jobs.hear(now, answer["files"], answer.get("progress"), time.monotonic() - began)
-                if "wants_mirror" in answer and now.revision == job.revision:
-                    jobs.set_mirror(now, answer["wants_mirror"])
+                if now.revision == job.revision:
+                    self._note_wishes(jobs, now, answer)
         if saved_answers is not None:
             saved_answers |= answer.get("saved_answers", {})
         if (now := jobs.get(job.id)) and now.stalled_seconds > OVERDUE_SECONDS:
             reason = f"its server has not answered for {OVERDUE_SECONDS} s. See `lspfleet status`"
             self._give_up(jobs, job, reason, relay.server)
         return {path: each for path, each in answer["files"].items() if each["status"] == "pending"}
+
+    def _note_wishes(self, jobs: Jobs, job: Job, answer: CheckedEdit) -> None:
+        if wanted := answer.get("wants_copy"):
+            state = job.states[wanted["state"]]
+            jobs.set_state(job, wanted["state"], state._replace(copy_for=tuple(wanted["paths"])))
+        if "progress" in answer and (findings := answer["progress"].get("findings")):
+            jobs.keep_findings(job, findings)
 
     async def _users(
         self, relay: Relay, job: Job, launches: list[Launch], answer: CheckedEdit
@@ -233,8 +262,10 @@ class JobRunner:
         progress = answer.get("progress")
         if job.purpose != "edit" or not progress or not progress["is_done"] or progress["is_private"]:
             return []
-        group = Group(launches, list(self.jobs(relay.conversation).changes(job)))
-        users = await asyncio.to_thread(dependents.of, group, self._scheduler.config, relay.caller)
+        written = self.jobs(relay.conversation).changes(job)
+        group = Group(launches, [path for path, each in written.items() if each.is_plain], job.language)
+        links = self._core.work_trees.links(Steps(self._scheduler.ledger, relay.conversation).tops())
+        users = await asyncio.to_thread(dependents.of, group, self._scheduler.config, relay.caller, links)
         # A project inside the root was swept too, but its own server has the right environment.
         covered = tuple(f"{each.launches[0].root}/" for each in users if each.launches[0].root > job.root)
         gaps = {

@@ -9,11 +9,10 @@ from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import dependents, planning
 from lspfleet.coordinator.dispatch.planning import Group
 from lspfleet.coordinator.dispatch.relay import Relay
-from lspfleet.coordinator.runs.job_builder import mirror_for
 from lspfleet.coordinator.runs.job_runner import JobRunner
-from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import Job
+from lspfleet.coordinator.state.steps import Steps
 from lspfleet.coordinator.worktrees import moved_projects
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.since import changes_since
@@ -54,24 +53,22 @@ def unfinished(job: Job, reason: str) -> results.Caveat:
 class OneOffSweeps:
     """Runs the sweeps that no job is kept for, such as that for `check --since`."""
 
-    def __init__(self, core: Core, job_runner: JobRunner, watcher: StepWatcher) -> None:
+    def __init__(self, core: Core, job_runner: JobRunner) -> None:
         self._core = core
         self._job_runner = job_runner
-        self._watcher = watcher
         self._scheduler = core.scheduler
         self._ledger = core.scheduler.ledger
 
     async def sweep(
-        self, relay: Relay, group: Group, changes: Mapping[str, TextChange], *, may_mirror: bool
+        self, relay: Relay, group: Group, changes: Mapping[str, TextChange], *, may_copy: bool
     ) -> SweepResult:
         """It takes no shortcut."""
         jobs = self._job_runner.jobs(relay.conversation)
         launch = group.launches[0]
-        language = planning.language_of(group, self._scheduler.config)
+        language = group.language
         saved_answers = dict[str, str]()
         with self._ledger.transaction():
-            mirror = mirror_for(group) if may_mirror else "no"
-            job = jobs.open(launch.root, language, launch.name, purpose="inquiry", mirror=mirror)
+            job = jobs.open(launch.root, language, launch.name, purpose="inquiry", may_copy=may_copy)
             jobs.add(job, {path: changes[path] for path in group.paths})
         try:
             while (job := jobs.get(job.id) or job) and not job.is_done and relay.has_time:
@@ -86,9 +83,11 @@ class OneOffSweeps:
 
     async def with_dependents(self, relay: Relay, groups: list[Group]) -> list[Group]:
         """One that has changes of its own is swept once, for all of them."""
+        links = self._core.work_trees.links(Steps(self._ledger, relay.conversation).tops())
         joined = {group.launches[0].key: group for group in groups}
         for group in groups:
-            for user in await asyncio.to_thread(dependents.of, group, self._scheduler.config, relay.caller):
+            config = self._scheduler.config
+            for user in await asyncio.to_thread(dependents.of, group, config, relay.caller, links):
                 own = joined.get(user.launches[0].key, user)
                 joined[user.launches[0].key] = own._replace(paths=list(dict.fromkeys(own.paths + user.paths)))
         return list(joined.values())
@@ -102,9 +101,11 @@ class OneOffSweeps:
             git = Git(top, config, hello.env)
             folder = self._core.home.texts
             changes |= await asyncio.to_thread(
-                changes_since, git, work.revision, self._watcher.interest, folder
+                changes_since, git, work.revision, self._core.work_trees.interest(config), folder
             )
-        plan = (await asyncio.to_thread(planning.plan_step, changes, None, config, hello.caller)).plan
+        plan = (
+            await asyncio.to_thread(planning.plan_step, changes, self._core.work_trees, config, hello.caller)
+        ).plan
 
         def is_named(path: str) -> bool:
             return any(checkouts.is_within(path, place) for place in places)
@@ -126,7 +127,7 @@ class OneOffSweeps:
             compared = changes
             if former := moved_projects.former_root(root, planning.root_markers(group), changes):
                 compared = moved_projects.as_if_in_place(root, former, changes)
-            findings = await self.sweep(relay, group, compared, may_mirror=True)
+            findings = await self.sweep(relay, group, compared, may_copy=True)
             found += [each for each in findings.found if is_named(each["path"])]
             for reason, paths in findings.gaps.items():
                 if paths := [each for each in paths if may_matter(each) or each in changes]:

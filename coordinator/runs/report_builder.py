@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 
 from lspfleet.coordinator.dispatch.planning import outcome
-from lspfleet.coordinator.state import baselines
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import Baselines
-from lspfleet.coordinator.state.jobs import Job, Jobs, fingerprints, untold
+from lspfleet.coordinator.state.jobs import Job, Jobs
 from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.coordinator.state.told import Told
+from lspfleet.coordinator.state.unchecked import Unchecked
+from lspfleet.protocol.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Cause, Caveat, Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import BLIND
 
@@ -39,6 +41,8 @@ class ReportBuilder:
         self._conversation = conversation
         self._will_follow = will_follow
         self._jobs = Jobs(ledger, conversation)
+        self._told = Told(ledger, conversation)
+        self._account = AccountRows(ledger, conversation)
 
     def take(
         self,
@@ -52,7 +56,7 @@ class ReportBuilder:
         The outcomes of those files hold only what that one edit brought, so all of it is news.
         """
         owed = self._jobs.owed(job)
-        told = job.told
+        told = self._told.findings(job.id)
         reported = list[str]()
         news: list[Diagnostic] = []
         for path, known in owed.items():
@@ -61,11 +65,12 @@ class ReportBuilder:
             self.roots[path] = job.root
             if known:
                 reported.append(path)
-                if known.get("blind") == "import" and self._has_broken_import(path):
+                # An import that is on its account is no blind spot to the conversation.
+                if known.get("blind") == "import" and self._account.has_broken_import(path):
                     known |= {"status": "checked", "reason": None}
                     del known["blind"]
                 if "diagnostics" in known:
-                    known["diagnostics"] = untold(
+                    known["diagnostics"] = not_among(
                         known["diagnostics"], {} if path in fresh else {path: told.get(path, [])}
                     )
                     news += known["diagnostics"]
@@ -83,7 +88,7 @@ class ReportBuilder:
         found = [
             each for each in (job.progress["found"] if job.progress else ()) if each["path"] not in still_owed
         ]
-        elsewhere = untold(untold(found, told), fingerprints(news))
+        elsewhere = not_among(not_among(found, told), fingerprints(news))
         self.elsewhere += elsewhere
         self._note_progress(job, has_pending=any(path in self.outcomes for path in still_owed))
         changes = self._jobs.changes(job)
@@ -91,25 +96,27 @@ class ReportBuilder:
         if news or elsewhere:
             self.causes += [each for each in job.steps if each not in self.causes]
             self.is_late &= bool(job.is_late)
-            AccountRows(self._ledger, self._conversation).mark_told(job)
+            self._told.add_errors_of(job.id)
         failed = {
-            path: changes[path].old for path, each in owed.items() if each and each["status"] == "unavailable"
+            path: changes[path].old
+            for path, each in owed.items()
+            if each and each["status"] == "unavailable" and changes[path].is_plain
         }
         Baselines(self._ledger, self._conversation).give_back(failed)
         self._jobs.mark_reported(job, reported, news + elsewhere)
         return late or (bool(elsewhere) and (job.revision > 1 or not fresh))
 
-    def _has_broken_import(self, path: str) -> bool:
-        """One that is on its account is no blind spot to the conversation."""
-        entries = AccountRows(self._ledger, self._conversation).entries()
-        return any(each.diagnostic["path"] == path and each.blinds_the_checker for each in entries)
+    def take_unchecked(self) -> None:
+        unchecked = Unchecked(self._ledger, self._conversation).take()
+        self.outcomes = unchecked | self.outcomes
+        self.fresh += unchecked
 
     def unheard_outcomes(self) -> dict[str, Outcome]:
         """Without the blind spots that the conversation knows of."""
         return {
             path: each
             for path, each in self.outcomes.items()
-            if "blind" not in each or self._tell(each["reason"] or "")
+            if "blind" not in each or self._told.is_news(each["reason"] or "")
         }
 
     def _note_progress(self, job: Job, *, has_pending: bool) -> None:
@@ -123,7 +130,7 @@ class ReportBuilder:
             if job.elsewhere and not has_pending:
                 paths = progress["next"] if progress and progress["next"] else [job.root]
                 count = max(progress["total"] - progress["checked"] if progress else 0, len(paths))
-                is_news = not self._will_follow or self._tell(f"unfinished in {job.root}")
+                is_news = not self._will_follow or self._told.is_news(f"unfinished in {job.root}")
                 reason = _WILL_FOLLOW if self._will_follow else _ASK_AGAIN
                 self.caveats.append({"paths": paths, "count": count, "reason": reason, "is_news": is_news})
 
@@ -134,9 +141,6 @@ class ReportBuilder:
         facts = {
             path: reason if paths[path] == BLIND else f"{path}: {reason}: {paths[path]}" for path in named
         }
-        unheard = [path for path, fact in facts.items() if self._tell(fact)]
+        unheard = [path for path, fact in facts.items() if self._told.is_news(fact)]
         named = list(dict.fromkeys(unheard + named))
         self.caveats.append({"paths": named, "count": len(paths), "reason": reason, "is_news": bool(unheard)})
-
-    def _tell(self, fact: str) -> bool:
-        return baselines.tell(self._ledger, self._conversation, fact)

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
@@ -13,7 +13,8 @@ from lspfleet.config.settings import Config
 from lspfleet.coordinator.runs import shell_syntax
 from lspfleet.coordinator.worktrees.history import GitCall
 from lspfleet.files import checkouts
-from lspfleet.files.paths import is_shared, text_or_empty
+from lspfleet.files.paths import exists, is_shared
+from lspfleet.files.stamps import changed_at
 
 _WORD = re.compile(r"""[^\s'"`;&|<>()=,]+""")
 _CHANGES_FOLDER = ("cd", "pushd", "-C")
@@ -21,11 +22,13 @@ _CHANGES_FOLDER = ("cd", "pushd", "-C")
 _GIT_VERBS = ("checkout", "restore", "reset", "merge", "pull", "cherry-pick", "stash")
 _GIT_OPTIONS_WITH_A_VALUE = ("-C", "-c")
 _REVISION = re.compile(r"\w[\w./~^-]{0,99}(?:@\{\w+\})?")
-_SUBMODULE = re.compile(r"^\s*path\s*=\s*(.+)", re.MULTILINE)
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}|(?<![^\s=])~(?=/|\s|$)")
+_ASSIGNMENT = re.compile(r"""(?:^|[\s;&(])(\w+)=("[^"]*"|'[^']*'|[^\s;&|)]+)""")
 _MOST_WORDS = 2000
-_MOST_PLACES = 50
-_MOST_FOLDERS = 8
-_MOST_SUBMODULES = 4
+_MOST_CALLS = 50
+_MOST_FOLDERS = 32
+# Of a command's words, so many are tried in each other worktree of the repository.
+_MOST_TRIED = 40
 
 
 class CommandClues(NamedTuple):
@@ -42,21 +45,55 @@ def checksum(path: str) -> int:
     return zlib.crc32(path.encode(errors="replace"))
 
 
-def read(command: str, folder: str, config: Config) -> CommandClues:
+def read(command: str, folder: str, config: Config, env: Mapping[str, str]) -> CommandClues:
     """It looks at the disk."""
-    commands = list(shell_syntax.commands(command))
+    variables = {**env, "PWD": folder}
+    for name, value in _ASSIGNMENT.findall(command):
+        variables[name] = _expanded(value.strip("\"'"), variables)
+    commands = [[_expanded(word, variables) for word in each] for each in shell_syntax.commands(command)]
     folders = [os.path.realpath(folder)]
     for before, word in (pair for words in commands for pair in itertools.pairwise(words)):
         if before in _CHANGES_FOLDER and len(folders) < _MOST_FOLDERS and "\0" not in word:
-            folders.append(os.path.realpath(os.path.join(folders[-1], word)))
+            # A subshell's change of folder ends with it.
+            options = [os.path.realpath(os.path.join(each, word)) for each in reversed(folders)]
+            folders.append(next(filter(os.path.isdir, options), options[0]))
     # A script that is passed as text names files too, so the words within strings count as well.
     arguments = [word for words in commands for word in words if " " in word and "\n" not in word]
-    words = [word for word in [*_WORD.findall(command), *arguments][:_MOST_WORDS] if "\0" not in word]
-    paths = {os.path.normpath(os.path.join(each, word)): word for each in folders for word in words}
-    named = [path for path, word in paths.items() if "/" in word][:_MOST_PLACES]
-    git_calls = list(filter(None, map(_git_call, commands)))[:_MOST_PLACES]
-    tops = _tops(folders[0], folders[1:] + named, config)
+    words = [*_WORD.findall(_expanded(command, variables)), *arguments]
+    words = [word for word in dict.fromkeys(words) if "\0" not in word][:_MOST_WORDS]
+    paths = {os.path.normpath(os.path.join(each, word)): word for each in set(folders) for word in words}
+    named = [path for path, word in paths.items() if "/" in word]
+    git_calls = list(filter(None, map(_git_call, commands)))[:_MOST_CALLS]
+    own = checkouts.top_of(folders[0]) or _project(folders[0], config) or folders[0]
+    tops = tops_for([*folders[1:], *named], config, known=[own])
     return CommandClues(tops, sorted(map(checksum, paths)), git_calls)
+
+
+def _expanded(text: str, variables: Mapping[str, str]) -> str:
+    """A variable that is not known stays as it is."""
+    return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2] or "HOME", found[0]), text)
+
+
+def touched_worktrees(command: str, top: str, since: int) -> list[str]:
+    """The repository's other worktrees that have been made since then, or where a file that it names changed.
+
+    Codex does not tell a hook in which folder a command runs.
+    """
+    others = [each for each in checkouts.worktrees(top) if each != top]
+    words = (
+        [word for word in _WORD.findall(command) if word[0] not in "-/" and "\0" not in word]
+        if others
+        else []
+    )
+    tried = [word for word in dict.fromkeys(words) if os.path.splitext(word)[1]][:_MOST_TRIED]
+
+    def is_touched(other: str) -> bool:
+        paths = (
+            f"{other}/{word}" for word in ([*tried, ".git"] if checkouts.is_linked_worktree(other) else tried)
+        )
+        return any(changed_at(path) >= since for path in paths if exists(path))
+
+    return list(filter(is_touched, others))
 
 
 def _git_call(words: list[str]) -> GitCall | None:
@@ -68,25 +105,31 @@ def _git_call(words: list[str]) -> GitCall | None:
             next(rest, None)
         elif word in _GIT_VERBS:
             values = (each.rpartition("=")[2] for each in rest)
-            return GitCall(word, list(filter(_REVISION.fullmatch, values))[:_MOST_FOLDERS])
+            return GitCall(word, list(filter(_REVISION.fullmatch, values))[:_MOST_CALLS])
         elif not word.startswith("-"):
             break
     return None
 
 
-def _tops(own: str, places: list[str], config: Config) -> list[str]:
-    """The work tree of each, or else its project."""
-    tops = [checkouts.top_of(own) or _project(own, config) or own]
-    for place in [*places, *_submodules(tops[0])]:
-        with tolerating(OSError, ValueError):
-            folder = os.path.realpath(place if os.path.isdir(place) else os.path.dirname(place))
-            top = checkouts.top_of(folder) if os.path.isdir(folder) else ""
-            if top is None and not any(
-                checkouts.is_within(folder, each) for each in filter(_can_watch, tops)
-            ):
+def tops_for(places: list[str], config: Config, known: list[str]) -> list[str]:
+    """The `known` ones, the work tree or else the project of each place, and their superprojects."""
+    tops = list(filter(_can_watch, known))
+    for folder in dict.fromkeys(map(_folder_of, places)):
+        if folder:
+            top = checkouts.top_of(folder)
+            if top is None and not any(checkouts.is_within(folder, each) for each in tops):
                 top = _project(folder, config)
-            tops += [top] if top and top not in tops else []
-    return list(filter(_can_watch, tops))
+            tops += [top] if top and top not in tops and _can_watch(top) else []
+    around = (each for top in tops for each in checkouts.with_superprojects(top)[1:])
+    return list(dict.fromkeys([*tops, *around]))
+
+
+def _folder_of(place: str) -> str | None:
+    """What stands before a wildcard is enough."""
+    with tolerating(OSError, ValueError):
+        place = os.path.realpath(re.split(r"[*?\[{]", place)[0])
+        return next(filter(os.path.isdir, (place, os.path.dirname(place))), None)
+    return None
 
 
 def _can_watch(top: str) -> bool:
@@ -96,9 +139,3 @@ def _can_watch(top: str) -> bool:
 def _project(folder: str, config: Config) -> str | None:
     projects = (Project(folder, each) for each in config.settings.languages.values())
     return min((each.root for each in projects if each.is_marked), key=len, default=None)
-
-
-def _submodules(top: str) -> Iterator[str]:
-    if os.path.isfile(listed := os.path.join(top, ".gitmodules")):
-        for path in _SUBMODULE.findall(text_or_empty(listed))[:_MOST_SUBMODULES]:
-            yield os.path.join(top, path.strip())

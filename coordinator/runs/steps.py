@@ -1,154 +1,288 @@
-"""Steps that name no files, such as shell commands. What each wrote is the difference of two snapshots."""
+"""Following a conversation's tool calls, so that no write of theirs goes unseen.
+
+What a command wrote is the difference between the states at its two ends. If an end was missed, the state at
+the last report stands in for the first, and the writes are the conversation's only in doubt.
+"""
 
 import asyncio
+import collections
 import os
+import time
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Collection, Coroutine, Iterable
 from typing import Any, TypeVar
 
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.dispatch import planning
-from lspfleet.coordinator.runs import authorship, shell_commands, shell_syntax
-from lspfleet.coordinator.runs.authorship import Attribution, Evidence
-from lspfleet.coordinator.runs.job_builder import JobBuilder
-from lspfleet.coordinator.state import baselines
+from lspfleet.coordinator.runs import shell_commands, shell_syntax
+from lspfleet.coordinator.runs.looks import Look
 from lspfleet.coordinator.state.baselines import Baselines
-from lspfleet.coordinator.state.steps import Step, Steps, Watch
+from lspfleet.coordinator.state.steps import Step, Steps
+from lspfleet.coordinator.state.unchecked import Unchecked
 from lspfleet.coordinator.state.writes import Writes
-from lspfleet.coordinator.worktrees import changes, snapshots
-from lspfleet.coordinator.worktrees.git import Git
-from lspfleet.coordinator.worktrees.history import GitCall
-from lspfleet.coordinator.worktrees.listing import CheckedFiles
-from lspfleet.coordinator.worktrees.snapshots import Snapshot, WorkTree
 from lspfleet.errors import FleetError, Pending, Unavailable
-from lspfleet.protocol.requests import AfterEdit, BeforeStep, Hello
-from lspfleet.protocol.results import Outcome
+from lspfleet.files.checkouts import is_within
+from lspfleet.files.dependencies import is_installed
+from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, last_change
+from lspfleet.protocol.requests import AfterEdit, BeforeStep, Hello, Missed
 
 T = TypeVar("T")
 
-_MOST_TREES = 32
-_MOST_GREETED = 1000
+_MOST_REMEMBERED = 1000
 # Calls that begin this close together may run side by side.
 _SIDE_BY_SIDE_SECONDS = 1.0
-# A command that was running this long before ours began names a file in order to run it, not to write it.
-_LONG_RUNNING_SECONDS = 5.0
+
+
+class _Memory:
+    """What is known of one conversation's run. If it is lost, that costs only a look."""
+
+    def __init__(self) -> None:
+        # The folder that has last had its first look, and the work trees of that.
+        self.folder = ""
+        self.own_tops: list[str] = []
+        # The steps and the edited files whose end has come since the last report.
+        self.ended: set[str] = set()
+        # Where git has changed files since the last report.
+        self.changed_by_git: set[str] = set()
+        self.first_command_at: float | None = None
 
 
 class StepWatcher:
-    """Takes snapshots around each step, and makes jobs of what differs."""
+    """Looks at a conversation's work trees around each step."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
         self._scheduler = core.scheduler
         self._ledger = core.scheduler.ledger
-        self._trees: dict[str, WorkTree] = {}
         self._locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
         self._running: set[asyncio.Task[Any]] = set()
-        self._interest = (core.scheduler.config, CheckedFiles(core.scheduler.config))
-        # By conversation, the folder that has last had its first look.
-        self._greeted: dict[str, str] = {}
-        # By conversation, where git changed files since its last report. Without it, the next job looks.
-        self._changed_by_git: dict[str, set[str]] = {}
+        self._memories = collections.OrderedDict[str, _Memory]()
 
-    @property
-    def interest(self) -> CheckedFiles:
-        if self._interest[0] is not (config := self._scheduler.config):
-            self._interest = config, CheckedFiles(config)
-        return self._interest[1]
+    def _memory(self, conversation: str) -> _Memory:
+        memory = self._memories.setdefault(conversation, _Memory())
+        self._memories.move_to_end(conversation)
+        if len(self._memories) > _MOST_REMEMBERED:
+            self._memories.popitem(last=False)
+        return memory
 
     async def notice(self, hello: Hello, conversation: str, folder: str) -> None:
         """The first look reads every file, so it is taken while the model thinks."""
+        memory = self._memory(conversation)
 
         async def first_look() -> None:
-            for top in (
-                await asyncio.to_thread(shell_commands.read, "", folder, self._scheduler.config)
-            ).tops:
-                if not Steps(self._ledger, conversation).is_watching(top):
-                    await self._collect(hello, conversation, top, [], is_certain=True)
+            steps = Steps(self._ledger, conversation)
+            memory.own_tops = (await self._read(hello, "", folder)).tops
+            unwatched = [top for top in memory.own_tops if top not in steps.tops()]
+            if not steps.missed():  # else the look that finds its writes must be the first
+                await self._look(hello, conversation, unwatched, [])
 
-        if self._greeted.get(conversation) != folder:
-            self._greeted = dict(list(self._greeted.items())[-_MOST_GREETED:]) | {conversation: folder}
-            with tolerating(Pending, Unavailable):
+        if memory.folder != folder:
+            memory.folder = folder
+            with tolerating(Pending):
                 await self._in_turn(conversation, first_look(), seconds=0)
 
     async def before_step(self, hello: Hello, work: BeforeStep) -> None:
-        await self._in_turn(work.handle.conversation, self._begin(hello, work), work.within)
+        await self._in_turn(
+            work.handle.conversation, self._begin(hello, work, self._ledger.now()), work.within
+        )
 
-    async def _begin(self, hello: Hello, work: BeforeStep) -> None:
+    async def _begin(self, hello: Hello, work: BeforeStep, began: float) -> None:
         name = work.handle.conversation
         steps = Steps(self._ledger, name)
-        began = self._ledger.now()
-        tops, names, git_calls = await asyncio.to_thread(
-            shell_commands.read, work.command, work.folder, self._scheduler.config
-        )
+        memory = self._memory(name)
+        memory.first_command_at = memory.first_command_at or began
+        tops, names, git_calls = await self._read(hello, work.command, work.folder)
+        if not work.may_overlap:
+            await self.abandon_edits(name)
         under_way = steps.under_way()
-        watched = steps.watches()
-        problems = []
-        # Calls that run side by side share their first snapshot.
-        is_beside = any(
-            began - each.since < _SIDE_BY_SIDE_SECONDS and not each.is_background for each in under_way
-        )
-        for top in dict.fromkeys([*tops, *watched]):
-            try:
-                if not (is_beside and top in watched):
-                    await self._collect(hello, name, top, under_way, is_certain=False)
-            except Unavailable as problem:
-                problems += [problem] if top in tops else []
+        watched = steps.tops()
+        # Calls that run side by side share their first state.
+        is_beside = any(began - e.since < _SIDE_BY_SIDE_SECONDS and e.phase == "running" for e in under_way)
+        # A tree that is new to the conversation has nothing from its earlier calls.
+        problems = await self._look(hello, name, [top for top in tops if top not in watched], [])
+        if not is_beside:
+            problems |= await self._look(hello, name, watched, under_way)
+        step = Step(work.step, self._ledger.now(), "running", names, list(git_calls), work.folder)
         with self._ledger.transaction():
-            if not work.may_overlap:
-                Baselines(self._ledger, name).abandon_edits()
-            steps.put(Step(work.step, self._ledger.now(), False, names, list(git_calls)))
-        if problems:
-            raise problems[0]
+            steps.put(step)
+            if work.within is not None and step.since > began + work.within:  # the command did not wait
+                steps.put(step._replace(since=began, phase="missed"))
+        if work.within is None and (failed := [problems[top] for top in tops if top in problems]):
+            raise failed[0]
 
-    async def end(self, hello: Hello, work: AfterEdit) -> dict[str, Outcome]:
-        """Make jobs of what a step wrote. Returns the outcomes of its files that no server can check."""
+    async def missed(self, hello: Hello, note: Missed) -> None:
+        """A hook could not reach us."""
+        steps = Steps(self._ledger, note.conversation)
+        since = note.began and self._ledger.now() - (time.time() - note.began)
+        with self._ledger.transaction():
+            self._add_missed(steps, Step(note.step, since, "missed", [], [], note.folder, note.paths or None))
+
+    def _add_missed(self, steps: Steps, step: Step) -> None:
+        if all(each.id != step.id for each in steps.missed()):
+            steps.put(step)
+
+    async def abandon_edits(self, conversation: str, paths: Collection[str] | None = None) -> None:
+        """An edit whose end never came was denied, unless its file changed before the agent went on."""
+        store = Baselines(self._ledger, conversation)
+        unended = {path: times for path, times in store.unended().items() if paths is None or path in paths}
+        if not unended:
+            return
+        lag = self._ledger.now() - time.time()
+        changed = await asyncio.to_thread(lambda: {path: last_change(path) / 1e9 + lag for path in unended})
+        with self._ledger.transaction():
+            store.forget(unended)
+            for path, (began, passed) in unended.items():
+                is_in_time = passed is None or changed[path] <= passed
+                if changed[path] > began - CLOCK_TICK_NANOSECONDS / 1e9 and is_in_time:
+                    self._miss_edit(conversation, path, began)
+
+    def _miss_edit(self, conversation: str, path: str, since: float = 0) -> None:
+        step = Step(f"edit of {path!r}", since, "missed", [], [], os.path.dirname(path), [path])
+        self._add_missed(Steps(self._ledger, conversation), step)
+
+    def take_over_edits(self, conversation: str, paths: Iterable[str]) -> set[str]:
+        """Of these files, whose edit's start was not seen, those whose old text a state has."""
+        tops = Steps(self._ledger, conversation).tops()
+        taken = {path for path in paths if any(is_within(path, top) for top in tops)}
+        with self._ledger.transaction():
+            for path in taken:
+                self._miss_edit(conversation, path)
+        return taken
+
+    async def end(self, hello: Hello, work: AfterEdit) -> None:
+        """Make jobs of what the calls wrote that have ended with this event."""
         name = work.handle.conversation
-        step = work.step
-        if step:
-            goes_on = work.is_background or shell_syntax.leaves_running(work.command)
-            return await self._end(hello, name, lambda each: each.id == step, work.within, goes_on)
-        if step is None or not Steps(self._ledger, name).under_way():
-            return {}
-        return await self._end(hello, name, lambda each: not each.is_background, work.within, None)
+        steps = Steps(self._ledger, name)
+        memory = self._memory(name)
+        edited = list(map(os.path.realpath, work.paths))
+        if work.step == "":
+            await self.abandon_edits(name)
+        with self._ledger.transaction():
+            for path in filter(is_installed, edited):  # only the states show what a patch does to its users
+                self._miss_edit(name, path)
+            known = memory.ended.union(each.id for each in steps.under_way())
+            for path in {os.path.realpath(each) for each in work.batch_paths} - known:
+                self._miss_edit(name, path)
+            for unseen in {*work.batch_steps, *filter(None, [work.step])} - known:
+                self._add_missed(steps, Step(unseen, 0, "missed", [], [], work.folder))
+        memory.ended.update(edited, filter(None, [work.step]))
+        if work.step or steps.missed() or (work.step == "" and steps.under_way()):
+            await self._in_turn(name, self._end(hello, work), work.within)
 
-    async def end_all(self, hello: Hello, conversation: str) -> dict[str, Outcome]:
-        try:
-            return await self._end(hello, conversation, lambda each: True, None, None)
-        finally:
-            self._changed_by_git.pop(conversation, None)
+    async def _end(self, hello: Hello, work: AfterEdit) -> None:
+        name = work.handle.conversation
+        steps = Steps(self._ledger, name)
+        under_way = steps.under_way()
+        ending = [e for e in under_way if e.id == work.step or (work.step == "" and e.phase == "running")]
+        missed = [each for each in steps.missed() if each.id == work.step or not work.is_deferred]
+        if ending or missed:
+            tops = await self._tops_at_the_end(hello, name, work.command, [*ending, *missed])
+            await self._look_after(hello, name, tops, under_way + missed, is_certain=bool(work.step))
+        with self._ledger.transaction():
+            steps.end(ending + missed)
+            if work.step and (work.is_background or shell_syntax.leaves_running(work.command)):
+                for each in (ending + missed)[:1]:
+                    steps.put(each._replace(phase="background", since=each.since or self._ledger.now()))
 
-    def take_changed_by_git(self, conversation: str) -> set[str]:
-        """The tops of those work trees, each only once."""
-        return self._changed_by_git.pop(conversation, set())
+    async def end_run(self, hello: Hello, conversation: str) -> None:
+        """End all its steps. The last look trusts no watch."""
 
-    async def _end(
-        self,
-        hello: Hello,
-        name: str,
-        ends: Callable[[Step], bool],
-        seconds: float | None,
-        goes_on: bool | None,
-    ) -> dict[str, Outcome]:
-        """`goes_on` is None for steps whose own end never came. Those may have been denied."""
+        async def finish() -> None:
+            steps = Steps(self._ledger, conversation)
+            await self.abandon_edits(conversation)
+            if ending := steps.under_way() + steps.missed():
+                tops = await self._tops_at_the_end(hello, conversation, "", ending)
+                await self._look_after(hello, conversation, tops, ending, is_certain=False)
+                with self._ledger.transaction():
+                    steps.end(ending)
+            if memory.first_command_at:
+                await self._look_thoroughly(hello, conversation, memory.first_command_at)
+            memory.first_command_at = None
+            memory.changed_by_git.clear()
 
-        async def finish() -> dict[str, Outcome]:
-            steps = Steps(self._ledger, name)
-            troubles = dict[str, Outcome]()
-            ending = list(filter(ends, under_way := steps.under_way()))
-            for top in steps.watches() if ending else ():
-                with tolerating(Unavailable):
-                    troubles |= await self._collect(
-                        hello, name, top, under_way, is_certain=goes_on is not None
-                    )
-            with self._ledger.transaction():
-                steps.end(ending)
-                for each in ending if goes_on else ():
-                    steps.put(each._replace(is_background=True))
-            return troubles
+        memory = self._memory(conversation)
+        await self._in_turn(conversation, finish(), None)
 
-        return await self._in_turn(name, finish(), seconds)
+    async def _look_thoroughly(self, hello: Hello, conversation: str, since: float) -> None:
+        """What only this finds was written unseen at some time in the run."""
+        for top in Steps(self._ledger, conversation).tops():
+            with tolerating(Unavailable):
+                if (look := Look(self._core, hello, conversation, top)).is_fallible:
+                    await look.take([], is_certain=False)
+                    await look.take([Step("", since, "running", [], [])], is_certain=False, is_thorough=True)
+
+    def forget_visited(self, conversation: str) -> None:
+        """After a run, it no longer watches the trees in which it has only read."""
+        steps = Steps(self._ledger, conversation)
+        own = self._memory(conversation).own_tops
+        written = Writes(self._ledger, conversation).all()
+        kept = [*own, *(top for top in steps.tops() if any(is_within(path, top) for path in written))]
+        linked = self._core.work_trees.links(kept).values()
+        for top in steps.tops() if own else ():
+            if not any(is_within(top, each) for each in kept) and not any(is_within(e, top) for e in linked):
+                steps.unwatch(top)
+
+    def mark_reported(self, conversation: str) -> set[str]:
+        """Returns the tops of the work trees in which git has changed files since the last report."""
+        memory = self._memory(conversation)
+        tops = memory.changed_by_git
+        memory.changed_by_git = set()
+        memory.ended.clear()
+        with self._ledger.transaction():
+            if not (steps := Steps(self._ledger, conversation)).missed():
+                steps.mark_reported()
+        return tops
+
+    async def _tops_at_the_end(self, hello: Hello, name: str, command: str, ending: list[Step]) -> list[str]:
+        """A command may have made a checkout, or have run in one that its call did not name."""
+        steps = Steps(self._ledger, name)
+        tops = steps.tops()
+        lag = time.time() - self._ledger.now()
+
+        def find(step: Step) -> tuple[list[str], list[str]]:
+            named = shell_commands.read(command, step.folder, self._scheduler.config, hello.env).tops
+            since = int((step.since + lag) * 1e9) - CLOCK_TICK_NANOSECONDS
+            is_blind = not (named and step.since) or step.paths
+            return named, [] if is_blind else shell_commands.touched_worktrees(command, named[0], since)
+
+        for step in {each.folder: each for each in ending if each.folder}.values():
+            named, touched = await asyncio.to_thread(find, step)
+            tops += named + [top for top in touched if not steps.is_watched_by_others(top)]
+        return list(dict.fromkeys(tops))
+
+    async def _look_after(
+        self, hello: Hello, name: str, tops: list[str], steps: list[Step], *, is_certain: bool
+    ) -> None:
+        problems = await self._look(hello, name, tops, steps, is_certain=is_certain)
+        with self._ledger.transaction():
+            for top in filter(os.path.isdir, problems):
+                reason = f"no command's writes there are checked, since {problems[top]}. Use `lspfleet check`"
+                Unchecked(self._ledger, name).add_for([top], reason)
+
+    async def _look(
+        self, hello: Hello, name: str, tops: Iterable[str], steps: list[Step], *, is_certain: bool = False
+    ) -> dict[str, Unavailable]:
+        """Also at the trees that are linked to these. Returns the trouble with each that cannot be watched."""
+        problems = {}
+        waiting = list(tops)
+        watched = set(Steps(self._ledger, name).tops()) if waiting else set()
+        for top in waiting:
+            look = Look(self._core, hello, name, top)
+            try:
+                await look.take(steps, is_certain=is_certain)
+            except Unavailable as problem:
+                problems[top] = problem
+                with self._ledger.transaction():
+                    Steps(self._ledger, name).unwatch(top)
+            waiting += [each for each in look.linked_tops if each not in waiting and each not in watched]
+            if look.has_arrivals:
+                self._memory(name).changed_by_git.add(top)
+        return problems
+
+    async def _read(self, hello: Hello, command: str, folder: str) -> shell_commands.CommandClues:
+        return await asyncio.to_thread(
+            shell_commands.read, command, folder, self._scheduler.config, hello.env
+        )
 
     async def _in_turn(self, conversation: str, work: Coroutine[Any, Any, T], seconds: float | None) -> T:
         """After the conversation's earlier work. It is finished even if its caller gives up."""
@@ -168,78 +302,3 @@ class StepWatcher:
         if not (await asyncio.wait([task], timeout=seconds))[0]:
             raise Pending("the project's files are still being read")
         return task.result()
-
-    async def _collect(
-        self, hello: Hello, name: str, top: str, under_way: list[Step], *, is_certain: bool
-    ) -> dict[str, Outcome]:
-        """Take a snapshot. What differs from the last is the doing of any steps under way."""
-        steps = Steps(self._ledger, name)
-        git = Git(top, self._scheduler.config, hello.env)
-        tree = self._tree(top)
-        watch = steps.watches().get(top)
-        looked_at = self._ledger.now()
-        try:
-            now = await asyncio.to_thread(tree.look, git, steps.latest_snapshot(top))
-        except Unavailable:
-            with self._ledger.transaction():
-                steps.unwatch(top)
-            raise
-        watch = watch or Watch(top, now.name, looked_at, {})
-        verdict = authorship.NO_CHANGE
-        plan = None
-        if under_way and watch.snapshot != now.name:
-            verdict = await self._judge(name, git, watch, now, under_way)
-        if not is_certain:
-            verdict = verdict._replace(certain={}, doubtful=verdict.certain | verdict.doubtful)
-        if written := verdict.certain | verdict.doubtful:
-            plan = await asyncio.to_thread(
-                planning.plan_step, written, tree.listing, self._scheduler.config, hello.caller
-            )
-        brought_in = watch.brought_in
-        if verdict.brought_in:
-            self._changed_by_git.setdefault(name, set()).add(top)
-            brought_in = await asyncio.to_thread(
-                changes.net, self._core.home.texts, brought_in, verdict.brought_in
-            )
-        with self._ledger.transaction():
-            steps.watch(Watch(top, now.name, looked_at, brought_in))
-            job_builder = JobBuilder(self._core, name)
-            job_builder.add_arrivals(top, verdict)
-            if plan:
-                job_builder.add_step(plan, verdict)
-        decided = plan.plan.decided if plan else {}
-        return {path: each for path, each in decided.items() if each["status"] != "skipped"}
-
-    async def _judge(
-        self, name: str, git: Git, watch: Watch, now: Snapshot, under_way: list[Step]
-    ) -> Attribution:
-        folder = self._core.home.texts
-        writes = Writes(self._ledger, name)
-        if not (then := await asyncio.to_thread(snapshots.load, folder, watch.snapshot)):
-            return authorship.NO_CHANGE
-        paths = [os.path.join(watch.top, each) for each in await asyncio.to_thread(then.differing, now)]
-        rivals = Steps(self._ledger, name).of_others(watch.top)
-        began = max(each.since for each in under_way)
-        recent = [e for e in rivals if not e.is_background and e.since > began - _LONG_RUNNING_SECONDS]
-        own_names, rival_names = (
-            {name for each in group for name in each.names} for group in (under_way, recent)
-        )
-        evidence = Evidence(
-            claims={path: writes.claimed_since(path, watch.seen_at) for path in paths},
-            being_edited=baselines.being_edited(self._ledger),
-            has_rival=bool(rivals),
-            began_last=all(each.since < began for each in rivals),
-            is_named=lambda path: shell_commands.checksum(path) in own_names,
-            is_named_by_rival=lambda path: shell_commands.checksum(path) in rival_names,
-            git_calls=[GitCall(*call) for each in under_way for call in each.git_calls],
-        )
-        return await asyncio.to_thread(authorship.judge, git, folder, then, now, paths, evidence)
-
-    def _tree(self, top: str) -> WorkTree:
-        tree = self._trees.pop(top, None)
-        if not tree or tree.listing.interest.key != self.interest.key:
-            tree = WorkTree(top, self.interest, self._core.home.texts)
-        self._trees[top] = tree
-        if len(self._trees) > _MOST_TREES:
-            del self._trees[next(iter(self._trees))]
-        return tree

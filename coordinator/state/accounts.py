@@ -1,15 +1,19 @@
 """The rows for the errors that each conversation introduced. Runs inside the caller's transaction."""
 
 import collections
+import itertools
 import json
+import os
 import time
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from lspfleet.coordinator.state.jobs import Job, fingerprints, untold
+from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.coordinator.state.unchecked import note_expiry
 from lspfleet.files.checkouts import is_within
-from lspfleet.protocol.results import Cause, Diagnostic, Remainder
+from lspfleet.protocol.fingerprints import fingerprints, not_among
+from lspfleet.protocol.results import Cause, Diagnostic
 from lspfleet.protocol.worker_messages import Tracked
 
 _EXPIRY_SECONDS = 7 * 86_400
@@ -28,18 +32,8 @@ class AccountError(NamedTuple):
     saved_answer: str
     seen_at: int
     state: Literal["there", "gone", "may_return"]
-    heard: Literal["", "news", "end"]
     diagnostic: Diagnostic
     steps: list[Cause]
-
-    @property
-    def may_hide_others(self) -> bool:
-        return self.diagnostic.get("kind") != "other"
-
-    @property
-    def blinds_the_checker(self) -> bool:
-        """A checker says little of code that does not parse, or that uses what it cannot find."""
-        return self.diagnostic.get("kind") not in ("other", "phase")
 
 
 class AccountRows:
@@ -49,50 +43,61 @@ class AccountRows:
         self._ledger = ledger
         self._conversation = conversation
 
-    def entries(self) -> list[AccountError]:
-        """Those that are there, or may be."""
-        return _select(self._ledger, "conversation = ? AND state != 'gone'", self._conversation)
+    def ids(self) -> list[int]:
+        """Of the errors that are there, or may be. Those of one file follow one another."""
+        return _ids(self._ledger, "conversation = ? AND state != 'gone'", self._conversation)
+
+    def hiders(self, root: str) -> dict[int, int]:
+        """By id, the job of each error that may hide others."""
+        query = (
+            "SELECT id, job FROM account WHERE conversation = ? AND state IN ('there', 'may_return')"
+            " AND kind != 'other' AND root = ?"
+        )
+        return dict(self._ledger.execute(query, (self._conversation, root)))
+
+    def has_broken_import(self, path: str) -> bool:
+        """A checker says little of code that does not parse, or that uses what it cannot find."""
+        query = (
+            "SELECT 1 FROM account WHERE conversation = ? AND path = ? AND kind NOT IN ('other', 'phase')"
+            " AND state != 'gone'"
+        )
+        return bool(self._ledger.value(query, self._conversation, os.fsencode(path)))
 
     def errors(self) -> list[AccountError]:
         """In the order of their places."""
-        there = [each for each in self.entries() if each.state == "there"]
+        there = _select(self._ledger, "conversation = ? AND state = 'there'", self._conversation)
         # The servers of a project and of one inside it may both have found an error.
         roots = {place(each.diagnostic): each.root for each in there}
         found = (each for each in there if roots[place(each.diagnostic)] == each.root)
         return sorted(found, key=lambda each: place(each.diagnostic))
 
-    def of_job(self, job: Job) -> list[AccountError]:
-        return _select(
-            self._ledger, "conversation = ? AND job = ? AND state = 'there'", self._conversation, job.id
-        )
-
     def add(self, job: Job, found: Iterable[Diagnostic], saved_answers: Mapping[str, str]) -> None:
         """What the job has found so far. Each error is added once, however often it is passed."""
         if not (errors := [e for e in found if e["severity"] == "error" and e["path"] in saved_answers]):
             return
-        known = fingerprints(each.diagnostic for each in self.of_job(job))
+        own = _select(
+            self._ledger, "conversation = ? AND job = ? AND state = 'there'", self._conversation, job.id
+        )
+        known = fingerprints(each.diagnostic for each in own)
         is_certain = all(each["kind"] in ("edit", "command") for each in job.steps)
         shared = self._conversation, job.id, json.dumps(job.steps), is_certain, job.root, job.language
-        for each in untold(errors, known):
+        for each in not_among(errors, known):
             self._ledger.execute(
                 "INSERT INTO account (conversation, job, steps, is_certain, root, language,"
-                " since, diagnostic, sighting, seen_at)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*shared, self._ledger.now(), json.dumps(each), saved_answers[each["path"]], time.time_ns()),
+                " since, path, kind, diagnostic, saved_answer, seen_at)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*shared, self._ledger.now(), *_columns(each), saved_answers[each["path"]], time.time_ns()),
             )
 
-    def mark_told(self, job: Job) -> None:
-        self._update("heard = 'news'", "job = ? AND state = 'there' AND heard = ''", job.id)
-
-    def mark_told_at_the_end(self) -> None:
-        self._update("heard = iif(state = 'there', 'end', '')", "heard != 'end' OR state != 'there'")
-
-    def take_remainder(self) -> Remainder | None:
-        """If errors that it has heard of are gone, and it has not heard that."""
-        if not (mended := self._update("heard = ''", "state = 'gone' AND heard != ''")):
-            return None
-        left = collections.Counter(each.diagnostic["path"] for each in self.errors())
-        return {"mended": mended, "left": left}
+    def counts(self) -> dict[str, int]:
+        """By path, the number of its errors."""
+        query = (
+            "SELECT path, max(count) FROM (SELECT path, count(*) AS count FROM account"
+            " WHERE conversation = ? AND state = 'there' GROUP BY path, root) GROUP BY path ORDER BY path"
+        )
+        return {
+            os.fsdecode(path): count for path, count in self._ledger.execute(query, (self._conversation,))
+        }
 
     def expect_mended_back(self, top: str) -> None:
         """Even what it has mended may be there again. If the next look does not find it, it stays mended."""
@@ -101,13 +106,14 @@ class AccountRows:
 
     def relocate(self, former: str, root: str) -> None:
         """A project's folder was moved."""
-        for each in self.entries():
-            if each.root == former:
-                moved = each.diagnostic | {"path": root + each.diagnostic["path"].removeprefix(former)}
-                self._update("root = ?, diagnostic = ?", "id = ?", root, json.dumps(moved), each.id)
+        for each in _select(self._ledger, "root = ? AND state != 'gone'", former):
+            moved = each.diagnostic | {"path": root + each.diagnostic["path"].removeprefix(former)}
+            self._update(
+                "root = ?, path = ?, kind = ?, diagnostic = ?", "id = ?", root, *_columns(moved), each.id
+            )
 
     def hand_on(self, heir: str) -> None:
-        self._update("conversation = ?, heard = ''", "state != 'gone'", heir)
+        self._update("conversation = ?", "state != 'gone'", heir)
 
     def _update(self, assignments: str, condition: str, *parameters: object) -> int:
         query = f"UPDATE account SET {assignments} WHERE ({condition}) AND conversation = ?"
@@ -118,9 +124,34 @@ def place(error: Diagnostic) -> tuple[str, int, int, str]:
     return error["path"], error["line"], error["column"], error["code"] or ""
 
 
-def of_all(ledger: Ledger, root: str) -> list[AccountError]:
-    """The entries of every conversation that are there, or may be."""
-    return _select(ledger, "root = ? AND state != 'gone'", root)
+def _columns(error: Diagnostic) -> tuple[bytes, str, str]:
+    """Its path, its kind and all of it."""
+    return os.fsencode(error["path"]), error.get("kind", ""), json.dumps(error)
+
+
+def _ids(ledger: Ledger, condition: str, *parameters: object) -> list[int]:
+    return ledger.column(
+        f"SELECT id FROM account WHERE {condition} ORDER BY root, language, path", *parameters
+    )
+
+
+def affected_by(ledger: Ledger, job: Job, began: int, paths: Iterable[str] | None) -> list[int]:
+    """The errors of every conversation that a job may have fixed, in these files or else in any."""
+    condition = "root = ? AND language = ? AND seen_at < ?"
+    shared = job.root, job.language, began
+    if paths is None:
+        return _ids(ledger, f"{condition} AND state != 'gone'", *shared)
+    found = _ids(ledger, f"{condition} AND state = 'may_return'", *shared)
+    for path in paths:
+        found += _ids(ledger, f"{condition} AND state = 'there' AND path = ?", *shared, os.fsencode(path))
+    return found
+
+
+def by_root(ledger: Ledger, ids: list[int]) -> list[tuple[tuple[str, str], list[int]]]:
+    """With the language too."""
+    query = "SELECT root, language, id FROM account WHERE id IN (SELECT value FROM json_each(?))"
+    rows = ledger.execute(f"{query} ORDER BY root, language, path", (json.dumps(ids),))
+    return [(key, [row[2] for row in same]) for key, same in itertools.groupby(rows, lambda row: row[:2])]
 
 
 def with_ids(ledger: Ledger, ids: list[int]) -> list[AccountError]:
@@ -131,13 +162,18 @@ def unexplained(
     ledger: Ledger, root: str, found: Iterable[Diagnostic], but: Job | None = None
 ) -> list[Diagnostic]:
     """The errors that are on nobody's account, `but` through that job."""
-    there = (each for each in of_all(ledger, root) if each.state == "there")
-    known = fingerprints(each.diagnostic for each in there if not but or each.job != but.id)
-    return untold((each for each in found if each["severity"] == "error"), known)
+    errors = [each for each in found if each["severity"] == "error"]
+    there = _in_files(ledger, root, {each["path"] for each in errors})
+    return not_among(errors, fingerprints(each.diagnostic for each in there if not but or each.job != but.id))
+
+
+def _in_files(ledger: Ledger, root: str, paths: Iterable[str]) -> list[AccountError]:
+    condition = "root = ? AND path = ? AND state = 'there'"
+    return [each for path in paths for each in _select(ledger, condition, root, os.fsencode(path))]
 
 
 def _select(ledger: Ledger, condition: str, *parameters: object) -> list[AccountError]:
-    columns = ", ".join(AccountError._fields).replace("saved_answer", "sighting")
+    columns = ", ".join(AccountError._fields)
     query = f"SELECT {columns} FROM account WHERE {condition} ORDER BY +id"
     return [
         AccountError._make((*row[:-2], *map(json.loads, row[-2:])))
@@ -155,8 +191,10 @@ def expect_returns(ledger: Ledger, top: str) -> None:
         )
 
 
-def of_work_tree(ledger: Ledger, top: str) -> list[AccountError]:
-    return [each for root in _roots_in(ledger, top) for each in of_all(ledger, root)]
+def of_work_tree(ledger: Ledger, top: str) -> list[int]:
+    return [
+        each for root in _roots_in(ledger, top) for each in _ids(ledger, "root = ? AND state != 'gone'", root)
+    ]
 
 
 def _roots_in(ledger: Ledger, top: str) -> list[str]:
@@ -168,7 +206,7 @@ def mark_gone(ledger: Ledger, ids: Iterable[int]) -> None:
         ledger.execute("UPDATE account SET state = 'gone' WHERE id = ?", (each,))
 
 
-def record_fates(ledger: Ledger, root: str, followed: Tracked) -> None:
+def record_fates(ledger: Ledger, entries: list[AccountError], followed: Tracked) -> None:
     """An entry that is gone by now was missing in another look, and this slower one must not revive it."""
     ledger.execute(
         "UPDATE account SET state = 'there', is_shelved = FALSE WHERE state != 'gone'"
@@ -176,37 +214,40 @@ def record_fates(ledger: Ledger, root: str, followed: Tracked) -> None:
         (json.dumps(followed["unchanged"]),),
     )
     mark_gone(ledger, [each["id"] for each in followed["fates"] if not each["now"]])
-    for fate in (each for each in followed["fates"] if each["now"]):
+    present = [(each, now) for each in followed["fates"] if (now := each["now"])]
+    for fate, now in present:
         ledger.execute(
-            "UPDATE account SET state = 'there', is_shelved = FALSE, diagnostic = ?, sighting = ?,"
-            " seen_at = ? WHERE id = ? AND state != 'gone'",
-            (json.dumps(fate["now"]), fate["saved_answer"], time.time_ns(), fate["id"]),
+            "UPDATE account SET state = 'there', is_shelved = FALSE, path = ?, kind = ?, diagnostic = ?,"
+            " saved_answer = ?, seen_at = ? WHERE id = ? AND state != 'gone'",
+            (*_columns(now), fate["saved_answer"], time.time_ns(), fate["id"]),
         )
-    _drop_superseded(ledger, root)
+    paths = {each.diagnostic["path"] for each in entries} | {now["path"] for _, now in present}
+    _drop_superseded(ledger, _in_files(ledger, entries[0].root, paths))
 
 
-def _drop_superseded(ledger: Ledger, root: str) -> None:
+def _drop_superseded(ledger: Ledger, entries: list[AccountError]) -> None:
     """Entries with equal diagnostics are one error, since a diagnostic names the text that it was seen in."""
-    # Of one conversation's, the later stays.
-    ledger.execute(
-        "DELETE FROM account WHERE root = ?1 AND state = 'there' AND id NOT IN"
-        " (SELECT max(id) FROM account WHERE root = ?1 AND state = 'there'"
-        " GROUP BY conversation, diagnostic)",
-        (root,),
-    )
-    # An error that a later step has surely introduced was not there before it, so somebody had mended it.
-    ledger.execute(
-        "DELETE FROM account WHERE id IN (SELECT earlier.id FROM account AS earlier JOIN"
-        " (SELECT max(id) AS id, job, diagnostic FROM account"
-        " WHERE root = ?1 AND state = 'there' AND is_certain GROUP BY diagnostic)"
-        " AS later USING (diagnostic)"
-        " WHERE root = ?1 AND state = 'there' AND earlier.id < later.id AND earlier.job < later.job)",
-        (root,),
-    )
+    twins = collections.defaultdict(list)
+    for each in entries:
+        twins[json.dumps(each.diagnostic, sort_keys=True)].append(each)
+    for group in twins.values():
+        for index, earlier in enumerate(group):
+            if any(_supersedes(later, earlier) for later in group[index + 1 :]):
+                ledger.execute("DELETE FROM account WHERE id = ?", (earlier.id,))
+
+
+def _supersedes(later: AccountError, earlier: AccountError) -> bool:
+    """An error that a later step has surely introduced was not there before it, so somebody had fixed it."""
+    return later.conversation == earlier.conversation or (later.is_certain and later.job > earlier.job)
 
 
 def forget_old(ledger: Ledger) -> list[str]:
     """Returns the texts that are still needed."""
+    old = "SELECT DISTINCT conversation, path FROM account WHERE state = 'there' AND since < ?"
+    reason = (
+        "an error of yours there is over 7 days old, and is followed no more. Check with `lspfleet check`"
+    )
+    note_expiry(ledger, old, ledger.now() - _EXPIRY_SECONDS, reason)
     query = "DELETE FROM account WHERE iif(state = 'there', since + ?, seen_at / 1e9 + ?) < ?"
     ledger.execute(query, (_EXPIRY_SECONDS, _GONE_EXPIRY_SECONDS, ledger.now()))
-    return ledger.column("SELECT DISTINCT sighting FROM account")
+    return ledger.column("SELECT DISTINCT saved_answer FROM account")

@@ -1,15 +1,14 @@
-"""The rows for what files held before an edit, and what was told. Runs inside the caller's transaction."""
+"""The rows for what files held before an edit. Runs inside the caller's transaction."""
 
-import json
 import os
-import zlib
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.protocol import wire
 
 EXPIRY_SECONDS = 3600
+# No run is taken to be longer.
+RUN_SECONDS = 12 * 3600
 # Edits of one file this close together may be running side by side.
 _OVERLAP_SECONDS = 10
 # An edit that has not ended by then was probably denied.
@@ -20,11 +19,15 @@ Role = Literal["before", "reported"]
 
 
 class Text(NamedTuple):
-    """What a file held at one moment: a stored text, nothing, or something unknown."""
+    """What a path held at one moment. A link's text is its target, and a folder of packages is listed."""
 
-    kind: Literal["content", "absent", "unknown"]
-    # The name of the stored content.
+    kind: Literal["content", "absent", "unknown", "link", "packages"]
+    # The name of the stored text.
     digest: str | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.kind not in ("link", "packages")
 
 
 class TextChange(NamedTuple):
@@ -33,17 +36,25 @@ class TextChange(NamedTuple):
     old: Text
     new: Text
 
+    @property
+    def is_plain(self) -> bool:
+        return self.old.is_plain and self.new.is_plain
 
-def load_changes(stored: str) -> dict[str, TextChange]:
-    return {path: TextChange(*map(Text._make, each)) for path, each in json.loads(stored).items()}
+    @property
+    def is_real(self) -> bool:
+        """Whether the two may differ."""
+        return self.old != self.new or self.new.kind == "unknown"
+
+
+def load_changes(stored: dict[str, list[list[Any]]]) -> dict[str, TextChange]:
+    """From their form in JSON."""
+    return {path: TextChange(*map(Text._make, each)) for path, each in stored.items()}
 
 
 class SavedBaseline(NamedTuple):
     """What a file held before an edit that has been announced."""
 
     text: Text
-    # The name of a stored sweep from the same moment.
-    recorded: str | None = None
     # None for the host's own copy, which is from the very moment of the edit.
     saved_at: float | None = None
 
@@ -55,23 +66,39 @@ class Baselines:
         self._ledger = ledger
         self._conversation = conversation
 
-    def save(self, texts: Mapping[str, Text], recorded: Mapping[str, str], *, may_overlap: bool) -> None:
+    def save(self, texts: Mapping[str, Text], *, may_overlap: bool) -> None:
         for path, text in texts.items():
-            if not (may_overlap and self._is_under_way(path)):
-                self._put(path, "before", text, recorded.get(path))
+            if not (may_overlap and self.is_under_way(path)):
+                self._put(path, "before", text)
 
-    def _is_under_way(self, path: str) -> bool:
+    def is_under_way(self, path: str) -> bool:
         query = (
             "SELECT 1 FROM baselines"
-            " WHERE conversation = ? AND role = 'before' AND path = ? AND saved_at > ? AND NOT is_passed"
+            " WHERE conversation = ? AND role = 'before' AND path = ? AND saved_at > ? AND passed_at IS NULL"
         )
         return bool(
             self._ledger.value(query, self._conversation, _key(path), self._ledger.now() - _OVERLAP_SECONDS)
         )
 
     def mark_passed(self) -> None:
-        query = "UPDATE baselines SET is_passed = TRUE WHERE conversation = ? AND role = 'before'"
-        self._ledger.execute(query, (self._conversation,))
+        query = (
+            "UPDATE baselines SET passed_at = ifnull(passed_at, ?) WHERE conversation = ? AND role = 'before'"
+        )
+        self._ledger.execute(query, (self._ledger.now(), self._conversation))
+
+    def unended(self) -> dict[str, tuple[float, float | None]]:
+        """By path, when each edit began whose end has not come, and when the agent went on."""
+        query = "SELECT path, saved_at, passed_at FROM baselines WHERE conversation = ? AND role = 'before'"
+        rows = self._ledger.execute(query, (self._conversation,))
+        return {os.fsdecode(path): (saved_at, passed_at) for path, saved_at, passed_at in rows}
+
+    def has(self, path: str) -> bool:
+        return bool(self._get(path, "before") or self._get(path, "reported", _OVERLAP_SECONDS))
+
+    def left_lately(self, paths: Iterable[str]) -> dict[str, Text]:
+        """What the last edit of each file left, if that has only just ended."""
+        found = ((path, self._get(path, "reported", _OVERLAP_SECONDS)) for path in paths)
+        return {path: each.text for path, each in found if each}
 
     def save_as_reported(self, texts: Mapping[str, Text]) -> None:
         for path, text in texts.items():
@@ -82,7 +109,7 @@ class Baselines:
         found = {}
         for path in paths:
             saved = self._get(path, "before")
-            original = SavedBaseline(originals[path], saved and saved.recorded) if path in originals else None
+            original = SavedBaseline(originals[path]) if path in originals else None
             if baseline := original or saved or self._get(path, "reported", _OVERLAP_SECONDS):
                 found[path] = baseline
             self.forget([path])
@@ -92,7 +119,7 @@ class Baselines:
         """After a failure a baseline stays, until the next edit replaces it."""
         for path, text in texts.items():
             if not self._get(path, "before"):
-                self._put(path, "before", text)
+                self._put(path, "before", text, passed_at=0)
 
     def forget(self, paths: Iterable[str]) -> None:
         for path in paths:
@@ -101,23 +128,18 @@ class Baselines:
             )
             self._ledger.execute(query, (self._conversation, _key(path)))
 
-    def abandon_edits(self) -> None:
-        """The agent has gone on, so an edit whose end never came has failed or was denied."""
-        query = "DELETE FROM baselines WHERE conversation = ? AND role = 'before'"
-        self._ledger.execute(query, (self._conversation,))
-
     def _get(self, path: str, role: Role, younger_than: float = EXPIRY_SECONDS) -> SavedBaseline | None:
         row = self._ledger.execute(
-            "SELECT kind, digest, recorded, saved_at FROM baselines"
+            "SELECT kind, digest, saved_at FROM baselines"
             " WHERE conversation = ? AND role = ? AND path = ? AND saved_at > ?",
             (self._conversation, role, _key(path), self._ledger.now() - younger_than),
         ).fetchone()
         return SavedBaseline(Text._make(row[:2]), *row[2:]) if row else None
 
-    def _put(self, path: str, role: Role, text: Text, recorded: str | None = None) -> None:
+    def _put(self, path: str, role: Role, text: Text, passed_at: float | None = None) -> None:
         self._ledger.execute(
-            "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?, FALSE)",
-            (self._conversation, role, _key(path), *text, recorded, self._ledger.now()),
+            "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (self._conversation, role, _key(path), *text, self._ledger.now(), passed_at),
         )
 
 
@@ -136,17 +158,8 @@ def being_edited(ledger: Ledger) -> set[str]:
     return set(map(os.fsdecode, paths))
 
 
-def tell(ledger: Ledger, conversation: str, fact: str) -> bool:
-    """Note that the conversation is being told this. Returns whether that is news to it."""
-    key = f"{zlib.crc32(wire.encode({conversation: fact})):08x}"
-    was_told = ledger.value("SELECT 1 FROM told WHERE key = ?", key)
-    ledger.execute("INSERT OR REPLACE INTO told VALUES (?, ?)", (key, ledger.now()))
-    return not was_told
-
-
 def forget_old(ledger: Ledger) -> list[str]:
     """Returns the texts that are still needed."""
     oldest = ledger.now() - EXPIRY_SECONDS
     ledger.execute("DELETE FROM baselines WHERE saved_at < ?", (oldest,))
-    ledger.execute("DELETE FROM told WHERE at < ?", (oldest,))
-    return ledger.column("SELECT digest FROM baselines UNION SELECT recorded FROM baselines")
+    return ledger.column("SELECT digest FROM baselines")

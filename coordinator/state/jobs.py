@@ -1,25 +1,32 @@
 """The rows for what a conversation is still owed on its edits. Runs inside the caller's transaction."""
 
-import collections
 import json
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, Text, TextChange, load_changes
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, Text, TextChange, load_changes
 from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.coordinator.state.told import Told
+from lspfleet.protocol.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Cause, Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import Progress
 
 _ALL_KNOWN = "NOT EXISTS (SELECT 1 FROM job_files WHERE job = id AND is_owed AND outcome IS NULL)"
 
-# By path, the fingerprints of the errors that the conversation has been told of.
-Told = dict[str, list[str]]
 Purpose = Literal["edit", "joint", "dependent", "inquiry"]
-# "for_veil" is the ledger's word for a mirror of the job's earlier state.
-Mirror = Literal["no", "possible", "wanted", "for_veil"]
 _MOST_STEPS = 20
+
+
+class EarlierState(NamedTuple):
+    """A state that a job's errors are compared with. schema.sql explains the fields."""
+
+    further: dict[str, TextChange] = {}  # noqa: RUF012
+    hidden_by: tuple[int, ...] = ()
+    answers: str | None = None
+    may_copy: bool = True
+    copy_for: tuple[str, ...] = ()
 
 
 class Job(NamedTuple):
@@ -30,32 +37,37 @@ class Job(NamedTuple):
     language: str
     server: str
     elsewhere: bool
-    recorded: str | None
     revision: int
     since: float
     is_done: bool
     heard_at: int
     stalled_seconds: float
     purpose: Purpose
-    mirror: Mirror
     written_at: int
     is_late: bool
-    earlier_recorded: str | None
-    earlier_state: dict[str, TextChange]
-    hidden_by: list[int]
+    findings: str | None
+    states: list[EarlierState]
     steps: list[Cause]
     renamed: dict[str, str]
     progress: Progress | None
-    told: Told
 
     @property
-    def wants_mirror(self) -> bool:
-        return self.mirror in ("wanted", "for_veil")
+    def wants_copy(self) -> bool:
+        return any(each.copy_for for each in self.states)
+
+    @property
+    def before_hiding(self) -> EarlierState | None:
+        """The state before earlier steps that may have hidden old errors."""
+        return self.states[1] if len(self.states) > 1 else None
 
 
-# The fields that have another name in the ledger.
-_STORED_AS = {"earlier_recorded": "veil_recorded", "earlier_state": "veil", "hidden_by": "veiled_by"}
-_COLUMNS = ", ".join(_STORED_AS.get(name, name) for name in Job._fields)
+def _job(row: tuple[Any, ...]) -> Job:
+    states, *others = map(json.loads, row[-4:])
+    loaded = [
+        EarlierState(load_changes(further), tuple(hidden_by), answers, may_copy, tuple(copy_for))
+        for further, hidden_by, answers, may_copy, copy_for in states
+    ]
+    return Job._make((*row[:-4], loaded, *others))
 
 
 class Jobs:
@@ -73,8 +85,8 @@ class Jobs:
         return next(iter(self._select("id = ? AND conversation = ?", job_id, self._conversation)), None)
 
     def _select(self, condition: str, *parameters: object) -> list[Job]:
-        rows = self._ledger.execute(f"SELECT {_COLUMNS} FROM jobs WHERE {condition} ORDER BY id", parameters)
-        return [Job._make((*row[:-6], load_changes(row[-6]), *map(json.loads, row[-5:]))) for row in rows]
+        query = f"SELECT {', '.join(Job._fields)} FROM jobs WHERE {condition} ORDER BY id"
+        return list(map(_job, self._ledger.execute(query, parameters)))
 
     def has_unfinished(self) -> bool:
         query = "SELECT 1 FROM jobs WHERE conversation = ? AND NOT is_done AND purpose != 'inquiry'"
@@ -99,19 +111,31 @@ class Jobs:
         language: str,
         server: str,
         *,
-        recorded: str | None = None,
         purpose: Purpose = "edit",
-        mirror: Mirror = "no",
+        may_copy: bool = True,
         written_at: int = 0,
     ) -> Job:
+        query = "SELECT name FROM findings WHERE conversation = ? AND root = ? AND language = ?"
+        findings = (
+            self._ledger.value(query, self._conversation, root, language) if purpose == "edit" else None
+        )
         job_id = self._ledger.insert(
             "INSERT INTO jobs"
-            " (conversation, root, language, server, recorded, since, purpose, mirror, written_at)"
+            " (conversation, root, language, server, since, purpose, written_at, findings, states)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(self._conversation, root, language, server, recorded, self._ledger.now()),
-            *(purpose, mirror, written_at),
+            *(self._conversation, root, language, server, self._ledger.now(), purpose, written_at, findings),
+            json.dumps([EarlierState(may_copy=may_copy)]),
         )
         return self._select("id = ?", job_id)[0]
+
+    def keep_findings(self, job: Job, name: str) -> None:
+        query = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?)"
+        self._ledger.execute(query, (self._conversation, job.root, job.language, name, self._ledger.now()))
+
+    def forget_findings(self, top: str, *, since: float = 0) -> None:
+        """Those of the sweeps in this work tree, which no longer say how things were before the next step."""
+        query = "DELETE FROM findings WHERE conversation = ? AND instr(root || '/', ?) = 1 AND at >= ?"
+        self._ledger.execute(query, (self._conversation, f"{top}/", since))
 
     def add(
         self,
@@ -141,31 +165,22 @@ class Jobs:
         query = "UPDATE jobs SET steps = ?, is_late = FALSE WHERE id = ?"
         self._ledger.execute(query, (json.dumps(joined), job.id))
 
-    def set_earlier_state(
-        self, job: Job, earlier_state: Mapping[str, TextChange], *, by: Collection[int] = ()
-    ) -> None:
-        query = "UPDATE jobs SET veil = ?, veiled_by = ? WHERE id = ?"
-        self._ledger.execute(
-            query, (json.dumps(earlier_state), json.dumps(list(by) if earlier_state else []), job.id)
-        )
+    def set_states(self, job: Job, states: list[EarlierState]) -> None:
+        self._ledger.execute("UPDATE jobs SET states = ? WHERE id = ?", (json.dumps(states), job.id))
 
-    def set_mirror(self, job: Job, mirror: Mirror) -> None:
-        self._ledger.execute("UPDATE jobs SET mirror = ? WHERE id = ?", (mirror, job.id))
-
-    def set_recorded(self, job: Job, recorded: str) -> None:
-        """From the mirror that it wants."""
-        column = "veil_recorded" if job.mirror == "for_veil" else "recorded"
-        self._ledger.execute(f"UPDATE jobs SET {column} = ? WHERE id = ?", (recorded, job.id))
+    def set_state(self, job: Job, index: int, state: EarlierState) -> None:
+        self.set_states(job, [*job.states[:index], state, *job.states[index + 1 :]])
 
     def revise(self, job: Job) -> None:
         """Its files have changed again, so what it has found may no longer be there."""
         self._ledger.execute("UPDATE job_files SET outcome = NULL WHERE job = ?", (job.id,))
         self._ledger.execute(
             "UPDATE jobs SET revision = revision + 1, is_done = FALSE, stalled_seconds = 0,"
-            " mirror = iif(mirror = 'no', 'no', 'possible'),"
             " progress = 'null', revised_at = ? WHERE id = ?",
             (self._ledger.now(), job.id),
         )
+        if (now := self.get(job.id)) and now.wants_copy:
+            self.set_states(now, [each._replace(copy_for=()) for each in now.states])
 
     def hear(
         self, job: Job, outcomes: Mapping[str, Outcome], progress: Progress | None, seconds: float
@@ -178,18 +193,28 @@ class Jobs:
         progress = progress if progress and progress["revision"] == job.revision else job.progress
         steps = [each["steps"] if each else 0 for each in (progress, job.progress)]
         is_swept = not job.elsewhere or bool(progress and progress["is_done"])
+        if progress and progress["judged_again"]:
+            self._forget_fixed(job, progress)
         self._ledger.execute(
-            "UPDATE jobs SET progress = ?, told = ?, heard_at = ?, stalled_seconds = ?,"
+            "UPDATE jobs SET progress = ?, heard_at = ?, stalled_seconds = ?,"
             f" is_done = ? AND {_ALL_KNOWN} WHERE id = ?",
             (
                 json.dumps(progress),
-                json.dumps(_still_there(job.told, progress) if progress else job.told),
                 time.time_ns(),
                 0 if known or steps[0] != steps[1] else job.stalled_seconds + seconds,
                 is_swept,
                 job.id,
             ),
         )
+
+    def _forget_fixed(self, job: Job, progress: Progress) -> None:
+        """An error that was fixed is news if it comes back."""
+        told = Told(self._ledger, self._conversation)
+        judged = set(progress["judged_again"])
+        found = [each for each in progress["found"] if each["path"] in judged]
+        new = set(map(id, not_among(found, told.findings(job.id))))
+        told.forget_findings(job.id, judged)
+        told.add_findings(job.id, fingerprints(each for each in found if id(each) not in new))
 
     def mark_reported(self, job: Job, paths: Collection[str], news: Iterable[Diagnostic]) -> None:
         """A job ends when it is done and all of it has been reported."""
@@ -201,10 +226,7 @@ class Jobs:
             self.drop(job)
         # Another job may find the same errors.
         for each in self.all() if (told := fingerprints(news)) else ():
-            self.set_told(each, each.told | {path: each.told.get(path, []) + told[path] for path in told})
-
-    def set_told(self, job: Job, told: Told) -> None:
-        self._ledger.execute("UPDATE jobs SET told = ? WHERE id = ?", (json.dumps(told), job.id))
+            Told(self._ledger, self._conversation).add_findings(each.id, told)
 
     def drop(self, job: Job) -> None:
         self._ledger.execute("DELETE FROM jobs WHERE id = ?", (job.id,))
@@ -215,44 +237,21 @@ class Jobs:
         self._ledger.execute(query, (heir, self._conversation))
 
 
-def untold(found: Iterable[Diagnostic], told: Told) -> list[Diagnostic]:
-    """Each error that was told accounts for one of those found: by its place, or else by its message."""
-    news = list(found)
-    left = [(path, each.partition(" ")[::2]) for path in told for each in told[path]]
-    for index in range(2):
-        spare = collections.defaultdict(list)
-        for path, names in left:
-            spare[path, names[index]].append((path, names))
-        news = [
-            each for each in news if not ((twins := spare[each["path"], _names(each)[index]]) and twins.pop())
-        ]
-        left = [each for twins in spare.values() for each in twins]
-    return news
-
-
-def _names(diagnostic: Diagnostic) -> tuple[str, str]:
-    return diagnostic.get("fingerprint", "").partition(" ")[::2]
-
-
-def fingerprints(diagnostics: Iterable[Diagnostic]) -> Told:
-    found: Told = {}
-    for each in diagnostics:
-        found.setdefault(each["path"], []).append(each.get("fingerprint", ""))
-    return found
-
-
-def _still_there(told: Told, progress: Progress) -> Told:
-    """An error that was mended is news if it comes back."""
-    new = set(map(id, untold(progress["found"], told)))
-    found = fingerprints(each for each in progress["found"] if id(each) not in new)
-    kept = {path: found.get(path, []) for path in progress["judged_again"]}
-    return {path: each for path, each in (told | kept).items() if each}
-
-
 def forget_old(ledger: Ledger) -> list[str]:
-    """Returns the texts that are still needed."""
-    ledger.execute("DELETE FROM jobs WHERE ifnull(revised_at, since) < ?", (ledger.now() - EXPIRY_SECONDS,))
-    return ledger.column(
-        "SELECT digest FROM job_files UNION SELECT left_digest FROM job_files"
-        " UNION SELECT recorded FROM jobs UNION SELECT veil_recorded FROM jobs"
+    """Returns the texts that are still needed. The writes of a job that is dropped stay to be judged."""
+    oldest = ledger.now() - EXPIRY_SECONDS
+    expired = "SELECT id FROM jobs WHERE ifnull(revised_at, since) < ?"
+    ledger.execute(
+        f"UPDATE writes SET is_judged = FALSE, swept_at = NULL WHERE job IN ({expired} AND NOT is_done)",
+        (oldest,),
     )
+    ledger.execute(f"DELETE FROM jobs WHERE id IN ({expired})", (oldest,))
+    ledger.execute("DELETE FROM findings WHERE at < ?", (ledger.now() - RUN_SECONDS,))
+    rows = ledger.execute(f"SELECT {', '.join(Job._fields)} FROM jobs")
+    states = [state for row in rows for state in _job(row).states]
+    further = [text.digest for each in states for change in each.further.values() for text in change]
+    named = ledger.column(
+        "SELECT digest FROM job_files UNION SELECT left_digest FROM job_files"
+        " UNION SELECT findings FROM jobs UNION SELECT name FROM findings"
+    )
+    return [*named, *filter(None, further), *filter(None, (each.answers for each in states))]

@@ -282,7 +282,7 @@ def _verify(db: sqlite_utils.Database) -> None:
         _WAITERS,
         _CLEANUPS,
         "SELECT 1 FROM events, fleet_conversations, baselines, told, job_files LIMIT 1",
-        "SELECT 1 FROM writes, steps, watches, account LIMIT 1",
+        "SELECT 1 FROM writes, steps, watches, account, findings, unchecked LIMIT 1",
     ):
         db.execute(query).fetchall()
     verdict = db.execute("PRAGMA integrity_check(1)").fetchone()[0]

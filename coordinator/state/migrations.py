@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lspfleet.base.tolerance import tolerating
+from lspfleet.coordinator.state import format_5
 
 _FORMAT_2 = """
 CREATE TABLE baselines (
@@ -248,6 +249,7 @@ STEPS: dict[int, Callable[[sqlite3.Connection, Path], None]] = {
     2: _baselines_become_rows,
     3: _accounts_begin,
     4: _veils_name_their_reason,
+    5: format_5.migrate,
 }
 FORMAT_VERSION = max(STEPS)
 
@@ -259,4 +261,6 @@ def migrate(db: sqlite3.Connection, version: int, state: Path) -> None:
         for number in range(version + 1, FORMAT_VERSION + 1):
             STEPS[number](db, state)
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    shutil.rmtree(state / "baselines", ignore_errors=True)  # format 1's, whose texts have been copied
+    # Format 1's texts have been copied, and format 4's mirrors are made again where they are needed.
+    for folder in ("baselines", "mirrors"):
+        shutil.rmtree(state / folder, ignore_errors=True)

@@ -4,12 +4,13 @@ import os
 import time
 from collections.abc import Collection, Mapping
 
-from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, Text, TextChange
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, Text, TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.coordinator.state.unchecked import note_expiry
 
-# No run is taken to be longer.
-RUN_SECONDS = 12 * 3600
+# The job of a write that no server reads.
+_NO_JOB = -1
 
 # By real path, oldest first.
 History = dict[str, list[TextChange]]
@@ -29,6 +30,11 @@ class Writes:
             query = "DELETE FROM writes WHERE job = 0 AND conversation != '' AND path = ? AND digest IS ?"
             self._ledger.execute(query, (os.fsencode(path), change.old.digest))
 
+    def add_unread(self, changes: Mapping[str, TextChange]) -> None:
+        """Those of files that no server reads."""
+        for path, change in changes.items():
+            self._insert(self._conversation, path, change, (_NO_JOB, 0), True)
+
     def add_contested(self, changes: Mapping[str, TextChange]) -> None:
         """Unless another conversation claims them, the end of the run answers for them."""
         for path, change in changes.items():
@@ -46,7 +52,7 @@ class Writes:
     def _insert(
         self, conversation: str, path: str, change: TextChange, job: tuple[int, int], is_claim: bool
     ) -> None:
-        if change.old != change.new:
+        if change.is_real:
             self._ledger.execute(
                 "INSERT INTO writes (conversation, path, job, revision, kind, digest, left_kind,"
                 " left_digest, at, is_claim) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -61,20 +67,23 @@ class Writes:
                 ),
             )
 
-    def claimed_since(self, path: str, moment: float, *, own_too: bool = True) -> list[TextChange]:
-        condition = "iif(conversation = ?, ?, is_claim) AND path = ? AND at >= ?"
-        return self._select(condition, own_too, os.fsencode(path), moment).get(path, [])
+    def claimed_since(self, moment: float, *, path: str | None = None, own_too: bool = True) -> History:
+        condition = "iif(conversation = ?, ?, is_claim) AND at >= ?"
+        if path is None:
+            return self._select(condition, own_too, moment)
+        return self._select(f"{condition} AND path = ?", own_too, moment, os.fsencode(path))
 
     def of_others_swept_since(self, nanoseconds: int) -> History:
         return self._select("conversation != ? AND swept_at > ?", nanoseconds)
 
     def unproved(self, *, only_unswept: bool = False) -> History:
         return self._select(
-            "conversation = ? AND stage != 'proved' AND (swept_at IS NULL OR NOT ?)", only_unswept
+            "conversation = ? AND stage != 'proved' AND job >= 0 AND (swept_at IS NULL OR NOT ?)",
+            only_unswept,
         )
 
     def unjudged(self) -> History:
-        return self._select("conversation = ? AND stage != 'proved' AND NOT is_judged")
+        return self._select("conversation = ? AND stage != 'proved' AND job >= 0 AND NOT is_judged")
 
     def contested(self) -> History:
         return self._select("conversation = ? AND stage != 'proved' AND job = 0")
@@ -101,7 +110,7 @@ class Writes:
         self._ledger.execute(query, (heir, self._conversation))
 
     def has_any_in_this_run(self) -> bool:
-        query = "SELECT 1 FROM writes WHERE conversation = ? AND stage = 'open'"
+        query = "SELECT 1 FROM writes WHERE conversation = ? AND stage = 'open' AND job >= 0"
         return bool(self._ledger.value(query, self._conversation))
 
     def _select(self, condition: str, *parameters: object) -> History:
@@ -127,6 +136,11 @@ class Writes:
 
 def forget_old(ledger: Ledger) -> list[str]:
     """Returns the texts that are still needed."""
+    unjudged = "conversation != '' AND stage != 'proved' AND job >= 0 AND NOT is_judged AND at < ?"
+    reason = "its change was never judged, and is now too old for that. Check it with `lspfleet check`"
+    note_expiry(
+        ledger, f"SELECT conversation, path FROM writes WHERE {unjudged}", ledger.now() - RUN_SECONDS, reason
+    )
     query = "DELETE FROM writes WHERE at < ? - iif(conversation = '', ?, ?)"
     ledger.execute(query, (ledger.now(), EXPIRY_SECONDS, RUN_SECONDS))
     return ledger.column("SELECT digest FROM writes UNION SELECT left_digest FROM writes")

@@ -8,6 +8,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, texts
+from lspfleet.files.copy import Content, Link
 
 
 def content(folder: str, text: Text) -> bytes | None:
@@ -26,6 +27,7 @@ def carried_over(folder: str, change: TextChange, onto: Text) -> Text:
     if onto == change.old:
         return change.new
     with tolerating(Unavailable):
+        _require_plain(*change, onto)
         old, new, other = (content(folder, each) for each in (*change, onto))
         return stored(folder, merging.carried_over(old, new, other))
     return change.new
@@ -35,8 +37,14 @@ def _undone(folder: str, change: TextChange, now: Text) -> Text:
     if now == change.new:
         return change.old
     with tolerating(Unavailable):
+        _require_plain(*change, now)
         return stored(folder, merging.undone(*(content(folder, each) for each in (*change, now))))
     return change.old
+
+
+def _require_plain(*versions: Text) -> None:
+    if not all(each.is_plain for each in versions):
+        raise Unavailable("only the text of files can be merged")
 
 
 def joined(folder: str, changes: Iterable[TextChange]) -> TextChange:
@@ -56,4 +64,21 @@ def net(folder: str, *series: Mapping[str, TextChange]) -> dict[str, TextChange]
 
 def net_of(folder: str, history: Mapping[str, list[TextChange]]) -> dict[str, TextChange]:
     whole = {path: joined(folder, each) for path, each in history.items()}
-    return {path: each for path, each in whole.items() if each.old != each.new}
+    return {path: each for path, each in whole.items() if each.is_real}
+
+
+def contents_before(folder: str, undone: Mapping[str, TextChange]) -> dict[str, Content]:
+    """What each file would hold now without its change. Packages are left out. Raises Unavailable."""
+    found: dict[str, Content] = {}
+    for path, change in undone.items():
+        if change.old.kind == "packages":
+            continue
+        old = content(folder, change.old)
+        if change.old.kind == "link":
+            found[path] = Link(os.fsdecode(old or b""))
+        elif change.new.kind in ("unknown", "link") or os.path.islink(path):
+            found[path] = old
+        else:
+            now = sources.read_bytes(path) if os.path.lexists(path) else None
+            found[path] = merging.undone(old, content(folder, change.new), now)
+    return found

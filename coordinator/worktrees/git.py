@@ -19,7 +19,10 @@ _SECONDS = 60
 _VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH")
 # Before git 2.45, only an empty list of protocols keeps a partial clone from fetching.
 _ONLY_READING = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
-_REGULAR_FILE = b"100"
+# How the mode of each kind of entry begins.
+FILE = b"100"
+LINK = b"120"
+SUBMODULE = b"160"
 
 
 def blob_name(content: bytes, like: str) -> str:
@@ -112,9 +115,12 @@ class Git:
         """The blob of each file in the index."""
         return _blobs(self.run("ls-files", "--stage", "-z"), column=1)
 
-    def committed(self, commit: str) -> dict[str, str]:
-        """The blob of each file in the commit."""
-        return _blobs(self.run("ls-tree", "-r", "-z", commit), column=2)
+    def committed(self, commit: str, kind: bytes = FILE) -> dict[str, str]:
+        """The object of each such entry in the commit."""
+        return _blobs(self.run("ls-tree", "-r", "-z", commit), column=2, kind=kind)
+
+    def for_submodule(self, name: str) -> "Git":
+        return Git(f"{self.top}/{name}", self._config, self._runners_env)
 
     def commits(self, revisions: Iterable[str]) -> dict[str, str]:
         """The commit of each revision that names one."""
@@ -145,6 +151,6 @@ class Git:
         }
 
 
-def _blobs(listing: bytes, column: int) -> dict[str, str]:
-    entries = (entry.partition(b"\t") for entry in listing.split(b"\0") if entry.startswith(_REGULAR_FILE))
+def _blobs(listing: bytes, column: int, kind: bytes = FILE) -> dict[str, str]:
+    entries = (entry.partition(b"\t") for entry in listing.split(b"\0") if entry.startswith(kind))
     return {os.fsdecode(path): fields.split()[column].decode() for fields, _, path in entries}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.worktrees.changes import stored
-from lspfleet.coordinator.worktrees.git import Git, blob_name, blob_name_of_file
+from lspfleet.coordinator.worktrees.git import LINK, SUBMODULE, Git, blob_name, blob_name_of_file
 from lspfleet.coordinator.worktrees.listing import CheckedFiles
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files import checkouts, sources
@@ -41,7 +41,28 @@ def changes_since(git: Git, revision: str, interest: CheckedFiles, folder: str) 
         # Git may convert line ends.
         elif (was is None) != (now is None) or (was or b"").splitlines() != (now or b"").splitlines():
             texts[name] = stored(folder, was)
-    return {os.path.join(git.top, name): TextChange(text, Text("unknown")) for name, text in texts.items()}
+    found = {os.path.join(git.top, name): TextChange(text, Text("unknown")) for name, text in texts.items()}
+    for name, recorded in git.committed(commit, SUBMODULE).items():
+        if os.path.lexists(f"{git.top}/{name}/.git"):
+            found |= changes_since(git.for_submodule(name), recorded, interest, folder)
+    return found | _changed_links(git, commit, committed, folder)
+
+
+def _changed_links(git: Git, commit: str, files: dict[str, str], folder: str) -> dict[str, TextChange]:
+    links = git.committed(commit, LINK)
+    listed = git.names("ls-files", "--cached", "--others", "--exclude-standard")
+    names = {*links, *(name for name in listed if os.path.islink(f"{git.top}/{name}"))}
+    blobs = {name: blob for name in names if (blob := links.get(name) or files.get(name))}
+    old = git.contents(blobs.values()) if blobs else {}
+    found = {}
+    for name in names:
+        path = f"{git.top}/{name}"
+        was = stored(folder, old.get(blobs.get(name, "")))
+        now = Text("unknown" if os.path.lexists(path) else "absent")
+        if os.path.islink(path):
+            now = stored(folder, os.fsencode(os.readlink(path)))._replace(kind="link")
+        found[path] = TextChange(was._replace(kind="link") if name in links and was.digest else was, now)
+    return {path: each for path, each in found.items() if each.is_real}
 
 
 def _unchanged(git: Git, commit: str, blobs: dict[str, str]) -> set[str]:
@@ -60,7 +81,8 @@ def _unchanged(git: Git, commit: str, blobs: dict[str, str]) -> set[str]:
 
 def _candidates(git: Git, committed: Iterable[str], interest: CheckedFiles) -> Iterator[str]:
     listed = git.names("ls-files", "-t", "--cached", "--others", "--exclude-standard")
-    left_out_by_sparse_checkout = {each[2:] for each in listed if each.startswith("S")}
+    skipped = (each[2:] for each in listed if each.startswith("S"))
+    left_out_by_sparse_checkout = {name for name in skipped if not os.path.lexists(f"{git.top}/{name}")}
     borders = checkouts.Borders(git.top)
     for name in sorted({*committed, *(each[2:] for each in listed)} - left_out_by_sparse_checkout):
         path = os.path.join(git.top, name)

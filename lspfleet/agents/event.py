@@ -18,9 +18,9 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client import wording
 from lspfleet.client.link import Link, describe_runner
 from lspfleet.client.steps import run
-from lspfleet.errors import ConversationBusy, Fenced, FleetError, Pending, Unavailable
-from lspfleet.printable import one_line, untagged
-from lspfleet.protocol import wire
+from lspfleet.errors import ConversationBusy, Fenced, FleetError, Pending
+from lspfleet.printable import untagged
+from lspfleet.protocol import notes, wire
 
 if TYPE_CHECKING:
     from lspfleet.protocol import results
@@ -100,12 +100,12 @@ class HookEvent:
         return [each for each in family if each.startswith(f"{self._id}:")]
 
     def _at_stop(self) -> str:
-        """Whatever goes wrong, the conversation is settled and the agent may stop."""
+        """Whatever goes wrong, the conversation is settled."""
         payload = self._payload
         text = ""
         try:
             if not (payload.is_second_stop or payload.moment is Moment.ABORT):
-                text = self._what_is_left() if self._link.home.has_ledger else ""
+                text = self._what_is_left() if self._link.home.has_ledger or self._has_missed_calls() else ""
         finally:
             self._set_alarm(max(self._deadline - time.monotonic(), _END_SECONDS))
             settle = {"op": "settle", "conversation": self._id}
@@ -118,6 +118,9 @@ class HookEvent:
                     tolerated()
                     self._link.leave_note(settle)
         return text
+
+    def _has_missed_calls(self) -> bool:
+        return notes.has_any_about(self._link.home, self._id)
 
     def _what_is_left(self) -> str:
         handle = self._claim()
@@ -145,11 +148,15 @@ class HookEvent:
                 "folder": payload.cwd,
                 "call": payload.call,
                 "has_moved_on": payload.has_failed or not payload.edited,
+                "failed": payload.edited if payload.has_failed else [],
+                "is_after_call": bool(
+                    payload.batch or (payload.step and payload.moment is Moment.AFTER_TOOL)
+                ),
             }
         )
         texts = []
         if payload.moment is Moment.BEFORE_TOOL:
-            texts.append(self._before_tool(handle))
+            self._before_tool(handle)
             # The report of this very edit will bring what is owed, unless the edit has mended it.
             if payload.moment in self._host.speaks_at and not (payload.edited or self._is_deferred):
                 texts.append(self._report(handle, seconds=0))
@@ -161,7 +168,7 @@ class HookEvent:
             self._call({"op": "warm", "handle": handle, "paths": payload.read})
         return "\n".join(filter(None, texts))
 
-    def _before_tool(self, handle: wire.Message) -> str:
+    def _before_tool(self, handle: wire.Message) -> None:
         payload = self._payload
         seconds = self._seconds()
         if payload.edited:
@@ -179,17 +186,13 @@ class HookEvent:
                 "op": "before_step",
                 "handle": handle,
                 "step": payload.step,
-                "folder": os.path.abspath(payload.cwd),
+                "folder": payload.folder,
                 "command": payload.command,
                 "may_overlap": self._host.edits_overlap,
                 "within": seconds,
             }
-            try:
+            with tolerating(Pending):  # the coordinator knows that the command did not wait
                 self._call(request)
-            except (Pending, Unavailable) as problem:
-                if self._tell(cause := untagged(one_line(str(problem), 1000))):
-                    return f"What a command writes is not checked, since {cause}. Use `lspfleet check`"
-        return ""
 
     def _claim(self) -> wire.Message:
         """A resumed conversation may still belong to its last process, even in an interrupted turn."""
@@ -227,6 +230,9 @@ class HookEvent:
             "step": step,
             "is_background": payload.is_background,
             "command": payload.command,
+            "folder": payload.folder,
+            "batch_steps": [each.step for each in payload.batch if each.step],
+            "batch_paths": [path for each in payload.batch for path in each.edited],
             "is_deferred": self._is_deferred,
         }
         report: results.Report = self._call(request)

@@ -10,7 +10,7 @@ import sys
 import time
 
 from lspfleet.agents.event import DEFAULT_SECONDS, HookEvent, Options, OutOfTime
-from lspfleet.agents.hosts import HOSTS, WIRING, Moment
+from lspfleet.agents.hosts import HOSTS, WIRING
 from lspfleet.agents.payload import Payload
 from lspfleet.agents.reply import reply
 from lspfleet.base.home import Home
@@ -22,6 +22,7 @@ from lspfleet.protocol import wire
 def main(arguments: list[str]) -> int:
     payload = None
     text = ""
+    started_at = time.time()
     try:
         options = _parse(arguments)
         began = time.monotonic()
@@ -38,9 +39,10 @@ def main(arguments: list[str]) -> int:
             "the fleet did not answer in time" if isinstance(error, OutOfTime) else one_line(str(error), 1000)
         )
         print(f"lspfleet hook: {cause}", file=sys.stderr)
-        # Silence after an edit would pass for "clean".
-        if payload and payload.moment is Moment.AFTER_TOOL and payload.edited and not payload.has_failed:
-            text = f"This edit was not checked: {untagged(cause)}"
+        if payload and payload.moment and payload.session:
+            from lspfleet.agents.outage import text_for
+
+            text = text_for(payload, untagged(cause), started_at)
     if payload and payload.moment:
         with tolerating(OSError):
             if output := reply(HOSTS[options.host], payload, text):

@@ -51,6 +51,11 @@ class Host(NamedTuple):
     patch_argument: str = "command"
     # The arguments, each with its value, that leave a command running after its call.
     background_arguments: tuple[tuple[str, object], ...] = ()
+    # The tools that always do that, and the field of a result that says that the host has done so.
+    background_tools: tuple[str, ...] = ()
+    background_result: str = ""
+    # The arguments by which a shell tool is given its folder.
+    folder_arguments: tuple[str, ...] = ("workdir", "dir_path", "directory", "cwd")
     # Whether it takes a lone `apply_patch` in the shell for an edit, and never ends the shell's call.
     diverts_shell_patches: bool = False
     # Whether a sub-agent is a session of its own, whose events name its parent.
@@ -106,6 +111,8 @@ HOSTS = {
         mcp_prefixes=("mcp__lspfleet__", "mcp__plugin_lspfleet_lspfleet__"),
         is_steered=True,
         background_arguments=(("run_in_background", True),),
+        background_tools=("Monitor",),
+        background_result="backgroundTaskId",
     ),
     "codex": Host(
         _COMMON_EVENTS | _SUBAGENT_STOP,

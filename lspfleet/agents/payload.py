@@ -62,17 +62,33 @@ class Payload:
         self.step = (call or _digest(tool, tool_input)) if is_step else ""
         self.command = command if is_step else ""
         # The host lets the command go on after the event that ends its call.
-        self.is_background = any(tool_input.get(name) == value for name, value in host.background_arguments)
+        response = _field(given, "tool_response", dict)
+        self.is_background = (
+            any(tool_input.get(name) == value for name, value in host.background_arguments)
+            or tool in host.background_tools
+            or bool(response.get(host.background_result))
+        )
+        given_folder = next(
+            filter(None, (_field(tool_input, each, str) for each in host.folder_arguments)), ""
+        )
+        self.folder = os.path.abspath(os.path.join(self.cwd, os.path.expanduser(given_folder)))
+        # The calls of a batch that may have written. Each comes with the fields of its own event.
+        calls = _field(given, "tool_calls", list) if self.moment is Moment.AFTER_BATCH else []
+        shared = {"cwd": self.cwd, "hook_event_name": "PostToolUse"}
+        self.batch = [Payload(host, each | shared) for each in calls if _has_run(each)]
 
         # The id and the arguments of a call of one of our own MCP tools that is about to be made.
         is_steered = self.moment is Moment.BEFORE_TOOL and is_ours and host.is_steered
         self.call = call if is_steered else ""
         self.arguments = _field(given, "tool_input", dict) if is_steered else None
 
-        response = _field(given, "tool_response", dict)
         self.has_failed = self.event.endswith("Failure") or bool(response.get("error"))
         original = "" if response.get("type") == "create" else response.get("originalFile")
         self.originals = {self.edited[0]: original} if self.edited and isinstance(original, str) else {}
+
+
+def _has_run(call: Any) -> bool:
+    return isinstance(call, dict) and "<tool_use_error>" not in str(call.get("tool_response"))[:100]
 
 
 def _moment(host: Host, event: str, given: Any) -> Moment | None:

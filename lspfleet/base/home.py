@@ -7,13 +7,15 @@ import stat
 import zlib
 
 from lspfleet.base import system
-from lspfleet.base.tolerance import tolerated
+from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import CoordinatorError
 
 # A socket's path may have 103 bytes on macOS, and the fork server puts its own 32 bytes below the folder.
 _LONGEST_SOCKET_FOLDER = 70
 # Biome puts its socket 50 bytes below the folder.
 _LONGEST_TEMPORARY_FOLDER = 52
+# Enough for a coordinator to start, and to delete the ledger's old rows.
+RESERVE_BYTES = 2**20
 _TEMPORARY = "/tmp"
 _LASTING_TEMPORARY = "/var/tmp"
 
@@ -74,7 +76,9 @@ class Home:
         self.log = os.path.join(self.logs, "coordinator.log")
         self.notes = os.path.join(self.state, "notes")
         self.texts = os.path.join(self.state, "texts")
-        self.mirrors = os.path.join(self.state, "mirrors")
+        self.copies = os.path.join(self.state, "copies")
+        # Room that is given up when the disk is full.
+        self.reserve = os.path.join(self.state, "reserve")
         self.journals = os.path.join(self.state, "journals")
         self.damaged_journals = os.path.join(self.state, "damaged-journals")
         # It exists once the fleet that was in /tmp has been taken over, or there was found to be none.
@@ -122,6 +126,15 @@ class Home:
 
         shutil.rmtree(self.temporary, ignore_errors=True)
         _make_private(self.temporary)
+
+    def make_room(self) -> None:
+        """On a full disk, give up what a coordinator can start without."""
+        import shutil
+
+        for dispensable in (self.reserve, self.copies, self.logs, self.texts):
+            with tolerating(OSError):
+                if shutil.disk_usage(self.state).free < RESERVE_BYTES // 2:
+                    (shutil.rmtree if os.path.isdir(dispensable) else os.unlink)(dispensable)
 
     def temporary_of(self, server_id: int) -> str:
         return os.path.join(self.temporary, str(server_id))

@@ -115,8 +115,12 @@ def at_stop(plain: results.Account, folder: str) -> str:
         return ""
     if plain["errors"]:
         return f"{text}\nMend what is yours, or tell the user why it stays. You will not be stopped again."
+    return without_proof(text)
+
+
+def without_proof(causes: str) -> str:
     advice = "Check that yourself, or tell the user that it is unchecked. You will not be stopped again."
-    return f"There is no proof that your changes broke nothing:\n{text}\n{advice}"
+    return f"There is no proof that your changes broke nothing:\n{causes}\n{advice}"
 
 
 def _introduced(plain: results.Report, new: list[results.Diagnostic], base: str) -> str:

@@ -159,6 +159,8 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
     tracer: str = ""
     # How often it publishes for one text.
     publications: Annotated[int, Meta(ge=1)] = 1
+    # With "auto", the most time that it needs to carry a change over to other files. 0 if that is unknown.
+    spread_seconds: Annotated[float, Meta(ge=0, le=600)] = 0
     # It learns of changes to closed files late, so each is opened for a moment.
     reads_disk_late: bool = False
     # Other files may be checked against a file's earlier text, until its own findings show the new one.

@@ -85,6 +85,11 @@ def _allowed_in_repository(table: dict[str, Any], settings: Settings, validator:
 
 def users_entries(project: Project, settings: Settings) -> list[FolderChoices]:
     """An entry holds for the same place in every worktree of its repository. The innermost comes last."""
+    if original := project.original:
+        return [
+            each._replace(folder=each.folder.replace(original.top, project.top, 1))
+            for each in users_entries(original, settings)
+        ]
     found = []
     for name, choices in settings.projects.items():
         folder = os.path.realpath(absolute(name, "/"))

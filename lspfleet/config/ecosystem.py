@@ -98,6 +98,10 @@ class Ecosystem:
         """The folders of other projects that this one's checker reads. Its `members` have manifests."""
         return [used for member in members for used in self.all_uses(member)]
 
+    def package_folders(self) -> list[str]:
+        """Where its checkers find installed packages. A folder need not exist yet."""
+        return []
+
     def tool_folders(self) -> list[str]:
         """Where the project's own copy of a server may be, best first."""
         return [f"{folder}/{NPM_FOLDER}/.bin" for folder in self.project.folders]

@@ -47,7 +47,7 @@ class Permissions:
     def __init__(self, project: Project, config: Config, env: Mapping[str, str]) -> None:
         self._project = project
         self._config = config
-        self._top = project.work_tree or project.root
+        self._top = project.top
         self._entries = choices.users_entries(project, config.settings)
         self._credential_variables = credentials.variables_in(env)
         # Why nothing from the project may run, if so. It is a clause in which "it" is that code.
@@ -68,12 +68,12 @@ class Permissions:
     @functools.cached_property
     def repository(self) -> str:
         """The folder that stands for the project in all of its worktrees."""
-        top = self._project.work_tree
-        return checkouts.repository_of(top) if top else self._project.root
+        project = self._project.original or self._project
+        return checkouts.repository_of(project.work_tree) if project.work_tree else project.root
 
     def is_the_projects(self, path: str) -> bool:
         """Whether whoever writes the project decides what is at this path, or where it leads."""
-        folders = self._top, self.repository
+        folders = self._top, self.repository, (self._project.original or self._project).top
         spellings = os.path.normpath(path), os.path.realpath(path)
         return any(checkouts.is_within(each, folder) for each in spellings for folder in folders)
 
@@ -135,7 +135,7 @@ class Permissions:
         if launcher.obstacle():
             return Access(None, env, withheld, allowed)
         home = self._config.home
-        readable = [home.cache, home.installed, home.mirrors, *allowed.read]
+        readable = [home.cache, home.installed, home.copies, *allowed.read]
         if self._top.startswith(f"{home.state}/"):  # LSPFLEET_HOME may be any folder
             readable.append(self._top)
         policy = Policy(

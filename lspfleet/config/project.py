@@ -33,8 +33,10 @@ def _matches(path: str, pattern: str) -> bool:
 class Project:
     """The surroundings of the files in one folder. The file decides, never the caller's directory."""
 
-    def __init__(self, folder: str, language: Language | None) -> None:
+    def __init__(self, folder: str, language: Language | None, original: "Project | None" = None) -> None:
+        """A folder in one of our copies has the rights and the user's settings of its `original`."""
         self.folder = folder
+        self.original = original
         self.language = language or Language(extensions=[], servers=[])
         self._parents = folder_and_parents(folder)
         self.work_tree = next((each for each in self._parents if exists(f"{each}/.git")), None)
@@ -64,6 +66,10 @@ class Project:
             return self.work_tree, "it is the top of the checkout, and no folder below it marks a project"
         outside_packages = (folder for folder in self._parents if not self._is_package(folder))
         return next(outside_packages, "/"), "the file is in no project or checkout"
+
+    @property
+    def top(self) -> str:
+        return self.work_tree or self.root
 
     @property
     def is_marked(self) -> bool:

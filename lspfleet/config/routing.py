@@ -214,7 +214,7 @@ class Router:
         """Settings are for each folder. All else belongs to the process, so it must be the same."""
         entry = launch.server
         top = self.project.work_tree
-        if not (entry.keeps_folders_apart and top):
+        if not (entry.keeps_folders_apart and top) or self.project.original:
             return launch
         main = self.permissions.repository
         found = os.stat(entry.command[0])

@@ -50,6 +50,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     block_stop: bool = True
     # `setup` has hosts wait somewhat longer than the most of this.
     stop_seconds: Annotated[float, Meta(gt=0, le=570)] = 45
+    max_state_mib: Mebibytes = 1024
     project_servers: bool = True
     watch: Literal["auto", "scan"] = "auto"
     log_level: Literal["warning", "info", "debug"] = "info"

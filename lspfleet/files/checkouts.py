@@ -1,9 +1,11 @@
 """Where a checkout's own files end: at its dependencies, and at other checkouts that lie inside it."""
 
 import os
+import re
 from enum import StrEnum
 
 from lspfleet.files.dependencies import PACKAGE_FOLDERS, PACKAGE_MARKERS, is_installed
+from lspfleet.files.paths import text_or_empty
 
 _GIT_FILE_BYTES = 4096
 
@@ -24,6 +26,17 @@ def top_of(folder: str) -> str | None:
             return None
         folder = parent
     return folder
+
+
+def with_superprojects(folder: str) -> list[str]:
+    """The work tree that holds the folder, then each that has the last as a submodule."""
+    tops = list(filter(None, [top_of(folder)]))
+    while tops and tops[-1] != "/" and (outer := top_of(os.path.dirname(tops[-1]))):
+        listed = re.escape(tops[-1].removeprefix(f"{outer}/"))
+        if not re.search(rf'^\s*path\s*=\s*"?{listed}"?\s*$', text_or_empty(f"{outer}/.gitmodules"), re.M):
+            break
+        tops.append(outer)
+    return tops
 
 
 def git_folders(top: str) -> tuple[str, str]:

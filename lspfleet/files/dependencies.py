@@ -37,6 +37,12 @@ def is_dependency(path: str) -> bool:
     return is_installed(path) or not _TOOL_FOLDERS.isdisjoint(path.split("/"))
 
 
+def holds_packages(folder: str) -> bool:
+    """Whether this very folder is one of packages, or an environment."""
+    is_named_so = os.path.basename(folder) in PACKAGE_FOLDERS
+    return is_named_so or any(exists(f"{folder}/{marker}") for marker in PACKAGE_MARKERS)
+
+
 def holds_no_source(folder: str) -> bool:
     """Whether this very folder is one of packages, or a tool's own."""
     name = os.path.basename(folder)

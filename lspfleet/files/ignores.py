@@ -120,7 +120,7 @@ class IgnoreRules:
         """They all lie in one folder."""
         if not (asked := list(paths)):
             return set()
-        top = checkouts.top_of(os.path.dirname(asked[0])) or self._root
+        top = checkouts.top_of(os.path.dirname(asked[0].rstrip("/"))) or self._root
         try:
             if top not in self._rules:
                 self._rules[top] = self._read(top)

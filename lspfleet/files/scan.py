@@ -20,7 +20,7 @@ from lspfleet.files.scope import Scope
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, RACY, changed_at
 
 # A server is spawned just before its scan is made.
-_SERVER_HEAD_START_NANOSECONDS = 100_000_000
+SERVER_HEAD_START_NANOSECONDS = 100_000_000
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class Scan:
         self._neighbours: set[str] = set()
         self._found: list[FileEvent] = []
         # When the server started, in nanoseconds of the wall clock.
-        self.began = time.time_ns() - _SERVER_HEAD_START_NANOSECONDS
+        self.began = time.time_ns() - SERVER_HEAD_START_NANOSECONDS
         self._folders: dict[str, Folder] = {}
         self._links: set[str] = set()
         # The project's links to folders as they were at the start, with their targets.

@@ -51,5 +51,12 @@ def changed_at(path: str) -> int:
     return found.st_ctime_ns if found else 0
 
 
+def last_change(path: str, *, or_its_folder: bool = True) -> int:
+    """As `changed_at`, but of a link itself. Of a file that is gone, only the nearest folder can tell."""
+    while not (found := status(path, follow_symlinks=False)) and or_its_folder and path != "/":
+        path = os.path.dirname(path)
+    return found.st_ctime_ns if found else 0
+
+
 def _number(found: os.stat_result) -> int:
     return found.st_ctime_ns ^ found.st_ino ^ found.st_size << 32

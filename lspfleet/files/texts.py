@@ -4,7 +4,8 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import CoordinatorError
@@ -14,6 +15,8 @@ _GRACE_SECONDS = 60
 # By then the kernel has put a write on the disk.
 _WRITEBACK_SECONDS = 120
 
+_written_bytes = 0
+
 
 def name_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
@@ -21,7 +24,13 @@ def name_of(content: bytes) -> str:
 
 def store(folder: str, content: bytes) -> str:
     """Returns its name in the folder."""
+    global _written_bytes
     digest = name_of(content)
+    with tolerating(OSError):
+        os.utime(os.path.join(folder, digest))
+        return digest
+    _written_bytes += len(content)
+    draft = None
     try:
         os.makedirs(folder, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=folder)
@@ -29,7 +38,9 @@ def store(folder: str, content: bytes) -> str:
             file.write(content)
         os.replace(draft, os.path.join(folder, digest))
     except OSError as error:
-        raise CoordinatorError(f"the text before the edit cannot be saved: {error}") from error
+        if draft:
+            Path(draft).unlink(missing_ok=True)
+        raise CoordinatorError(f"a file's text cannot be saved: {error}") from error
     return digest
 
 
@@ -46,12 +57,33 @@ def remove_damaged(folder: str, booted_at: float) -> None:
                     os.unlink(path)
 
 
-def expire(folder: str, *, keep: Collection[str] = (), seconds: float = _GRACE_SECONDS) -> None:
-    """Remove all below the folder that is older than this, but for the names to `keep`."""
-    oldest = time.time() - seconds
-    for here, folders, files in os.walk(folder, topdown=False):
-        for names, remove in ((files, os.unlink), (folders, os.rmdir)):
-            for path in (os.path.join(here, name) for name in names if name not in keep):
-                with tolerating(OSError):
-                    if os.stat(path).st_mtime < oldest:
-                        remove(path)
+def expire(folder: str, *, keep: Collection[str]) -> None:
+    """Remove all but these."""
+    oldest = time.time() - _GRACE_SECONDS
+    for entry, found in _stored(folder):
+        if entry.name not in keep and found.st_mtime < oldest:
+            with tolerating(OSError):
+                os.unlink(entry.path)
+
+
+def shrink(folder: str, limit_bytes: float, *, last: Collection[str]) -> None:
+    """Remove texts until the rest fit the limit. The largest go first, and these go `last`."""
+    stored = sorted(_stored(folder), key=lambda each: (each[0].name in last, -each[1].st_size))
+    excess = sum(found.st_blocks * 512 for _, found in stored) - limit_bytes
+    for entry, found in stored:
+        if excess > 0:
+            with tolerating(OSError):
+                os.unlink(entry.path)
+                excess -= found.st_blocks * 512
+
+
+def _stored(folder: str) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+    with tolerating(OSError):
+        for entry in list(os.scandir(folder)):
+            with tolerating(FileNotFoundError):
+                yield entry, entry.stat()
+
+
+def written_bytes() -> int:
+    """How much this process has stored."""
+    return _written_bytes

@@ -34,6 +34,14 @@ class WatchedScan(Scan):
     def folder_count(self) -> int:
         return len(self._folders)
 
+    @property
+    def is_watching(self) -> bool:
+        return self._inotify is not None
+
+    def distrust_watch(self) -> None:
+        """Make the next look a full one. Inotify says nothing of a memory map that is still open."""
+        self._has_gap = True
+
     def watch(self) -> None:
         """Use inotify from now on, if the system has it and the user has an instance left."""
         with self._lock, tolerating(OSError):

@@ -59,6 +59,13 @@ class LanguageSupport:
         """The class that finds a project's packages, tools and build settings."""
         return None
 
+    # The ends of the names of the files that its checkers read in an installed package.
+    package_endings: ClassVar[tuple[str, ...]] = ()
+
+    def imported_packages(self, text: str) -> set[str]:
+        """The names, in a folder of installed packages, of all that this source may import from there."""
+        return set()
+
     def is_package(self, folder: str) -> bool:
         """Whether the folder is itself imported, so that a project's root lies above it."""
         return False
@@ -111,8 +118,6 @@ class LanguageSupport:
     checks_in_phases: ClassVar[bool] = False
     # For each code that a checker uses only when it suggests a spelling, the code that it uses otherwise.
     suggestion_codes: ClassVar[Mapping[str, str]] = {}
-    # A new module hides all below any other of its name.
-    new_modules_hide_others: ClassVar[bool] = False
 
     def error_kind(self, diagnostic: Diagnostic) -> ErrorKind:
         """It is decided once, when the server reports it."""
@@ -133,6 +138,10 @@ class LanguageSupport:
     def blind_spots(self, launch: Launch) -> type[BlindSpotFinder] | None:
         """The class that knows when this checker's silence proves nothing."""
         return None
+
+    def is_well_formed(self, path: str, text: str) -> bool:
+        """False if the text is known not to parse. The catalog's `grammar` names who is asked."""
+        return True
 
     def is_private_edit(self, path: str, old: str, new: str) -> bool:
         """Whether no other file can tell the two texts apart. The catalog's `grammar` names who is asked."""

@@ -140,6 +140,10 @@ class BeginTurn(Work):
     call: str = ""
     # The event is not about an edit that may still succeed.
     has_moved_on: bool = False
+    # The files of an edit that has failed.
+    failed: list[str] = []
+    # The event comes after a call, so a first look now would miss what that wrote.
+    is_after_call: bool = False
 
 
 class Hurried(Work):
@@ -171,6 +175,11 @@ class AfterEdit(BeforeEdit):
     # The host has left the step running. Its shell command may have done so too.
     is_background: bool = False
     command: str = ""
+    # Where it ran.
+    folder: str = ""
+    # At the end of a batch, the steps and the edited files that the host lists for it.
+    batch_steps: list[str] = []
+    batch_paths: list[str] = []
     # A later call will ask for the report.
     is_deferred: bool = False
     # How long to wait if all that is owed is late already.
@@ -189,6 +198,18 @@ class BeforeStep(BeforeEdit, kw_only=True):
         super().__post_init__()
         _check_name("a step's id", self.step)
         _check_path(self.folder)
+
+
+class Missed(Request):
+    """A hook's note that it could not reach the coordinator at one end of a call."""
+
+    conversation: str
+    step: str
+    folder: str
+    # The files of an edit.
+    paths: list[str] = []
+    # In seconds of the wall clock, or 0 if it was the call's end that was missed.
+    began: float = 0
 
 
 class GetAccount(Hurried):

@@ -13,6 +13,8 @@ Blindness = Literal["environment", "import", "linter"]
 # What an error is about. A checker says little of code that does not parse ("syntax"), or that uses a module
 # ("import") or a name ("name") which it cannot find. After a "phase" error it skips its later phases.
 ErrorKind = Literal["syntax", "import", "name", "phase", "other"]
+# "unsure": somebody else may have written the files. "joint": another conversation's step.
+StepKind = Literal["edit", "command", "unsure", "joint"]
 # "crash": try again. "failure": it cannot start, so try the next server. "final": give up.
 EndingKind = Literal["crash", "failure", "final"]
 
@@ -123,8 +125,7 @@ class Caveat(TypedDict):
 class Cause(TypedDict):
     """A step that wrote files."""
 
-    # unsure: they changed while somebody else may have been writing. joint: another conversation's step.
-    kind: Literal["edit", "command", "unsure", "joint"]
+    kind: StepKind
     # The first of `count`.
     paths: list[str]
     count: int

@@ -31,35 +31,40 @@ class Check(TypedDict):
 
 
 class Saved(TypedDict):
-    """What a file held before an edit."""
+    """What a file held in an earlier state."""
 
     # Where that text is kept, or None if the file did not exist.
     text_file: str | None
-    # The same for what the edit left. Whatever else the file holds by now is somebody else's doing.
+    # The same for what the step left. Whatever else the file holds by now is somebody else's doing.
     left_file: NotRequired[str | None]
+    # If it is no plain file, then or now. The text of a folder of packages lists them.
+    kind: NotRequired[Literal["link", "packages"]]
 
 
-# By the path of each edited file. None where nothing was saved.
+# By the path of each file that was written. None where nothing was saved.
 Baselines = dict[str, Saved | None]
 
 
 class EarlierState(TypedDict):
-    """The state before earlier edits that may have hidden old errors. The fields are as in `JobRequest`."""
+    """A state that errors are compared with, by how it differs from the present one."""
 
-    baselines: Baselines
-    recorded: str | None
-    may_mirror: bool
+    files: Baselines
+    # The file with the answers that a copy of the project gave in this state.
+    answers: str | None
+    # Such a copy can be had.
+    may_copy: bool
+    # The file with the `Findings` of the last sweep before the job.
+    findings: str | None
 
 
 class JobRequest(TypedDict):
-    """The sweep that is owed for one or more edits."""
+    """The sweep that is owed for one or more steps."""
 
     id: int
-    # It rises when another edit joins.
+    # It rises when another step joins.
     revision: int
-    baselines: Baselines
-    # The file with a sweep from before the edits, if one was recorded.
-    recorded: str | None
+    # The first is from just before its steps. An error is new only if it is new against all.
+    states: list[EarlierState]
     renamed: dict[str, str]
     # Files in which it has found errors before.
     faulty: list[str]
@@ -67,13 +72,12 @@ class JobRequest(TypedDict):
     is_thorough: bool
     # False if another job has linted its files already.
     lints: bool
-    # If the server cannot be shown how things were, a copy of the project can be made that is so.
-    may_mirror: bool
-    earlier_state: EarlierState | None
+    # A later job may need the findings of this one's sweep.
+    keeps_findings: bool
 
 
 class CheckEdit(TypedDict):
-    """Asks what an edit has broken, and lets its job's sweep go on."""
+    """Asks what a step has broken, and lets its job's sweep go on."""
 
     op: Literal["after_edit"]
     # The files whose own outcome is wanted, and what they are compared with if that is not the job's.
@@ -89,16 +93,16 @@ class CheckEdit(TypedDict):
 
 
 class Record(TypedDict):
-    """Sweep now, and keep the result in `folder`. The answer is its name there, if it has made one."""
+    """Asks the server of a copy about some files. The answer is the name of its answers in `folder`."""
 
     op: Literal["record"]
-    # An input is among the files of the edit.
-    has_input: bool
-    # The sources that are about to be edited.
     paths: list[str]
+    # Those of them that count even if the checker's command line would pass them over.
+    written: list[str]
     folder: str
-    # If the root is in a mirror: that folder, and the one that it is a copy of.
-    mirror: NotRequired[tuple[str, str]]
+    # The top of the copy, and the folder that it is a copy of.
+    copy: str
+    original: str
 
 
 class KnownError(TypedDict):
@@ -225,6 +229,15 @@ class Progress(TypedDict):
     is_given_up: NotRequired[bool]
     # The checker could not see all that it needed, so the end of the run must look again.
     was_blind: NotRequired[bool]
+    # The name of its stored `Findings`, once it has swept.
+    findings: NotRequired[str]
+
+
+class CopyWanted(TypedDict):
+    """Which of a job's earlier states is to be copied, and which files are to be asked about there."""
+
+    state: int
+    paths: list[str]
 
 
 class CheckedEdit(Checked):
@@ -233,8 +246,8 @@ class CheckedEdit(Checked):
     progress: NotRequired[Progress]
     # For each file with a new error, the name of the stored answer that has it.
     saved_answers: NotRequired[dict[str, str]]
-    # Only a sweep of a mirror can tell whether some errors are new. Those are left out.
-    wants_mirror: NotRequired[Literal["wanted", "for_veil"]]
+    # Only a copy can tell whether some errors are new. Those are left out.
+    wants_copy: NotRequired[CopyWanted]
 
 
 class CallResult(TypedDict):

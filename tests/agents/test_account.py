@@ -10,7 +10,7 @@ import pytest
 import lspfleet
 from support.mixed_run import MixedRun
 from support.projects import PYTHON, project_for
-from support.runs import Run, committed, sh
+from support.runs import CALLED, Run, committed, sh
 from support.sandbox import LSPFLEET, until, write
 from support.tables import in_one_fleet, in_one_fleet_with
 
@@ -124,7 +124,7 @@ def test_without_proof_in_time_the_stop_says_what_was_not_checked(box):
 
 @pytest.mark.everyday
 @pytest.mark.parametrize("hindrance", ["setting", "frozen fleet"])
-def test_a_setting_or_a_fault_of_ours_lets_the_agent_stop(box, hindrance):
+def test_a_setting_lets_the_agent_stop_and_a_fault_of_ours_stops_it_once(box, hindrance):
     box.configure(block_stop=hindrance != "setting")
     root = box.project("a", {})
     assert "error" in Run(root).edit("a.mock", "ERROR new\n")
@@ -132,9 +132,10 @@ def test_a_setting_or_a_fault_of_ours_lets_the_agent_stop(box, hindrance):
         assert (Run(root).stop(), states()) == ("", {"session-1": "settled"})
         return
     os.kill(pid := lspfleet.status()["coordinator_pid"], signal.SIGSTOP)
-    told = Run(root, seconds=1).stop()
+    told = [Run(root, seconds=1).stop(again=again) for again in (False, True)]
+    idle = Run(root, "reader", seconds=1).stop()
     os.kill(pid, signal.SIGCONT)
-    assert told == ""
+    assert "could not check them: the fleet did not answer in time" in told[0] and told[1] == idle == ""
     until(lambda: states() == {"session-1": "settled"})
 
 
@@ -154,7 +155,6 @@ def test_an_error_that_is_edited_into_another_is_on_the_account_once(box):
     assert run.stop().startswith("Your changes have left 1 error:")
 
 
-CALLED = {"library.py": PYTHON.good, "main.py": PYTHON.calling}
 STASH_AND_POP = "echo >> spare.py && git stash", "git stash pop"
 
 

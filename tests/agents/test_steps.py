@@ -1,13 +1,11 @@
 """Every step is answered for, whatever tool wrote, and nobody is blamed for what another did."""
 
-import re
-
 import pytest
 
 from support.agent import Agent
 from support.phases import coordinator, kill, until_gone
 from support.projects import PYTHON, TYPESCRIPT, project_for
-from support.runs import Run, committed, sh
+from support.runs import BREAK, Run, committed, places, sh
 from support.sandbox import until, write
 from support.tables import in_one_fleet, in_one_fleet_with
 
@@ -17,14 +15,9 @@ FILES = {
     "old.py": "from library import greet\n\ngreet(1)\n",
     ".gitignore": "generated/\nbuild/\n",
 }
-BREAK = "sed -i 's/name: str/name: str, times: int/' library.py"
 FAULT = "echo 'x: int = \"a\"' >>"
 # By that change of the signature.
 BROKEN = ["main.py:3", "old.py:3"]
-
-
-def places(text):
-    return sorted(re.findall(r"^(\S+:\d+):\d+: error", text, re.MULTILINE))
 
 
 def started(box, files=(), server="ty"):

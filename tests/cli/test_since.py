@@ -6,7 +6,7 @@ import pytest
 
 from support.projects import PYTHON, project_for
 from support.runs import committed, sh
-from support.tables import in_one_fleet_with
+from support.tables import in_one_fleet, in_one_fleet_with
 
 FILES = {
     "kit/library.py": PYTHON.good,
@@ -84,3 +84,24 @@ def test_sarif_and_github_have_each_finding_and_each_gap(box):
     places = [each["locations"][0]["physicalLocation"] for each in run["results"]]
     assert [each["artifactLocation"]["uri"] for each in places] == ["sub/a%2C%20b.mock", "sub/old.mock"]
     assert done.returncode == 1 and not run["invocations"][0]["executionSuccessful"]
+
+
+@pytest.mark.everyday
+@in_one_fleet
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        pytest.param("git update-index --skip-worktree a.mock", ": > a.mock", id="a file that git skips"),
+        pytest.param("mv a.mock one; : > two; ln -s one a.mock; git add .", "ln -sf two a.mock", id="a link"),
+        pytest.param(
+            "mkdir part; mv a.mock part; cd part; git init -q; git add .; git commit -qm x; cd ..;"
+            " git submodule -q add ./part; git add .",
+            ": > part/a.mock",
+            id="a submodule",
+        ),
+    ],
+)
+def test_no_kind_of_change_is_left_out(box, before, change):
+    root = committed(box.project("a", {"a.mock": "def x\n", "b.mock": "use x\n"}))
+    sh(root, f"{before}; git commit -qam prepared; {change}")
+    assert "b.mock:1:1: error" in box.cli("check", "--since", "HEAD", cwd=root).stdout

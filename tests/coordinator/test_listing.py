@@ -1,5 +1,7 @@
 """A listing that is kept up to date equals one that is made anew."""
 
+import os
+
 import pytest
 
 from lspfleet.base.home import Home
@@ -24,7 +26,7 @@ CHANGES = {
     "a rule is rewritten": ("echo gen/ >.gitignore", "echo other >.gitignore"),
     "an ignored file is added": ("git init -q; echo gen/ >.gitignore", "git add -f gen/deep/tsconfig.json"),
     "the repository gets a rule": ("git init -q", "echo gen/ >.git/info/exclude"),
-    "a link takes a file's place": ("", "ln -sf kit/lib/b.py a.py"),
+    "a link comes": ("", "ln -sf kit/lib/b.py link.py"),
 }
 
 
@@ -40,8 +42,8 @@ def test_a_listing_follows_what_decides_its_files(tmp_path, folders, before, cha
     # A folder that has only just changed is listed again anyway.
     until(lambda: all(settled_stamp(path.stat()) != RACY for path in [top, *top.rglob("*")]))
     checked = CheckedFiles(ConfigFile(Home(str(tmp_path / "fleet"))).config)
-    listing = TreeListing(str(top), checked)
+    listing = TreeListing(str(top), checked, os.environ)
     first = set(listing.stamps())
     assert set(listing.stamps()) == first
     sh(top, change)
-    assert set(listing.stamps()) == set(TreeListing(str(top), checked).stamps()) != first
+    assert set(listing.stamps()) == set(TreeListing(str(top), checked, os.environ).stamps()) != first

@@ -4,8 +4,8 @@ import pytest
 
 from support.environments import edit, environment, is_untouched, places
 from support.projects import PYTHON
-from support.runs import committed
-from support.sandbox import write
+from support.runs import Run, committed, places
+from support.sandbox import until, write
 
 FILES = {"library.py": PYTHON.good, "main.py": PYTHON.calling + PYTHON.fault}
 PLUGIN = """
@@ -209,3 +209,32 @@ def test_a_daemon_that_fails_in_an_update_gives_way_to_a_new_one(box):
     assert places(edit(box, root, "library.py", PYTHON.changed)) == ["main.py:3"]
     assert edit(box, root, "library.py", PYTHON.good).clean
     assert len(box.events("spawned")) == 1 and "Traceback" in server_log(box)
+
+
+SLOW_PLUGIN = """\
+import time
+from mypy.plugin import Plugin
+
+def plugin(version):
+    class Slow(Plugin):
+        def get_function_hook(self, name):
+            if name == "library.heavy":
+                time.sleep(0.7)
+    return Slow
+"""
+
+
+@pytest.mark.all_servers
+def test_a_job_ends_although_each_update_takes_longer_than_its_slices(box):
+    heavy = "def heavy() -> None: ...\nheavy()\n"
+    files = {"library.py": PYTHON.good + heavy, "main.py": PYTHON.calling, "slow.py": SLOW_PLUGIN}
+    root = box.project("a", files | {"mypy.ini": "[mypy]\nfiles = library.py, main.py\nplugins = slow.py\n"})
+    Run(root, seconds=1).edit("library.py", PYTHON.changed + heavy)
+    until(lambda: box.sql("SELECT 1 FROM fleet_jobs WHERE state = 'done'"), seconds=120)
+    assert places(Run(root).end_batch()) == ["main.py:3"]
+
+
+@pytest.mark.all_servers
+def test_a_repair_that_also_breaks_a_caller_is_told(box):
+    root = box.project("a", {"mypy.ini": "[mypy]\n", "library.py": "def greet(\n", "main.py": PYTHON.calling})
+    assert places(Run(root).edit("library.py", PYTHON.changed)) == ["main.py:3"]

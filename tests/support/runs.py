@@ -3,9 +3,11 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 
 from support.agent import Agent
+from support.projects import PYTHON
 from support.sandbox import write
 
 _GIT_ENV = {
@@ -14,6 +16,12 @@ _GIT_ENV = {
     **{f"GIT_{role}_EMAIL": "test@example.invalid" for role in ("AUTHOR", "COMMITTER")},
 }
 _calls = itertools.count()
+CALLED = {"library.py": PYTHON.good, "main.py": PYTHON.calling}
+BREAK = "sed -i 's/name: str/name: str, times: int/' library.py"
+
+
+def places(text):
+    return sorted(re.findall(r"^(\S+:\d+):\d+: error", text, re.MULTILINE))
 
 
 def sh(folder, command, check=True):

@@ -579,7 +579,7 @@ def test_a_nested_project_with_its_own_dependencies_costs_no_caveat(box):
         pytest.param("pyright", "", "kit/b.py", "main.py:1:", id="with pyright"),
     ],
 )
-def test_a_move_with_no_sweep_before_it_is_judged_against_a_mirror(box, server, text, target, verdict):
+def test_a_move_with_no_sweep_before_it_is_judged_against_a_copy(box, server, text, target, verdict):
     files = {"kit/__init__.py": "", "kit/library.py": PYTHON.good, "kit/a.py": text or PYTHON.good}
     root = project_for(box, server, files | ({} if text else {"main.py": "from kit.a import greet\n"}))
     chat, old, new = box.chat(), root / "kit/a.py", root / target

@@ -152,8 +152,8 @@ def test_a_hook_is_silent_on_a_harmless_edit_of_a_manifest_and_not_on_one_that_b
     assert "unclosed table" in box.cli("logs", "ty").stdout
 
 
-def test_without_a_sweep_from_before_a_mirror_tells_new_errors_from_old(box):
+def test_without_a_sweep_from_before_a_copy_tells_new_errors_from_old(box):
     root = project_for(box, "tsc", ALIASED | {"tsconfig.json": tsconfig(), "old.ts": TYPESCRIPT.fault})
     report = box.chat().after_edit(root / "tsconfig.json", originals={root / "tsconfig.json": ALIAS})
     assert ([each.path for each in report.elsewhere], report.caveats) == ([str(root / "main.ts")], [])
-    assert not list((box.home / "mirrors").iterdir())
+    assert not list((box.home / "copies").iterdir())

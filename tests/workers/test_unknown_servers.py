@@ -190,3 +190,29 @@ def test_a_workspace_pull_clears_no_file(box):
     with chat.edit(library) as edit:
         write(library, "def y\n")
     assert [each.path for each in edit.report.elsewhere] == [str(user)]
+
+
+@pytest.mark.all_servers
+@pytest.mark.parametrize("spread_seconds", [0, 0.1])
+def test_silence_after_a_change_elsewhere_is_clean_only_if_the_delay_is_known(box, spread_seconds):
+    box.configure(servers={"mock": {"spread_seconds": spread_seconds}})
+    chat, library, user = (
+        unknown(box, "push"),
+        box.file("a", "def x\n", "library.mock"),
+        box.file("a", "use x\n"),
+    )
+    assert chat.check(library, user).clean
+    write(library, "def x\ndef y\n")
+    assert chat.check(user).clean == bool(spread_seconds)
+
+
+@pytest.mark.all_servers
+def test_a_caller_of_a_file_whose_tracer_is_lost_is_not_clean(box):
+    box.configure(
+        pending_grace_seconds=1, servers={"mock": {"tracer": "ERROR NAME", "overlooks_changes": True}}
+    )
+    box.mock(freshness="tracer", diagnostics="unversioned")
+    chat, library, user = box.chat(), box.file("a", "def x\n", "library.mock"), box.file("a", "use x\n")
+    assert chat.check(library, user).clean
+    write(library, "def x\nMUTE x\n")
+    assert "no sign that it has read the change of library.mock" in chat.check(user, timeout=60).text()

@@ -1,118 +1,73 @@
-"""What is wrong with a baseline in which files were created or deleted.
+"""When old text cannot stand for an earlier state, because files have come or gone since.
 
-A server cannot be shown that a file is absent, so a created one is shown empty, and may then shadow the
-module that was really there. And some servers look for a deleted one only on disk.
-Needed by ty 1.5.0.
+A server cannot be shown that a file is absent. An empty one does as well, unless something imports it or it
+hides another module. And some servers look for a deleted module only on disk.
+Needed by ty 1.5.0, pyright 1.1.414.
 """
 
+import functools
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from lspfleet.base.positions import Lines
 from lspfleet.config.catalog import Language
-from lspfleet.files.paths import text_or_empty
-from lspfleet.languages.interface import ABOUT_IMPORTS, UNRESOLVED
-from lspfleet.protocol.results import Diagnostic
-from lspfleet.workers.check import matching
-from lspfleet.workers.check.diagnostics import is_unresolved_import, marked_text
-from lspfleet.workers.check.sweep_order import WORD, EditedText, import_words, is_entry, module_name
-from lspfleet.workers.sync.answer_cache import Answer
-
-_PASSES_ON_ANY_NAME = re.compile(r"\b(?:import|export) \*(?! as)|^\s*#\s*include\b", re.MULTILINE)
+from lspfleet.files.paths import folder_and_parents, text_or_empty
+from lspfleet.workers.check.sweep_order import WORD, EditedText, is_entry, module_word
+from lspfleet.workers.freshness.checker import Checker
 
 
-def without_imports_of(packages: set[str], answer: Answer) -> Answer:
-    """A mirror lacks a package that has been removed since."""
-    lines = Lines(answer.text)
-
-    def is_one(each: Diagnostic) -> bool:
-        return is_unresolved_import(each) and not packages.isdisjoint(pointed_at(each, lines)[:1])
-
-    return answer._replace(diagnostics=[each for each in answer.diagnostics if not is_one(each)])
+def files_named_in(text: str, by_word: Mapping[str, str]) -> list[str]:
+    """No import can lead to a module without spelling its name."""
+    return [by_word[word] for word in sorted(by_word.keys() & WORD.findall(text))] if by_word else []
 
 
 class AbsentFiles:
-    """Corrects a server's answers for the old text, where files have come or gone since."""
+    """The sources that exist in only one of two states."""
 
-    def __init__(
-        self, edits: Mapping[str, EditedText], language_of: Callable[[str], Language | None]
-    ) -> None:
-        self._created: set[str] = set()
-        # The words that import a deleted module.
-        self._deleted: set[str] = set()
-        # By path, the text of each module that the server may not see for the baseline. Only a direct
-        # importer would show whether it does, and none may be asked.
-        self._unseen: dict[str, str] = {}
-        # By word, the files in which a diagnostic that passed for old points at it.
-        self._excused: dict[str, set[str]] = {}
-        # In some languages a new module hides all below any other of its name, and a new package renames
-        # its modules.
-        self._hidden_parents: set[str] = set()
-        self._hidden_names: set[str] = set()
-        self._with_hidden_module: set[str] = set()
-        for path, edit in edits.items():
-            if (language := language_of(path)) and edit.new is None:
-                self._deleted |= import_words(path, language)
-                self._unseen[path] = edit.old or ""
-            elif language and edit.old is None:
-                self._created |= import_words(path, language)
-                if language.support.new_modules_hide_others:
-                    self._hidden_parents.add(module_name(path, language))
-                    self._hidden_names |= _names_beside(path) if is_entry(path, language) else set()
-                for rival in _rivals(path, language):
-                    if rival in edits or os.path.isfile(rival):
-                        self._unseen[rival] = (
-                            edits[rival].old or "" if rival in edits else text_or_empty(rival)
-                        )
+    def __init__(self, checker: Checker, edits: Mapping[str, EditedText]) -> None:
+        self._checker = checker
+        self._edits = edits
+        self._misses_deleted = not checker.session.launch.server.sees_deleted_modules
+        # By the word that imports each.
+        self.removed: dict[str, str] = {}
+        self._created: dict[str, str] = {}
+        # By folder, a file that has made it a package. That changes how all below it are imported.
+        self._new_packages: dict[str, str] = {}
+        for path, (old, new) in edits.items():
+            if (old is None or new is None) and (language := checker.documents.language(path)):
+                (self._created if old is None else self.removed)[module_word(path, language)] = path
+                if old is None and is_entry(path, language):
+                    self._new_packages[os.path.dirname(path)] = path
 
-    def in_doubt(self) -> set[str]:
-        """Files with an error that follows from an unseen module, and so was there on both sides."""
-        files = set(self._with_hidden_module)
-        for module, text in self._unseen.items():
-            words = self._excused if _PASSES_ON_ANY_NAME.search(text) else set(WORD.findall(text))
-            files.update(path for word in words for path in self._excused.get(word, ()) if path != module)
-        return files
+    def felt_by(self, path: str, old_text: str) -> list[str]:
+        """Those that may change this file's answer, if the server is shown old text in their place."""
+        packages = filter(None, map(self._new_packages.get, folder_and_parents(path)))
+        is_missed = self._misses_deleted and path in self._edits and self._edits[path].new is None
+        return self._felt_by_all or [*files_named_in(old_text, self._created), *packages, *[path] * is_missed]
 
-    def removed_from(self, old: Answer) -> Answer:
-        lines = Lines(old.text)
-        return old._replace(diagnostics=[each for each in old.diagnostics if not self._explain(each, lines)])
+    @functools.cached_property
+    def _felt_by_all(self) -> list[str]:
+        """A file that has no error itself may pass their names on to any other."""
+        for path, (old, _) in self._edits.items():
+            language = self._checker.documents.language(path)
+            if old is None and language and any(map(self._existed, _rivals(path, language))):
+                return [path]
+        if self.removed and self._misses_deleted:
+            files = self._checker.barrier.scan.files(tuple(self._checker.documents.languages))
+            for path in dict.fromkeys([*self._edits, *files]):
+                text = self._edits[path].old or "" if path in self._edits else text_or_empty(path)
+                if imported := [each for each in files_named_in(text, self.removed) if each != path]:
+                    return imported
+        return []
 
-    def _explain(self, diagnostic: Diagnostic, lines: Lines) -> bool:
-        message = diagnostic["message"]
-        if not ((self._created or self._deleted) and ABOUT_IMPORTS.search(message)):
-            return False
-        if not self._deleted.isdisjoint(pointed_at(diagnostic, lines)):
-            return True
-        words = WORD.findall(f"{message} {lines.line(diagnostic['line'])}")
-        return not (UNRESOLVED.search(message) or self._created.isdisjoint(words))
-
-    def called_old(self, origin: str, now: Answer, but: list[Diagnostic]) -> None:
-        lines = Lines(now.text)
-        new = set(map(id, but))
-        for each in now.diagnostics if self._created or self._deleted else ():
-            if matching.matters(each) and id(each) not in new:
-                for word in (words := pointed_at(each, lines)):
-                    self._excused.setdefault(word, set()).add(origin)
-                if is_unresolved_import(each):
-                    hidden = self._hidden_names & set(words[:1]) or self._hidden_parents & set(words[:-1])
-                    self._with_hidden_module |= {origin} if hidden else set()
-
-
-def pointed_at(diagnostic: Diagnostic, lines: Lines) -> list[str]:
-    marked = diagnostic.get("failed_name") or marked_text(diagnostic, lines)
-    return WORD.findall(marked) or WORD.findall(lines.line(diagnostic["line"]))
-
-
-def _names_beside(path: str) -> set[str]:
-    return {name.partition(".")[0] for name in os.listdir(os.path.dirname(path))}
+    def _existed(self, path: str) -> bool:
+        return self._edits[path].old is not None if path in self._edits else os.path.isfile(path)
 
 
 def _rivals(path: str, language: Language) -> Iterator[str]:
     """The other files that an import of this one could mean."""
     folder, name = os.path.split(path)
     module = folder if is_entry(path, language) else os.path.join(folder, name.partition(".")[0])
-    for stem in (module, *(f"{module}/{entry}" for entry in language.entry_files)):
-        for ending in (*language.extensions, *language.support.declaration_endings):
-            if stem + ending != path:
-                yield stem + ending
+    if name.count(".") == 1 or name.endswith(language.support.declaration_endings):
+        for stem in (module, *(f"{module}/{entry}" for entry in language.entry_files)):
+            endings = (*language.extensions, *language.support.declaration_endings)
+            yield from (stem + ending for ending in endings if language.entry_files and stem + ending != path)

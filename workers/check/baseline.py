@@ -1,4 +1,4 @@
-"""What the files held before an edit, and what the server said of them then."""
+"""One earlier state of a project: how it differs from the present one, and what is known of it."""
 
 import functools
 import os
@@ -9,26 +9,34 @@ from lspfleet.config.routing import is_read_by
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, symlinks
 from lspfleet.files.stamps import changed_at
-from lspfleet.protocol.worker_messages import Baselines, JobRequest, Saved
-from lspfleet.workers.check import recording
-from lspfleet.workers.check.absent_files import AbsentFiles
+from lspfleet.languages import support_named
+from lspfleet.printable import named
+from lspfleet.protocol.worker_messages import EarlierState, JobRequest, Saved
+from lspfleet.workers.check import stored_answers
+from lspfleet.workers.check.absent_files import AbsentFiles, files_named_in
 from lspfleet.workers.check.moved_files import MovedFiles
+from lspfleet.workers.check.novelty import Earlier, Situation
 from lspfleet.workers.check.private_edits import is_private
-from lspfleet.workers.check.sweep_order import WORD, EditedText, SweepOrder
+from lspfleet.workers.check.stored_answers import CopysAnswers, Findings
+from lspfleet.workers.check.sweep_order import WORD, EditedText, SweepOrder, module_word
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.sync.answer_cache import Answer, digest
 
 
 class Baseline:
-    """The state before an edit, which its errors are compared with."""
+    """A state before one or more steps, which errors are compared with."""
 
-    def __init__(self, checker: Checker, saved: Baselines, job: JobRequest) -> None:
-        self.saved = saved
-        self._job = job
+    def __init__(self, checker: Checker, state: EarlierState, job: JobRequest) -> None:
+        self.state = state
+        self.saved = saved = state["files"]
         self.is_thorough = job["is_thorough"]
+        self._job = job
+        self._checker = checker
+        kinds = {path: each.get("kind") for path, each in saved.items() if each}
+        self._packages = {path for path, kind in kinds.items() if kind == "packages"}
         self.deleted = {path for path in saved if not os.path.lexists(path)}
-        # Files that the server reads only from the disk, such as its config.
-        self.inputs = {path for path in saved if not checker.documents.language(path)}
+        # What the server reads only from the disk: its config, links and packages.
+        self.inputs = {path for path in saved if kinds.get(path) or not checker.documents.language(path)}
         # The sources whose text before and after is known.
         self.edits: dict[str, EditedText] = {}
         # The inputs that may have changed, and the sources of which there is no telling.
@@ -36,10 +44,6 @@ class Baseline:
         self.unknown = saved.keys() - self.inputs
         # The inputs that are known to have changed.
         self.input_edits: dict[str, EditedText] = {}
-        self._checker = checker
-        # The sweep from before the job is also from before this edit, unless others have come between.
-        self._recorded = job["recorded"] if saved == job["baselines"] else None
-        self._may_mirror = job["may_mirror"] and saved == job["baselines"]
         self._digests: dict[str, bytes] = {}
         self._stamps = {path: changed_at(path) for path in saved.keys() - self.inputs}
         self._differences: dict[tuple[int, int], set[str] | None] = {}
@@ -48,57 +52,35 @@ class Baseline:
                 self._load(path, baseline)
         self.changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
         self.has_absent_files = any(None in edit for edit in self.changed.values())
+        self._absent_files = AbsentFiles(checker, self.changed)
         # A server cannot be shown that a file is absent. An empty one comes closest.
         self.overlay = {path: edit.old or "" for path, edit in self.changed.items()}
         targets = checker.barrier.scan.links(tuple(checker.documents.languages)) if self.changed else {}
         for path in self.changed:
             self.overlay |= dict.fromkeys(symlinks.other_paths(path, targets), self.overlay[path])
         self._moved_files = MovedFiles(
-            {path: self.overlay[path] for path in self.deleted & self.overlay.keys()}
+            {p: edit.old or "" for p, edit in self.changed.items() if edit.new is None}
         )
-        self.absent_files = AbsentFiles(self.changed, checker.documents.language)
         self.order = SweepOrder(self.changed, checker.documents.language)
 
     def _load(self, path: str, saved: Saved) -> None:
         decode = partial(self._checker.documents.decode, path)
         with tolerating(Unavailable):
             old = _content(saved["text_file"])
-            new = None if path in self.deleted else sources.read_bytes(path)
-            if "left_file" in saved:
-                old = merging.undone(old, _content(saved["left_file"]), now=new)
+            if "kind" in saved:
+                new = _content(saved.get("left_file"))
+            else:
+                new = None if path in self.deleted else sources.read_bytes(path)
+                old = merging.undone(old, _content(saved["left_file"]), new) if "left_file" in saved else old
             if path not in self.inputs:
-                self.edits[path] = EditedText(
-                    *(None if each is None else decode(each) for each in (old, new))
-                )
+                self.edits[path] = EditedText(*(None if e is None else decode(e) for e in (old, new)))
                 self._digests[path] = digest(old)
                 self.unknown.remove(path)
             elif old == new:
                 self.changed_inputs.remove(path)
             else:
-                self.input_edits[path] = EditedText(
-                    *((e or b"").decode(errors="replace") for e in (old, new))
-                )
-
-    @functools.cached_property
-    def dropped_words(self) -> set[str]:
-        """Those that have gone from the inputs, such as a dependency's name from a manifest."""
-        words = ([set(WORD.findall(text or "")) for text in edit] for edit in self.input_edits.values())
-        return {word for was, now in words for word in was - now}
-
-    @functools.cached_property
-    def recorded(self) -> recording.Recording | None:
-        """What stands in for the old text of an input, or of a file that came or went."""
-        file = self._recorded if self.changed_inputs or self.has_absent_files else None
-        return recording.load(file, self._checker.session.launch) if file else None
-
-    @functools.cached_property
-    def earlier(self) -> "Baseline | None":
-        """The state before earlier edits that may have hidden old errors."""
-        if not (earlier_state := self._job["earlier_state"]):
-            return None
-        return Baseline(
-            self._checker, earlier_state["baselines"], {**self._job, **earlier_state, "earlier_state": None}
-        )
+                texts = ((each or b"").decode(errors="replace") for each in (old, new))
+                self.input_edits[path] = EditedText(*texts)
 
     @functools.cached_property
     def renamed(self) -> dict[str, str]:
@@ -109,56 +91,122 @@ class Baseline:
         """Somebody has written one of its sources since. The old texts would undo that write too."""
         return any(changed_at(path) != stamp for path, stamp in self._stamps.items())
 
-    @property
-    def is_blind(self) -> bool:
-        """An input has changed, and nothing says how things were before."""
-        return bool(self.changed_inputs) and not self.recorded
-
-    @property
-    def is_for_a_mirror(self) -> bool:
-        """Whether a mirror could settle what the server leaves in doubt."""
-        return self._may_mirror and not self.recorded and bool(self.changed_inputs or self.has_absent_files)
-
-    @functools.cached_property
-    def hides_deleted_modules(self) -> bool:
-        """Whether the server would take the old texts without the modules that have gone since."""
-        is_any_gone = any(edit.new is None for edit in self.changed.values())
-        return is_any_gone and not self._checker.session.launch.server.sees_deleted_modules
-
     def origin(self, path: str) -> str | None:
-        """Where the file's content was before the edit: in itself, in a file that was renamed, or nowhere."""
+        """Where the file's content was in this state: in itself, in a file that was renamed, or nowhere."""
         edit = self.edits.get(path)
         if edit is None or edit.old is not None:
             return path
         return self._moved_files.most_like(path, edit.new or "")
 
-    def earlier_answer(self, path: str) -> Answer | None:
-        """One from when all that the file can see was as it is now, but for the edit."""
+    # What is stored
+
+    def from_copy(self, path: str, origin: str) -> Earlier | None:
+        """Raises Unavailable if the copy was asked about the file in vain, or if others wrote it since."""
+        if not (self._copy and origin in self._copy.answers):
+            return None
+        answer = self._copy.answers[origin]
+        if answer is None or (path not in self.saved and changed_at(path) > self._copy.began):
+            raise Unavailable("the copy says nothing of the file as it is now")
+        return self._earlier(path, answer, self._gap_of(self._packages), self._removed_packages)
+
+    @functools.cached_property
+    def _copy(self) -> CopysAnswers | None:
+        return stored_answers.load(self.state["answers"], CopysAnswers, self._checker.name)
+
+    @property
+    def asked_in_copy(self) -> list[str]:
+        return list(self._copy.answers) if self._copy else []
+
+    def from_cache(self, origin: str) -> Answer | None:
+        """An answer from when all that the file can see was as it is now, but for the sources' text."""
         cache = self._checker.cache
-        for generation, answer in cache.history(path):
-            if generation == cache.generation and path in self.changed:
+        for generation, answer in cache.history(origin):
+            if generation == cache.generation and origin in self.changed:
                 continue  # it is for the new text, and finding that out below would take a parse
             if (key := (generation, cache.generation)) not in self._differences:
                 self._differences[key] = cache.differences(generation, self._digests, self._shows)
-            if (
-                (differing := self._differences[key]) is not None
-                and path not in differing
-                and not answer.doubt
-            ):
+            differing = self._differences[key]
+            if differing is not None and origin not in differing and not answer.doubt:
                 return answer
         return None
 
     def _shows(self, path: str, old: bytes | None, new: bytes | None) -> bool:
         documents = self._checker.documents
-        launch = self._checker.session.launch
         if not (language := documents.language(path)):
-            return is_read_by(path, launch)
+            return is_read_by(path, self._checker.session.launch)
         with tolerating(Unavailable):
             if old is not None and new is not None and not self.is_thorough:
-                return not is_private(
-                    path, documents.decode(path, old), documents.decode(path, new), language
-                )
+                texts = documents.decode(path, old), documents.decode(path, new)
+                return not is_private(path, *texts, language)
         return True
+
+    # What a server can be shown
+
+    def situation(self, path: str, now: Answer, *, is_cached: bool) -> Situation:
+        inputs = self.changed_inputs - self._packages
+        return Situation(
+            has_stored_answer=is_cached and not inputs,
+            differing_sources=len(self.overlay),
+            sees_shown_text=self._checker.strategy.sees_overlay(path, self.overlay),
+            differs_beyond_text=bool(inputs or (not is_cached and self._absent_for(path, now))),
+            # With a config that it cannot load, its present findings mean nothing.
+            may_copy=self.state["may_copy"] and not self._checker.session.failure,
+        )
+
+    def cached(self, path: str, answer: Answer) -> Earlier:
+        """For an answer from `from_cache`."""
+        return self._earlier(path, answer, self._gap_of(self.changed_inputs), self._removed_packages)
+
+    def shown(self, path: str, now: Answer, answer: Answer) -> Earlier:
+        """For an answer that the server gave when it was shown the overlay."""
+        gap = self._gap_of(self.changed_inputs)
+        if absent := self._absent_for(path, now):
+            gap = gap or f"{_names(absent)} came or went"
+        return self._earlier(path, answer, gap, self._removed_packages | self._absent_files.removed.keys())
+
+    def _absent_for(self, path: str, now: Answer) -> list[str]:
+        if not self.has_absent_files:
+            return []
+        origin = self.origin(path) or path
+        return self._absent_files.felt_by(origin, self.overlay.get(origin, now.text))
+
+    def _earlier(self, path: str, answer: Answer, gap: str | None, gone: set[str]) -> Earlier:
+        may_lack_names = not gap and answer.diagnostics and path not in self.edits
+        if may_lack_names and (unparsed := files_named_in(answer.text, self._repaired)):
+            return Earlier(answer, f"{_names(unparsed)} did not parse before", gone)
+        known = self._findings.fingerprints.get(path) if gap and self._findings else None
+        return Earlier(answer, gap, gone, known)
+
+    @functools.cached_property
+    def _findings(self) -> Findings | None:
+        return stored_answers.load(self.state["findings"], Findings, self._checker.name)
+
+    def _gap_of(self, inputs: set[str]) -> str | None:
+        if inputs & self._packages & self.changed_inputs:
+            return "the installed packages changed"
+        return f"{_names(sorted(changed))} changed" if (changed := inputs & self.changed_inputs) else None
+
+    @functools.cached_property
+    def _removed_packages(self) -> set[str]:
+        listings = (self.input_edits[path] for path in self._packages & self.input_edits.keys())
+        words = ([set(WORD.findall(text or "")) for text in edit] for edit in listings)
+        return {word for was, now in words for word in was - now}
+
+    @functools.cached_property
+    def _repaired(self) -> dict[str, str]:
+        """By the word that imports it, each source that did not parse. Its users had errors just for that."""
+        if len(self._job["states"]) > 1:  # a further state is from before it was broken
+            return {}
+        found: dict[str, str] = {}
+        for path, (old, new) in self.changed.items():
+            if old and new and (language := self._checker.documents.language(path)):
+                parses = partial(support_named(language.grammar).is_well_formed, path)
+                found |= {module_word(path, language): path} if not parses(old) and parses(new) else {}
+        return found
+
+
+def _names(paths: list[str]) -> str:
+    return named(list(dict.fromkeys(map(os.path.basename, paths))))
 
 
 def _content(file: str | None) -> bytes | None:

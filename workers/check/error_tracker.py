@@ -10,6 +10,7 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import sources, texts
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at
+from lspfleet.protocol.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import KnownError, Track, Tracked
 from lspfleet.workers.check import matching
@@ -63,6 +64,8 @@ class ErrorTracker:
                     self.result["unchanged"] += [each["id"] for each in errors]
                 elif then := self._load(saved_answer):
                     self._compare(errors, then, now)
+                else:
+                    self._compare_by_fingerprint(errors, now)
 
     def _load(self, saved_answer: str) -> Answer | None:
         with tolerating(OSError, ValueError), open(os.path.join(self._folder, saved_answer), "rb") as file:
@@ -86,6 +89,17 @@ class ErrorTracker:
             twins = numbers.get(_identity(error["diagnostic"]), [-1])
             twins.append(number := twins.pop(0))
             found = present[successors[number]] if number in successors else None
+            if found or not now.doubt:
+                self.result["fates"].append({"id": error["id"], "now": found, "saved_answer": saved_answer})
+
+    def _compare_by_fingerprint(self, errors: list[KnownError], now: Answer) -> None:
+        """For errors whose saved answer is lost."""
+        present = matching.fingerprinted(now)
+        saved_answer = save_answer(self._folder, now)
+        for error in errors:
+            unlike = not_among(present, fingerprints([error["diagnostic"]]))
+            found = next((each for each in present if each not in unlike), None)
+            present = unlike
             if found or not now.doubt:
                 self.result["fates"].append({"id": error["id"], "now": found, "saved_answer": saved_answer})
 

@@ -6,11 +6,12 @@ import time
 from collections.abc import Iterator
 
 from lspfleet.base.tolerance import tolerated
-from lspfleet.protocol.worker_messages import BLIND, JobRequest, Progress
+from lspfleet.protocol.worker_messages import BLIND, CheckEdit, JobRequest, Progress
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.error_tracker import save_answer
+from lspfleet.workers.check.report import EditReport
 from lspfleet.workers.check.sweep import Sweep
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.sync.answer_cache import Answer
@@ -20,6 +21,7 @@ _GLANCE_SECONDS = 0.1
 _LINGER_SECONDS = 0.25
 # Long enough for the slices of other jobs.
 _KEPT_SECONDS = 30
+_KEPT_REPORTS = 16
 _NAMED_FILES = 5
 
 # By the reason, the files that were not judged, each with a name for its trouble.
@@ -63,14 +65,14 @@ class ActiveJob:
         if self.job and self.job["revision"] >= job["revision"]:
             self.renew_if_overtaken()
             return
-        is_all = own.saved == job["baselines"]
-        baseline = own if is_all else Baseline(self._coverage.checker, job["baselines"], job)
+        is_all = own.state == job["states"][0]
+        baseline = own if is_all else Baseline(self._coverage.checker, job["states"][0], job)
         self._begin(job, baseline, own.edits.keys() & paths if is_all else set[str]())
 
     def renew_if_overtaken(self) -> bool:
         if not (self.job and self._sweep.baseline.is_overtaken):
             return False
-        baseline = Baseline(self._coverage.checker, self.job["baselines"], self.job)
+        baseline = Baseline(self._coverage.checker, self.job["states"][0], self.job)
         self._begin(self.job, baseline, self._sweep.spared)
         return True
 
@@ -79,9 +81,7 @@ class ActiveJob:
         self.cancel()
         self.job = job
         self.side_effects = None
-        self._sweep = Sweep(
-            self._coverage, self._blind_spots, self._throttle, baseline, spared, job["revision"]
-        )
+        self._sweep = Sweep(self._coverage, self._blind_spots, self._throttle, baseline, spared, job)
         self._task = asyncio.create_task(self._sweep.run(earlier, job["faulty"]))
 
     def cancel(self) -> None:
@@ -124,6 +124,8 @@ class ActiveJob:
         for path, verdict in verdicts.items():
             if isinstance(verdict, str):
                 gaps.setdefault(verdict, {})[path] = self._sweep.trouble(path)
+        for path, reason in self._sweep.doubts.items():
+            gaps.setdefault(reason, {})[path] = self._sweep.trouble(path)
         for path, reason in self._sweep.blind_spots.items():
             gaps.setdefault(reason, {})[path] = BLIND
         faulty = {path: each for path, each in verdicts.items() if each and isinstance(each, list)}
@@ -153,6 +155,35 @@ class ActiveJobs:
         self._coverage = coverage
         self._blind_spots = blind_spots
         self._active: dict[int, ActiveJob] = {}
+        # By job and revision, a report that its call's time did not suffice for.
+        self._reports: dict[tuple[int, int], EditReport] = {}
+
+    def report_for(self, request: CheckEdit) -> EditReport:
+        """One that was cut short, if it is for the same files and the disk has not changed since."""
+        job = request["job"]
+        paths = request["paths"]
+        state = job["states"][0]
+        if request["baselines"] not in (None, state["files"]) or not paths:
+            # A slice that only sweeps has no need to read the edited files again.
+            state = {
+                "files": request["baselines"] or {},
+                "answers": None,
+                "may_copy": False,
+                "findings": None,
+            }
+        begun = self._reports.pop((job["id"], job["revision"]), None) if paths else None
+        if begun and begun.baseline.state == state and set(begun.paths) >= set(paths) and begun.is_current:
+            return begun
+        if begun:
+            begun.abandon()
+        checker = self._coverage.checker
+        return EditReport(checker, self._blind_spots, Baseline(checker, state, job), job, paths)
+
+    def keep(self, job: JobRequest, report: EditReport) -> None:
+        """For the job's next slice, if it is not finished."""
+        if report.paths and not report.is_done:
+            self._reports = dict(list(self._reports.items())[-_KEPT_REPORTS:])
+            self._reports[job["id"], job["revision"]] = report
 
     @contextlib.contextmanager
     def using(self, job: JobRequest, own: Baseline, paths: list[str]) -> Iterator[ActiveJob]:

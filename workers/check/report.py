@@ -1,58 +1,116 @@
 """What an edit introduced in its own files."""
 
+import asyncio
 from collections.abc import Iterable
-from typing import Literal
 
+from lspfleet.base.tolerance import tolerated
 from lspfleet.protocol.results import Blindness
+from lspfleet.protocol.worker_messages import JobRequest
 from lspfleet.workers.check import matching
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.comparison import Comparison
 from lspfleet.workers.check.diagnostics import without
 from lspfleet.workers.check.error_tracker import save_answer
-from lspfleet.workers.check.sweep import Sweep
+from lspfleet.workers.check.novelty import Verdict
+from lspfleet.workers.check.sweep import may_be_new
 from lspfleet.workers.check.sweep_throttle import Hear
 from lspfleet.workers.freshness.checker import Checker, Outcomes
 from lspfleet.workers.sync.answer_cache import Answer
 from lspfleet.workers.sync.documents import Overlay
 
+_FIRST_OVERRUN_SECONDS = 0.25
+
 
 class EditReport:
     """Works out what an edit has broken in its own files.
 
-    Filled in step by step, so that whatever is finished at the deadline can be reported.
+    Whatever is finished at the deadline can be reported, and the next `make` goes on from there.
     """
 
     def __init__(
-        self, checker: Checker, blind_spots: BlindSpotFinder, baseline: Baseline, paths: list[str]
+        self,
+        checker: Checker,
+        blind_spots: BlindSpotFinder,
+        baseline: Baseline,
+        job: JobRequest,
+        paths: list[str],
     ) -> None:
+        self.baseline = baseline
+        self.paths = paths
         self.outcomes: Outcomes = {}
         # The files whose outcome holds only what is new.
         self.compared: set[str] = set()
         # By path, what the checker cannot see of the file, and why.
         self.blind: dict[str, tuple[Blindness, str]] = {}
+        # By path, why the errors that its outcome leaves out may be new too.
+        self.doubts: dict[str, str] = {}
+        self.comparison = Comparison(checker, baseline, job, self._hear_verdict)
+        self._arrived: Outcomes = {}
         self._now: Outcomes = {}
         self._blind_spots = blind_spots
-        self._comparison = Comparison(checker, baseline, self._hear_verdict)
         self._checker = checker
-        self._baseline = baseline
-        self._paths = paths
+        self._task: asyncio.Task[None] | None = None
+        self._lapse: asyncio.TimerHandle | None = None
+        # How long it goes on with no call attending, or keeps others waiting. It doubles at each cut.
+        self._overrun_seconds = _FIRST_OVERRUN_SECONDS
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self._task and self._task.done() and not self._task.cancelled())
 
     async def make(self) -> None:
-        baseline = self._baseline
-        comparison = self._comparison
-        paths = [path for path in self._paths if path not in baseline.deleted and path not in baseline.inputs]
+        """The work outlives a caller whose time is up, so that a job's next slice finds it further on."""
+        if self._lapse:
+            self._lapse.cancel()
+        if self._task and self._checker.turns.is_wanted(self._overrun_seconds):
+            self._cut_short()
+        if self._task and self._task.cancelling():
+            await asyncio.wait([self._task])
+        if not self._task or self._task.cancelled():
+            self._task = asyncio.create_task(self._work())
+            self._task.add_done_callback(lambda task: task.cancelled() or tolerated(task.exception()))
+        try:
+            await asyncio.shield(self._task)
+        finally:
+            if not self._task.done():
+                self._take_arrivals()
+                self._lapse = asyncio.get_running_loop().call_later(self._overrun_seconds, self._cut_short)
+
+    def abandon(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    def _cut_short(self) -> None:
+        if self._task and self._task.cancel():
+            self._overrun_seconds *= 2
+
+    async def _work(self) -> None:
+        baseline = self.baseline
+        skipped = baseline.deleted | baseline.inputs | self._now.keys()
+        paths = [path for path in self.paths if path not in skipped]
         await self._blind_spots.prepare(paths)
         try:
-            await self._checker.check(paths, self._now, reuse=True)
+            await self._checker.check(paths, self._arrived, reuse=True)
         finally:
-            for path, outcome in self._now.items():
-                # With the old text under a new input, faults that the input brings would pass for old.
-                if isinstance(outcome, Answer) and path in baseline.edits and not baseline.is_blind:
-                    comparison.add(path, outcome)
-                else:
-                    self._hear_verdict(path, None)
-        await comparison.settle(self._ask)
+            self._take_arrivals()
+        await self.comparison.settle(self._ask)
+
+    def _take_arrivals(self) -> None:
+        """Compare the answers that have come so far."""
+        for path in [path for path in self._arrived if path not in self._now]:
+            outcome = self._now[path] = self._arrived[path]
+            if isinstance(outcome, Answer) and path in self.baseline.edits:
+                self.comparison.add(path, outcome)
+            else:
+                self._hear_verdict(path, None)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the answers that it has still hold."""
+        cache = self._checker.cache
+        are_kept = all(cache.current(path) for path in self.answers)
+        return are_kept and not self.baseline.is_overtaken
 
     @property
     def answers(self) -> dict[str, Answer]:
@@ -65,16 +123,11 @@ class EditReport:
         return [
             path
             for path, outcome in self.outcomes.items()
-            if path in self._baseline.edits
+            if path in self.baseline.edits
             and path not in self.compared
             and isinstance(outcome, Answer)
             and any(map(matching.matters, outcome.diagnostics))
         ]
-
-    def wanted_mirror(self, sweep: Sweep) -> Literal["wanted", "for_veil"] | None:
-        if self._comparison.wants_earlier_mirror or sweep.wants_earlier_mirror:
-            return "for_veil"
-        return "wanted" if sweep.wants_mirror or (self._baseline.is_for_a_mirror and self.in_doubt) else None
 
     def saved_answers(self, folder: str) -> dict[str, str]:
         """Stores the answers in which it has found something new."""
@@ -85,11 +138,14 @@ class EditReport:
             if isinstance(new, Answer) and isinstance(whole, Answer) and new.diagnostics
         }
 
-    def _hear_verdict(self, path: str, new: Answer | None) -> None:
+    def _hear_verdict(self, path: str, verdict: Verdict | None) -> None:
         whole = self._now[path]
+        new = whole._replace(diagnostics=verdict.new) if verdict and isinstance(whole, Answer) else None
+        if verdict and verdict.doubt:
+            self.doubts[path] = may_be_new(verdict.doubt)
         outcome = self.outcomes[path] = new or whole
         if isinstance(outcome, Answer) and isinstance(whole, Answer):
-            if spot := self._blind_spots.blind_spot(path, whole, self._baseline.changed):
+            if spot := self._blind_spots.blind_spot(path, whole, self.baseline.changed):
                 self.blind[path] = ("environment", spot.reason)
                 outcome = without(spot.excused, outcome)
             elif new and (reason := self._blind_spots.lacking(without(new.diagnostics, whole))):

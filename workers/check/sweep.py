@@ -11,14 +11,15 @@ from collections.abc import Mapping
 from lspfleet.errors import Unavailable
 from lspfleet.files.paths import text_or_empty
 from lspfleet.files.stamps import changed_at
-from lspfleet.printable import named
 from lspfleet.protocol.results import Diagnostic
+from lspfleet.protocol.worker_messages import JobRequest
 from lspfleet.workers.check import matching
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.comparison import Comparison
 from lspfleet.workers.check.coverage import NOTHING, Coverage
 from lspfleet.workers.check.diagnostics import without
+from lspfleet.workers.check.novelty import Verdict
 from lspfleet.workers.check.private_edits import is_private
 from lspfleet.workers.check.sweep_order import EditedText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
@@ -34,6 +35,10 @@ _HOW = " with `lspfleet check`"
 _SEE = "Run `lspfleet check` on it"
 
 
+def may_be_new(cause: str) -> str:
+    return f"it has errors that may be new, since {cause}. {_SEE}"
+
+
 class Sweep:
     """Compares every covered file with its baseline. What it has judged stays valid if it is cancelled."""
 
@@ -44,20 +49,22 @@ class Sweep:
         throttle: SweepThrottle,
         baseline: Baseline,
         spared: set[str],
-        revision: int,
+        job: JobRequest,
     ) -> None:
         """Somebody else compares the `spared` files with the same baseline."""
         self.baseline = baseline
         self.spared = spared
         self.is_private = False
         # That of the job's state which its oldest verdicts are for.
-        self.revision = revision
+        self.revision = job["revision"]
         # By path: the new errors, or the reason why there is no telling.
         self.verdicts: dict[str, list[Diagnostic] | str] = {path: [] for path in spared}
         # By path, the whole answer for each file that has errors, old or new.
         self.faulty: dict[str, Answer] = {}
         # By path, why the checker cannot see what the edit did there.
         self.blind_spots: dict[str, str] = {}
+        # By path, why the errors that its verdict leaves out may be new too.
+        self.doubts: dict[str, str] = {}
         self.files: list[str] = []
         # When it came to the files that are not likely to be broken, and how many it had judged by then.
         self._unlikely_since: tuple[float, int] | None = None
@@ -65,11 +72,9 @@ class Sweep:
         self._blind_spots = blind_spots
         self._throttle = throttle
         self._checker = coverage.checker
-        self._comparison = Comparison(self._checker, baseline, self._hear_verdict)
+        self.comparison = Comparison(self._checker, baseline, job, self._hear_verdict)
         self._round_seconds = _FIRST_ROUND_SECONDS
         self._round_ends = math.inf
-        # By path, why the lack of a new error there would prove nothing.
-        self._doubts: dict[str, str] = {}
 
     async def run(self, earlier: "Sweep | None", first: list[str]) -> None:
         """It keeps what is still valid of an `earlier` state of the same job."""
@@ -111,16 +116,6 @@ class Sweep:
             return str(changed_at(path))
         return matching.mark(self.faulty[path]) if path in self.faulty else ""
 
-    @property
-    def wants_mirror(self) -> bool:
-        return self.baseline.is_for_a_mirror and any(
-            path in self._doubts or isinstance(self.verdicts.get(path), str) for path in self.faulty
-        )
-
-    @property
-    def wants_earlier_mirror(self) -> bool:
-        return self._comparison.wants_earlier_mirror
-
     def will_take_longer(self, seconds: float) -> bool:
         """Whether the likely files are done, and the others need well over that time at their rate."""
         if not self._unlikely_since:
@@ -150,10 +145,13 @@ class Sweep:
             for path, edit in self.baseline.edits.items()
             if (was := seen[path].new if path in seen else edit.old) != edit.new
         }
-        if not (earlier.baseline.has_absent_files or await self._shows(since)):
+        if not (
+            earlier.baseline.has_absent_files or earlier.comparison.copy_wanted or await self._shows(since)
+        ):
             for path in earlier.verdicts.keys() - since.keys() - earlier.spared - self.spared:
                 self.verdicts[path] = earlier.verdicts[path]
             self.faulty |= earlier.faulty
+            self.doubts |= {path: each for path, each in earlier.doubts.items() if path not in since}
             self.blind_spots |= {
                 path: each for path, each in earlier.blind_spots.items() if path not in since
             }
@@ -166,7 +164,7 @@ class Sweep:
             await self._throttle.work_off(
                 waiting, {}, self._hear, enough=lambda: time.monotonic() > self._round_ends
             )
-            await self._comparison.settle(self._throttle.ask_anew)
+            await self.comparison.settle(self._throttle.ask_anew)
             self._round_seconds *= 2
 
     def _hear(self, path: str, answer: Answer | Unavailable) -> None:
@@ -178,20 +176,18 @@ class Sweep:
             self.verdicts[path] = []
         else:
             self.faulty[path] = answer
-            if self.baseline.is_blind:
-                inputs = named(sorted(map(os.path.basename, self.baseline.changed_inputs)))
-                self._doubts[path] = (
-                    f"it has errors, and there was no time to check it before {inputs} changed"
-                )
-            self._comparison.add(path, answer)
-            if self._comparison.is_open:
+            self.comparison.add(path, answer)
+            if self.comparison.is_open:
                 self._round_ends = min(self._round_ends, time.monotonic() + self._round_seconds)
 
-    def _hear_verdict(self, path: str, new: Answer | None) -> None:
-        if new is None:
+    def _hear_verdict(self, path: str, verdict: Verdict | None) -> None:
+        if verdict is None:
             self.verdicts[path] = f"it has errors that may be old, since its state before is unknown. {_SEE}"
             return
+        if verdict.doubt:
+            self.doubts[path] = may_be_new(verdict.doubt)
         whole = self.faulty[path]
+        new = whole._replace(diagnostics=verdict.new)
         changed = self.baseline.changed
         old = without(new.diagnostics, whole)
         spot = self._blind_spots.blind_spot(path, whole, changed) if new.diagnostics else None
@@ -215,11 +211,6 @@ class Sweep:
         baseline = self.baseline
         session = self._checker.session
         name = self._checker.name
-        absent = named(sorted(os.path.basename(path) for path, e in baseline.changed.items() if None in e))
-        hidden = f"it has errors that may be new, since {absent} came or went"
-        for path, doubt in (self._doubts | dict.fromkeys(baseline.absent_files.in_doubt(), hidden)).items():
-            if not self.verdicts.get(path):
-                self.verdicts[path] = f"{doubt}. {_SEE}"
         if session.launch.server.skips_included_bodies:
             reason = f"{name} does not check the bodies of functions in an included file. Build the project"
             with_bodies = (path for path in baseline.changed_inputs if _BODY.search(text_or_empty(path)))

@@ -154,6 +154,14 @@ def module_name(path: str, language: Language) -> str:
     return _stem(os.path.dirname(path) if is_entry(path, language) else path).removesuffix("-stubs")
 
 
+def module_word(path: str, language: Language) -> str:
+    """A word that every import of this file has, in a language whose imports name files."""
+    name = module_name(path, language)
+    if os.path.basename(path).count(".") > 1 and not path.endswith(language.support.declaration_endings):
+        name = os.path.splitext(os.path.basename(path))[0].rpartition(".")[2]  # as in cart.service.ts
+    return max(WORD.findall(name), key=len, default="")
+
+
 def import_words(path: str, language: Language | None) -> set[str]:
     """Words of which an import of this file is likely to contain one, however the language spells it."""
     names = {_stem(path), module_name(path, language)} if language else {_stem(path)}

@@ -17,10 +17,13 @@ from lspfleet.workers.freshness.trial import Behaviour, BehaviourFile, Trial, so
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
-# It gets so long to carry a change over to other files, since no message says when it has.
+# It gets so long to carry a change over to other files, unless its entry says how long it needs.
 _SPREAD_SECONDS = 1.5
 # A trial may fail only because the server's config leaves that file out.
 _MOST_FAILED_TRIALS = 3
+_PAUSE_SECONDS = 60
+# How long it waits for a publication that proves nothing anyway.
+_UNPROVED_SECONDS = 3
 
 
 class Auto(PlantedFault, Push, Pull):
@@ -31,6 +34,8 @@ class Auto(PlantedFault, Push, Pull):
         self._behaviour: Behaviour | None = None
         self._trying = asyncio.Lock()
         self._failed_on: set[str] = set()
+        # The time that trials have had before they were cut short, and when the last of them was.
+        self._wasted_seconds = self._wasted_at = 0.0
         # The sources that its pulled findings have named.
         self._pulled_sources: set[str | None] = set()
         # By path, the state for which we took the server's word as final, and what it had published.
@@ -67,9 +72,25 @@ class Auto(PlantedFault, Push, Pull):
             lists.append(more)
         if self._behaviour.is_erratic:
             doubt = f"{self._session.launch.name} adds to its findings later, with no sign of when it is done"
-        return Findings(
-            lists[0] + [each for more in lists[1:] for each in more if each not in lists[0]], doubt
+        items = lists[0] + [each for more in lists[1:] for each in more if each not in lists[0]]
+        if not (doubt or has_errors(items)) and self._may_lag(path):
+            doubt = (
+                f"{self._session.launch.name} gives no sign of when a change has reached other files."
+                " Set `spread_seconds` in its entry"
+            )
+        return Findings(items, doubt)
+
+    def _may_lag(self, path: str) -> bool:
+        """The answer to a pull is in the light of all that came before. A publication need not be."""
+        assert self._behaviour
+        is_bounded = self._session.launch.server.spread_seconds or self._behaviour.pushes_by == "nothing"
+        return (
+            not is_bounded and self._depends_on_others(path) and self._documents.last_change_besides(path) > 0
         )
+
+    def _depends_on_others(self, path: str) -> bool:
+        language = self._documents.language(path)
+        return bool(self._session.launch.server.cross_file and language and language.reach != "file")
 
     def _beyond_pulls(self, path: str) -> list[Any]:
         return [e for e in self.publications.latest(path) if e.get("source") not in self._pulled_sources]
@@ -99,13 +120,24 @@ class Auto(PlantedFault, Push, Pull):
             if not self._behaviour and (kept := BehaviourFile(self._session).load()):
                 self._adopt(kept)
             may_try = document.path not in self._failed_on and len(self._failed_on) < _MOST_FAILED_TRIALS
+            # Frequent edits could cut every trial short. Then it answers without proof for a while.
+            if self._wasted_seconds > self._session.patience:
+                may_try &= time.monotonic() - self._wasted_at > _PAUSE_SECONDS
             if not self._behaviour and may_try:
-                try:
-                    self._adopt(await Trial(self._session, self._planter, self.publications, document).run())
-                except Unnoticed:
-                    tolerated()
-                    self._failed_on.add(document.path)
+                await self._try(document)
             return self._behaviour
+
+    async def _try(self, document: Document) -> None:
+        began = time.monotonic()
+        try:
+            self._adopt(await Trial(self._session, self._planter, self.publications, document).run())
+        except Unnoticed:
+            tolerated()
+            self._failed_on.add(document.path)
+        except (Overtaken, asyncio.CancelledError):
+            self._wasted_at = time.monotonic()
+            self._wasted_seconds += self._wasted_at - began
+            raise
 
     def _adopt(self, behaviour: Behaviour) -> None:
         if behaviour != self._behaviour:
@@ -124,13 +156,16 @@ class Auto(PlantedFault, Push, Pull):
         with self.publications.watching(document.path) as heard:
             self._documents.resend(document)
             self._documents.save(document)
-            await self.publications.within(_SPREAD_SECONDS, lambda: heard)
+            versions = None, document.version
+            await self.publications.within(
+                _UNPROVED_SECONDS, lambda: any(e.version in versions for e in heard)
+            )
         return Findings(self.publications.latest(document.path), doubt)
 
     async def _let_changes_spread(self, document: Document) -> None:
-        language = self._documents.language(document.path)
-        if self._session.launch.server.cross_file and language and language.reach != "file":
-            due = self._documents.last_change_besides(document.path) + _SPREAD_SECONDS
+        if self._depends_on_others(document.path):
+            allowed = self._session.launch.server.spread_seconds or _SPREAD_SECONDS
+            due = self._documents.last_change_besides(document.path) + allowed
             if (seconds := due - time.monotonic()) > 0:
                 await asyncio.sleep(seconds)
                 if not self.plants and self._documents.get(document.path) is document:

@@ -80,15 +80,20 @@ class Checker:
                 self.documents.present({})
 
     async def check(self, paths: list[str], outcomes: Outcomes, *, reuse: bool = False) -> None:
-        """Fill in `outcomes` batch by batch, so that a caller who runs out of time keeps what is finished."""
+        """Fill in `outcomes` as they come, so that a caller who runs out of time keeps what is finished."""
+
+        async def ask(path: str) -> Answer:
+            answer = await (self.current if reuse else self.diagnose)(path)
+            if not self._is_unvouched(path, answer):
+                outcomes[path] = self._with_doubt(path, answer)
+            return answer
+
         for batch in batches(paths, BATCH):
             found: Outcomes = {}
             try:
                 async with self.turn():
-                    await self.fill(found, batch, self.current if reuse else self.diagnose)
-                await self._try_canary(
-                    [path for path, each in found.items() if self._is_unvouched(path, each)]
-                )
+                    await self.fill(found, batch, ask)
+                await self._try_canary([path for path, e in found.items() if self._is_unvouched(path, e)])
             finally:
                 outcomes |= {
                     path: self._with_doubt(path, each)

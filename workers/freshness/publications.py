@@ -66,8 +66,11 @@ class Publications:
     async def patiently(self, condition: Callable[[], object]) -> bool:
         """Gives up when the server has long been idle and silent. That proves nothing but its silence."""
         session = self._session
-        while not await self.within(session.patience, condition):
-            if session.progress or time.monotonic() - session.last_heard < session.patience:
+        seconds = session.patience
+        while not await self.within(seconds, condition):
+            silence = time.monotonic() - session.last_heard
+            seconds = session.patience - silence if silence < session.patience else session.patience
+            if session.progress or silence < session.patience:
                 continue
             # A server may work for long without a word, as jdtls does when it indexes the JDK.
             before = await processor_seconds()

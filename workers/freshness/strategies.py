@@ -1,6 +1,7 @@
 """The ways in which a server can prove which content its diagnostics are for. The catalog picks one."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from lspfleet.workers.freshness.planting import Overtaken, Planter, Unnoticed
 from lspfleet.workers.freshness.publications import Publications
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
+
+_TRACING_ATTEMPTS = 2
 
 
 class Findings(NamedTuple):
@@ -156,6 +159,8 @@ class PlantedFault(Strategy):
         self._planter = Planter(session, documents, self.publications)
         self.canary = ""  # each answer has one
         self._flushing = asyncio.Lock()
+        # The files whose last change the server may have overlooked.
+        self._untraced: set[str] = set()
 
     async def catch_up(self) -> None:
         await self._planter.finish()
@@ -172,7 +177,7 @@ class PlantedFault(Strategy):
         try:
             await self._flush_besides(document.path, way)
             if way == "tracer":
-                return Findings(await planter.with_tracer(document))
+                return Findings(await planter.with_tracer(document), self._doubt_besides(document.path))
             return Findings(await planter.after_probe(document, publications))
         except Overtaken:
             tolerated()
@@ -186,9 +191,19 @@ class PlantedFault(Strategy):
             return await self._documents.flush_besides(path)
         async with self._flushing:  # so that the files of one batch trace each changed one once
             for other in self._documents.revised_besides(path):
-                with tolerating(Unnoticed):  # a file that it ignores affects no other
-                    await self._planter.with_tracer(other)
+                self._untraced.add(other.path)
+                for _ in range(_TRACING_ATTEMPTS):
+                    with tolerating(Unnoticed):
+                        await self._planter.with_tracer(other)
+                        self._untraced.discard(other.path)
+                        break
             return await self._documents.flush_besides(path)
+
+    def _doubt_besides(self, path: str) -> str | None:
+        if not (others := sorted(self._untraced - {path})):
+            return None
+        name = os.path.basename(others[0])
+        return f"{self._session.launch.name} has given no sign that it has read the change of {name}"
 
 
 def unnoticed(launch: Launch) -> str:

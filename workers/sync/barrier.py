@@ -9,7 +9,7 @@ from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files.changes import FileEvent, Kind
-from lspfleet.files.scan import NoScan
+from lspfleet.files.scan import SERVER_HEAD_START_NANOSECONDS, NoScan
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at
 from lspfleet.files.watched_scan import WatchedScan
 from lspfleet.workers.lsp.session import Session
@@ -46,6 +46,10 @@ class DiskBarrier:
         self._told_until = 0
         # Installed files that the server has read. A generator may rewrite them, and the server never looks.
         self.installed_inputs: set[str] = set()
+        self._extensions = tuple(documents.languages)
+        # The sources that have not been searched for the packages which they import.
+        self._unread: set[str] = set()
+        self._first_reading: asyncio.Future[None] | None = None
         self.scan.wanted += launch.setup.neighbours
         documents.may_be_untold = self._may_be_untold
         session.listen("client/registerCapability", self._hear_watchers)
@@ -64,6 +68,10 @@ class DiskBarrier:
         if self.scan.wanted:
             await asyncio.to_thread(self.scan.look)
         self.restart_triggers.follow(self.scan.package_folders)
+        if self.restart_triggers.has_packages:
+            self._unread = set(self.scan.files(self._extensions))
+            # The server starts meanwhile.
+            self._first_reading = asyncio.ensure_future(self._look_for_patches())
 
     async def cross(self) -> None:
         began = time.time_ns()
@@ -80,17 +88,33 @@ class DiskBarrier:
         self._apply(changes + self._documents.embedded.changes())
         self._told_until = began - CLOCK_TICK_NANOSECONDS
 
-    async def look_at_installed_inputs(self) -> None:
+    async def look_at_installed_files(self) -> None:
         """There can be thousands, so this is done once for each request, and not for each turn."""
 
         def first_changed(paths: list[str]) -> str | None:
             return next((path for path in paths if not 0 < changed_at(path) < self.scan.began), None)
 
+        if self._first_reading:
+            await asyncio.shield(self._first_reading)
+            await self._look_for_patches()
         if self.installed_inputs and (
             path := await asyncio.to_thread(first_changed, list(self.installed_inputs))
         ):
             self._outdated = f"{path} changed"
+        if self._outdated:
             raise Outdated(self._outdated)
+
+    async def _look_for_patches(self) -> None:
+        if self._unread or self.restart_triggers.may_be_patched():
+            sources = set(self._unread)
+            started = self.scan.began + SERVER_HEAD_START_NANOSECONDS
+            if package := await asyncio.to_thread(self.restart_triggers.patched, sources, started):
+                self._outdated = f"a file in {package} changed"
+            self._unread -= sources
+
+    def close(self) -> None:
+        self.scan.close()
+        self.restart_triggers.close()
 
     def _may_be_untold(self, path: str) -> bool:
         # The time covers a look whose changes are still on their way, and the scan a folder that was moved.
@@ -127,6 +151,8 @@ class DiskBarrier:
                 if not is_folder:
                     self._cache.changed(path, created=kind is Kind.CREATED)
         changed = {change.path for change in changes}
+        if self._first_reading:
+            self._unread.update(path for path in changed if path.endswith(self._extensions))
         for path in shown:
             if path in changed or not self.scan.covers(path):
                 with tolerating(Unavailable):

@@ -6,36 +6,11 @@ from glob import escape, glob
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.routing import Launch
-from lspfleet.files.dependencies import INSTALL_RECORDS, NPM_FOLDER
+from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.extends import with_bases
-from lspfleet.files.paths import exists, folder_and_parents
+from lspfleet.files.packages import PackageFolder, PackageStamp, PatchWatch, installed_among
+from lspfleet.files.paths import exists, folder_and_parents, text_or_empty
 from lspfleet.files.stamps import installed_stamp
-
-
-class _Packages:
-    """A folder of installed packages. Tools also write caches there, which are no install."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._stamps: dict[str, int | None] = {}
-        self._contents = self._read()
-
-    def _read(self) -> set[object]:
-        records = [f"{self._folder}/{name}" for name in INSTALL_RECORDS]
-        self._stamps = {path: stamp for path in records if (stamp := installed_stamp(path))}
-        contents: set[object] = set(self._stamps.items())
-        for folder in (self._folder, *glob(f"{escape(self._folder)}/@*")):
-            self._stamps[folder] = installed_stamp(folder)
-            with tolerating(OSError), os.scandir(folder) as entries:
-                contents |= {
-                    (e.path, e.inode()) for e in entries if not e.name.startswith((".", "__pycache__"))
-                }
-        return contents
-
-    def has_changed(self) -> bool:
-        return any(installed_stamp(path) != known for path, known in self._stamps.items()) and (
-            self._read() != self._contents
-        )
 
 
 class Root:
@@ -61,6 +36,7 @@ class RestartTriggers:
 
     def __init__(self, launch: Launch, root: Root) -> None:
         self._root = root
+        self._support = launch.support
         self._reads_packages = launch.server.node_package is not None
         folders = folder_and_parents(launch.root)
         top = next((index for index, folder in enumerate(folders) if exists(f"{folder}/.git")), 0)
@@ -68,13 +44,25 @@ class RestartTriggers:
         patterns = (f"{escape(folder)}/{name}" for folder in folders[: top + 1] for name in names)
         configs = with_bases([path for pattern in patterns for path in glob(pattern)])
         self._configs = {path: installed_stamp(path) for path in configs + launch.setup.followed}
-        self._packages: dict[str, _Packages] = {}
+        # By folder of packages, its reader and what it held at the start.
+        self._packages: dict[str, tuple[PackageFolder, str]] = {}
         self.follow(f"{folder}/{NPM_FOLDER}" for folder in folders[: top + 1])
-        self._packages |= {folder: _Packages(folder) for folder in launch.setup.packages}
+        self._add_packages(launch.setup.packages)
+        self._patches = PatchWatch()
+        # By path, the first stamp of each installed package that the project imports.
+        self._imported: dict[str, PackageStamp] = {}
+
+    def close(self) -> None:
+        self._patches.close()
 
     def follow(self, package_folders: Iterable[str]) -> None:
         if self._reads_packages:
-            self._packages |= {folder: _Packages(folder) for folder in package_folders}
+            self._add_packages(package_folders)
+
+    def _add_packages(self, folders: Iterable[str]) -> None:
+        for folder in folders:
+            packages = PackageFolder(folder)
+            self._packages[folder] = packages, packages.listing()
 
     def await_download(self, paths: Iterable[str]) -> None:
         """The server lacks packages, whose arrival changes or makes one of these."""
@@ -84,10 +72,31 @@ class RestartTriggers:
         """Why the server must be replaced, if it must."""
         for folder in package_folders.difference(self._packages) if self._reads_packages else ():
             return f"packages were installed in {folder}"
-        for folder, packages in self._packages.items():
-            if packages.has_changed():
+        for folder, (packages, listing) in self._packages.items():
+            if packages.listing() != listing:
                 return f"the packages in {folder} changed"
         for path, known in self._configs.items():
             if installed_stamp(path) != known:
                 return f"{path} changed"
         return self._root.lost()
+
+    @property
+    def has_packages(self) -> bool:
+        return any(listing for _, listing in self._packages.values())
+
+    def may_be_patched(self) -> bool:
+        return not self._patches.is_still()
+
+    def patched(self, sources: Iterable[str], since: int) -> str | None:
+        """A package that was written to after that time. It follows those that the `sources` import too.
+
+        It reads the disk.
+        """
+        names = {name for path in sources for name in self._support.imported_packages(text_or_empty(path))}
+        folders = [folder for folder, (_, listing) in self._packages.items() if listing]
+        named = installed_among(names, folders)
+        wanted = dict.fromkeys([*self._imported, *named], self._support.package_endings)
+        for package, stamp in self._patches.stamps(wanted, is_thorough=True).items():
+            if self._imported.setdefault(package, stamp) != stamp or stamp.written_at > since:
+                return package
+        return None

@@ -90,9 +90,9 @@ class CommandRelocator:
     Sources come from the checkout of `root`. What a build has generated stays where it is.
     """
 
-    def __init__(self, database: str, root: str, scratch: str) -> None:
+    def __init__(self, database: str, root: str, scratch: str, main: str | None) -> None:
         self._own = checkouts.top_of(root) or root
-        self._main = checkouts.main_checkout(self._own) if checkouts.top_of(root) else None
+        self._main = main or checkouts.main_checkout(self._own)
         self._database = database
         self._generated = f"{scratch}/generated"
         self._moved = functools.cache(self._move)

@@ -49,10 +49,11 @@ class CEcosystem(Ecosystem):
         scratch = self.scratch("c", source)
         followed = [source] if source else [f"{root}/{name}" for name in build_files.NAMES]
         is_borrowed = source and not checkouts.is_within(source, self.project.work_tree or root)
+        lender = main_project if is_borrowed else self.project.original
         return Setup(
             source,
             origin or "there is no compile database, so the flags come from the project's build files",
-            borrowed_from=main_project.work_tree if main_project and is_borrowed else None,
+            borrowed_from=lender.top if lender else None,
             # clangd keeps its index beside the database, so it gets a copy. For plain flags it keeps none.
             arguments=[] if source == f"{root}/{FLAGS}" else [f"--compile-commands-dir={scratch}"],
             scratch=scratch,
@@ -91,9 +92,9 @@ class CEcosystem(Ecosystem):
         elif source.endswith(FLAGS):
             commands = build_files.commands(root, compile_database.listed_flags(source))
         else:
-            commands = compile_database.CommandRelocator(source, root, setup.scratch).applied_to(
-                compile_database.load(source)
-            )
+            commands = compile_database.CommandRelocator(
+                source, root, setup.scratch, setup.borrowed_from
+            ).applied_to(compile_database.load(source))
         # Another server may be reading the same folder.
         draft = Path(f"{setup.scratch}/{DATABASE}.{os.getpid()}")
         draft.write_text(json.dumps([each._asdict() for each in commands]))

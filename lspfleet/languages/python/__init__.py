@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import io
 import json
 import os
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.files import sources
 from lspfleet.files.manifests import field, strings, within
 from lspfleet.files.paths import exists
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from lspfleet.workers.refactoring.move import MoveDrafter
     from lspfleet.workers.refactoring.rename import RenameDrafter
 
+_IMPORTED = re.compile(r"^[ \t]*+(?:from|import) ([\w., ]+?)(?: import\b|[^\w., ]|$)", re.MULTILINE)
 _NAMED_BY_MYPY = re.compile(r'(?:module named|installed for|^Module "[\w.]+" has no attribute) "([\w.]+)"')
 
 
@@ -36,13 +39,17 @@ class Support(LanguageSupport):
 
     search_path_files = ("config.json", "/pyproject.toml", "/ty.toml")
     declaration_endings = (".pyi",)
-    new_modules_hide_others = True
+    package_endings = (".py", ".pyi")
     imports_name_files = True
     users_spell_the_module = True
     source_lists = ("pyproject.toml", "setup.cfg")
 
     def ecosystem(self) -> type[PythonEcosystem]:
         return PythonEcosystem
+
+    def imported_packages(self, text: str) -> set[str]:
+        modules = {word for names in _IMPORTED.findall(text) for word in re.findall(r"(?<![.\w])\w+", names)}
+        return {module + ending for module in modules for ending in ("", "-stubs", ".py", ".pyi")}
 
     def is_package(self, folder: str) -> bool:
         return exists(f"{folder}/__init__.py")
@@ -99,6 +106,11 @@ class Support(LanguageSupport):
         from lspfleet.languages.python.blind_spots import PythonBlindSpots
 
         return PythonBlindSpots
+
+    def is_well_formed(self, path: str, text: str) -> bool:
+        with tolerating(SyntaxError, ValueError, RecursionError, MemoryError):
+            return bool(ast.parse(text))
+        return False
 
     def is_private_edit(self, path: str, old: str, new: str) -> bool:
         from lspfleet.languages.python.private_edits import look_alike

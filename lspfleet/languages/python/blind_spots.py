@@ -60,6 +60,7 @@ class PythonBlindSpots(BlindSpotFinder):
 
     def __init__(self, coverage: Coverage) -> None:
         super().__init__(coverage)
+        self._gone: tuple[Edits, set[str]] = {}, set()
         self._local: tuple[int, set[str]] | None = None
 
     def unresolved(self, answer: Answer) -> list[tuple[str, Diagnostic]]:
@@ -80,10 +81,11 @@ class PythonBlindSpots(BlindSpotFinder):
         return bool(top) and (top in names[-count:][:1] or is_namespace)
 
     def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
-        gone = {part for each, (_, new) in edits.items() if new is None for part in self._names_in(each)}
+        unresolved = self.unresolved(answer)
+        gone = self._gone_names(edits) if unresolved else set()
         failed = [
             (module, each)
-            for module, each in self.unresolved(answer)
+            for module, each in unresolved
             if (top := module.partition(".")[0])
             and not (top in gone or top in sys.stdlib_module_names or top in self._local_names())
         ]
@@ -180,6 +182,13 @@ class PythonBlindSpots(BlindSpotFinder):
                 names.update(os.listdir(folder) if os.path.isdir(folder) else ())
             self._local = generation, names
         return self._local[1]
+
+    def _gone_names(self, edits: Edits) -> set[str]:
+        """A sweep asks once for each file, always with the same edits."""
+        if self._gone[0] is not edits:
+            deleted = (path for path, (_, new) in edits.items() if new is None)
+            self._gone = edits, {part for path in deleted for part in self._names_in(path)}
+        return self._gone[1]
 
     def _names_in(self, path: str) -> list[str]:
         return os.path.splitext(path.removeprefix(self._launch.root))[0].split("/")

@@ -45,6 +45,9 @@ class PythonEcosystem(Ecosystem):
     def requirements(cls, folder: str) -> dict[str, str]:
         return {each.name: each.version for each in requirements.declared(folder)}
 
+    def package_folders(self) -> list[str]:
+        return self._setup.packages
+
     def tool_folders(self) -> list[str]:
         own = [f"{self._place.folder}/bin"] if self._place and self._is_the_projects else []
         if usual := environments.usual_environment(self.project):

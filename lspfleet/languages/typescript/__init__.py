@@ -34,11 +34,14 @@ _MEMBER_KEYS = {
     "deno.jsonc": ("workspace", "workspace.members"),
 }
 
+_IMPORTED = re.compile(r"""\b(?:from|import|require)[ (]*+["']((?:@[\w.-]+/)?\w[\w.-]*)""")
+
 
 class Support(LanguageSupport):
     """What is particular to TypeScript and JavaScript."""
 
     alias = "node"
+    package_endings = (".ts", ".mts", ".cts")
     search_path_files = ("/package.json", "config.json", "/tsconfig.base.json")
     declaration_endings = (".d.ts", ".d.mts", ".d.cts")
     # It suggests a spelling for only the first ten unknown names that it meets.
@@ -94,6 +97,15 @@ class Support(LanguageSupport):
         from lspfleet.languages.typescript.deno import DenoBlindSpots
 
         return DenoBlindSpots if launch.name == "deno" else TypeScriptBlindSpots
+
+    def imported_packages(self, text: str) -> set[str]:
+        names = set(_IMPORTED.findall(text))
+        return names | {f"@types/{name.removeprefix('@').replace('/', '__')}" for name in names}
+
+    def is_well_formed(self, path: str, text: str) -> bool:
+        from lspfleet.languages.typescript.private_edits import parses
+
+        return parses(path, text)
 
     def is_private_edit(self, path: str, old: str, new: str) -> bool:
         from lspfleet.languages.typescript.private_edits import look_alike

@@ -52,6 +52,13 @@ class NodeEcosystem(Ecosystem):
             each for each in folders if "/node_modules/" not in each and not checkouts.is_within(each, folder)
         ]
 
+    def package_folders(self) -> list[str]:
+        folders = {
+            *self.project.folders,
+            *(self._packages_source.root_folders if self._packages_source else ()),
+        }
+        return [f"{folder}/node_modules" for folder in sorted(folders)]
+
     def tool_folders(self) -> list[str]:
         borrowed = self._packages_source.folders if self._packages_source else []
         return super().tool_folders() + [f"{folder}/node_modules/.bin" for folder in borrowed]

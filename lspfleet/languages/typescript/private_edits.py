@@ -51,8 +51,18 @@ class _ParsedFile(NamedTuple):
         ]
 
 
+def _grammar_for(path: str) -> Language:
+    return _grammar(with_jsx=not path.endswith((".ts", ".mts", ".cts")))
+
+
+def parses(path: str, text: str) -> bool:
+    with tolerating(SyntaxError):
+        return bool(_parse(text, _grammar_for(path)))
+    return False
+
+
 def look_alike(path: str, old: str, new: str) -> bool:
-    grammar = _grammar(with_jsx=not path.endswith((".ts", ".mts", ".cts")))
+    grammar = _grammar_for(path)
     with tolerating(SyntaxError, RecursionError):
         before = _parse(old, grammar)
         after = _parse(new, grammar)

@@ -11,8 +11,10 @@ import hashlib
 import io
 import json
 import os
+import queue
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Collection
 from pathlib import Path
@@ -37,6 +39,7 @@ _RUN_IN = "--run-in="
 _MOST_BLOCKERS = 20
 _WHOLE_MODULE_CODES = ("unused-ignore", "ignore-without-code", "used-before-def", "possibly-undefined")
 _REPROCESSED = re.compile(r"fine-grained: process: (\S+)")
+_REQUEST_CANCELLED = -32800
 _REQUEST_FAILED = -32803
 _METHOD_NOT_FOUND = -32601
 
@@ -248,7 +251,9 @@ class MypyProject:
             if not (broken := {path for path in found if path.endswith((".py", ".pyi"))}):
                 raise Failure(result["out"] + result["err"])
             for path in broken:
-                earlier = None if path in blockers else self._files.last_read.get(path)
+                # Text that is not on disk is an earlier one, so a later one must not stand in for it.
+                is_on_disk = self._open.get(path) in (None, _on_disk(path))
+                earlier = self._files.last_read.get(path) if is_on_disk and path not in blockers else None
                 self._files.shown[path] = _ANYTHING if earlier is None else earlier
                 blockers.setdefault(path, found[path])
         else:
@@ -371,13 +376,31 @@ def _answer(project: MypyProject, method: str, params: Any) -> Any:
     return {"result": {"kind": "full", "items": findings.get(_path(params["textDocument"]), [])}}
 
 
+def _receive(source: IO[bytes], inbox: queue.SimpleQueue[Any], cancelled: set[Any]) -> None:
+    """It reads ahead while mypy works, so that no check is begun for a request that nobody waits for."""
+    try:
+        while headers := b"".join(iter(lambda: source.readline().strip(), b"")):
+            message = json.loads(source.read(int(re.findall(rb"Length: *(\d+)", headers)[0])))
+            if message.get("method") == "$/cancelRequest":
+                cancelled.add(message["params"]["id"])
+            inbox.put(message)
+    finally:
+        inbox.put(None)
+
+
 def _serve(project: MypyProject, source: IO[bytes], sink: IO[bytes]) -> None:
-    while headers := b"".join(iter(lambda: source.readline().strip(), b"")):
-        message = json.loads(source.read(int(re.findall(rb"Length: *(\d+)", headers)[0])))
-        if "id" not in message:
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    cancelled: set[Any] = set()
+    threading.Thread(target=_receive, args=(source, inbox, cancelled), daemon=True).start()
+    while message := inbox.get():
+        if message.get("method") == "$/cancelRequest":
+            cancelled.discard(message["params"]["id"])
+        elif "id" not in message:
             _hear(project, message["method"], message.get("params"))
         elif "method" in message:
-            answer = _answer(project, message["method"], message.get("params"))
+            answer = {"error": {"code": _REQUEST_CANCELLED, "message": "the request was cancelled"}}
+            if message["id"] not in cancelled:
+                answer = _answer(project, message["method"], message.get("params"))
             body = json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}).encode()
             sink.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
             sink.flush()

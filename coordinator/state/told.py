@@ -1,0 +1,93 @@
+"""The record of what each conversation has been told, so that nothing is said twice.
+
+It runs inside the caller's transaction.
+"""
+
+import os
+import zlib
+from collections.abc import Iterable
+
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS
+from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.protocol import wire
+from lspfleet.protocol.fingerprints import Fingerprints
+
+_OWN_ERRORS = "SELECT id FROM account WHERE conversation = ?"
+
+
+class Told:
+    """One conversation's record. schema.sql explains the kinds of row."""
+
+    def __init__(self, ledger: Ledger, conversation: str) -> None:
+        self._ledger = ledger
+        self._conversation = conversation
+
+    def is_news(self, fact: str) -> bool:
+        """It will not be the next time."""
+        key = f"{zlib.crc32(wire.encode({self._conversation: fact})):08x}"
+        query = "UPDATE told SET at = ? WHERE kind = 'fact' AND key = ?"
+        if self._ledger.execute(query, (self._ledger.now(), key)).rowcount:
+            return False
+        self._ledger.execute(
+            "INSERT INTO told (kind, key, at) VALUES ('fact', ?, ?)", (key, self._ledger.now())
+        )
+        return True
+
+    def findings(self, job_id: int) -> Fingerprints:
+        found: Fingerprints = {}
+        for path, key in self._ledger.execute("SELECT path, key FROM told WHERE job = ?", (job_id,)):
+            found.setdefault(os.fsdecode(path), []).append(key)
+        return found
+
+    def add_findings(self, job_id: int, findings: Fingerprints) -> None:
+        query = "INSERT INTO told (kind, key, at, job, path) VALUES ('finding', ?, ?, ?, ?)"
+        for path, keys in findings.items():
+            for key in keys:
+                self._ledger.execute(query, (key, self._ledger.now(), job_id, os.fsencode(path)))
+
+    def forget_findings(self, job_id: int, paths: Iterable[str] | None = None) -> None:
+        if paths is None:
+            self._ledger.execute("DELETE FROM told WHERE job = ?", (job_id,))
+        for path in paths or ():
+            self._ledger.execute("DELETE FROM told WHERE job = ? AND path = ?", (job_id, os.fsencode(path)))
+
+    def add_errors_of(self, job_id: int) -> None:
+        self._add_errors("error", "job = ?", job_id)
+
+    def add_errors_at_the_end(self) -> None:
+        self._ledger.execute(
+            f"DELETE FROM told WHERE error IN ({_OWN_ERRORS} AND state != 'there')", (self._conversation,)
+        )
+        self._add_errors("error", "TRUE")
+        self._add_errors("stop", "TRUE")
+
+    def _add_errors(self, kind: str, condition: str, *parameters: object) -> None:
+        self._ledger.execute(
+            "INSERT OR IGNORE INTO told (kind, at, error) SELECT ?, ?, id FROM account"
+            f" WHERE conversation = ? AND state = 'there' AND {condition}",
+            (kind, self._ledger.now(), self._conversation, *parameters),
+        )
+
+    def lacks_errors_at_the_end(self) -> bool:
+        """Whether its account has one that no stop has named."""
+        query = (
+            f"{_OWN_ERRORS} AND state != 'gone'"
+            " AND NOT EXISTS (SELECT 1 FROM told WHERE error = account.id AND kind = 'stop')"
+        )
+        return bool(self._ledger.value(query, self._conversation))
+
+    def take_fixed_errors(self) -> int:
+        """The number of errors that it has heard of and that are gone. Each counts once."""
+        gone = f"error IN ({_OWN_ERRORS} AND state = 'gone')"
+        count: int = self._ledger.value(
+            f"SELECT count(*) FROM told WHERE kind = 'error' AND {gone}", self._conversation
+        )
+        self._ledger.execute(f"DELETE FROM told WHERE {gone}", (self._conversation,))
+        return count
+
+    def forget_errors(self) -> None:
+        self._ledger.execute(f"DELETE FROM told WHERE error IN ({_OWN_ERRORS})", (self._conversation,))
+
+
+def forget_old(ledger: Ledger) -> None:
+    ledger.execute("DELETE FROM told WHERE kind = 'fact' AND at < ?", (ledger.now() - EXPIRY_SECONDS,))

@@ -1,0 +1,111 @@
+"""How two states of a work tree differ, as texts. It asks git, so it runs off the loop."""
+
+import os
+from collections.abc import Mapping
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.coordinator.state.baselines import Text, TextChange
+from lspfleet.coordinator.worktrees import changes, history, states
+from lspfleet.coordinator.worktrees.git import Git, blob_name_of_file
+from lspfleet.coordinator.worktrees.listing import TreeListing
+from lspfleet.coordinator.worktrees.states import Entry, Installed, State
+from lspfleet.errors import Unavailable
+from lspfleet.files import texts
+from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, last_change
+
+
+def between(
+    git: Git, folder: str, listing: TreeListing, then: State, now: State, since: int
+) -> dict[str, TextChange]:
+    """By real path. `then` was taken at `since`, in nanoseconds of the wall clock.
+
+    A file that only one of them lists need not have come or gone, since what git ignores can change.
+    """
+    names = []
+    unknown = []
+    for name in then.differing(now):
+        path = f"{git.top}/{name}"
+        if listing.is_unread(path) or (name not in now.files and os.path.lexists(path)):
+            continue
+        if name in then.files or not name.startswith(tuple(then.unlisted)):
+            names.append(name)
+        elif last_change(path) >= since:
+            unknown.append(name)
+    before = as_texts(git, folder, {name: then.files.get(name) for name in names})
+    before |= dict.fromkeys(unknown, Text("unknown"))
+    after = as_texts(git, folder, {name: now.files.get(name) for name in before})
+    found = {f"{git.top}/{name}": TextChange(before[name], after[name]) for name in before}
+    for packages in then.with_other_packages(now):
+        if packages in then.packages or last_change(packages, or_its_folder=False) >= since:
+            pair = then.packages.get(packages), now.packages[packages]
+            found[packages] = TextChange(_listed(folder, *pair), _listed(folder, *pair[::-1]))
+    return found
+
+
+def _listed(folder: str, own: Installed | None, other: Installed | None) -> Text:
+    """Its listing, with a line for each package that was patched."""
+    listing = b""
+    if own:
+        with tolerating(Unavailable):
+            listing = changes.content(folder, Text("content", own.listing)) or b""
+        for package, stamp in own.imported.items():
+            if other and other.imported.get(package, stamp) != stamp:
+                listing += b"%d\n" % stamp
+    return Text("packages", texts.store(folder, listing))
+
+
+def as_texts(git: Git, folder: str, entries: Mapping[str, Entry | None]) -> dict[str, Text]:
+    """Puts those that only git has into the folder of texts."""
+    blobs: dict[str, bytes] = {}
+    if wanted := [each.blob for each in entries.values() if each and each.blob]:
+        with tolerating(Unavailable):
+            blobs = git.contents(wanted)
+
+    def text(entry: Entry | None) -> Text:
+        if entry is None:
+            return Text("absent")
+        if entry.blob in blobs:
+            return Text("content", texts.store(folder, blobs[entry.blob]))
+        if entry.is_copied and os.path.exists(f"{folder}/{entry.digest}"):
+            return Text("link" if entry.is_link else "content", entry.digest)
+        return Text("unknown")
+
+    return {name: text(each) for name, each in entries.items()}
+
+
+def worked_out(git: Git, now: State, moment: int) -> State:
+    """The state at a moment for which none was kept, as far as the files' times and git can tell.
+
+    A file that has been written since is taken to have held what the last commit of that time has.
+    """
+    moment -= CLOCK_TICK_NANOSECONDS
+    committed = _committed_by(git, moment)
+    files = dict(now.files)
+    for name in now.files.keys() | (committed or {}).keys():
+        path = f"{git.top}/{name}"
+        if last_change(path) < moment or (name in now.files and now.files[name].is_link):
+            continue
+        if committed is None:
+            files[name] = Entry(0, "unknown")
+        elif not (blob := committed.get(name)):
+            del files[name]
+        elif not _holds(path, blob):
+            files[name] = Entry(0, f"blob {blob}", blob)
+    packages = {
+        each: now.packages[each] for each in now.packages if last_change(each, or_its_folder=False) < moment
+    }
+    return states.NOTHING._replace(chain=("worked out",), files=files, packages=packages, marks=now.marks)
+
+
+def _committed_by(git: Git, moment: int) -> dict[str, str] | None:
+    if history.has_repository(git.top):
+        with tolerating(Unavailable):
+            commits = git.lines("rev-list", "-1", f"--min-age={moment // 10**9}", "HEAD", "--")
+            return git.committed(commits[0]) if commits else {}
+    return None
+
+
+def _holds(path: str, blob: str) -> bool:
+    with tolerating(OSError):
+        return blob_name_of_file(path, like=blob) == blob
+    return False

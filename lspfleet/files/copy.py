@@ -1,0 +1,210 @@
+"""A private copy of a checkout, as it is now or with some files as they were. Packages are only linked."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.files import checkouts, stamps, texts
+from lspfleet.files.dependencies import NPM_FOLDER, holds_no_source, holds_packages
+from lspfleet.files.ignores import IgnoreRules, is_small
+from lspfleet.files.limits import MAX_SOURCE_BYTES, MAX_TREE_ENTRIES
+from lspfleet.files.paths import folder_and_parents
+
+# Tools keep caches under these names among the packages.
+_CACHES_AMONG_PACKAGES = (".cache", ".tmp", ".vite", ".vite-temp", ".astro", ".vue-global-types")
+
+
+class Link(NamedTuple):
+    """A symbolic link."""
+
+    target: str
+
+
+class _File(NamedTuple):
+    """A file that is as on disk."""
+
+    path: str
+
+
+class _Folder(NamedTuple):
+    """A folder whose entries are copied one by one."""
+
+    is_ignored: bool = False
+
+
+# None stands for a file that is absent.
+Content = bytes | Link | None
+_Entry = bytes | Link | _File | _Folder
+
+
+class Copy:
+    """Brings a copy up to date. Only what differs is written, so that tools keep their caches warm in it.
+
+    A confined program may have written anything there, so no link in it is ever followed.
+    """
+
+    def __init__(
+        self,
+        original: str,
+        top: str,
+        rules: IgnoreRules,
+        is_needed: Callable[[str], bool],
+        written: dict[str, list[object]],
+    ) -> None:
+        """Files and folders that are not needed are linked.
+
+        `written` is its record of the files, by path: what each was made from, and its stamp. Keep that for
+        the next time.
+        """
+        self._original = original
+        self._top = top
+        self._rules = rules
+        self._is_needed = is_needed
+        self._written = written
+        # By folder and name, what differs from the disk.
+        self._other: dict[str, dict[str, _Entry | None]] = {}
+        self._count = 0
+
+    def update(self, other: Mapping[str, Content]) -> None:
+        """It gets the `other` content for these real paths. Raises OSError."""
+        self._other = {}
+        self._count = 0
+        for path, content in other.items():
+            if path.startswith(f"{self._original}/"):
+                self._other.setdefault(os.path.dirname(path), {})[os.path.basename(path)] = content
+        for folder in {each for path in list(self._other) for each in folder_and_parents(path)}:
+            if folder.startswith(f"{self._original}/"):
+                parent, name = os.path.split(folder)
+                self._other.setdefault(parent, {})[name] = _Folder()
+        os.makedirs(self._top, exist_ok=True)
+        with self._rules:
+            self._update_folder(self._original, self._top, _Folder())
+
+    def _update_folder(self, source: str, target: str, folder: _Folder) -> None:
+        wanted = self._entries(source, folder)
+        present = {each.name: each for each in os.scandir(target)}
+        self._count += len(wanted)
+        if self._count > MAX_TREE_ENTRIES:
+            raise OSError(f"it has over {MAX_TREE_ENTRIES:,} files")
+        for name in self._surplus(source, target, folder, present.keys() - wanted.keys()):
+            self._remove(f"{target}/{name}")
+        for name, entry in wanted.items():
+            self._update_entry(f"{source}/{name}", f"{target}/{name}", entry, present.get(name))
+        if not wanted and self._other.get(source) and target != self._top:
+            shutil.rmtree(target)  # an empty folder would still be a package
+
+    def _surplus(self, source: str, target: str, folder: _Folder, names: set[str]) -> set[str]:
+        """What a tool has left stays if it is a cache or if git would ignore it."""
+        left = {name for name in names if f"{target}/{name}" not in self._written}
+        left -= self._other.get(source, {}).keys()
+        if folder.is_ignored or source.endswith(f"/{NPM_FOLDER}"):
+            return names - left
+        slashes = {name: "/" * os.path.isdir(f"{target}/{name}") for name in left}
+        ignored = self._rules.ignored_among(f"{source}/{name}{slashes[name]}" for name in left)
+        kept = (e for e in left if f"{source}/{e}{slashes[e]}" in ignored or holds_no_source(f"{target}/{e}"))
+        return names.difference(kept)
+
+    def _entries(self, source: str, folder: _Folder) -> dict[str, _Entry]:
+        found = []
+        if not os.path.islink(source):
+            with tolerating(FileNotFoundError, NotADirectoryError, PermissionError):
+                found = list(os.scandir(source))
+        below = [each.path for each in found if each.is_dir(follow_symlinks=False)]
+        is_packages = f"/{NPM_FOLDER}/" in f"{source}/".removeprefix(self._original)
+        ignored = set(below) if folder.is_ignored or is_packages else self._rules.ignored_among(below)
+        entries = {
+            each.name: self._among_packages(each) if is_packages else self._entry(each, ignored, folder)
+            for each in found
+        }
+        for name, other in self._other.get(source, {}).items():
+            if isinstance(other, _Folder):
+                entries[name] = _Folder(is_ignored=f"{source}/{name}" in ignored)
+            else:
+                entries[name] = (
+                    self._leading_here(f"{source}/{name}", other) if isinstance(other, Link) else other
+                )
+        return {name: entry for name, entry in entries.items() if entry is not None}
+
+    def _entry(self, entry: os.DirEntry[str], ignored: set[str], parent: _Folder) -> _Entry | None:
+        path = entry.path
+        if entry.name == ".git":
+            # Ignore files count only in a repository, and a worktree gets its settings and packages.
+            shared = checkouts.git_folders(os.path.dirname(path))[1]
+            return os.fsencode(f"gitdir: {shared}/worktrees/lspfleet-copy\n")
+        if entry.is_symlink():
+            return self._leading_here(path, Link(os.readlink(path)))
+        if entry.is_file():
+            is_copied = self._is_needed(path) and entry.stat().st_size <= MAX_SOURCE_BYTES
+            return _File(path) if is_copied else Link(path)
+        if entry.name == NPM_FOLDER:
+            return _Folder(is_ignored=True)
+        if holds_packages(path):
+            return Link(path)
+        if not entry.is_dir() or holds_no_source(path) or checkouts.is_linked_worktree(path):
+            return None
+        if not self._is_needed(f"{path}/") or (path in ignored and not (parent.is_ignored or is_small(path))):
+            return Link(path)
+        return _Folder(is_ignored=path in ignored)
+
+    def _among_packages(self, entry: os.DirEntry[str]) -> _Entry | None:
+        if entry.is_symlink():
+            return self._leading_here(entry.path, Link(os.readlink(entry.path)))
+        if entry.name in _CACHES_AMONG_PACKAGES:
+            return None
+        return _Folder(is_ignored=True) if entry.name.startswith("@") else Link(entry.path)
+
+    def _leading_here(self, path: str, link: Link) -> Link:
+        """A link within the checkout, such as a workspace's to one of its packages, must stay in the copy."""
+        folder = os.path.dirname(path)
+        target = os.path.normpath(os.path.join(folder, link.target))
+        return Link(
+            os.path.relpath(target, folder) if checkouts.is_within(target, self._original) else target
+        )
+
+    def _update_entry(
+        self, source: str, target: str, entry: _Entry, present: os.DirEntry[str] | None
+    ) -> None:
+        if isinstance(entry, _Folder):
+            if not (present and present.is_dir(follow_symlinks=False)):
+                self._remove(target)
+                os.mkdir(target)
+            self._written[target] = []
+            self._update_folder(source, target, entry)
+            return
+        origin = _origin_of(entry)
+        if present and origin != stamps.RACY and self._written.get(target) == [origin, _stamp(target)]:
+            return
+        self._remove(target)
+        with tolerating(FileNotFoundError, PermissionError):  # it has gone meanwhile, or cannot be read
+            _write(target, entry)
+            self._written[target] = [origin, _stamp(target)]
+
+    def _remove(self, path: str) -> None:
+        self._written.pop(path, None)
+        if found := stamps.status(path, follow_symlinks=False):
+            (shutil.rmtree if stat.S_ISDIR(found.st_mode) else os.unlink)(path)
+
+
+def _origin_of(entry: bytes | Link | _File) -> object:
+    """It differs whenever the content does."""
+    if isinstance(entry, _File):
+        return stamps.file_stamp(entry.path) or stamps.RACY
+    return entry.target if isinstance(entry, Link) else texts.name_of(entry)
+
+
+def _stamp(path: str) -> int | None:
+    found = stamps.status(path, follow_symlinks=False)
+    return hash((found.st_ino, found.st_size, found.st_ctime_ns)) if found else None
+
+
+def _write(path: str, entry: bytes | Link | _File) -> None:
+    if isinstance(entry, Link):
+        os.symlink(entry.target, path)
+    elif isinstance(entry, _File):
+        shutil.copy(entry.path, path)
+    else:
+        Path(path).write_bytes(entry)
