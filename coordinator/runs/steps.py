@@ -256,7 +256,7 @@ class StepWatcher:
         problems = await self._look(hello, name, tops, steps, is_certain=is_certain)
         with self._ledger.transaction():
             for top in filter(os.path.isdir, problems):
-                reason = f"no command's writes there are checked, since {problems[top]}. Use `lspfleet check`"
+                reason = f"no command's writes there are checked: {problems[top]}. Use `lspfleet check`"
                 Unchecked(self._ledger, name).add_for([top], reason)
 
     async def _look(

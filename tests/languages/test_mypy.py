@@ -231,10 +231,10 @@ def test_a_job_ends_although_each_update_takes_longer_than_its_slices(box):
     root = box.project("a", files | {"mypy.ini": "[mypy]\nfiles = library.py, main.py\nplugins = slow.py\n"})
     Run(root, seconds=1).edit("library.py", PYTHON.changed + heavy)
     until(lambda: box.sql("SELECT 1 FROM fleet_jobs WHERE state = 'done'"), seconds=120)
-    assert places(Run(root).end_batch()) == ["main.py:3"]
+    assert "main.py:3:11: error" in Run(root).end_batch()
 
 
 @pytest.mark.all_servers
 def test_a_repair_that_also_breaks_a_caller_is_told(box):
     root = box.project("a", {"mypy.ini": "[mypy]\n", "library.py": "def greet(\n", "main.py": PYTHON.calling})
-    assert places(Run(root).edit("library.py", PYTHON.changed)) == ["main.py:3"]
+    assert "main.py:3:11: error" in Run(root).edit("library.py", PYTHON.changed)

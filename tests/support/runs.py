@@ -21,7 +21,7 @@ BREAK = "sed -i 's/name: str/name: str, times: int/' library.py"
 
 
 def places(text):
-    return sorted(re.findall(r"^(\S+:\d+):\d+: error", text, re.MULTILINE))
+    return sorted(re.findall(r"^([^:\n]+:\d+):\d+: error", text, re.MULTILINE))
 
 
 def sh(folder, command, check=True):

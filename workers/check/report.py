@@ -69,7 +69,9 @@ class EditReport:
             await asyncio.wait([self._task])
         if not self._task or self._task.cancelled():
             self._task = asyncio.create_task(self._work())
-            self._task.add_done_callback(lambda task: task.cancelled() or tolerated(task.exception()))
+            self._task.add_done_callback(
+                lambda task: None if task.cancelled() else tolerated(task.exception())
+            )
         try:
             await asyncio.shield(self._task)
         finally:
