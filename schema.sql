@@ -236,7 +236,7 @@ CREATE TABLE writes (
     conversation TEXT NOT NULL,
     path         BLOB NOT NULL,
     -- The job that it joined, and the revision that it led to. A write that cannot be judged yet has job 0.
-    -- One that no server reads has job -1. What git brought in has an empty conversation.
+    -- One that no server reads has job -1, and what git brought in has job -2.
     job          INTEGER NOT NULL,
     revision     INTEGER NOT NULL,
     -- The text before and the text after, each as in `job_files`.
@@ -252,7 +252,11 @@ CREATE TABLE writes (
     is_judged    INTEGER NOT NULL DEFAULT FALSE,
     swept_at     INTEGER,
     -- open: its run goes on. over: its run has ended without the last sweep. proved: it has had that.
-    stage        TEXT NOT NULL DEFAULT 'open' CHECK (stage IN ('open', 'over', 'proved'))
+    stage        TEXT NOT NULL DEFAULT 'open' CHECK (stage IN ('open', 'over', 'proved')),
+    -- The kind of step that it is put down to. unsure: there is no evidence that the conversation wrote it.
+    step         TEXT NOT NULL DEFAULT 'command' CHECK (step IN ('edit', 'command', 'unsure')),
+    -- The word of the project's checks. Until they have passed, they are compared with the state before it.
+    verdict      TEXT NOT NULL DEFAULT 'none' CHECK (verdict IN ('none', 'failed', 'passed'))
 );
 CREATE INDEX writes_by_conversation ON writes (conversation);
 CREATE INDEX writes_by_job ON writes (job);
@@ -270,10 +274,10 @@ CREATE TABLE steps (
     phase        TEXT NOT NULL CHECK (phase IN ('running', 'background', 'missed')),
     -- For a missed one, when its run ended.
     until        REAL,
-    -- The rest is JSON. First checksums of the paths that its command names, and what it asks of git. The
-    -- command itself may hold a secret. Then where it ran, and for an edit the only files that it can write.
+    -- The rest is JSON. First checksums of the paths that its command names, and whether it seems only to read.
+    -- The command itself may hold a secret. Then where it ran, and for an edit the only files that it can write.
     names        TEXT NOT NULL,
-    git_calls    TEXT NOT NULL,
+    only_reads   TEXT NOT NULL,
     folder       TEXT NOT NULL,
     paths        TEXT NOT NULL,
     PRIMARY KEY (conversation, id, phase)
@@ -290,8 +294,10 @@ CREATE TABLE watches (
     reported_state   TEXT NOT NULL,
     reported_seen_at REAL NOT NULL,
     reported_at      REAL NOT NULL,
-    -- As JSON, what git has made of each file since the last sweep of a run.
-    brought_in       TEXT NOT NULL,
+    -- As JSON: the commits that its steps have brought files in from, until the checks have passed. And for
+    -- each commit that its steps have made, the nearest ancestors that they have not.
+    parents          TEXT NOT NULL,
+    own_commits      TEXT NOT NULL,
     PRIMARY KEY (conversation, top)
 ) WITHOUT ROWID;
 
@@ -326,7 +332,9 @@ CREATE TABLE account (
     -- may_return: it was shelved, and may be back.
     state        TEXT NOT NULL DEFAULT 'there' CHECK (state IN ('there', 'gone', 'may_return')),
     -- If it is gone, that may be only because git took it away, or another error hides it.
-    is_shelved   INTEGER NOT NULL DEFAULT FALSE
+    is_shelved   INTEGER NOT NULL DEFAULT FALSE,
+    -- For what one of the project's checks has found, a name for that check. It has no job and no language.
+    check_id     TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX account_by_conversation ON account (conversation, state, kind);
 CREATE INDEX account_by_root ON account (root, path);
@@ -346,6 +354,17 @@ CREATE TABLE told (
 CREATE UNIQUE INDEX told_facts ON told (key) WHERE kind = 'fact';
 CREATE INDEX told_findings ON told (job, path);
 CREATE UNIQUE INDEX told_errors ON told (error, kind);
+
+-- The stops that each conversation was held at.
+CREATE TABLE stops (
+    conversation TEXT PRIMARY KEY,
+    -- The number in its present run, and whether the last stop was one of them.
+    blocks       INTEGER NOT NULL,
+    is_blocked   INTEGER NOT NULL,
+    -- Its latest row in `writes` at the last block.
+    last_write   INTEGER NOT NULL,
+    at           REAL NOT NULL
+) WITHOUT ROWID;
 
 CREATE TABLE events (
     id           INTEGER PRIMARY KEY,

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from lspfleet.base.home import RESERVE_BYTES, Home
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import scratch
+from lspfleet.coordinator.checks.results import Cache
 from lspfleet.coordinator.runs import copies
-from lspfleet.coordinator.state import accounts, baselines, jobs, steps, told, unchecked, writes
+from lspfleet.coordinator.state import accounts, baselines, jobs, steps, stops, told, unchecked, writes
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.worktrees import states
 from lspfleet.files import texts
@@ -31,6 +32,7 @@ def forget_old(ledger: Ledger) -> InUse:
     needed = {name for rows in (baselines, jobs, writes, accounts) for name in rows.forget_old(ledger)}
     watches = steps.forget_old(ledger)
     told.forget_old(ledger)
+    stops.forget_old(ledger)
     unchecked.forget_old(ledger)
     servers = dict(ledger.execute("SELECT id, root FROM servers"))
     return InUse(needed, watches, set(servers.values()), set(servers))
@@ -41,11 +43,10 @@ def tidy(home: Home, in_use: InUse, limit_bytes: float) -> None:
     names = {name for each in in_use.watches for name in (each.state, each.reported_state)}
     loaded = filter(None, (states.load(home.texts, name) for name in names))
     of_states = {name for state in loaded for name in states.needed_texts(state)}
-    brought_in = (change for each in in_use.watches for change in each.brought_in.values())
-    needed = in_use.texts.union(text.digest for change in brought_in for text in change if text.digest)
-    texts.expire(home.texts, keep=needed | of_states)
-    texts.shrink(home.texts, limit_bytes, last=needed)
+    texts.expire(home.texts, keep=in_use.texts | of_states)
+    texts.shrink(home.texts, limit_bytes, last=in_use.texts)
     copies.expire(home.copies, seconds=baselines.EXPIRY_SECONDS)
+    Cache(home.check_results).expire()
     scratch.expire(home.cache, roots_in_use=in_use.roots)
     with tolerating(OSError):
         logs = sorted(Path(home.logs).glob("server-[0-9]*.log"), key=os.path.getmtime)

@@ -33,6 +33,7 @@ from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.managed import ManagedServer, as_managed
 from lspfleet.workers.passthrough import Passthrough
 from lspfleet.workers.process.server import ServerProcess
+from lspfleet.workers.project_check import CheckWorker
 from lspfleet.workers.shared_server import SharedServer
 from lspfleet.workers.sync.barrier import Outdated
 from lspfleet.workers.sync.restart_triggers import Root
@@ -50,7 +51,8 @@ def main(connection: socket.socket, assignment: WorkerArguments) -> None:
     sys.setswitchinterval(0.0005)
 
     async def run() -> None:
-        await Worker(assignment).run(connection)
+        kind = CheckWorker if assignment["launch"]["is_check"] else Worker
+        await kind(assignment).run(connection)
         os._exit(0)  # without waiting for such a thread
 
     asyncio.run(run())

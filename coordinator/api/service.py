@@ -9,16 +9,20 @@ from typing import Any
 from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.api.bridge import Bridge
+from lspfleet.coordinator.checks.judge import Judge
+from lspfleet.coordinator.checks.listing import Listing
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.operations.conversations import Conversations
 from lspfleet.coordinator.operations.queries import Queries
 from lspfleet.coordinator.operations.siblings import Siblings
 from lspfleet.coordinator.processes import runners
+from lspfleet.coordinator.runs.account_checks import AccountChecks
 from lspfleet.coordinator.runs.edits import EditOperations
 from lspfleet.coordinator.runs.end_of_run import EndOfRun
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps
+from lspfleet.coordinator.runs.since import SinceOperation
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state.ledger import LedgerLost
 from lspfleet.errors import BadRequest, CoordinatorError, FleetError
@@ -48,8 +52,10 @@ class Service:
         conversations = Conversations(core, self._siblings, watcher)
         one_off_sweeps = OneOffSweeps(core, job_runner)
         queries = Queries(core, disk, job_runner)
-        edits = EditOperations(core, disk, job_runner, watcher)
-        end_of_run = EndOfRun(core, job_runner, watcher, one_off_sweeps)
+        judge = Judge(core)
+        checks = AccountChecks(core, judge)
+        edits = EditOperations(core, disk, job_runner, watcher, checks)
+        end_of_run = EndOfRun(core, job_runner, watcher, one_off_sweeps, checks)
         self._operations: dict[str, tuple[type, Operation]] = {
             "claim": (requests.ById, conversations.claim),
             "owner": (requests.ById, conversations.owner),
@@ -67,7 +73,8 @@ class Service:
             "after_edit": (requests.AfterEdit, queries.guarded(edits.after_edit)),
             "before_step": (requests.BeforeStep, queries.guarded(watcher.before_step)),
             "account": (requests.GetAccount, queries.guarded(end_of_run.account)),
-            "since": (requests.Since, queries.guarded(one_off_sweeps.since)),
+            "since": (requests.Since, queries.guarded(SinceOperation(core, one_off_sweeps, judge).since)),
+            "checks": (requests.Paths, Listing(core, judge).checks),
             "warm": (requests.Work, queries.guarded(queries.warm)),
             "navigate": (requests.Navigate, queries.guarded(queries.navigate)),
             "move": (requests.Move, queries.guarded(queries.move)),

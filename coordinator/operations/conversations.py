@@ -12,6 +12,7 @@ from lspfleet.coordinator.state.baselines import Baselines
 from lspfleet.coordinator.state.jobs import Jobs
 from lspfleet.coordinator.state.ownership import Purpose, cleanup_failed
 from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.stops import Stops
 from lspfleet.coordinator.state.told import Told
 from lspfleet.coordinator.state.unchecked import Unchecked
 from lspfleet.coordinator.state.writes import Writes
@@ -88,6 +89,8 @@ class Conversations:
                 store = Baselines(self._scheduler.ledger, request.handle.conversation)
                 store.forget(map(os.path.realpath, request.failed))
                 store.mark_passed()
+                if request.is_prompt:
+                    Stops(self._scheduler.ledger, request.handle.conversation).end_run()
         if request.folder.startswith("/") and not request.is_after_call:
             await self._watcher.notice(hello, request.handle.conversation, request.folder)
         settings = self._scheduler.settings

@@ -1,4 +1,11 @@
-"""Whose doing each difference between two states is. It asks git, so it runs off the loop."""
+"""Whose doing each difference between two states is. It asks git, so it runs off the loop.
+
+1. What a conversation is known to have written is that conversation's.
+2. A text that a commit already held was brought in. What is wrong with the result is found at the stop.
+3. A file that another conversation is editing, or that only its command names, is left to that one.
+4. A file that only this step's command names is certainly its own.
+5. Any other may be its own, and just as well a person's or another conversation's.
+"""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -7,7 +14,8 @@ from typing import NamedTuple
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.state.writes import History
-from lspfleet.coordinator.worktrees import changes, history
+from lspfleet.coordinator.worktrees import changes, commits
+from lspfleet.coordinator.worktrees.arrivals import Arrivals, Texts
 from lspfleet.coordinator.worktrees.differences import as_texts
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.states import State
@@ -15,19 +23,19 @@ from lspfleet.errors import Unavailable
 
 
 class Evidence(NamedTuple):
-    """What the ledger knows of the time between the states. Paths are real paths."""
+    """What is known of the time between the states. Paths are real paths."""
 
+    # When the first state was taken, in nanoseconds of the wall clock.
+    since: int
     # The writes that are answered for already, whoever made them.
     claims: History
     # The files whose edit is still under way, whoever makes it.
     being_edited: Collection[str]
-    # Whether another conversation's step is under way, and whether ours began after all such.
-    has_rival: bool
-    began_last: bool
     # Whether our command names a file, and whether another's does that has not been running for long.
     is_named: Callable[[str], bool]
     is_named_by_rival: Callable[[str], bool]
-    git_calls: list[history.GitCall]
+    # Our command seems only to read, and another conversation has one under way that does not.
+    is_bystander: bool
 
 
 class Attribution(NamedTuple):
@@ -36,17 +44,15 @@ class Attribution(NamedTuple):
     # What the step wrote, and what it may have written.
     certain: dict[str, TextChange]
     doubtful: dict[str, TextChange]
-    # Those that another conversation's step must answer for as well.
-    shared: set[str]
-    # What git made of each file that it changed.
+    # What git made of each file that it changed, and the commits that this came from.
     brought_in: dict[str, TextChange]
+    sources: list[str]
     # What cannot be judged now: another conversation is expected to claim it, or git has put it aside.
     contested: dict[str, TextChange]
     # The files that were written at all, even if they hold the same again.
     rewritten: set[str]
-
-
-NO_CHANGE = Attribution({}, {}, set(), {}, {}, set())
+    # By each commit that the step made, its nearest ancestors that the step did not make.
+    own_commits: dict[str, list[str]]
 
 
 def judge(
@@ -59,62 +65,64 @@ def judge(
         is_claimed = new.kind == "unknown" and path in evidence.claims
         if TextChange(old, new).is_real and not is_claimed:
             written[path] = TextChange(old, new)
-    rest = _without_git(git, folder, then, now, written, evidence)
-    brought_in = {
-        path: TextChange(each.old, rest[path].old if path in rest else each.new)
-        for path, each in written.items()
-        if rest.get(path) != each
-    }
     rewritten = {os.path.join(git.top, name) for name in then.rewritten(now)}
-    verdict = Attribution({}, {}, set(), brought_in, {}, rewritten)
-    if then.marks != now.marks:
-        aside = _put_aside(git, folder, then, now)
-        verdict.contested.update({path: each for path, each in aside.items() if path not in rest})
+    verdict = Attribution({}, {}, {}, [], {}, rewritten, {})
+    rest = written
+    if commits.has_repository(git.top):
+        with tolerating(Unavailable):
+            arrivals = Arrivals(git, then.marks, now.marks, evidence.since)
+            rest = _without_git(git, folder, arrivals, written)
+            verdict.sources.extend(arrivals.sources)
+            verdict.own_commits.update({name: arrivals.new.bases([name]) for name in arrivals.new.made})
+            aside = _put_aside(git, folder, arrivals, then) if verdict.own_commits else {}
+            verdict.contested.update({path: each for path, each in aside.items() if path not in rest})
+    for path, change in written.items():
+        if rest.get(path) != change:
+            verdict.brought_in[path] = TextChange(change.old, rest[path].old if path in rest else change.new)
     for path, change in rest.items():
         is_named = evidence.is_named(path)
-        if not is_named and (path in evidence.being_edited or evidence.is_named_by_rival(path)):
+        is_rivals = path in evidence.being_edited or evidence.is_named_by_rival(path)
+        if is_named and not is_rivals:
+            verdict.certain[path] = change
+        elif not is_named and (is_rivals or evidence.is_bystander):
             verdict.contested[path] = change
-            continue
-        # Another checkout may use the same packages.
-        is_certain = is_named or (path.startswith(f"{git.top}/") and not evidence.has_rival)
-        (verdict.certain if is_certain else verdict.doubtful)[path] = change
-        if not (is_certain or evidence.began_last):
-            verdict.shared.add(path)
+        else:
+            verdict.doubtful[path] = change
     return verdict
 
 
-def _put_aside(git: Git, folder: str, then: State, now: State) -> dict[str, TextChange]:
+def _put_aside(git: Git, folder: str, arrivals: Arrivals, then: State) -> dict[str, TextChange]:
     """What the step wrote, and at once stashed or left behind on a branch."""
-    texts = history.Arrivals(git, then.marks, now.marks, []).put_aside()
+    texts = arrivals.put_aside()
     before = as_texts(git, folder, {name: then.files[name] for name in texts if name in then.files})
     return {
-        os.path.join(git.top, name): TextChange(
-            before.get(name, Text("absent")), changes.stored(folder, text)
-        )
+        f"{git.top}/{name}": TextChange(before.get(name, Text("absent")), changes.stored(folder, text))
         for name, text in texts.items()
     }
 
 
 def _without_git(
-    git: Git, folder: str, then: State, now: State, written: dict[str, TextChange], evidence: Evidence
+    git: Git, folder: str, arrivals: Arrivals, written: dict[str, TextChange]
 ) -> dict[str, TextChange]:
-    if not (written and history.has_repository(git.top)):
+    """The changes that are left when those from commits have been made."""
+    files = {
+        path.removeprefix(f"{git.top}/"): each
+        for path, each in written.items()
+        if "packages" not in (each.old.kind, each.new.kind)
+    }
+    if not files:
         return written
-    texts: dict[str, history.Texts] = {}
-    for path, (old, new) in written.items():
+    deleted = {name for name, each in files.items() if each.new.kind == "absent"}
+    whole = arrivals.whole_files([name for name, each in files.items() if each.is_plain], deleted)
+    rest = {path: each for path, each in written.items() if path.removeprefix(f"{git.top}/") not in whole}
+    texts: dict[str, Texts] = {}
+    for name in files.keys() - whole:
         with tolerating(Unavailable):
-            if "packages" not in (old.kind, new.kind):
-                texts[os.path.relpath(path, git.top)] = (
-                    changes.content(folder, old),
-                    changes.content(folder, new),
-                )
-    rest = dict(written)
-    for name, expected in (
-        history.Arrivals(git, then.marks, now.marks, evidence.git_calls).without(texts).items()
-    ):
+            texts[name] = changes.content(folder, files[name].old), changes.content(folder, files[name].new)
+    for name, expected in arrivals.merged(texts).items():
+        path = f"{git.top}/{name}"
         if expected == texts[name][1]:
-            del rest[os.path.join(git.top, name)]
-        elif expected != texts[name][0] and rest[os.path.join(git.top, name)].is_plain:
-            path = os.path.join(git.top, name)
+            del rest[path]
+        elif expected != texts[name][0] and rest[path].is_plain:
             rest[path] = rest[path]._replace(old=changes.stored(folder, expected))
     return rest

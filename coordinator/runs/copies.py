@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.project import Project
@@ -18,10 +19,20 @@ from lspfleet.coordinator.worktrees import changes
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.files import checkouts
 from lspfleet.files.checkouts import is_within
-from lspfleet.files.copy import Copy
+from lspfleet.files.copy import Content, Copy
 from lspfleet.files.ignores import IgnoreRules
 from lspfleet.protocol.requests import Caller
 from lspfleet.protocol.worker_messages import Record
+
+
+class Place(NamedTuple):
+    """Where a copy of a checkout goes, and for which server of which real root."""
+
+    original: str
+    top: str
+    root: str
+    language: str
+    server: str
 
 
 class Copies:
@@ -83,26 +94,32 @@ class Copies:
     def _build(
         self, job: Job, original: str, top: str, undone: Mapping[str, TextChange], caller: Caller
     ) -> list[Launch]:
-        """What a checker reads below the root is copied. All else is a link to the real thing."""
-        config = self._core.scheduler.config
-        wants = self._core.work_trees.interest(config).wants
-
-        def is_needed(path: str) -> bool:
-            if path.endswith("/"):
-                return is_within(path[:-1], job.root) or is_within(job.root, path[:-1])
-            return wants(path)
-
         contents = changes.contents_before(self._core.home.texts, undone)
-        if not all(is_within(path, original) for path in contents):
-            raise Unavailable("a changed file lies outside the checkout")
-        try:
-            Copy(original, top, IgnoreRules(original, caller.env), is_needed, {}).update(contents)
-        except OSError as error:
-            raise Unavailable(f"the project cannot be copied: {error}") from None
-        language = config.settings.languages[job.language]
-        project = Project(top + job.root.removeprefix(original), language, Project(job.root, language))
-        launches = Router(project, config, caller).launches(job.language)
-        return [each for each in launches if each.name == job.server and is_within(each.root, top)]
+        return make(self._core, Place(original, top, job.root, job.language, job.server), contents, caller)
+
+
+def make(core: Core, place: Place, contents: Mapping[str, Content], caller: Caller) -> list[Launch]:
+    """Copy what a checker reads below the root, and link all else. Returns the ways to start its server."""
+    config = core.scheduler.config
+    wants = core.work_trees.interest(config).wants
+    original, top, root = place[:3]
+
+    def is_needed(path: str) -> bool:
+        if path.endswith("/"):
+            return is_within(path[:-1], root) or is_within(root, path[:-1])
+        return wants(path)
+
+    if not all(is_within(path, original) for path in contents):
+        raise Unavailable("a changed file lies outside the checkout")
+    try:
+        Copy(original, top, IgnoreRules(original, caller.env), is_needed, {}).update(contents)
+        os.utime(os.path.dirname(top))
+    except OSError as error:
+        raise Unavailable(f"the project cannot be copied: {error}") from None
+    language = config.settings.languages[place.language]
+    project = Project(top + root.removeprefix(original), language, Project(root, language))
+    launches = Router(project, config, caller).launches(place.language)
+    return [each for each in launches if each.name == place.server and is_within(each.root, top)]
 
 
 def expire(folder: str, *, seconds: float) -> None:

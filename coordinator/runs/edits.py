@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from lspfleet.coordinator.checks import listing
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.dispatch.planning import EditPlan, Group, outcome
 from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, Relay
+from lspfleet.coordinator.runs.account_checks import AccountChecks
 from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
@@ -41,7 +43,15 @@ class _Part(NamedTuple):
 class EditOperations:
     """The operations before_edit and after_edit."""
 
-    def __init__(self, core: Core, disk: DiskExecutor, job_runner: JobRunner, watcher: StepWatcher) -> None:
+    def __init__(
+        self,
+        core: Core,
+        disk: DiskExecutor,
+        job_runner: JobRunner,
+        watcher: StepWatcher,
+        checks: AccountChecks,
+    ) -> None:
+        self._checks = checks
         self._core = core
         self._disk = disk
         self._job_runner = job_runner
@@ -90,8 +100,16 @@ class EditOperations:
                 await self._job_runner.account_updater.look_after_git(hello, relay, changed_by_git)
         finally:
             self._asking -= asked
+        if work.owed:
+            await self._checks.after_step(hello, name)
         with self._ledger.transaction():
-            return self._report(work, edit, parts, pending)
+            report = self._report(work, edit, parts, pending)
+        if work.within is None and (paths := [*report["fresh"], *edit.plan.real_paths.values()]):
+            config = self._scheduler.config
+            report["remaining_checks"] = await asyncio.to_thread(
+                listing.beyond_the_servers, paths, config, hello.caller
+            )
+        return report
 
     async def _with_paths_of_a_hook(self, work: AfterEdit) -> AfterEdit:
         """Without the files whose edit's start was missed, and with those that a formatter has rewritten."""
@@ -244,6 +262,7 @@ class EditOperations:
                 includes_earlier |= news.take(job, is_wanted, fresh, pending)
         if work.owed:
             news.take_unchecked()
+            news.take_errors_of_checks()
         if edit.escaping and work.elsewhere and not news.is_private:
             reason = "it links to another project, so its users here are unchecked. Run `lspfleet check`"
             news.admit(dict.fromkeys(edit.escaping, ""), reason)

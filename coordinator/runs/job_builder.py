@@ -16,11 +16,10 @@ from lspfleet.coordinator.state import accounts
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange
 from lspfleet.coordinator.state.jobs import EarlierState, Job, Jobs
-from lspfleet.coordinator.state.steps import Steps
 from lspfleet.coordinator.state.unchecked import Unchecked
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes, moved_projects
-from lspfleet.coordinator.worktrees.history import CONFLICT
+from lspfleet.coordinator.worktrees.arrivals import CONFLICT
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.protocol.results import Cause, StepKind
@@ -34,6 +33,12 @@ def cause(kind: StepKind, paths: Collection[str]) -> Cause:
     return {"kind": kind, "paths": sorted(paths)[:_NAMED_FILES], "count": len(paths)}
 
 
+def cause_of(paths: Collection[str], kinds: Mapping[str, StepKind]) -> Cause:
+    """For several steps together."""
+    found = {kinds.get(path) for path in paths}
+    return cause("unsure" if "unsure" in found else "edit" if found == {"edit"} else "command", paths)
+
+
 class StepWrites(NamedTuple):
     """What one step wrote. An edit is a step whose files were known beforehand."""
 
@@ -42,8 +47,6 @@ class StepWrites(NamedTuple):
     kinds: Mapping[StepKind, Collection[str]]
     # When the first was written.
     written_at: int
-    # Those that may as well be another conversation's.
-    shared: Collection[str] = ()
     # Each file gets an outcome of its own. Otherwise it counts only if the checker's sweep covers it.
     are_owed: bool = False
     renamed: Mapping[str, str] | None = None
@@ -51,6 +54,9 @@ class StepWrites(NamedTuple):
     # It is part of a run. Otherwise it is judged by itself, as the library's plain edit is.
     is_in_a_run: bool = True
     joins_any_job: bool = True
+
+    def kind_of(self, path: str) -> StepKind:
+        return next((kind for kind, paths in self.kinds.items() if path in paths), "unsure")
 
 
 class JobBuilder:
@@ -74,15 +80,16 @@ class JobBuilder:
         if former := moved_projects.former_root(root, planning.root_markers(group), step.changes):
             compared = moved_projects.as_if_in_place(root, former, step.changes)
             self._account.relocate(former, root)
+        own = {path: compared[path] for path in group.paths}
         self.add(
             job,
-            {path: compared[path] for path in group.paths},
+            own | moved_projects.sources_outside(root, own, step.changes),
             are_owed=step.are_owed,
             renamed=step.renamed,
             elsewhere=step.elsewhere,
         )
         own = {path: step.changes[path] for path in group.paths}
-        self._writes.add(job, own, shared=step.shared)
+        self._writes.add(job, own, step.kind_of)
         if step.is_in_a_run:
             self._look_behind_hiders(job, group, own)
         causes = [
@@ -103,9 +110,9 @@ class JobBuilder:
         troubled = {path: step.changes[path] for path in troubles.keys() & step.changes.keys()}
         if not step.are_owed:
             Unchecked(self._ledger, self._conversation).add(troubles)
-        self._writes.add_contested(troubled)
+        self._writes.add_unjudged(troubled, step.kind_of)
         unread = (item for item in step.changes.items() if item[0] not in served and item[0] not in troubled)
-        self._writes.add_unread(dict(itertools.islice(unread, _MOST_UNREAD)))
+        self._writes.add_unread(dict(itertools.islice(unread, _MOST_UNREAD)), step.kind_of)
 
     def add_dependents(self, job: Job, users: list[Group]) -> None:
         """Each project that uses the job's files gets a job of its own, or they join the one that it has."""
@@ -138,9 +145,9 @@ class JobBuilder:
         if further := changes.net_of(self._folder, {path: earlier[path] for path in wanted & earlier.keys()}):
             self._jobs.set_state(own, 1, EarlierState(further, tuple(hiders), may_copy=False))
 
-    def add_arrivals(self, top: str, verdict: Attribution) -> None:
+    def add_arrivals(self, top: str, verdict: Attribution, *, is_certain: bool) -> None:
         """What changed during a step and makes no job."""
-        self._writes.add_contested(verdict.contested)
+        self._writes.add_unjudged(verdict.contested, lambda path: "unsure")
         # A job that ran meanwhile may have seen its files stashed, and found nothing wrong.
         for job in self._jobs.all() if verdict.rewritten else ():
             files = self._jobs.changes(job).keys()
@@ -150,7 +157,7 @@ class JobBuilder:
                 self._jobs.revise(job)
         if not verdict.brought_in:
             return
-        self._writes.add_nobodys(verdict.brought_in)
+        self._writes.add_brought_in(verdict.brought_in, lambda path: "command" if is_certain else "unsure")
         history = self._writes.all()
         if any(
             each.new in [e.new for e in history.get(path, [])[:-1]]
@@ -174,12 +181,11 @@ class JobBuilder:
             ) or change.old.kind == "absent":
                 hiding += filter(None, [self._writes.first_job_on(path, only_deleting=not is_input)])
         history = self._writes.of_jobs(min(hiding), before=job.id) if hiding else {}
-        for watch in Steps(self._ledger, self._conversation).watches().values():
-            for path in watch.brought_in.keys() & written.keys():
-                with tolerating(Unavailable):
-                    if CONFLICT in (changes.content(self._folder, watch.brought_in[path].new) or b""):
-                        history[path] = [watch.brought_in[path], *history.get(path, [])]
-                        has_conflict = True
+        for path, arrivals in self._writes.brought_in().items():
+            with tolerating(Unavailable):
+                if path in written and CONFLICT in (changes.content(self._folder, arrivals[-1].new) or b""):
+                    history[path] = [arrivals[-1], *history.get(path, [])]
+                    has_conflict = True
         if history:
             inside = {path: each for path, each in history.items() if is_within(path, job.root)}
             known = job.before_hiding

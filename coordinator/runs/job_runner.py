@@ -231,6 +231,7 @@ class JobRunner:
             if not (self._core.is_closed and operation == "job"):  # the next coordinator will do it
                 self._give_up(jobs, job, str(problem), relay.server)
             return {}
+        self._note_a_stand_in(relay, launches[0])
         users = await self._users(relay, job, launches, answer)
         with self._scheduler.ledger.transaction():
             if now := jobs.get(job.id):
@@ -247,6 +248,14 @@ class JobRunner:
             reason = f"its server has not answered for {OVERDUE_SECONDS} s. See `lspfleet status`"
             self._give_up(jobs, job, reason, relay.server)
         return {path: each for path, each in answer["files"].items() if each["status"] == "pending"}
+
+    def _note_a_stand_in(self, relay: Relay, first: Launch) -> None:
+        if first.is_chosen and relay.server != first.name:
+            notice = (
+                f"The project uses {first.name}, but its server does not start. "
+                f"See `lspfleet logs {first.name}`. So {relay.server} stands in, and may differ."
+            )
+            self.notices.setdefault(relay.conversation, set()).add(notice)
 
     def _note_wishes(self, jobs: Jobs, job: Job, answer: CheckedEdit) -> None:
         if wanted := answer.get("wants_copy"):

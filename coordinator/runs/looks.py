@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
@@ -11,14 +11,13 @@ from lspfleet.coordinator.runs import authorship, shell_commands
 from lspfleet.coordinator.runs.authorship import Attribution, Evidence
 from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
 from lspfleet.coordinator.state import baselines
-from lspfleet.coordinator.state.baselines import TextChange
+from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.state.jobs import Jobs
 from lspfleet.coordinator.state.steps import Step, Steps, Watch
 from lspfleet.coordinator.state.unchecked import Unchecked
 from lspfleet.coordinator.state.writes import Writes
-from lspfleet.coordinator.worktrees import changes, differences, states
+from lspfleet.coordinator.worktrees import differences, states
 from lspfleet.coordinator.worktrees.git import Git
-from lspfleet.coordinator.worktrees.history import GitCall
 from lspfleet.coordinator.worktrees.states import State
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import is_dependency
@@ -30,6 +29,8 @@ from lspfleet.protocol.results import StepKind
 
 # A command that was running this long before ours began names a file in order to run it, not to write it.
 _LONG_RUNNING_SECONDS = 5.0
+_MOST_PARENTS = 8
+_MOST_OWN_COMMITS = 200
 _START_UNSEEN = (
     "the start of a step was not seen, so what it wrote is unknown. Check with `lspfleet check --since HEAD`"
 )
@@ -62,7 +63,7 @@ class Look:
             self._tree.look, self._git, self._config, self._caller, latest, is_thorough=is_thorough
         )
         known = self._steps.watches().get(self._top)
-        watch = known or Watch(self._top, "", 0, now.name, self._ledger.now(), began, {})
+        watch = known or Watch(self._top, "", 0, now.name, self._ledger.now(), began, [], {})
         seen = [each for each in steps if each.phase != "missed"]
         if watch.state != now.name:
             then = await asyncio.to_thread(states.load, self._folder, watch.state)
@@ -146,18 +147,16 @@ class Look:
         """`then` is the state at `start`, unless none was kept."""
         then = then or await asyncio.to_thread(differences.worked_out, self._git, now, self._on_disk(start))
         found = await asyncio.to_thread(self._differences, then, start, now, steps)
-        evidence = self._evidence(start, steps)
+        evidence = self._evidence(start, steps, found)
         verdict = await asyncio.to_thread(
             authorship.judge, self._git, self._folder, then, now, found, evidence
         )
         if not is_certain:
             verdict = verdict._replace(certain={}, doubtful=verdict.certain | verdict.doubtful)
-        await self._enter(verdict, start)
-        if not verdict.brought_in:
-            return watch
-        self.has_arrivals = True
-        net = await asyncio.to_thread(changes.net, self._folder, watch.brought_in, verdict.brought_in)
-        return watch._replace(brought_in=net)
+        is_alone = is_certain and not self._steps.of_others(self._top)
+        await self._enter(verdict, start, is_alone=is_alone)
+        self.has_arrivals |= bool(verdict.brought_in)
+        return _with_commits(watch, verdict)
 
     def _differences(
         self, then: State, start: float, now: State, steps: list[Step]
@@ -176,23 +175,31 @@ class Look:
             if change.new.kind == "packages" or last_change(path) in period
         }
 
-    def _evidence(self, start: float, steps: list[Step]) -> Evidence:
+    def _evidence(self, start: float, steps: list[Step], found: Mapping[str, TextChange]) -> Evidence:
         rivals = self._steps.of_others(self._top)
         began = max(each.since for each in steps)
-        recent = [e for e in rivals if e.phase == "running" and e.since > began - _LONG_RUNNING_SECONDS]
-        own_names = {name for each in steps for name in each.names}
-        rival_names = {name for each in recent for name in each.names}
+        writers = [each for each in rivals if not each.only_reads]
+        recent = [e for e in writers if e.phase == "running" and e.since > began - _LONG_RUNNING_SECONDS]
+        only_reads = all(each.only_reads for each in steps)
+        writes = Writes(self._ledger, self._conversation)
+
+        def named_by(commands: list[Step]) -> Callable[[str], bool]:
+            names = {name for each in commands if not each.only_reads for name in each.names}
+            return lambda path: shell_commands.is_named(
+                path, names, has_come_or_gone=Text("absent") in found[path]
+            )
+
         return Evidence(
-            claims=Writes(self._ledger, self._conversation).claimed_since(start),
+            since=self._on_disk(start) + CLOCK_TICK_NANOSECONDS // 2,
+            claims=writes.claimed_since(start) | (writes.of_others_since(start) if only_reads else {}),
             being_edited=baselines.being_edited(self._ledger),
-            has_rival=bool(rivals),
-            began_last=all(each.since < began for each in rivals),
-            is_named=lambda path: shell_commands.checksum(path) in own_names,
-            is_named_by_rival=lambda path: shell_commands.checksum(path) in rival_names,
-            git_calls=[GitCall(*call) for each in steps for call in each.git_calls],
+            is_named=named_by(steps),
+            is_named_by_rival=named_by(recent),
+            is_bystander=only_reads and bool(writers),
         )
 
-    async def _enter(self, verdict: Attribution, start: float) -> None:
+    async def _enter(self, verdict: Attribution, start: float, *, is_alone: bool) -> None:
+        """If the step `is_alone`, no other conversation can have brought anything in."""
         written = verdict.certain | verdict.doubtful
         planned = await asyncio.to_thread(
             planning.plan_step, written, self._core.work_trees, self._config, self._caller
@@ -203,7 +210,7 @@ class Look:
                 # A sweep that ran meanwhile may have seen the new packages already.
                 jobs.forget_findings(self._top, since=0 if verdict.brought_in else start)
             builder = JobBuilder(self._core, self._conversation)
-            builder.add_arrivals(self._top, verdict)
+            builder.add_arrivals(self._top, verdict, is_certain=is_alone)
             baselines.Baselines(self._ledger, self._conversation).forget(
                 written
             )  # their edits did not happen
@@ -211,7 +218,21 @@ class Look:
                 "command": verdict.certain.keys(),
                 "unsure": verdict.doubtful.keys(),
             }
-            step = StepWrites(written, kinds, planned.written_at, shared=verdict.shared)
+            step = StepWrites(written, kinds, planned.written_at)
             for group in planned.plan.groups:
                 builder.add_step(builder.job_for(group, step), group, step)
             builder.add_rest(planned.plan, step)
+
+
+def _with_commits(watch: Watch, verdict: Attribution) -> Watch:
+    """A commit of its own is no excuse for an error, so its ancestors stand in for it."""
+    own = dict(watch.own_commits)
+
+    def foreign(names: list[str]) -> list[str]:
+        return list(dict.fromkeys(each for name in names for each in own.get(name, [name])))
+
+    own |= {name: foreign(bases) for name, bases in verdict.own_commits.items()}
+    parents = foreign([*reversed(verdict.sources), *watch.parents]) if verdict.brought_in else watch.parents
+    return watch._replace(
+        parents=parents[:_MOST_PARENTS], own_commits=dict(list(own.items())[-_MOST_OWN_COMMITS:])
+    )

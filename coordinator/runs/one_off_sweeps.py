@@ -1,25 +1,18 @@
 """Sweeps that one call asks for and waits for: what certain changes broke, taken together."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.dispatch import dependents, planning
+from lspfleet.coordinator.dispatch import dependents
 from lspfleet.coordinator.dispatch.planning import Group
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.steps import Steps
-from lspfleet.coordinator.worktrees import moved_projects
-from lspfleet.coordinator.worktrees.git import Git
-from lspfleet.coordinator.worktrees.since import changes_since
-from lspfleet.errors import BadRequest
-from lspfleet.files import checkouts
 from lspfleet.protocol import results
-from lspfleet.protocol.requests import Hello, Since
 
 _MOST_PATHS = 100
 
@@ -91,66 +84,3 @@ class OneOffSweeps:
                 own = joined.get(user.launches[0].key, user)
                 joined[user.launches[0].key] = own._replace(paths=list(dict.fromkeys(own.paths + user.paths)))
         return list(joined.values())
-
-    async def since(self, hello: Hello, work: Since) -> results.Report:
-        """What the work since a commit broke, in the files and folders that are named."""
-        config = self._scheduler.config
-        places = [os.path.realpath(each) for each in work.paths]
-        changes: dict[str, TextChange] = {}
-        for top in await asyncio.to_thread(_work_trees, places):
-            git = Git(top, config, hello.env)
-            folder = self._core.home.texts
-            changes |= await asyncio.to_thread(
-                changes_since, git, work.revision, self._core.work_trees.interest(config), folder
-            )
-        plan = (
-            await asyncio.to_thread(planning.plan_step, changes, self._core.work_trees, config, hello.caller)
-        ).plan
-
-        def is_named(path: str) -> bool:
-            return any(checkouts.is_within(path, place) for place in places)
-
-        def may_matter(path: str) -> bool:
-            return is_named(path) or any(checkouts.is_within(place, path) for place in places)
-
-        relay = Relay(self._core, hello, work)
-        found = list[results.Diagnostic]()
-        caveats = []
-        outcomes = {
-            path: each
-            for path, each in plan.decided.items()
-            if each["status"] != "skipped" and is_named(path)
-        }
-        groups = await self.with_dependents(relay, plan.groups)
-        for group in relay.present_server_first([e for e in groups if may_matter(e.launches[0].root)]):
-            root = group.launches[0].root
-            compared = changes
-            if former := moved_projects.former_root(root, planning.root_markers(group), changes):
-                compared = moved_projects.as_if_in_place(root, former, changes)
-            findings = await self.sweep(relay, group, compared, may_copy=True)
-            found += [each for each in findings.found if is_named(each["path"])]
-            for reason, paths in findings.gaps.items():
-                if paths := [each for each in paths if may_matter(each) or each in changes]:
-                    caveats.append(caveat(paths, reason))
-            if not findings.job.is_done:
-                caveats.append(unfinished(findings.job, "not checked in time. Allow more with --timeout"))
-            checked: results.Outcome = {
-                "status": "checked",
-                "reason": None,
-                "server": findings.job.server,
-                "new_only": True,
-            }
-            outcomes |= dict.fromkeys(group.paths if findings.job.is_done else (), checked)
-        report = planning.report(plan, outcomes, config)
-        return report | {"elsewhere": found, "elsewhere_complete": not caveats, "caveats": caveats}
-
-
-def _work_trees(places: list[str]) -> set[str]:
-    tops = set()
-    for place in places:
-        if not (top := checkouts.top_of(place)):
-            raise BadRequest(f"{place} is in no git repository")
-        if not os.path.lexists(place):
-            raise BadRequest(f"{place} does not exist")
-        tops.add(top)
-    return tops

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 
+from lspfleet.coordinator.checks.own_checks import SYNTAX
 from lspfleet.coordinator.dispatch.planning import outcome
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import Baselines
@@ -9,7 +10,8 @@ from lspfleet.coordinator.state.jobs import Job, Jobs
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.told import Told
 from lspfleet.coordinator.state.unchecked import Unchecked
-from lspfleet.protocol.fingerprints import fingerprints, not_among
+from lspfleet.files.stamps import last_change
+from lspfleet.findings.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Cause, Caveat, Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import BLIND
 
@@ -110,6 +112,16 @@ class ReportBuilder:
         unchecked = Unchecked(self._ledger, self._conversation).take()
         self.outcomes = unchecked | self.outcomes
         self.fresh += unchecked
+
+    def take_errors_of_checks(self) -> None:
+        """A data file that does not parse, or what a check has found that was too slow for the last stop."""
+        untold = self._account.untold_of_checks()
+        errors = [each for each in untold if last_change(each.diagnostic["path"]) <= each.seen_at]
+        self.elsewhere += [each.diagnostic for each in errors]
+        self.is_late &= not any(each.check_id == SYNTAX.name for each in errors)
+        for step in (step for each in errors for step in each.steps):
+            self.causes += [] if step in self.causes else [step]
+        self._told.add_errors([each.id for each in errors])
 
     def unheard_outcomes(self) -> dict[str, Outcome]:
         """Without the blind spots that the conversation knows of."""

@@ -1,31 +1,48 @@
-"""What a shell command's text suggests: where it may write, which files it names, and what it asks of git."""
+"""What a shell command's text suggests: where it may write, and which files it names."""
 
+import glob
 import itertools
 import os
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
+from lspfleet.base import shell
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.runs import shell_syntax
-from lspfleet.coordinator.worktrees.history import GitCall
 from lspfleet.files import checkouts
-from lspfleet.files.paths import exists, is_shared
+from lspfleet.files.checkouts import is_within
+from lspfleet.files.paths import exists, folder_and_parents, is_shared
 from lspfleet.files.stamps import changed_at
 
 _WORD = re.compile(r"""[^\s'"`;&|<>()=,]+""")
 _CHANGES_FOLDER = ("cd", "pushd", "-C")
-# Only the words of these are kept. Those of another command may hold a secret.
-_GIT_VERBS = ("checkout", "restore", "reset", "merge", "pull", "cherry-pick", "stash")
-_GIT_OPTIONS_WITH_A_VALUE = ("-C", "-c")
-_REVISION = re.compile(r"\w[\w./~^-]{0,99}(?:@\{\w+\})?")
+_READERS = frozenset(
+    [
+        "cd",
+        "cat",
+        "head",
+        "tail",
+        "less",
+        "grep",
+        "rg",
+        "ls",
+        "wc",
+        "sleep",
+        "echo",
+        "pwd",
+        "diff",
+        "stat",
+        "true",
+    ]
+)
+_READING_VERB = re.compile(r"(py|vi|unit)?test|jest|status|log|diff|show|blame")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}|(?<![^\s=])~(?=/|\s|$)")
 _ASSIGNMENT = re.compile(r"""(?:^|[\s;&(])(\w+)=("[^"]*"|'[^']*'|[^\s;&|)]+)""")
 _MOST_WORDS = 2000
-_MOST_CALLS = 50
+_MOST_MATCHES = 2000
 _MOST_FOLDERS = 32
 # Of a command's words, so many are tried in each other worktree of the repository.
 _MOST_TRIED = 40
@@ -38,7 +55,8 @@ class CommandClues(NamedTuple):
     tops: list[str]
     # A checksum of each path that a word may mean.
     names: list[int]
-    git_calls: list[GitCall]
+    # It only looks at files, or runs tests.
+    only_reads: bool
 
 
 def checksum(path: str) -> int:
@@ -50,7 +68,7 @@ def read(command: str, folder: str, config: Config, env: Mapping[str, str]) -> C
     variables = {**env, "PWD": folder}
     for name, value in _ASSIGNMENT.findall(command):
         variables[name] = _expanded(value.strip("\"'"), variables)
-    commands = [[_expanded(word, variables) for word in each] for each in shell_syntax.commands(command)]
+    commands = [[_expanded(word, variables) for word in each] for each in shell.commands(command)]
     folders = [os.path.realpath(folder)]
     for before, word in (pair for words in commands for pair in itertools.pairwise(words)):
         if before in _CHANGES_FOLDER and len(folders) < _MOST_FOLDERS and "\0" not in word:
@@ -63,10 +81,14 @@ def read(command: str, folder: str, config: Config, env: Mapping[str, str]) -> C
     words = [word for word in dict.fromkeys(words) if "\0" not in word][:_MOST_WORDS]
     paths = {os.path.normpath(os.path.join(each, word)): word for each in set(folders) for word in words}
     named = [path for path, word in paths.items() if "/" in word]
-    git_calls = list(filter(None, map(_git_call, commands)))[:_MOST_CALLS]
+    patterns = (each for each in paths if "*" in each and is_within(each, folders[0]))
+    matching = itertools.islice((found for each in patterns for found in glob.iglob(each)), _MOST_MATCHES)
+    only_reads = (
+        bool(commands) and not re.search(r">(?!&|\s*/dev/null)", command) and all(map(_only_reads, commands))
+    )
     own = checkouts.top_of(folders[0]) or _project(folders[0], config) or folders[0]
     tops = tops_for([*folders[1:], *named], config, known=[own])
-    return CommandClues(tops, sorted(map(checksum, paths)), git_calls)
+    return CommandClues(tops, sorted(map(checksum, {*paths, *matching} - set(folders))), only_reads)
 
 
 def _expanded(text: str, variables: Mapping[str, str]) -> str:
@@ -96,19 +118,15 @@ def touched_worktrees(command: str, top: str, since: int) -> list[str]:
     return list(filter(is_touched, others))
 
 
-def _git_call(words: list[str]) -> GitCall | None:
-    """Git may be run through another program, such as `env` or `timeout`."""
-    rest = itertools.dropwhile(lambda word: os.path.basename(word) != "git", words)
-    next(rest, None)
-    for word in rest:
-        if word in _GIT_OPTIONS_WITH_A_VALUE:
-            next(rest, None)
-        elif word in _GIT_VERBS:
-            values = (each.rpartition("=")[2] for each in rest)
-            return GitCall(word, list(filter(_REVISION.fullmatch, values))[:_MOST_CALLS])
-        elif not word.startswith("-"):
-            break
-    return None
+def _only_reads(words: list[str]) -> bool:
+    names = [os.path.basename(each) for each in words[:3]]
+    return not names or names[0] in _READERS or any(map(_READING_VERB.fullmatch, names))
+
+
+def is_named(path: str, names: Set[int], *, has_come_or_gone: bool) -> bool:
+    """Whether a command names the file. A folder counts only for a file that may have been moved with it."""
+    places = folder_and_parents(path) if has_come_or_gone else [path]
+    return any(checksum(each) in names for each in places)
 
 
 def tops_for(places: list[str], config: Config, known: list[str]) -> list[str]:

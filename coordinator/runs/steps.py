@@ -12,9 +12,10 @@ import weakref
 from collections.abc import Collection, Coroutine, Iterable
 from typing import Any, TypeVar
 
+from lspfleet.base import shell
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.runs import shell_commands, shell_syntax
+from lspfleet.coordinator.runs import shell_commands
 from lspfleet.coordinator.runs.looks import Look
 from lspfleet.coordinator.state.baselines import Baselines
 from lspfleet.coordinator.state.steps import Step, Steps
@@ -91,7 +92,7 @@ class StepWatcher:
         steps = Steps(self._ledger, name)
         memory = self._memory(name)
         memory.first_command_at = memory.first_command_at or began
-        tops, names, git_calls = await self._read(hello, work.command, work.folder)
+        tops, names, only_reads = await self._read(hello, work.command, work.folder)
         if not work.may_overlap:
             await self.abandon_edits(name)
         under_way = steps.under_way()
@@ -102,7 +103,7 @@ class StepWatcher:
         problems = await self._look(hello, name, [top for top in tops if top not in watched], [])
         if not is_beside:
             problems |= await self._look(hello, name, watched, under_way)
-        step = Step(work.step, self._ledger.now(), "running", names, list(git_calls), work.folder)
+        step = Step(work.step, self._ledger.now(), "running", names, only_reads, work.folder)
         with self._ledger.transaction():
             steps.put(step)
             if work.within is not None and step.since > began + work.within:  # the command did not wait
@@ -115,7 +116,9 @@ class StepWatcher:
         steps = Steps(self._ledger, note.conversation)
         since = note.began and self._ledger.now() - (time.time() - note.began)
         with self._ledger.transaction():
-            self._add_missed(steps, Step(note.step, since, "missed", [], [], note.folder, note.paths or None))
+            self._add_missed(
+                steps, Step(note.step, since, "missed", [], False, note.folder, note.paths or None)
+            )
 
     def _add_missed(self, steps: Steps, step: Step) -> None:
         if all(each.id != step.id for each in steps.missed()):
@@ -137,7 +140,7 @@ class StepWatcher:
                     self._miss_edit(conversation, path, began)
 
     def _miss_edit(self, conversation: str, path: str, since: float = 0) -> None:
-        step = Step(f"edit of {path!r}", since, "missed", [], [], os.path.dirname(path), [path])
+        step = Step(f"edit of {path!r}", since, "missed", [], False, os.path.dirname(path), [path])
         self._add_missed(Steps(self._ledger, conversation), step)
 
     def take_over_edits(self, conversation: str, paths: Iterable[str]) -> set[str]:
@@ -164,7 +167,7 @@ class StepWatcher:
             for path in {os.path.realpath(each) for each in work.batch_paths} - known:
                 self._miss_edit(name, path)
             for unseen in {*work.batch_steps, *filter(None, [work.step])} - known:
-                self._add_missed(steps, Step(unseen, 0, "missed", [], [], work.folder))
+                self._add_missed(steps, Step(unseen, 0, "missed", [], False, work.folder))
         memory.ended.update(edited, filter(None, [work.step]))
         if work.step or steps.missed() or (work.step == "" and steps.under_way()):
             await self._in_turn(name, self._end(hello, work), work.within)
@@ -180,7 +183,7 @@ class StepWatcher:
             await self._look_after(hello, name, tops, under_way + missed, is_certain=bool(work.step))
         with self._ledger.transaction():
             steps.end(ending + missed)
-            if work.step and (work.is_background or shell_syntax.leaves_running(work.command)):
+            if work.step and (work.is_background or shell.leaves_running(work.command)):
                 for each in (ending + missed)[:1]:
                     steps.put(each._replace(phase="background", since=each.since or self._ledger.now()))
 
@@ -209,7 +212,7 @@ class StepWatcher:
             with tolerating(Unavailable):
                 if (look := Look(self._core, hello, conversation, top)).is_fallible:
                     await look.take([], is_certain=False)
-                    await look.take([Step("", since, "running", [], [])], is_certain=False, is_thorough=True)
+                    await look.take([Step("", since, "running", [])], is_certain=False, is_thorough=True)
 
     def forget_visited(self, conversation: str) -> None:
         """After a run, it no longer watches the trees in which it has only read."""
@@ -262,7 +265,7 @@ class StepWatcher:
     async def _look(
         self, hello: Hello, name: str, tops: Iterable[str], steps: list[Step], *, is_certain: bool = False
     ) -> dict[str, Unavailable]:
-        """Also at the trees that are linked to these. Returns the trouble with each that cannot be watched."""
+        """Also at the trees that are linked to these. Returns why each cannot be watched, if so."""
         problems = {}
         waiting = list(tops)
         watched = set(Steps(self._ledger, name).tops()) if waiting else set()

@@ -12,7 +12,7 @@ from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.unchecked import note_expiry
 from lspfleet.files.checkouts import is_within
-from lspfleet.protocol.fingerprints import fingerprints, not_among
+from lspfleet.findings.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Cause, Diagnostic
 from lspfleet.protocol.worker_messages import Tracked
 
@@ -32,6 +32,7 @@ class AccountError(NamedTuple):
     saved_answer: str
     seen_at: int
     state: Literal["there", "gone", "may_return"]
+    check_id: str
     diagnostic: Diagnostic
     steps: list[Cause]
 
@@ -44,7 +45,7 @@ class AccountRows:
         self._conversation = conversation
 
     def ids(self) -> list[int]:
-        """Of the errors that are there, or may be. Those of one file follow one another."""
+        """Of the servers' errors that are there, or may be. Those of one file follow one another."""
         return _ids(self._ledger, "conversation = ? AND state != 'gone'", self._conversation)
 
     def hiders(self, root: str) -> dict[int, int]:
@@ -63,9 +64,12 @@ class AccountRows:
         )
         return bool(self._ledger.value(query, self._conversation, os.fsencode(path)))
 
+    def present(self) -> list[AccountError]:
+        return _select(self._ledger, "conversation = ? AND state = 'there'", self._conversation)
+
     def errors(self) -> list[AccountError]:
         """In the order of their places."""
-        there = _select(self._ledger, "conversation = ? AND state = 'there'", self._conversation)
+        there = self.present()
         # The servers of a project and of one inside it may both have found an error.
         roots = {place(each.diagnostic): each.root for each in there}
         found = (each for each in there if roots[place(each.diagnostic)] == each.root)
@@ -89,11 +93,38 @@ class AccountRows:
                 (*shared, self._ledger.now(), *_columns(each), saved_answers[each["path"]], time.time_ns()),
             )
 
+    def add_of_check(self, check_id: str, root: str, error: Diagnostic, step: Cause) -> None:
+        self._ledger.execute(
+            "INSERT INTO account (conversation, job, steps, is_certain, root, language, since, path, kind,"
+            " diagnostic, saved_answer, seen_at, check_id) VALUES (?, 0, ?, ?, ?, '', ?, ?, ?, ?, '', ?, ?)",
+            (
+                *(self._conversation, json.dumps([step]), step["kind"] != "unsure", root, self._ledger.now()),
+                *(*_columns(error), time.time_ns(), check_id),
+            ),
+        )
+
+    def see_again(self, error_id: int, error: Diagnostic) -> None:
+        assignments = "path = ?, kind = ?, diagnostic = ?, seen_at = ?"
+        self._update(assignments, "id = ?", *_columns(error), time.time_ns(), error_id)
+
+    def remove(self, ids: Iterable[int]) -> None:
+        """Unlike one that is gone, it can never return."""
+        query = "DELETE FROM account WHERE id IN (SELECT value FROM json_each(?))"
+        self._ledger.execute(query, (json.dumps(list(ids)),))
+
+    def untold_of_checks(self) -> list[AccountError]:
+        condition = (
+            "conversation = ? AND state = 'there' AND kind = 'other' AND check_id != ''"
+            " AND NOT EXISTS (SELECT 1 FROM told WHERE error = account.id)"
+        )
+        return _select(self._ledger, condition, self._conversation)
+
     def counts(self) -> dict[str, int]:
-        """By path, the number of its errors."""
+        """By path, the number of the servers' errors. Those of a check are known only when it has run."""
         query = (
             "SELECT path, max(count) FROM (SELECT path, count(*) AS count FROM account"
-            " WHERE conversation = ? AND state = 'there' GROUP BY path, root) GROUP BY path ORDER BY path"
+            " WHERE conversation = ? AND state = 'there' AND check_id = '' GROUP BY path, root)"
+            " GROUP BY path ORDER BY path"
         )
         return {
             os.fsdecode(path): count for path, count in self._ledger.execute(query, (self._conversation,))
@@ -131,7 +162,8 @@ def _columns(error: Diagnostic) -> tuple[bytes, str, str]:
 
 def _ids(ledger: Ledger, condition: str, *parameters: object) -> list[int]:
     return ledger.column(
-        f"SELECT id FROM account WHERE {condition} ORDER BY root, language, path", *parameters
+        f"SELECT id FROM account WHERE check_id = '' AND {condition} ORDER BY root, language, path",
+        *parameters,
     )
 
 
@@ -168,7 +200,7 @@ def unexplained(
 
 
 def _in_files(ledger: Ledger, root: str, paths: Iterable[str]) -> list[AccountError]:
-    condition = "root = ? AND path = ? AND state = 'there'"
+    condition = "root = ? AND path = ? AND state = 'there' AND check_id = ''"
     return [each for path in paths for each in _select(ledger, condition, root, os.fsencode(path))]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from lspfleet.base.tolerance import tolerating
 
-_REBUILT = ("baselines", "job_files", "jobs", "steps", "watches", "account", "told")
+_REBUILT = ("baselines", "job_files", "jobs", "steps", "watches", "account", "told", "writes")
 _TABLES = """
 CREATE TABLE baselines (
     conversation TEXT NOT NULL,
@@ -63,6 +63,29 @@ CREATE TABLE findings (
     at           REAL NOT NULL,
     PRIMARY KEY (conversation, root, language)
 ) WITHOUT ROWID;
+CREATE TABLE writes (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    conversation TEXT NOT NULL,
+    path         BLOB NOT NULL,
+    job          INTEGER NOT NULL,
+    revision     INTEGER NOT NULL,
+    kind         TEXT NOT NULL,
+    digest       TEXT,
+    left_kind    TEXT NOT NULL,
+    left_digest  TEXT,
+    at           REAL NOT NULL,
+    is_claim     INTEGER NOT NULL,
+    is_judged    INTEGER NOT NULL DEFAULT FALSE,
+    swept_at     INTEGER,
+    stage        TEXT NOT NULL DEFAULT 'open' CHECK (stage IN ('open', 'over', 'proved')),
+    step         TEXT NOT NULL DEFAULT 'command' CHECK (step IN ('edit', 'command', 'unsure')),
+    verdict      TEXT NOT NULL DEFAULT 'none' CHECK (verdict IN ('none', 'failed', 'passed'))
+);
+CREATE INDEX writes_by_conversation ON writes (conversation);
+CREATE INDEX writes_by_job ON writes (job);
+CREATE INDEX writes_by_path ON writes (path, at);
+CREATE INDEX writes_by_time ON writes (at);
+CREATE INDEX swept_writes ON writes (swept_at) WHERE swept_at IS NOT NULL;
 CREATE TABLE steps (
     conversation TEXT NOT NULL,
     id           TEXT NOT NULL,
@@ -70,7 +93,7 @@ CREATE TABLE steps (
     phase        TEXT NOT NULL CHECK (phase IN ('running', 'background', 'missed')),
     until        REAL,
     names        TEXT NOT NULL,
-    git_calls    TEXT NOT NULL,
+    only_reads   TEXT NOT NULL,
     folder       TEXT NOT NULL,
     paths        TEXT NOT NULL,
     PRIMARY KEY (conversation, id, phase)
@@ -83,7 +106,8 @@ CREATE TABLE watches (
     reported_state   TEXT NOT NULL,
     reported_seen_at REAL NOT NULL,
     reported_at      REAL NOT NULL,
-    brought_in       TEXT NOT NULL,
+    parents          TEXT NOT NULL,
+    own_commits      TEXT NOT NULL,
     PRIMARY KEY (conversation, top)
 ) WITHOUT ROWID;
 CREATE TABLE unchecked (
@@ -108,7 +132,8 @@ CREATE TABLE account (
     saved_answer TEXT NOT NULL,
     seen_at      INTEGER NOT NULL,
     state        TEXT NOT NULL DEFAULT 'there' CHECK (state IN ('there', 'gone', 'may_return')),
-    is_shelved   INTEGER NOT NULL DEFAULT FALSE
+    is_shelved   INTEGER NOT NULL DEFAULT FALSE,
+    check_id     TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX account_by_conversation ON account (conversation, state, kind);
 CREATE INDEX account_by_root ON account (root, path);
@@ -123,6 +148,13 @@ CREATE TABLE told (
 CREATE UNIQUE INDEX told_facts ON told (key) WHERE kind = 'fact';
 CREATE INDEX told_findings ON told (job, path);
 CREATE UNIQUE INDEX told_errors ON told (error, kind);
+CREATE TABLE stops (
+    conversation TEXT PRIMARY KEY,
+    blocks       INTEGER NOT NULL,
+    is_blocked   INTEGER NOT NULL,
+    last_write   INTEGER NOT NULL,
+    at           REAL NOT NULL
+) WITHOUT ROWID;
 CREATE VIEW fleet_jobs AS
 SELECT j.id AS job_id, j.conversation, j.server, j.root,
     CASE WHEN j.is_done THEN 'done'
@@ -150,7 +182,6 @@ SELECT conversation, root,
 FROM account
 WHERE state = 'there'
 ORDER BY conversation, path, line, "column";
-CREATE INDEX writes_by_time ON writes (at);
 """
 _ROWS = """
 INSERT INTO baselines SELECT conversation, role, path, kind, digest, saved_at, iif(is_passed, saved_at, NULL)
@@ -164,7 +195,10 @@ INSERT INTO jobs (id, conversation, root, language, server, elsewhere, revision,
     FROM old_jobs;
 INSERT INTO job_files SELECT * FROM old_job_files;
 INSERT INTO steps SELECT conversation, id, since, iif(is_background, 'background', 'running'), NULL, names,
-    git_calls, '""', 'null' FROM old_steps;
+    'false', '""', 'null' FROM old_steps;
+INSERT INTO writes SELECT id, conversation, path, iif(conversation = '', -2, job), revision, kind, digest,
+    left_kind, left_digest, at, is_claim, is_judged, swept_at, stage, iif(is_claim, 'command', 'unsure'),
+    iif(stage = 'proved' OR conversation = '', 'passed', 'none') FROM old_writes;
 INSERT INTO told (kind, key, at) SELECT 'fact', key, at FROM old_told
 """
 
@@ -185,12 +219,21 @@ def migrate(db: sqlite3.Connection, state: Path) -> None:
         "SELECT * FROM old_watches"
     ).fetchall():
         name = _state_of(state / "texts", snapshot)
-        row = conversation, top, name, seen_at, name, seen_at, seen_at, brought_in
-        db.execute("INSERT INTO watches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        row = conversation, top, name, seen_at, name, seen_at, seen_at
+        db.execute("INSERT INTO watches VALUES (?, ?, ?, ?, ?, ?, ?, '[]', '{}')", row)
+        _arrivals(db, conversation, seen_at, json.loads(brought_in))
     for table in _REBUILT:
         db.execute(f"DROP TABLE old_{table}")
     db.execute("DELETE FROM sqlite_sequence")
     db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", last_ids)
+
+
+def _arrivals(db: sqlite3.Connection, conversation: str, at: float, brought_in: dict[str, Any]) -> None:
+    db.executemany(
+        "INSERT INTO writes (conversation, path, job, revision, kind, digest, left_kind, left_digest, at,"
+        " is_claim) VALUES (?, ?, -2, 0, ?, ?, ?, ?, ?, FALSE)",
+        [(conversation, os.fsencode(path), *old, *new, at) for path, (old, new) in brought_in.items()],
+    )
 
 
 def _accounts(db: sqlite3.Connection) -> None:
@@ -199,7 +242,7 @@ def _accounts(db: sqlite3.Connection) -> None:
     ).fetchall():
         error = json.loads(diagnostic)
         place = os.fsencode(error["path"]), error.get("kind", "")
-        row = *first, *place, diagnostic, saved_answer, seen_at, state, is_shelved
+        row = *first, *place, diagnostic, saved_answer, seen_at, state, is_shelved, ""
         db.execute(f"INSERT INTO account VALUES ({', '.join('?' * len(row))})", row)
         for kind in {"news": ["error"], "end": ["error", "stop"]}.get(heard, []):
             db.execute("INSERT INTO told (kind, at, error) VALUES (?, ?, ?)", (kind, seen_at / 1e9, first[0]))
@@ -216,12 +259,13 @@ def _findings_told(db: sqlite3.Connection) -> None:
 def _state_of(folder: Path, snapshot: str) -> str:
     """A snapshot listed only the files that a server may read, so all of the tree counts as unlisted."""
     with tolerating(OSError, ValueError):
-        stamps, contents, marks = json.loads((folder / snapshot).read_bytes())
+        stamps, contents, (_, reflog, stashes) = json.loads((folder / snapshot).read_bytes())
         files = {
             path: [stamps[path], digest or "unknown", blob, bool(digest and not blob), False]
             for path, (digest, blob) in contents.items()
         }
         stored: dict[str, Any] = {"earlier": "", "files": files, "packages": {}, "checkouts": []}
+        marks = [[], [each.partition(" ")[0] for each in reflog[:1]], stashes]
         text = json.dumps(stored | {"unlisted": [""], "marks": marks}).encode()
         (folder / (name := hashlib.sha256(text).hexdigest())).write_bytes(text)
         return name

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, Text, TextChange, load_changes
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.told import Told
-from lspfleet.protocol.fingerprints import fingerprints, not_among
+from lspfleet.findings.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Cause, Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import Progress
 

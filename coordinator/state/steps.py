@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
-from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, TextChange, load_changes
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.unchecked import note_expiry
 
@@ -20,7 +20,7 @@ class Step(NamedTuple):
     since: float
     phase: Literal["running", "background", "missed"]
     names: list[int]
-    git_calls: list[tuple[str, list[str]]]
+    only_reads: bool = False
     folder: str = ""
     paths: list[str] | None = None
     until: float | None = None
@@ -35,8 +35,8 @@ class Watch(NamedTuple):
     reported_state: str
     reported_seen_at: float
     reported_at: float
-    # By real path.
-    brought_in: dict[str, TextChange]
+    parents: list[str]
+    own_commits: dict[str, list[str]]
 
 
 class Steps:
@@ -95,8 +95,8 @@ class Steps:
 
     def watch(self, watch: Watch) -> None:
         self._ledger.execute(
-            "INSERT OR REPLACE INTO watches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (self._conversation, os.fsencode(watch.top), *watch[1:-1], json.dumps(watch.brought_in)),
+            "INSERT OR REPLACE INTO watches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (self._conversation, os.fsencode(watch.top), *watch[1:-2], *map(json.dumps, watch[-2:])),
         )
 
     def mark_reported(self) -> None:
@@ -105,6 +105,11 @@ class Steps:
             "UPDATE watches SET reported_state = state, reported_seen_at = seen_at, reported_at = ?"
             " WHERE conversation = ?",
             (self._ledger.now(), self._conversation),
+        )
+
+    def forget_parents(self) -> None:
+        self._ledger.execute(
+            "UPDATE watches SET parents = '[]' WHERE conversation = ?", (self._conversation,)
         )
 
     def unwatch(self, top: str) -> None:
@@ -121,7 +126,7 @@ class Steps:
 
 
 def _watch(row: tuple[Any, ...]) -> Watch:
-    return Watch._make((os.fsdecode(row[0]), *row[1:-1], load_changes(json.loads(row[-1]))))
+    return Watch._make((os.fsdecode(row[0]), *row[1:-2], *map(json.loads, row[-2:])))
 
 
 def forget_old(ledger: Ledger) -> list[Watch]:

@@ -3,14 +3,15 @@
 It runs inside the caller's transaction.
 """
 
+import json
 import os
 import zlib
 from collections.abc import Iterable
 
 from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS
 from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.findings.fingerprints import Fingerprints
 from lspfleet.protocol import wire
-from lspfleet.protocol.fingerprints import Fingerprints
 
 _OWN_ERRORS = "SELECT id FROM account WHERE conversation = ?"
 
@@ -54,12 +55,13 @@ class Told:
     def add_errors_of(self, job_id: int) -> None:
         self._add_errors("error", "job = ?", job_id)
 
-    def add_errors_at_the_end(self) -> None:
-        self._ledger.execute(
-            f"DELETE FROM told WHERE error IN ({_OWN_ERRORS} AND state != 'there')", (self._conversation,)
-        )
-        self._add_errors("error", "TRUE")
-        self._add_errors("stop", "TRUE")
+    def add_errors(self, ids: list[int], *, at_a_stop: bool = False) -> None:
+        for kind in ("error", "stop") if at_a_stop else ("error",):
+            self._add_errors(kind, "id IN (SELECT value FROM json_each(?))", json.dumps(ids))
+
+    def errors_at_stops(self) -> set[int]:
+        query = f"SELECT error FROM told WHERE kind = 'stop' AND error IN ({_OWN_ERRORS})"
+        return set(self._ledger.column(query, self._conversation))
 
     def _add_errors(self, kind: str, condition: str, *parameters: object) -> None:
         self._ledger.execute(
@@ -82,7 +84,7 @@ class Told:
         count: int = self._ledger.value(
             f"SELECT count(*) FROM told WHERE kind = 'error' AND {gone}", self._conversation
         )
-        self._ledger.execute(f"DELETE FROM told WHERE {gone}", (self._conversation,))
+        self._ledger.execute(f"DELETE FROM told WHERE kind = 'error' AND {gone}", (self._conversation,))
         return count
 
     def forget_errors(self) -> None:

@@ -2,18 +2,22 @@
 
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 
 from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, Text, TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.unchecked import note_expiry
+from lspfleet.protocol.results import StepKind
 
-# The job of a write that no server reads.
+# The job of a write that no server reads, and that of what git has brought in.
 _NO_JOB = -1
+_BY_GIT = -2
 
 # By real path, oldest first.
 History = dict[str, list[TextChange]]
+# It gives the kind of step that a file is put down to.
+KindOf = Callable[[str], StepKind]
 
 
 class Writes:
@@ -23,55 +27,52 @@ class Writes:
         self._ledger = ledger
         self._conversation = conversation
 
-    def add(self, job: Job, changes: Mapping[str, TextChange], *, shared: Collection[str] = ()) -> None:
-        """They are about to revise the job. Those that are `shared` may as well be another's."""
+    def add(self, job: Job, changes: Mapping[str, TextChange], kind_of: KindOf) -> None:
+        """They are about to revise the job."""
         for path, change in changes.items():
-            self._insert(self._conversation, path, change, (job.id, job.revision + 1), path not in shared)
-            query = "DELETE FROM writes WHERE job = 0 AND conversation != '' AND path = ? AND digest IS ?"
+            self._insert(path, change, (job.id, job.revision + 1), kind_of(path))
+            query = "DELETE FROM writes WHERE job = 0 AND path = ? AND digest IS ?"
             self._ledger.execute(query, (os.fsencode(path), change.old.digest))
 
-    def add_unread(self, changes: Mapping[str, TextChange]) -> None:
+    def add_unread(self, changes: Mapping[str, TextChange], kind_of: KindOf) -> None:
         """Those of files that no server reads."""
         for path, change in changes.items():
-            self._insert(self._conversation, path, change, (_NO_JOB, 0), True)
+            self._insert(path, change, (_NO_JOB, 0), kind_of(path))
 
-    def add_contested(self, changes: Mapping[str, TextChange]) -> None:
-        """Unless another conversation claims them, the end of the run answers for them."""
+    def add_unjudged(self, changes: Mapping[str, TextChange], kind_of: KindOf) -> None:
+        """Unless another conversation claims them, they are judged at the end of the run."""
         for path, change in changes.items():
-            self._insert(self._conversation, path, change, (0, 0), False)
+            self._insert(path, change, (0, 0), kind_of(path))
 
     def take_from(self, job: Job) -> None:
         """Leave its writes to the end of the run."""
         query = "UPDATE writes SET job = 0, is_judged = FALSE, swept_at = NULL WHERE job = ?"
         self._ledger.execute(query, (job.id,))
 
-    def add_nobodys(self, changes: Mapping[str, TextChange]) -> None:
+    def add_brought_in(self, changes: Mapping[str, TextChange], kind_of: KindOf) -> None:
         for path, change in changes.items():
-            self._insert("", path, change, (0, 0), True)
+            self._insert(path, change, (_BY_GIT, 0), kind_of(path))
 
-    def _insert(
-        self, conversation: str, path: str, change: TextChange, job: tuple[int, int], is_claim: bool
-    ) -> None:
+    def _insert(self, path: str, change: TextChange, job: tuple[int, int], kind: StepKind) -> None:
+        """Only a write that is certain keeps another conversation from answering for it."""
         if change.is_real:
+            is_claim = job[0] == _BY_GIT or (kind != "unsure" and job[0] != 0)
+            row = self._conversation, os.fsencode(path), *job, *change.old, *change.new
             self._ledger.execute(
                 "INSERT INTO writes (conversation, path, job, revision, kind, digest, left_kind,"
-                " left_digest, at, is_claim) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (
-                    conversation,
-                    os.fsencode(path),
-                    *job,
-                    *change.old,
-                    *change.new,
-                    self._ledger.now(),
-                    is_claim,
-                ),
+                " left_digest, at, is_claim, step) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*row, self._ledger.now(), is_claim, kind),
             )
 
     def claimed_since(self, moment: float, *, path: str | None = None, own_too: bool = True) -> History:
-        condition = "iif(conversation = ?, ?, is_claim) AND at >= ?"
+        condition = f"iif(conversation = ? AND job != {_BY_GIT}, ?, is_claim) AND at >= ?"
         if path is None:
             return self._select(condition, own_too, moment)
         return self._select(f"{condition} AND path = ?", own_too, moment, os.fsencode(path))
+
+    def of_others_since(self, moment: float) -> History:
+        """Even those in doubt."""
+        return self._select("conversation != ? AND job != 0 AND at >= ?", moment)
 
     def of_others_swept_since(self, nanoseconds: int) -> History:
         return self._select("conversation != ? AND swept_at > ?", nanoseconds)
@@ -89,7 +90,44 @@ class Writes:
         return self._select("conversation = ? AND stage != 'proved' AND job = 0")
 
     def all(self) -> History:
-        return self._select("conversation = ?")
+        return self._select(f"conversation = ? AND job != {_BY_GIT}")
+
+    def not_passed(self) -> History:
+        """Those that the project's checks have yet to pass."""
+        return self._select(f"conversation = ? AND verdict != 'passed' AND job != {_BY_GIT}")
+
+    def not_passed_with_git(self) -> History:
+        return self._select("conversation = ? AND verdict != 'passed'")
+
+    def brought_in(self, *, only_in_this_run: bool = False) -> History:
+        stage = "stage != 'proved'" if only_in_this_run else "verdict != 'passed'"
+        return self._select(f"conversation = ? AND job = {_BY_GIT} AND {stage}")
+
+    def unread(self) -> History:
+        return self._select(f"conversation = ? AND verdict != 'passed' AND job = {_NO_JOB}")
+
+    def kinds(self) -> dict[str, StepKind]:
+        """By path, the kind of step of those that have not passed. Any doubt counts."""
+        query = (
+            "SELECT path, max(step) FROM writes WHERE conversation = ? AND verdict != 'passed' GROUP BY path"
+        )
+        return {os.fsdecode(path): kind for path, kind in self._ledger.execute(query, (self._conversation,))}
+
+    def last_id(self) -> int:
+        query = "SELECT ifnull(max(id), 0) FROM writes WHERE conversation = ?"
+        last: int = self._ledger.value(query, self._conversation)
+        return last
+
+    def lacks_a_verdict(self) -> bool:
+        query = "SELECT 1 FROM writes WHERE conversation = ? AND verdict = 'none'"
+        return bool(self._ledger.value(query, self._conversation))
+
+    def record_verdict(self, last_id: int, *, has_passed: bool) -> None:
+        self._ledger.execute(
+            "UPDATE writes SET verdict = iif(?, 'passed', 'failed')"
+            " WHERE conversation = ? AND verdict != 'passed' AND id <= ?",
+            (has_passed, self._conversation, last_id),
+        )
 
     def of_jobs(self, first: int, *, before: int) -> History:
         return self._select("conversation = ? AND job >= ? AND job < ?", first, before)
@@ -108,10 +146,6 @@ class Writes:
             " WHERE conversation = ?"
         )
         self._ledger.execute(query, (heir, self._conversation))
-
-    def has_any_in_this_run(self) -> bool:
-        query = "SELECT 1 FROM writes WHERE conversation = ? AND stage = 'open' AND job >= 0"
-        return bool(self._ledger.value(query, self._conversation))
 
     def _select(self, condition: str, *parameters: object) -> History:
         found: History = {}
@@ -136,11 +170,11 @@ class Writes:
 
 def forget_old(ledger: Ledger) -> list[str]:
     """Returns the texts that are still needed."""
-    unjudged = "conversation != '' AND stage != 'proved' AND job >= 0 AND NOT is_judged AND at < ?"
+    unjudged = "stage != 'proved' AND job >= 0 AND NOT is_judged AND at < ?"
     reason = "its change was never judged, and is now too old for that. Check it with `lspfleet check`"
     note_expiry(
         ledger, f"SELECT conversation, path FROM writes WHERE {unjudged}", ledger.now() - RUN_SECONDS, reason
     )
-    query = "DELETE FROM writes WHERE at < ? - iif(conversation = '', ?, ?)"
+    query = f"DELETE FROM writes WHERE at < ? - iif(job = {_BY_GIT} AND verdict = 'passed', ?, ?)"
     ledger.execute(query, (ledger.now(), EXPIRY_SECONDS, RUN_SECONDS))
     return ledger.column("SELECT digest FROM writes UNION SELECT left_digest FROM writes")

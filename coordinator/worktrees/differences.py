@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Text, TextChange
-from lspfleet.coordinator.worktrees import changes, history, states
-from lspfleet.coordinator.worktrees.git import Git, blob_name_of_file
+from lspfleet.coordinator.worktrees import changes, commits, states
+from lspfleet.coordinator.worktrees.git import Git, holds
 from lspfleet.coordinator.worktrees.listing import TreeListing
 from lspfleet.coordinator.worktrees.states import Entry, Installed, State
 from lspfleet.errors import Unavailable
@@ -89,7 +89,7 @@ def worked_out(git: Git, now: State, moment: int) -> State:
             files[name] = Entry(0, "unknown")
         elif not (blob := committed.get(name)):
             del files[name]
-        elif not _holds(path, blob):
+        elif not holds(path, blob):
             files[name] = Entry(0, f"blob {blob}", blob)
     packages = {
         each: now.packages[each] for each in now.packages if last_change(each, or_its_folder=False) < moment
@@ -98,14 +98,8 @@ def worked_out(git: Git, now: State, moment: int) -> State:
 
 
 def _committed_by(git: Git, moment: int) -> dict[str, str] | None:
-    if history.has_repository(git.top):
+    if commits.has_repository(git.top):
         with tolerating(Unavailable):
-            commits = git.lines("rev-list", "-1", f"--min-age={moment // 10**9}", "HEAD", "--")
-            return git.committed(commits[0]) if commits else {}
+            last = git.lines("rev-list", "-1", f"--min-age={moment // 10**9}", "HEAD", "--")
+            return git.committed(last[0]) if last else {}
     return None
-
-
-def _holds(path: str, blob: str) -> bool:
-    with tolerating(OSError):
-        return blob_name_of_file(path, like=blob) == blob
-    return False

@@ -3,15 +3,19 @@
 import functools
 import hashlib
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.permissions import Access, Permissions
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config
 from lspfleet.confinement.launcher import Launcher
 from lspfleet.errors import Unavailable
+from lspfleet.files import checkouts, sources
+from lspfleet.files.git_settings import settings_in
 from lspfleet.files.limits import MAX_SOURCE_BYTES
 
 _SECONDS = 60
@@ -19,6 +23,10 @@ _SECONDS = 60
 _VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH")
 # Before git 2.45, only an empty list of protocols keeps a partial clone from fetching.
 _ONLY_READING = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
+# Large File Storage would write to the repository, and fetch. Its pointers are read here instead.
+_WITHOUT_LFS = ("filter.lfs.process=", "filter.lfs.clean=", "filter.lfs.smudge=", "filter.lfs.required=false")
+_POINTER = re.compile(rb"version https://git-lfs\S*\noid sha256:([0-9a-f]{64})\nsize \d+\n")
+_LONGEST_POINTER = 200
 # How the mode of each kind of entry begins.
 FILE = b"100"
 LINK = b"120"
@@ -30,11 +38,14 @@ def blob_name(content: bytes, like: str) -> str:
     return _hash(b"blob %d\0%b" % (len(content), content), like).hexdigest()
 
 
-def blob_name_of_file(path: str, like: str) -> str:
-    """The same for a file of any size. Raises OSError."""
-    header = b"blob %d\0" % os.path.getsize(path)
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, lambda: _hash(header, like)).hexdigest()
+def holds(path: str, blob: str) -> bool:
+    """Whether a file of any size has just the content of that blob."""
+    with tolerating(OSError):
+        if os.path.isfile(path):
+            header = b"blob %d\0" % os.path.getsize(path)
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, lambda: _hash(header, blob)).hexdigest() == blob
+    return False
 
 
 def _hash(start: bytes, like: str) -> "hashlib._Hash":
@@ -47,8 +58,10 @@ class Git:
     Paths are relative to the top of the work tree. Each call raises Unavailable if git fails.
     """
 
-    def __init__(self, top: str, config: Config, env: Mapping[str, str]) -> None:
+    def __init__(self, top: str, config: Config, env: Mapping[str, str], index: str = "") -> None:
+        """During a commit, git may have another `index` than the usual one."""
         self.top = top
+        self._index = {"GIT_INDEX_FILE": index} if index else {}
         self._config = config
         self._runners_env = env
 
@@ -70,7 +83,9 @@ class Git:
         return not self._permissions.distrust
 
     def run(self, *arguments: str, given: bytes = b"") -> bytes:
-        command = ["git", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false", *arguments]
+        settings = *settings_in(self._runners_env), "core.fsmonitor=false", "log.showSignature=false"
+        options = (word for each in (*settings, *_WITHOUT_LFS) for word in ("-c", each))
+        command = ["git", "--literal-pathspecs", *options, *arguments]
         try:
             os.makedirs(self._config.home.temporary, mode=0o700, exist_ok=True)
             with tempfile.TemporaryDirectory(
@@ -97,7 +112,7 @@ class Git:
             stdout=pipe,
             stderr=pipe,
             cwd=self.top,
-            env=env | _ONLY_READING | {"TMPDIR": scratch},
+            env=env | _ONLY_READING | self._index | {"TMPDIR": scratch},
         ) as process:
             try:
                 output, complaint = process.communicate(given, timeout=_SECONDS)
@@ -105,15 +120,16 @@ class Git:
                 process.kill()
         return process.returncode, output, complaint
 
-    def lines(self, *arguments: str) -> list[str]:
-        return os.fsdecode(self.run(*arguments)).split("\n")[:-1]
+    def lines(self, *arguments: str, given: Iterable[str] = ()) -> list[str]:
+        given_lines = b"".join(os.fsencode(each) + b"\n" for each in given)
+        return os.fsdecode(self.run(*arguments, given=given_lines)).split("\n")[:-1]
 
     def names(self, *arguments: str) -> list[str]:
         return os.fsdecode(self.run(*arguments, "-z")).split("\0")[:-1]
 
-    def indexed(self) -> dict[str, str]:
-        """The blob of each file in the index."""
-        return _blobs(self.run("ls-files", "--stage", "-z"), column=1)
+    def indexed(self, kind: bytes = FILE) -> dict[str, str]:
+        """The object of each such entry in the index."""
+        return _blobs(self.run("ls-files", "--stage", "-z"), column=1, kind=kind)
 
     def committed(self, commit: str, kind: bytes = FILE) -> dict[str, str]:
         """The object of each such entry in the commit."""
@@ -131,7 +147,7 @@ class Git:
         """Of those blobs that exist and are small enough. A name may be COMMIT:PATH."""
         found = {name: each for name, each in self._look_up(names).items() if each[1] <= MAX_SOURCE_BYTES}
         wanted = "".join(f"{object_name}\n" for object_name, _ in found.values()).encode()
-        output = self.run("cat-file", "--batch=", given=wanted)
+        output = self.run("cat-file", "--batch=", given=wanted) if found else b""
         contents = {}
         position = 0
         for name, (_, size) in found.items():
@@ -139,8 +155,61 @@ class Git:
             position += size + 2
         return contents
 
+    def objects(self, names: Iterable[str]) -> dict[str, str]:
+        """Of those that exist. A name may be COMMIT:PATH."""
+        return {name: object_name for name, (object_name, _) in self._look_up(names).items()}
+
+    def would_store(self, names: Iterable[str]) -> dict[str, str]:
+        """The blob that each file would become, after its filters and the conversion of its line ends."""
+        files = [each for each in names if os.path.isfile(f"{self.top}/{each}") and each.isprintable()]
+        given = (f"./{each}" for each in files)
+        plain = () if self.may_run_filters else ("--no-filters",)
+        blobs = self.lines("hash-object", *plain, "--stdin-paths", given=given) if files else []
+        return dict(zip(files, blobs, strict=True))
+
+    def pointed_at(self, blobs: Mapping[str, str]) -> set[str]:
+        """The files whose blob is a pointer of Large File Storage to just what they hold."""
+        found = self._look_up(blobs.values())
+        small = self.contents(blob for blob, (_, size) in found.items() if size <= _LONGEST_POINTER)
+        same = set()
+        for name, blob in blobs.items():
+            if pointer := _POINTER.fullmatch(small.get(blob, b"")):
+                with tolerating(OSError), open(f"{self.top}/{name}", "rb") as file:
+                    same |= (
+                        {name}
+                        if hashlib.file_digest(file, "sha256").hexdigest() == pointer[1].decode()
+                        else set()
+                    )
+        return same
+
+    def checked_out(self, blobs: Mapping[str, str]) -> dict[str, bytes]:
+        """By name, what a checkout would write for each blob. It lacks those that cannot be had."""
+        stored = self.contents(blobs.values())
+        found = {name: stored[blob] for name, blob in blobs.items() if blob in stored}
+        for name in self._converted(found) if found and self.may_run_filters else ():
+            del found[name]
+            with tolerating(Unavailable):
+                found[name] = self.run("cat-file", "--filters", f"--path={name}", blobs[name])
+        for name, pointer in ((e, _POINTER.fullmatch(text)) for e, text in list(found.items())):
+            if pointer and (oid := pointer[1].decode()):
+                del found[name]
+                with tolerating(Unavailable):
+                    shared = checkouts.git_folders(self.top)[1]
+                    found[name] = sources.read_bytes(f"{shared}/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}")
+        return found
+
+    def _converted(self, names: Iterable[str]) -> set[str]:
+        """Those of which a checkout changes more than the line ends."""
+        given = b"".join(os.fsencode(each) + b"\0" for each in names)
+        attributes = "filter", "ident", "working-tree-encoding"
+        fields = os.fsdecode(self.run("check-attr", "--stdin", "-z", *attributes, given=given)).split("\0")
+        values = zip(fields[0::3], fields[2::3], strict=False)
+        return {name for name, value in values if value not in ("unspecified", "unset", "lfs")}
+
     def _look_up(self, names: Iterable[str]) -> dict[str, tuple[str, int]]:
         asked = [name for name in dict.fromkeys(names) if "\n" not in name and "\0" not in name]
+        if not asked:
+            return {}
         given = b"".join(os.fsencode(name) + b"\n" for name in asked)
         output = self.run("cat-file", "--batch-check=%(objectname) %(objectsize)", given=given)
         answers = (line.rpartition(b" ") for line in output.split(b"\n"))

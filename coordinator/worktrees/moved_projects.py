@@ -36,3 +36,15 @@ def as_if_in_place(root: str, former: str, changes: Mapping[str, TextChange]) ->
     return {
         path: each._replace(old=moved[path].old) if path in moved else each for path, each in changes.items()
     }
+
+
+def sources_outside(
+    root: str, own: Mapping[str, TextChange], changes: Mapping[str, TextChange]
+) -> dict[str, TextChange]:
+    """The files that have left other projects, where this one has got a file of the same name."""
+    names = {os.path.basename(path) for path, each in own.items() if each.old.kind == "absent"}
+    return {
+        path: each
+        for path, each in (changes.items() if names else ())
+        if each.new.kind == "absent" and os.path.basename(path) in names and not is_within(path, root)
+    }

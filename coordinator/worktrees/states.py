@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.worktrees import history
+from lspfleet.coordinator.worktrees import commits
 from lspfleet.files import texts
 
 # After so many differences, the next state is stored whole.
 _LONGEST_CHAIN = 500
+# A digest that begins so is of a file which was passed over since nothing imports it, or for its size.
+UNREAD = "unread "
+TOO_LARGE = "large "
 
 
 class Entry(NamedTuple):
@@ -24,6 +27,10 @@ class Entry(NamedTuple):
     blob: str | None = None
     is_copied: bool = False
     is_link: bool = False
+
+    @property
+    def is_unread(self) -> bool:
+        return self.digest.startswith(UNREAD)
 
 
 class Installed(NamedTuple):
@@ -48,7 +55,7 @@ class State(NamedTuple):
     checkouts: list[str]
     # The folders whose files are not listed, as paths from the top that end in a slash.
     unlisted: list[str]
-    marks: history.Marks
+    marks: commits.Marks
 
     @property
     def name(self) -> str:
@@ -76,7 +83,7 @@ class State(NamedTuple):
         ]
 
 
-NOTHING = State((), {}, {}, [], [], history.NO_MARKS)
+NOTHING = State((), {}, {}, [], [], commits.NO_MARKS)
 
 
 def _are_alike(one: Entry | None, other: Entry | None) -> bool:
@@ -117,7 +124,7 @@ def _load(folder: str, name: str) -> State:
             state.packages if stored["packages"] is None else packages,
             stored["checkouts"],
             stored["unlisted"],
-            history.Marks(*stored["marks"]),
+            commits.Marks(*stored["marks"]),
         )
     return state
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.ecosystem import ecosystem_of
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.worktrees import history, states
+from lspfleet.coordinator.worktrees import commits, states
 from lspfleet.coordinator.worktrees.git import Git, blob_name
 from lspfleet.coordinator.worktrees.listing import CheckedFiles, TreeListing
 from lspfleet.coordinator.worktrees.projects import InstalledPackages, Reader, projects_in
@@ -25,9 +25,6 @@ _FEW = 16
 _BLOCK_BYTES = 4096
 # One that is dropped is listed anew when it is next needed.
 _MOST_TREES = 64
-# A digest that begins so is of a file which was passed over since nothing imports it, or for its size.
-_UNREAD = "unread "
-_TOO_LARGE = "large "
 
 
 class WorkTree:
@@ -71,10 +68,14 @@ class WorkTree:
                 self.packages.look(last.packages, config, is_thorough=is_thorough),
                 self.listing.checkouts(),
                 self.listing.unlisted(),
-                history.marks(git, last.marks),
+                commits.marks(git, last.marks),
             )
             self._last = last if now == last and last.name else states.store(self._folder, now, last)
             return self._last
+
+    @property
+    def last_name(self) -> str:
+        return self._last.name
 
     def _is_manifest(self, name: str) -> bool:
         return name.rpartition("/")[2] in self._manifest_names
@@ -97,7 +98,7 @@ class WorkTree:
         stale = [name for name, stamp in found.items() if not self._holds(last.files.get(name), name, stamp)]
         indexed: dict[str, str] = {}
         with tolerating(Unavailable):
-            indexed = git.indexed() if len(stale) > _FEW and history.has_repository(git.top) else {}
+            indexed = git.indexed() if len(stale) > _FEW and commits.has_repository(git.top) else {}
         reader = _Reader(self, config, indexed)
         files = {name: last.files[name] for name in found.keys() & last.files.keys()}
         for name in sorted(stale):
@@ -108,7 +109,7 @@ class WorkTree:
         if not entry or stamp == RACY or stamp != entry.stamp:
             return False
         # The project may have begun to import from its folder.
-        return not entry.digest.startswith(_UNREAD) or self.listing.is_unread(f"{self.listing.top}/{name}")
+        return not entry.is_unread or self.listing.is_unread(f"{self.listing.top}/{name}")
 
 
 class WorkTrees:
@@ -166,7 +167,7 @@ class _Reader:
             return Entry(stamp, self._store(os.fsencode(os.readlink(path))), is_copied=True, is_link=True)
         outline = f"{found.st_size} {found.st_mtime_ns}"
         if self._tree.listing.is_unread(path):
-            return Entry(stamp, _UNREAD + outline)
+            return Entry(stamp, states.UNREAD + outline)
         language_name = self._config.detector.language(path) or ""
         language = self._config.settings.languages.get(language_name)
         is_source = bool(language and language.reach != "file")
@@ -178,7 +179,7 @@ class _Reader:
                     imported = language.support.imported_packages(content.decode(errors="replace"))
                     self._tree.packages.note_imports(language_name, imported)
                 return self._kept(Entry(stamp, texts.name_of(content)), name, content, known, is_source)
-        return Entry(stamp, _TOO_LARGE + outline)
+        return Entry(stamp, states.TOO_LARGE + outline)
 
     def _kept(self, entry: Entry, name: str, content: bytes, known: Entry | None, is_source: bool) -> Entry:
         if known and known.digest == entry.digest and not known.is_link:

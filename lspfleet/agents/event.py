@@ -21,6 +21,7 @@ from lspfleet.client.steps import run
 from lspfleet.errors import ConversationBusy, Fenced, FleetError, Pending
 from lspfleet.printable import untagged
 from lspfleet.protocol import notes, wire
+from lspfleet.protocol.facts import fact_about
 
 if TYPE_CHECKING:
     from lspfleet.protocol import results
@@ -68,6 +69,8 @@ class HookEvent:
         self._deadline = began + (options.seconds or DEFAULT_SECONDS)
         self._link = Link(describe_runner(options.host, _owner_pid(options.host), False), keep_warm=None)
         self._id = payload.conversation
+        # What the person is to be told.
+        self.note = ""
         # In the middle of a batch, the next edit may mend what this one breaks.
         has_batches = Moment.AFTER_BATCH in self._host.events.values()
         self._is_deferred = has_batches and payload.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL)
@@ -104,7 +107,7 @@ class HookEvent:
         payload = self._payload
         text = ""
         try:
-            if not (payload.is_second_stop or payload.moment is Moment.ABORT):
+            if payload.moment is not Moment.ABORT:
                 text = self._what_is_left() if self._link.home.has_ledger or self._has_missed_calls() else ""
         finally:
             self._set_alarm(max(self._deadline - time.monotonic(), _END_SECONDS))
@@ -131,12 +134,11 @@ class HookEvent:
         self._deadline = self._began + min(filter(None, limits))
         self._set_alarm(max(self._deadline - time.monotonic(), _END_SECONDS))
         seconds = max(self._seconds() - _SPARE_SECONDS / 2, self._seconds() / 2)
-        account: results.Account = self._call(
-            {"op": "account", "handle": handle, "is_final": True, "within": seconds, "timeout": seconds}
-        )
-        files = [news for file in account["files"] if (news := self._as_news(file, []))]
-        errors = account["errors"] if account["is_news"] else []
-        return wording.at_stop({**account, "files": files, "errors": errors}, self._payload.cwd)
+        request = {"op": "account", "handle": handle, "is_final": True, "is_stop": True, "within": seconds}
+        account: results.Account = self._call(request | {"is_continued": self._payload.is_second_stop})
+        self.note = wording.for_the_person(account, self._payload.cwd)
+        files = [each for each in account["files"] if each["status"] != "pending"]
+        return wording.at_stop({**account, "files": files}, self._payload.cwd)
 
     def _during_turn(self) -> str:
         payload = self._payload
@@ -149,6 +151,7 @@ class HookEvent:
                 "call": payload.call,
                 "has_moved_on": payload.has_failed or not payload.edited,
                 "failed": payload.edited if payload.has_failed else [],
+                "is_prompt": payload.moment is Moment.PROMPT,
                 "is_after_call": bool(
                     payload.batch or (payload.step and payload.moment is Moment.AFTER_TOOL)
                 ),
@@ -246,9 +249,7 @@ class HookEvent:
             return {**file, "reason": reason} if file["path"] in fresh else None
         if file["status"] not in ("unavailable", "unconfirmed"):
             return file
-        # A missing server or package is the same news for every file.
-        is_general = file.get("server_missing") or file.get("blind")
-        if self._tell(f"{'' if is_general else file['path']}{file['reason']}"):
+        if self._tell(fact_about(file)):
             return {**file, "reason": f"{file['reason']}. You will not be told again"}
         return {**file, "status": "checked"} if file.get("diagnostics") else None
 

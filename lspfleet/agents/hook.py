@@ -21,7 +21,7 @@ from lspfleet.protocol import wire
 
 def main(arguments: list[str]) -> int:
     payload = None
-    text = ""
+    text = note = ""
     started_at = time.time()
     try:
         options = _parse(arguments)
@@ -31,7 +31,9 @@ def main(arguments: list[str]) -> int:
         if options.wiring != WIRING:
             raise ValueError(f"the hooks are out of date. The user must run `lspfleet setup {options.host}`")
         if payload.moment and payload.session:
-            text = HookEvent(options, payload, began, _set_alarm).handle()
+            event = HookEvent(options, payload, began, _set_alarm)
+            text = event.handle()
+            note = event.note
         _set_alarm(0)
     except BaseException as error:  # noqa: BLE001
         _set_alarm(0)
@@ -45,7 +47,7 @@ def main(arguments: list[str]) -> int:
             text = text_for(payload, untagged(cause), started_at)
     if payload and payload.moment:
         with tolerating(OSError):
-            if output := reply(HOSTS[options.host], payload, text):
+            if output := reply(HOSTS[options.host], payload, text, note):
                 os.write(1, wire.encode(output))
         with tolerating(OSError):
             os.close(os.open(Home().hook_stamp(options.host), os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))

@@ -62,6 +62,8 @@ class Host(NamedTuple):
     names_parents: bool = False
     # Whether it reads the text for the model at the top of a reply.
     has_flat_replies: bool = False
+    # Whether it shows a reply's `systemMessage` to the person.
+    shows_messages: bool = True
 
     @property
     def steered_prefix(self) -> str:
@@ -161,6 +163,7 @@ HOSTS = {
         mcp_prefixes=("lspfleet_",),
         path_argument="filePath",
         patch_argument="patchText",
+        shows_messages=False,
     ),
     # As of 0.24 its PostToolBatch comes after each single edit of a headless run, and never under an editor.
     "qwen": Host(
@@ -189,6 +192,7 @@ HOSTS = {
         background_arguments=(("mode", "async"), ("detach", True)),
         names_parents=True,
         has_flat_replies=True,
+        shows_messages=False,
     ),
     "pi": Host(
         _COMMON_EVENTS | _ABORT | _BATCH | _TOOL_FAILURE,
@@ -199,5 +203,6 @@ HOSTS = {
         edits_overlap=True,
         speaks_at=(Moment.PROMPT, Moment.AFTER_TOOL, Moment.AFTER_BATCH),
         path_argument="path",
+        shows_messages=False,
     ),
 }

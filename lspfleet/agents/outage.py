@@ -23,7 +23,11 @@ def text_for(payload: Payload, cause: str, started_at: float) -> str:
     home = Home()
     cause = cause.rstrip(".")
     if payload.moment in (Moment.STOP, Moment.SUBAGENT_STOP):
-        is_due = not payload.is_second_stop and _blocks_stops(home) and _may_have_written(home, payload)
+        is_due = _blocks_stops(home) and _may_have_written(home, payload)
+        # Without the fleet, a note is our only record. The host's flag may be due to another hook.
+        is_due = is_due and (
+            _is_first_time(home, payload.conversation, "stop", if_unknown=False) or not payload.is_second_stop
+        )
         return wording.without_proof(f"lspfleet could not check them: {cause}.") if is_due else ""
     if payload.moment is Moment.BEFORE_TOOL:
         _note_missed(home, payload, started_at)
@@ -51,11 +55,11 @@ def _note_missed(home: Home, call: Payload, began: float, conversation: str = ""
             notes.leave_once(home, request | {"paths": call.edited, "began": began}, conversation, subject)
 
 
-def _is_first_time(home: Home, conversation: str, cause: str) -> bool:
+def _is_first_time(home: Home, conversation: str, cause: str, *, if_unknown: bool = True) -> bool:
     with tolerating(OSError, FleetError):
         request = {"op": "tell", "conversation": conversation, "fact": cause}
         return notes.leave_once(home, request, conversation, cause)
-    return True
+    return if_unknown
 
 
 def _blocks_stops(home: Home) -> bool:

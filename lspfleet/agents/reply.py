@@ -5,10 +5,11 @@ from lspfleet.agents.payload import Payload
 from lspfleet.agents.steering import steer
 
 
-def reply(host: Host, payload: Payload, text: str) -> dict[str, object]:
-    """Text at a stop blocks it. Empty if there is nothing to print."""
+def reply(host: Host, payload: Payload, text: str, note: str) -> dict[str, object]:
+    """Text at a stop blocks it, and the note is for the person. Empty if there is nothing to print."""
     if payload.moment in (Moment.STOP, Moment.SUBAGENT_STOP):
-        return {"decision": "block", "reason": text} if text else {}
+        verdict: dict[str, object] = {"decision": "block", "reason": text} if text else {}
+        return verdict | ({"systemMessage": note} if note and host.shows_messages else {})
     output: dict[str, object] = {"additionalContext": text} if text else {}
     if payload.arguments is not None:
         output |= steer(payload.arguments, payload.cwd)

@@ -77,6 +77,7 @@ class Home:
         self.notes = os.path.join(self.state, "notes")
         self.texts = os.path.join(self.state, "texts")
         self.copies = os.path.join(self.state, "copies")
+        self.check_results = os.path.join(self.state, "checks")
         # Room that is given up when the disk is full.
         self.reserve = os.path.join(self.state, "reserve")
         self.journals = os.path.join(self.state, "journals")

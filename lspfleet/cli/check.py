@@ -48,6 +48,8 @@ def groups(fleet: Fleet, *paths: str) -> tuple[dict[str, list[str]], Report]:
 def run(arguments: Namespace) -> int:
     if arguments.json and arguments.format not in (None, "json"):
         raise BadRequest("give either --json or --format")
+    if arguments.staged and arguments.since is None:
+        arguments.since = "HEAD"
     if arguments.since is None and not arguments.paths:
         raise BadRequest("usage: name a file or a folder, or a commit with --since")
     if arguments.timeout is None:
@@ -78,6 +80,8 @@ def account(arguments: Namespace) -> int:
     else:
         texts = {name: each.text(None, relative_to=".") for name, each in accounts.items()}
         sections = [f"Conversation {one_line(name)}\n{text}" for name, text in texts.items() if text]
+        for note in dict.fromkeys(note for each in accounts.values() for note in each.notes):
+            complain(note)
         print("\n\n".join(sections) or "No error is on account.")
     if any(each.errors for each in accounts.values()):
         return ERRORS_FOUND
@@ -89,7 +93,11 @@ def _check_since(arguments: Namespace) -> Report:
     with command_line_runner() as fleet:
         chat = conversation_for(fleet, f"since-{zlib.crc32(ascii(top).encode()):08x}", arguments.conversation)
         paths = arguments.paths or [top or "."]
-        return chat.check_since(arguments.since, *paths, wait=arguments.wait, timeout=arguments.timeout)
+        # Git sets this for the hooks of a commit.
+        is_staged = arguments.staged or "GIT_INDEX_FILE" in os.environ
+        return chat.check_since(
+            arguments.since, *paths, staged=is_staged, wait=arguments.wait, timeout=arguments.timeout
+        )
 
 
 def _check_paths(arguments: Namespace) -> Report:

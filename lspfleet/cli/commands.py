@@ -74,6 +74,7 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("paths", nargs="*", metavar="PATH")
     check.set_defaults(timeout=None)  # it depends on --since
     check.add_argument("--since", metavar="REF", help="only what the work since that commit broke")
+    check.add_argument("--staged", action="store_true", help="judge the index, by default since HEAD")
     check.add_argument("--format", choices=("text", "json", "sarif", "github"), help="how to print it (text)")
     check.epilog = "Exit status: 0 clean, 1 errors, 2 usage, 3 no errors found but not proved clean."
 
@@ -83,6 +84,9 @@ def parser() -> argparse.ArgumentParser:
     )
     _add_time_limits(account)
     account.epilog = check.epilog
+
+    checks = command("checks", "project_checks.run", "the project's own checks that a stop runs", json=True)
+    checks.add_argument("folder", nargs="?", default=".", metavar="FOLDER")
 
     request("why", "why.run", "what was chosen for a file, and why").add_argument("file", metavar="FILE")
 

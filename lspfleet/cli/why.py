@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from glob import escape, glob
 
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.cli.check import command_line_runner, conversation_for
 from lspfleet.cli.commands import NOT_DONE
+from lspfleet.cli.project_checks import listed_for
 from lspfleet.cli.servers import this_process
 from lspfleet.client.blocking import Conversation
 from lspfleet.config import routing
@@ -18,6 +20,7 @@ from lspfleet.config.routing import Launch, Router
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.confinement import launcher
 from lspfleet.errors import BadRequest, FleetError
+from lspfleet.files.checkouts import is_within
 from lspfleet.printable import one_line, shown_path
 
 
@@ -46,6 +49,8 @@ class Explanation:
     # The server's word.
     version: str | None = None
     unresolved: list[str] = dataclasses.field(default_factory=list)
+    # The commands of the project's checks, each with its problem if it has one.
+    checks: list[str] = dataclasses.field(default_factory=list)
     # Why its answer for the file would prove nothing.
     trouble: str | None = None
 
@@ -59,6 +64,10 @@ def run(arguments: Namespace) -> int:
             ask(
                 conversation_for(fleet, key, arguments.conversation), found, arguments.wait, arguments.timeout
             )
+        with tolerating(BadRequest):  # a file outside every project has none
+            listed = listed_for(os.path.dirname(found.path))
+            own = (each for each in listed if is_within(found.path, each["folder"]))
+            found.checks = [": ".join(filter(None, [e["command"], e["problem"]])) for e in own]
     if arguments.json:
         print(json.dumps(dataclasses.asdict(found)))
     else:
@@ -153,6 +162,7 @@ def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
     if found.is_left_out:
         yield "not checked", "the project's settings leave it out"
         return
+    yield from (("check", each) for each in found.checks)
     yield "unresolved", ", ".join(found.unresolved) or "nothing"
     if found.trouble:
         yield "trouble", found.trouble

@@ -255,7 +255,7 @@ class ConversationCalls:
     ) -> Steps[Account]:
         """The errors that this conversation introduced and that are still there, or those `of` another.
 
-        At the end of a run, `final` adds the sweep that takes no shortcut.
+        At the end of a run, `final` closes it. The project's own checks get `timeout` seconds of their own.
         """
         request = {
             "op": "account",
@@ -267,11 +267,22 @@ class ConversationCalls:
         return parse_account((yield from self.send(request)))
 
     def check_since(
-        self, revision: str, *paths: PathName, wait: float = WAIT, timeout: float = TIMEOUT
+        self,
+        revision: str,
+        *paths: PathName,
+        staged: bool = False,
+        wait: float = WAIT,
+        timeout: float = TIMEOUT,
     ) -> Steps[Report]:
-        """What the work since that commit broke in these files and folders, by default the current one."""
+        """What the work since that commit broke in these files and folders, by default the current one.
+
+        If `staged`, the index is judged in place of the files.
+        """
+        index = os.environ.get("GIT_INDEX_FILE") if staged else None
         request = {
             "op": "since",
+            "is_staged": staged,
+            "index": os.path.abspath(index) if index else "",
             **self.work(paths or ["."], wait, timeout),
             "revision": revision,
         }

@@ -27,6 +27,8 @@ class Diagnostic:
     message: str
     code: str | None
     source: str | None
+    # The name of the project's check that has found it, if no server has.
+    check: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Report:
     includes_earlier: bool = False
     # The steps that its errors come from, unless that is just the edit at hand.
     causes: list[Cause] = field(default_factory=list)
+    # The commands of the project's checks that it does not include. They run at the end of the run.
+    remaining_checks: list[str] = field(default_factory=list)
 
     # It is about a whole project, and names a file only for its trouble.
     _needs_no_file: ClassVar[bool] = False
@@ -146,6 +150,8 @@ class Account:
     # What could not be checked.
     files: list[FileReport]
     caveats: list[Caveat]
+    # What a person should know, such as that a check's program is not the pinned one.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def clean(self) -> bool:
@@ -166,7 +172,7 @@ def parse_account(message: results.Account) -> Account:
         for each in message["errors"]
     ]
     gaps = parse_report({"files": message["files"], "warnings": [], "caveats": message["caveats"]})
-    return Account(errors, gaps.files, gaps.caveats)
+    return Account(errors, gaps.files, gaps.caveats, message["notes"])
 
 
 def parse_report(
@@ -197,7 +203,10 @@ def parse_report(
     includes_earlier = message.get("includes_earlier", False)
     causes = _causes(message.get("causes", []))
     notices = [*notices, *message.get("notices", ())]
-    return form(files, elsewhere, complete, warnings, is_edit, notices, caveats, includes_earlier, causes)
+    remaining = message.get("remaining_checks", [])
+    return form(
+        files, elsewhere, complete, warnings, is_edit, notices, caveats, includes_earlier, causes, remaining
+    )
 
 
 def _causes(causes: list[results.Cause]) -> list[Cause]:
@@ -206,4 +215,12 @@ def _causes(causes: list[results.Cause]) -> list[Cause]:
 
 def _diagnostic(found: results.Diagnostic, path: str) -> Diagnostic:
     span = found["line"], found["column"], found["end_line"], found["end_column"]
-    return Diagnostic(path, *span, found["severity"], found["message"], found["code"], found["source"])
+    return Diagnostic(
+        path,
+        *span,
+        found["severity"],
+        found["message"],
+        found["code"],
+        found["source"],
+        check=found.get("check"),
+    )

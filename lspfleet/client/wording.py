@@ -38,6 +38,10 @@ _ACCOUNT_VERDICTS = {
     True: "Your changes have left {}:",
     False: "Your changes or somebody else's, or both together, have left {}:",
 }
+_WHAT_TO_DO = (
+    "Fix what is yours. If an error is to stay, as with a test that is meant to fail or while you wait for an"
+    " answer, tell the user why. These errors will not stop you again."
+)
 
 
 def report(
@@ -114,12 +118,24 @@ def at_stop(plain: results.Account, folder: str) -> str:
     if not (text := account(plain, TEXT_LIMIT, folder)):
         return ""
     if plain["errors"]:
-        return f"{text}\nMend what is yours, or tell the user why it stays. You will not be stopped again."
+        return f"{text}\n{_WHAT_TO_DO}"
     return without_proof(text)
 
 
+def for_the_person(plain: results.Account, folder: str) -> str:
+    """One line, at a stop."""
+    notes = [_safe(each, 600) for each in plain["notes"]]
+    if remaining := plain.get("remaining"):
+        paths = list(dict.fromkeys(remaining))
+        left = (
+            f"The agent has left {counted(len(remaining), 'error')}, in {_names(paths, len(paths), folder)}"
+        )
+        notes.insert(0, f"{left}. See `lspfleet account`.")
+    return f"lspfleet: {' '.join(notes)}" if notes else ""
+
+
 def without_proof(causes: str) -> str:
-    advice = "Check that yourself, or tell the user that it is unchecked. You will not be stopped again."
+    advice = "Check that yourself, or tell the user that it is unchecked."
     return f"There is no proof that your changes broke nothing:\n{causes}\n{advice}"
 
 
@@ -219,7 +235,7 @@ def _caveats(plain: results.Report, base: str) -> Iterator[str]:
 
 
 def _caveat(paths: list[str], count: int, note: str, base: str) -> str:
-    return f"{_names(paths, count, base)}: {_safe(_flowing(note), 1000)}"
+    return f"{_names(paths, count, base)}: {_safe(_flowing(note), 1000)}".removeprefix(": ")
 
 
 def _names(paths: list[str], count: int, base: str) -> str:
@@ -233,7 +249,8 @@ def _name(path: str, base: str) -> str:
 
 
 def _describe(each: results.Diagnostic, base: str) -> str:
-    code = f" [{_safe(each['code'], 60)}]" if each["code"] else ""
+    label = ": ".join(filter(None, [each.get("check"), each["code"]]))
+    code = f" [{_safe(label, 100)}]" if label else ""
     message = _safe(_flowing(each["message"][: 4 * _LONGEST_MESSAGE]), _LONGEST_MESSAGE)
     place = f"{_name(each['path'], base)}:{each['line']}:{each['column']}"
     return f"{place}: {each['severity']}: {message}{code}"

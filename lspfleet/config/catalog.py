@@ -63,6 +63,10 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     embedded_in: list[str] = []
     # The folder in lspfleet/languages whose code serves it, or its alias.
     ecosystem: str = ""
+    # The format in which its files are parsed where no server is installed: "json" or "toml".
+    parser: Literal["", "json", "toml"] = ""
+    # A file that matches this is a template for the language, so its syntax is no fault.
+    template_marks: str = ""
     # Projects in any language have such files. Without a server they are passed over, unless checked by name.
     optional: bool = False
     # The folder in lspfleet/languages whose parser can tell a private edit.
@@ -87,7 +91,7 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
         return languages.support_named(self.ecosystem)
 
     def __post_init__(self) -> None:
-        _check_patterns(*self.workspace_markers.values())
+        _check_patterns(self.template_marks, *self.workspace_markers.values())
         for extension in self.extensions + self.components:
             if not re.fullmatch(r"\.[^./]+", extension):
                 raise ValueError(f'the extension {extension!r} is not of the form ".foo"')
@@ -195,6 +199,10 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
     navigates: bool = True
     # A script in its language's folder `adapters`, which the program's own Python runs in its place.
     adapter: str = ""
+    # Where it only stands in, just the errors block whose code and message match this. Empty for all.
+    certain: str = ""
+    # What it reports with these words is no fault.
+    not_faults: str = ""
     # As a linter, the least severity that fails its command line.
     fails_on: Literal["error", "warning"] = "error"
     # As a linter, its codes for what a checker finds too, each with a pattern for the checker's words.
@@ -226,7 +234,7 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         _check_patterns(self.indexed_log, self.config_failure, *self.configured_by.values())
-        _check_patterns(*self.repeats_checker.values())
+        _check_patterns(self.certain, self.not_faults, *self.repeats_checker.values())
         _check_options(self.initialization_options, self.settings, self.change_options)
         if (self.tracer or self.freshness == "tracer") and "NAME" not in self.tracer:
             raise ValueError("its tracer must have the word NAME")
@@ -243,6 +251,8 @@ class Choices(Struct, frozen=True, forbid_unknown_fields=True):
     exclude: list[str] = []
     build_tags: list[Name] = []
     features: list[Name] = []
+    # The commands that judge the project, in place of those that are found. False turns them off.
+    checks: list[str] | bool | None = None
 
 
 class ServerOptions(Struct, frozen=True, forbid_unknown_fields=True):

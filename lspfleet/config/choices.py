@@ -52,6 +52,13 @@ def for_project(project: Project, settings: Settings) -> ProjectChoices:
     return ProjectChoices(joined, [entry.origin for entry in given], problems)
 
 
+def with_checks(project: Project, settings: Settings) -> FolderChoices | None:
+    """The settings that replace its checks, if any do."""
+    given = [*_in_repository(project, settings, []), *users_entries(project, settings)]
+    last = next((each for each in reversed(given) if each.choices.checks is not None), None)
+    return None if last and last.choices.checks is True else last
+
+
 def absolute(path: str, folder: str) -> str:
     """What a path in the settings for that folder means."""
     if path == "~" or path.startswith("~/"):

@@ -106,6 +106,18 @@ class Ecosystem:
         """Where the project's own copy of a server may be, best first."""
         return [f"{folder}/{NPM_FOLDER}/.bin" for folder in self.project.folders]
 
+    def pinned_version(self, package: str) -> str | None:
+        """The version of a tool that the project asks for, or how that begins."""
+        return None
+
+    def check_env(self, copy: str) -> dict[str, str]:
+        """The variables that a check needs in such a copy of the checkout."""
+        return {}
+
+    def install_command(self, package: str) -> str:
+        """How the project would get a tool. Empty if there is no telling."""
+        return ""
+
     @functools.cached_property
     def main_with_same_packages(self) -> Project | None:
         """The main checkout, if its packages will do for this worktree."""

@@ -7,16 +7,12 @@ import sys
 from collections.abc import Iterable, Mapping
 from glob import escape, glob
 
-from pathspec import GitIgnoreSpec
-
 from lspfleet.base.home import user_home
-from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import Language
 from lspfleet.files import checkouts
 from lspfleet.files.paths import exists, folder_and_parents, is_shared, text_or_empty
+from lspfleet.files.patterns import matches
 from lspfleet.languages.interface import Members
-
-_ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 
 
 def has_marker(folder: str, markers: Mapping[str, str]) -> bool:
@@ -25,6 +21,11 @@ def has_marker(folder: str, markers: Mapping[str, str]) -> bool:
 
 
 def _matches(path: str, pattern: str) -> bool:
+    folder, name = os.path.split(path)
+    if "*" in name:
+        return any(
+            _matches(f"{folder}/{each}", pattern) for each in glob(name, root_dir=folder) if "*" not in each
+        )
     if not pattern:
         return exists(path)
     return os.path.isfile(path) and re.search(pattern, text_or_empty(path), re.MULTILINE) is not None
@@ -44,6 +45,13 @@ class Project:
         self._inside = self._up_to(self.work_tree) if self.work_tree else self._parents
         # The reason follows "because" in a sentence.
         self.root, self.root_reason = self._find_root()
+
+    @classmethod
+    def at(cls, folder: str) -> "Project":
+        """One of no language, whose root is this very folder."""
+        project = cls(folder, None)
+        project.root = folder
+        return project
 
     def _up_to(self, top: str) -> list[str]:
         return self._parents[: self._parents.index(top) + 1]
@@ -143,19 +151,9 @@ def _is_member(project: str | None, marker: str, language: Language) -> bool:
     included, excluded = language.support.workspace_members(marker) or _guess_members(marker)
     if name in map(os.path.normpath, included):
         return True
-    if any(_holds(pattern, name) for pattern in excluded):
+    if any(matches(pattern, f"{name}/file") for pattern in excluded):
         return False
-    return not included or any(_holds(pattern, name) for pattern in included)
-
-
-def _holds(pattern: str, folder: str) -> bool:
-    """Whether the pattern matches that folder, or one above it."""
-    if choice := _ALTERNATIVES.search(pattern):
-        spellings = (pattern.replace(choice[0], each, 1) for each in choice[1].split(","))
-        return any(_holds(each, folder) for each in spellings)
-    with tolerating(ValueError):  # such a pattern matches nothing
-        return GitIgnoreSpec.from_lines([f"/{os.path.normpath(pattern)}"]).match_file(f"{folder}/file")
-    return False
+    return not included or any(matches(pattern, f"{name}/file") for pattern in included)
 
 
 def _guess_members(marker: str) -> Members:

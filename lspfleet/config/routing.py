@@ -1,6 +1,7 @@
 """Choosing the servers for a file, from its project and the environment of the runner that asks."""
 
 import fnmatch
+import functools
 import hashlib
 import os
 import re
@@ -9,7 +10,9 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from lspfleet.config import choices, programs
+from lspfleet.checks.arguments import options_of
+from lspfleet.checks.tools import Check
+from lspfleet.config import checks, choices, programs
 from lspfleet.config.catalog import Allowances, Language, ServerEntry, ServerOptions
 from lspfleet.config.ecosystem import Setup, Surroundings, ecosystem_of
 from lspfleet.config.permissions import Permissions
@@ -19,6 +22,7 @@ from lspfleet.config.validation import merge
 from lspfleet.confinement import denials
 from lspfleet.confinement.policy import Policy
 from lspfleet.errors import Unavailable
+from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.extends import with_bases
 from lspfleet.files.paths import first_executable, folder_and_parents
@@ -60,6 +64,10 @@ class Launch(Struct, frozen=True):
     linters: "list[Launch]" = []
     # What the project configures and does not get.
     notices: list[str] = []
+    # The project or the user has chosen it. Otherwise it only stands in.
+    is_chosen: bool = False
+    # Its command is one of the project's checks, which runs to its end and speaks no LSP.
+    is_check: bool = False
     # If worktrees share the server, the key that it would have for this one alone.
     folder_key: str | None = None
     # None if it runs unconfined.
@@ -179,7 +187,28 @@ class Router:
         self.choices, self.choice_origins, self._problems = choices.for_project(project, config.settings)
         around = Surroundings(self.choices, self._caller.env, self.permissions.distrust, config.home.cache)
         self.ecosystem = ecosystem_of(project.language.support)(project, around)
-        self._tools = self.ecosystem.tool_folders() if around.is_trusted else []
+        self.tool_folders = self.ecosystem.tool_folders() if around.is_trusted else []
+
+    @functools.cached_property
+    def named_checks(self) -> list[Check]:
+        """The commands that the project names, and that run in or around its root."""
+        root = self.project.root
+        found = checks.named_for([root], self.project.top, self._config.settings)
+        return [each for each in found if is_within(root, each.folder) or is_within(each.folder, root)]
+
+    def _is_run(self, name: str) -> bool:
+        return any(name in each.tool.servers for each in self.named_checks)
+
+    def is_chosen(self, name: str, language: str) -> bool:
+        """Whether the project or the user has chosen this server."""
+        settings = self._config.settings
+        is_by_user = language in self._config.ordered_by_user and name in settings.languages[language].servers
+        return (
+            is_by_user
+            or self.choices.checkers.get(language) == name
+            or self._is_configured(name)
+            or self._is_run(name)
+        )
 
     def launches(self, language: str) -> list[Launch]:
         settings = self._config.settings
@@ -194,13 +223,13 @@ class Router:
         if not ranked or self.choices.checkers.get(language) in problems:
             raise Unavailable(f"no {language} server can run: " + "; ".join(problems.values()))
         if not is_by_user and len(ranked) > 1:
-            ranked.sort(key=lambda launch: (not self._is_configured(launch), not self._is_own(launch)))
+            ranked.sort(key=lambda launch: (self._rank(launch.name), not self._is_own(launch)))
         notices = self._problems + [
             f"The project configures {name}, but {problem}. So {ranked[0].name} stands in, and may differ."
             for name, problem in problems.items()
-            if not (is_by_user or self._is_configured(ranked[0]))
-            and self.project.is_configured(settings.servers[name].configured_by)
+            if not is_by_user and self._rank(name) < self._rank(ranked[0].name)
         ]
+        ranked[0] = structs.replace(ranked[0], is_chosen=self.is_chosen(ranked[0].name, language))
         if self.permissions.distrust and settings.project_servers:
             notices.append(
                 "The project's own servers, environment and plugins are not used, so what needs them is not"
@@ -240,14 +269,12 @@ class Router:
         return [
             name
             for name in (names if is_by_user else self.ecosystem.suitable(names))
-            if is_by_user
-            or not servers[name].only_if_configured
-            or self.project.is_configured(servers[name].configured_by)
+            if is_by_user or not servers[name].only_if_configured or self.is_chosen(name, language)
         ]
 
     def _linters(self, language: str, notices: list[str]) -> Iterator[Launch]:
         for name in self._config.settings.languages[language].linters:
-            if self.project.is_configured(self._config.settings.servers[name].configured_by):
+            if self._is_configured(name):
                 try:
                     yield _as_linter(self.resolve(name))
                 except Unavailable as problem:
@@ -259,24 +286,30 @@ class Router:
             return "the project's settings name it"
         if language in self._config.ordered_by_user:
             return f"it is the first of languages.{language}.servers that is installed"
-        if self._is_configured(launch):
+        if self._is_run(launch.name):
+            return "the project's checks run it"
+        if self._is_configured(launch.name):
             return "the project has a config for it"
         if self._is_own(launch):
             return "it is installed in the project"
         names = self.ecosystem.suitable(_candidates(language, self._config))
         return f"it is the first of {', '.join(names)} that is installed"
 
-    def _is_configured(self, launch: Launch) -> bool:
-        return self.project.is_configured(launch.server.configured_by)
+    def _rank(self, name: str) -> tuple[bool, bool]:
+        """The least is the best."""
+        return not self._is_run(name), not self._is_configured(name)
+
+    def _is_configured(self, name: str) -> bool:
+        return self.project.is_configured(self._config.settings.servers[name].configured_by)
 
     def _is_own(self, launch: Launch) -> bool:
         program = self._config.settings.servers[launch.name].command[0]
-        return not os.path.isabs(program) and first_executable(program, self._tools) is not None
+        return not os.path.isabs(program) and first_executable(program, self.tool_folders) is not None
 
     def executable(self, name: str) -> str:
         entry = self._config.settings.servers[name]
         ours = [f"{installed_folder(name, self._config)}/bin"]
-        folders = self._tools + ours + search_path(self._caller.env)
+        folders = self.tool_folders + ours + search_path(self._caller.env)
         if self.permissions.distrust:  # a link elsewhere may lead to the project's copy
             program = entry.command[0]
             folders = [each for each in folders if not self.permissions.is_the_projects(f"{each}/{program}")]
@@ -287,7 +320,7 @@ class Router:
         return executable
 
     def package(self, name: str, executable: str) -> str:
-        beside_tools = [each.removesuffix(f"/{NPM_FOLDER}/.bin") for each in self._tools]
+        beside_tools = [each.removesuffix(f"/{NPM_FOLDER}/.bin") for each in self.tool_folders]
         return programs.find_package(name, self._config.settings.servers[name], beside_tools, executable)
 
     def for_command(self, command: list[str]) -> Launch:
@@ -297,6 +330,15 @@ class Router:
             raise Unavailable(f"{command[0]} is the project's code, and {self.permissions.distrust}")
         launch = Launch(digest(command), name, root, ServerEntry(command), {}, {})
         return self._confined(launch, self._config.settings.languages.values(), {})
+
+    def for_check(self, check: Check, command: list[str], env: dict[str, str], scratch: str) -> Launch:
+        """The command may write to the `scratch` folder, and to its tool's cache."""
+        places: dict[str, str | None] = {"scratch": scratch}
+        entry = ServerEntry(command, builds=any(each.tool.builds for each in (check, *check.generators)))
+        launch = Launch(os.urandom(12).hex(), check.words[0], self.project.root, entry, {}, {}, is_check=True)
+        launch = self._confined(launch, [self.project.language], places)
+        places |= {"cache": self._cache_folder(launch.name), "user_cache": user_cache(self._caller.env)}
+        return structs.replace(launch, name=f"check: {check.name}", env=launch.env | _fill(env, places))
 
     def resolve(self, name: str) -> Launch:
         settings = self._config.settings
@@ -313,8 +355,10 @@ class Router:
         spelled = f"{entry.command}{entry.env}{entry.initialization_options}{entry.settings}"
         if "{scratch}" in spelled:
             places["scratch"] = self.ecosystem.scratch(name)
+        check = None
         if "{configured}" in spelled:
-            places["configured"] = self.project.configured_in(entry.configured_by)
+            check = next((each for each in self.named_checks if name in each.tool.options_to), None)
+            places["configured"] = check.folder if check else self.project.configured_in(entry.configured_by)
         if entry.node_package:
             places["package"] = self.package(name, executable)
         options = merge(merge(setup.options, entry.initialization_options), own.initialization_options)
@@ -324,6 +368,7 @@ class Router:
                 *programs.command_for(entry, executable),
                 *_fill(entry.command[1:], places),
                 *setup.arguments,
+                *(options_of(check) if check else ()),
             ],
             env=setup.env | _fill(entry.env | own.env, places),
             initialization_options=_fill(options, places),

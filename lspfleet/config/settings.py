@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
+from lspfleet.checks.tools import Tool
 from lspfleet.config import memory, migrations
 from lspfleet.config.catalog import GENERAL_VALUES, Language, ServerEntry, UserChoices
 from lspfleet.config.detection import LanguageDetector
@@ -56,6 +57,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     log_level: Literal["warning", "info", "debug"] = "info"
     languages: dict[str, Language] = {}
     servers: dict[str, ServerEntry] = {}
+    tools: dict[str, Tool] = {}
     # By the path of a folder.
     projects: dict[str, UserChoices] = {}
 

@@ -3,12 +3,14 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.files import checkouts, stamps, texts
+from lspfleet.errors import Unavailable
+from lspfleet.files import checkouts, sources, stamps, texts
 from lspfleet.files.dependencies import NPM_FOLDER, holds_no_source, holds_packages
 from lspfleet.files.ignores import IgnoreRules, is_small
 from lspfleet.files.limits import MAX_SOURCE_BYTES, MAX_TREE_ENTRIES
@@ -54,12 +56,20 @@ class Copy:
         rules: IgnoreRules,
         is_needed: Callable[[str], bool],
         written: dict[str, list[object]],
+        *,
+        packages_from: str | None = None,
+        left_to_tools: Collection[str] = (),
     ) -> None:
-        """Files and folders that are not needed are linked.
+        """Files and folders that are not needed are linked. So are large ignored folders, unless their name
+        is among those `left_to_tools`. It can get its npm packages from another checkout.
 
         `written` is its record of the files, by path: what each was made from, and its stamp. Keep that for
         the next time.
         """
+        self._packages_from = packages_from
+        self._left_to_tools = left_to_tools
+        # The time that the files of this update get, in seconds.
+        self._clock = 0.0
         self._original = original
         self._top = top
         self._rules = rules
@@ -80,9 +90,21 @@ class Copy:
             if folder.startswith(f"{self._original}/"):
                 parent, name = os.path.split(folder)
                 self._other.setdefault(parent, {})[name] = _Folder()
+        # mypy and Python take a file for unchanged if it has the same size and second as before.
+        last = self._written.get("", [0])[0]
+        self._clock = max(time.time(), int(str(last)) + 1)
+        if os.path.islink(self._top) or os.path.isfile(self._top):
+            os.unlink(self._top)
         os.makedirs(self._top, exist_ok=True)
         with self._rules:
             self._update_folder(self._original, self._top, _Folder())
+
+    def rewritten(self) -> Iterator[tuple[str, bytes]]:
+        """The files that a tool has written to since the update, by real path, with what they hold."""
+        for path, record in self._written.items():
+            if len(record) == 2 and record[1] != _stamp(path) and os.path.realpath(path) == path:
+                with tolerating(Unavailable):
+                    yield self._original + path.removeprefix(self._top), sources.read_bytes(path)
 
     def _update_folder(self, source: str, target: str, folder: _Folder) -> None:
         wanted = self._entries(source, folder)
@@ -109,17 +131,21 @@ class Copy:
         return names.difference(kept)
 
     def _entries(self, source: str, folder: _Folder) -> dict[str, _Entry]:
-        found = []
-        if not os.path.islink(source):
-            with tolerating(FileNotFoundError, NotADirectoryError, PermissionError):
-                found = list(os.scandir(source))
-        below = [each.path for each in found if each.is_dir(follow_symlinks=False)]
         is_packages = f"/{NPM_FOLDER}/" in f"{source}/".removeprefix(self._original)
+        borrowed = self._packages_from and self._packages_from + source.removeprefix(self._original)
+        read = borrowed if borrowed and is_packages else source
+        found = []
+        if not os.path.islink(read):
+            with tolerating(FileNotFoundError, NotADirectoryError, PermissionError):
+                found = list(os.scandir(read))
+        below = [each.path for each in found if each.is_dir(follow_symlinks=False)]
         ignored = set(below) if folder.is_ignored or is_packages else self._rules.ignored_among(below)
         entries = {
             each.name: self._among_packages(each) if is_packages else self._entry(each, ignored, folder)
             for each in found
         }
+        if borrowed and not is_packages and os.path.isdir(f"{borrowed}/{NPM_FOLDER}"):
+            entries[NPM_FOLDER] = _Folder(is_ignored=True)
         for name, other in self._other.get(source, {}).items():
             if isinstance(other, _Folder):
                 entries[name] = _Folder(is_ignored=f"{source}/{name}" in ignored)
@@ -147,7 +173,7 @@ class Copy:
         if not entry.is_dir() or holds_no_source(path) or checkouts.is_linked_worktree(path):
             return None
         if not self._is_needed(f"{path}/") or (path in ignored and not (parent.is_ignored or is_small(path))):
-            return Link(path)
+            return None if entry.name in self._left_to_tools else Link(path)
         return _Folder(is_ignored=path in ignored)
 
     def _among_packages(self, entry: os.DirEntry[str]) -> _Entry | None:
@@ -161,9 +187,9 @@ class Copy:
         """A link within the checkout, such as a workspace's to one of its packages, must stay in the copy."""
         folder = os.path.dirname(path)
         target = os.path.normpath(os.path.join(folder, link.target))
-        return Link(
-            os.path.relpath(target, folder) if checkouts.is_within(target, self._original) else target
-        )
+        is_own = checkouts.is_within(path, self._original)
+        checkout = self._original if is_own else self._packages_from or self._original
+        return Link(os.path.relpath(target, folder) if checkouts.is_within(target, checkout) else target)
 
     def _update_entry(
         self, source: str, target: str, entry: _Entry, present: os.DirEntry[str] | None
@@ -181,6 +207,8 @@ class Copy:
         self._remove(target)
         with tolerating(FileNotFoundError, PermissionError):  # it has gone meanwhile, or cannot be read
             _write(target, entry)
+            os.utime(target, (self._clock, self._clock), follow_symlinks=False)
+            self._written[""] = [int(self._clock)]
             self._written[target] = [origin, _stamp(target)]
 
     def _remove(self, path: str) -> None:

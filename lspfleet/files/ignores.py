@@ -17,6 +17,7 @@ from lspfleet.confinement import credentials, launcher
 from lspfleet.confinement.policy import Policy
 from lspfleet.files import checkouts
 from lspfleet.files.dependencies import holds_no_source
+from lspfleet.files.git_settings import settings_in
 from lspfleet.files.limits import MAX_EXTRA_FILES
 from lspfleet.files.paths import first_executable, folder_and_parents
 
@@ -49,8 +50,11 @@ class _WorkTreeRules:
         env = {"HOME": user_home()} | {name: self._env[name] for name in _VARIABLES if name in self._env}
         policy = Policy(credential_variables=credentials.variables_in(self._env), project=self._top)
         place = [f"--git-dir={self._git_folder}", f"--work-tree={self._top}"]
+        settings = (
+            word for each in (*settings_in(self._env), "core.fsmonitor=false") for word in ("-c", each)
+        )
         process = launcher.Launcher(None if launcher.obstacle() else policy).start(
-            [git, *place, "-c", "core.fsmonitor=false", *arguments],
+            [git, *place, *settings, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -1,7 +1,8 @@
 """The languages that lspfleet knows. Each has a folder here, and no code outside imports from one.
 
 A folder has `catalog.toml`, with the entries of its language and servers, and `sample.toml`, for
-`lspfleet conform`. If it needs code, its `__init__.py` has a subclass of `LanguageSupport` named `Support`.
+`lspfleet conform`. It may have `tools.toml`, with the programs that its projects check themselves by.
+If it needs code, its `__init__.py` has a subclass of `LanguageSupport` named `Support`.
 """
 
 import functools
@@ -29,11 +30,11 @@ _PLAIN = LanguageSupport()
 
 
 def catalog() -> dict[str, Any]:
-    """The built-in languages and servers, in the form of a user's config."""
-    parts = _read_all("catalog.toml")
+    """The built-in languages, servers and tools, in the form of a user's config."""
+    parts = _read_all("catalog.toml") + _read_all("tools.toml")
     return {
         table: {name: entry for part in parts for name, entry in part.get(table, {}).items()}
-        for table in ("languages", "servers")
+        for table in ("languages", "servers", "tools")
     }
 
 
@@ -43,7 +44,8 @@ def samples() -> dict[str, Any]:
 
 
 def _read_all(name: str) -> list[dict[str, Any]]:
-    return [tomllib.loads((_HERE / folder / name).read_text(encoding="utf-8")) for folder in FOLDERS]
+    files = (_HERE / folder / name for folder in FOLDERS)
+    return [tomllib.loads(file.read_text(encoding="utf-8")) for file in files if file.exists()]
 
 
 def adapter_script(name: str) -> str:

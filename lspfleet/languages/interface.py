@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+    from lspfleet.checks.tasks import TaskRunner
     from lspfleet.config.ecosystem import Ecosystem
     from lspfleet.config.project import Project
     from lspfleet.config.routing import Launch
@@ -93,6 +94,16 @@ class LanguageSupport:
     def config_meaning(self, tool: str, path: str, content: dict[str, object]) -> object:
         """The part of a TOML file that this tool reads."""
         return content
+
+    # Checks
+
+    # By how its command begins, each program that runs the command after its own options. Those options are
+    # listed that take a value.
+    launchers: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+
+    def task_runners(self) -> list[type[TaskRunner]]:
+        """The classes that read where its projects keep their scripts."""
+        return []
 
     # Servers. Every language is asked, since a user's own language may use any server.
 

@@ -144,6 +144,7 @@ class BeginTurn(Work):
     failed: list[str] = []
     # The event comes after a call, so a first look now would miss what that wrote.
     is_after_call: bool = False
+    is_prompt: bool = False
 
 
 class Hurried(Work):
@@ -219,12 +220,18 @@ class GetAccount(Hurried):
     of: str | None = None
     # The run is at its end.
     is_final: bool = False
+    # A host's hook asks whether to block that end. The host may say that some hook has done so before.
+    is_stop: bool = False
+    is_continued: bool = False
 
 
 class Since(Work, kw_only=True):
     """Asks for the errors that are new since a git revision."""
 
     revision: str
+    # Judge the index in place of the files. During a commit, git may keep that in another file.
+    is_staged: bool = False
+    index: str = ""
 
 
 class Navigate(Work, kw_only=True):

@@ -84,6 +84,9 @@ class Diagnostic(TypedDict):
     # The language's word on it. What an earlier release has stored lacks these.
     kind: NotRequired[ErrorKind]
     failed_name: NotRequired[str]
+    # Who has found it: a server of the catalog, or one of the project's checks.
+    server: NotRequired[str]
+    check: NotRequired[str]
     # In the report on an edit. Within its file, it stays the same while the line does.
     fingerprint: NotRequired[str]
     # Beside a fingerprint, a name for the whole text of the file in which it was seen.
@@ -157,6 +160,8 @@ class Report(TypedDict):
     remainder: NotRequired[Remainder]
     # What the conversation should know once, such as which checker stands in for a missing one.
     notices: NotRequired[list[str]]
+    # The commands of the project's checks that read what the step wrote, and that it does not include.
+    remaining_checks: NotRequired[list[str]]
 
 
 class Debt(Diagnostic):
@@ -173,8 +178,27 @@ class Account(TypedDict):
     # What could not be checked.
     files: list[FileReport]
     caveats: list[Caveat]
-    # At the end of a run: an earlier end has not said all this already.
-    is_news: bool
+    # What a person should know, and that is no reason to block a stop.
+    notes: list[str]
+    # At a stop that passes, the file of each error that stays.
+    remaining: NotRequired[list[str]]
+
+
+class ListedCheck(TypedDict):
+    """One of a project's checks."""
+
+    command: str
+    kind: str
+    folder: str
+    # The file that names it, and the place in that.
+    source: str
+    place: str
+    version: str | None
+    # How long its last run took.
+    seconds: float | None
+    stood_for_by: str | None
+    # Why it cannot run, or why its findings do not block.
+    problem: str | None
 
 
 class Terms(TypedDict):

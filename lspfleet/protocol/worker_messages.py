@@ -150,6 +150,27 @@ class Tracked(TypedDict):
     fates: list[Fate]
 
 
+class RunCheck(TypedDict):
+    """Asks for the result of the project's check that the worker was started for."""
+
+    op: Literal["run_check"]
+    # Its catalog entry, and its folder in the copy of the original checkout.
+    tool: dict[str, Any]
+    folder: str
+    copy: str
+    original: str
+
+
+class CheckResult(TypedDict):
+    """How one run of a check ended."""
+
+    status: int
+    # Each as the fields of a `Finding`.
+    findings: list[Any]
+    last_lines: str
+    seconds: float
+
+
 Request = Check | CheckEdit | Record | Track | NavigationCall
 
 

@@ -2,9 +2,10 @@
 
 import pytest
 
+from lspfleet.base import shell
 from lspfleet.base.home import Home
 from lspfleet.config.settings import ConfigFile
-from lspfleet.coordinator.runs import shell_commands, shell_syntax
+from lspfleet.coordinator.runs import shell_commands
 
 GIT_CALLS = {
     "plain": ("git checkout other -- a.py", [("checkout", ["other", "a.py"])]),
@@ -46,7 +47,7 @@ def test_only_a_git_that_runs_counts(tmp_path, command, calls):
 
 @pytest.mark.parametrize(("command", "goes_on"), BACKGROUND.values(), ids=BACKGROUND)
 def test_a_command_goes_on_only_if_it_leaves_something_running(command, goes_on):
-    assert shell_syntax.leaves_running(command) == goes_on
+    assert shell.leaves_running(command) == goes_on
 
 
 def test_a_quoted_path_may_have_spaces(tmp_path):

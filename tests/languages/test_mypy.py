@@ -4,7 +4,7 @@ import pytest
 
 from support.environments import edit, environment, is_untouched, places
 from support.projects import PYTHON
-from support.runs import Run, committed, places
+from support.runs import Run, committed
 from support.sandbox import until, write
 
 FILES = {"library.py": PYTHON.good, "main.py": PYTHON.calling + PYTHON.fault}

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lspfleet.workers.check.matching import introduced
+from lspfleet.findings.answer import Answer
+from lspfleet.findings.matching import introduced
 from lspfleet.workers.freshness.checker import WINDOW
-from lspfleet.workers.sync.answer_cache import Answer
 from support.projects import project_for
 from support.sandbox import messages, until, write
 from support.tables import in_one_fleet

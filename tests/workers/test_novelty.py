@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lspfleet.workers.check import matching
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
 from lspfleet.workers.check.novelty import (
     MOST_SHOWN,
     Earlier,
@@ -15,7 +16,6 @@ from lspfleet.workers.check.novelty import (
     judge,
     way_to_ask,
 )
-from lspfleet.workers.sync.answer_cache import Answer
 
 PLAIN = Situation(
     has_stored_answer=False,

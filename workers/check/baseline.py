@@ -9,18 +9,19 @@ from lspfleet.config.routing import is_read_by
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, symlinks
 from lspfleet.files.stamps import changed_at
+from lspfleet.findings.answer import Answer
+from lspfleet.findings.moved_files import MovedFiles
 from lspfleet.languages import support_named
 from lspfleet.printable import named
 from lspfleet.protocol.worker_messages import EarlierState, JobRequest, Saved
 from lspfleet.workers.check import stored_answers
 from lspfleet.workers.check.absent_files import AbsentFiles, files_named_in
-from lspfleet.workers.check.moved_files import MovedFiles
 from lspfleet.workers.check.novelty import Earlier, Situation
 from lspfleet.workers.check.private_edits import is_private
 from lspfleet.workers.check.stored_answers import CopysAnswers, Findings
 from lspfleet.workers.check.sweep_order import WORD, EditedText, SweepOrder, module_word
 from lspfleet.workers.freshness.checker import Checker
-from lspfleet.workers.sync.answer_cache import Answer, digest
+from lspfleet.workers.sync.answer_cache import digest
 
 
 class Baseline:

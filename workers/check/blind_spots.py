@@ -7,11 +7,11 @@ from typing import NamedTuple
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Unavailable
+from lspfleet.findings.answer import Answer
 from lspfleet.printable import named, shown_path
 from lspfleet.protocol.results import Diagnostic, Outlook
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.freshness.checker import Outcomes
-from lspfleet.workers.sync.answer_cache import Answer
 
 # By path, the text before and after. None stands for a file that is absent.
 Edits = Mapping[str, tuple[str | None, str | None]]

@@ -11,14 +11,15 @@ from functools import partial
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Unavailable
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import CopyWanted, JobRequest
-from lspfleet.workers.check import matching, novelty
+from lspfleet.workers.check import novelty
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.novelty import Earlier, Verdict, Way
 from lspfleet.workers.check.sweep_throttle import Hear
 from lspfleet.workers.freshness.checker import Checker
-from lspfleet.workers.sync.answer_cache import Answer
 from lspfleet.workers.sync.documents import Overlay
 
 # Asks the server anew about these files, with this overlay.

@@ -12,11 +12,11 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import sources
 from lspfleet.files.checkouts import Borders, Foreign
 from lspfleet.files.stamps import file_stamp
+from lspfleet.findings.answer import Answer
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.freshness.strategies import Findings
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.process.tree import ProcessTree
-from lspfleet.workers.sync.answer_cache import Answer
 from lspfleet.workers.sync.documents import Overlay
 
 NOTHING = Answer([], "")

@@ -1,8 +1,8 @@
 """Small questions about diagnostics."""
 
 from lspfleet.base.positions import Lines
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic
-from lspfleet.workers.sync.answer_cache import Answer
 
 
 def is_unresolved_import(diagnostic: Diagnostic) -> bool:

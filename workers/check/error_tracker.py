@@ -10,13 +10,13 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import sources, texts
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at
-from lspfleet.protocol.fingerprints import fingerprints, not_among
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
+from lspfleet.findings.fingerprints import fingerprints, not_among
+from lspfleet.findings.moved_files import MovedFiles
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import KnownError, Track, Tracked
-from lspfleet.workers.check import matching
 from lspfleet.workers.check.coverage import Coverage
-from lspfleet.workers.check.moved_files import MovedFiles
-from lspfleet.workers.sync.answer_cache import Answer
 
 # Adds to a file's answer what the linters among these sources find.
 WithLinting = Callable[[str, Answer, Collection[str | None]], Awaitable[Answer]]

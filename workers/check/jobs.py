@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 
 from lspfleet.base.tolerance import tolerated
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.worker_messages import BLIND, CheckEdit, JobRequest, Progress
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
@@ -14,7 +15,6 @@ from lspfleet.workers.check.error_tracker import save_answer
 from lspfleet.workers.check.report import EditReport
 from lspfleet.workers.check.sweep import Sweep
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
-from lspfleet.workers.sync.answer_cache import Answer
 
 _GLANCE_SECONDS = 0.1
 # Long enough for a job's next slice to arrive.

@@ -10,12 +10,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from lspfleet.base.positions import Lines
-from lspfleet.protocol.fingerprints import not_among
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
+from lspfleet.findings.fingerprints import not_among
 from lspfleet.protocol.results import Diagnostic
-from lspfleet.workers.check import matching
 from lspfleet.workers.check.diagnostics import is_unresolved_import, marked_text
 from lspfleet.workers.check.sweep_order import WORD
-from lspfleet.workers.sync.answer_cache import Answer
 
 # A server takes ever longer for each further text that it is shown. A copy has no such cost.
 MOST_SHOWN = 200

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Iterable
 
 from lspfleet.base.tolerance import tolerated
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Blindness
 from lspfleet.protocol.worker_messages import JobRequest
-from lspfleet.workers.check import matching
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.comparison import Comparison
@@ -16,7 +17,6 @@ from lspfleet.workers.check.novelty import Verdict
 from lspfleet.workers.check.sweep import may_be_new
 from lspfleet.workers.check.sweep_throttle import Hear
 from lspfleet.workers.freshness.checker import Checker, Outcomes
-from lspfleet.workers.sync.answer_cache import Answer
 from lspfleet.workers.sync.documents import Overlay
 
 _FIRST_OVERRUN_SECONDS = 0.25

@@ -13,13 +13,13 @@ from msgspec import Struct
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files import texts
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.worker_messages import Record
-from lspfleet.workers.check import matching
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.diagnostics import is_unresolved_import
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.freshness.checker import Outcomes
-from lspfleet.workers.sync.answer_cache import Answer
 
 T = TypeVar("T", "CopysAnswers", "Findings")
 

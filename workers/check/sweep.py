@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from lspfleet.errors import Unavailable
 from lspfleet.files.paths import text_or_empty
 from lspfleet.files.stamps import changed_at
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import JobRequest
-from lspfleet.workers.check import matching
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.comparison import Comparison
@@ -24,7 +25,6 @@ from lspfleet.workers.check.private_edits import is_private
 from lspfleet.workers.check.sweep_order import EditedText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.freshness.checker import LIMIT
-from lspfleet.workers.sync.answer_cache import Answer
 
 # A thread that parses would compete with the loop, which has yet to put the server to work.
 _HEAD_START_SECONDS = 0.001

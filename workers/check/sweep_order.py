@@ -12,7 +12,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import Language
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
-from lspfleet.workers.sync.answer_cache import Answer
+from lspfleet.findings.answer import Answer
 
 WORD = re.compile(r"\w+")
 _DECLARED = re.compile(

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 
 from lspfleet.base.system import half_of_the_cores
 from lspfleet.errors import Unavailable
+from lspfleet.findings.answer import Answer
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.freshness.checker import WINDOW
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.sync.answer_cache import Answer
 from lspfleet.workers.sync.documents import Overlay
 
 Hear = Callable[[str, Answer | Unavailable], None]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -11,13 +12,14 @@ from lspfleet.base.positions import Lines
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic, Severity
 from lspfleet.workers.freshness.choice import strategy_for
 from lspfleet.workers.freshness.configs import ConfigValidity
 from lspfleet.workers.freshness.strategies import Findings, unnoticed
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
-from lspfleet.workers.sync.answer_cache import Answer, AnswerCache, digest
+from lspfleet.workers.sync.answer_cache import AnswerCache, digest
 from lspfleet.workers.sync.barrier import DiskBarrier
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 from lspfleet.workers.sync.restart_triggers import Root
@@ -209,8 +211,14 @@ class Checker:
             converted = [_diagnostic(item, path, lines) for item in findings.items]
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise Unavailable(f"{self.name} sent a malformed diagnostic: {error!r}") from None
+        language = self.documents.language(path)
+        if converted and language and language.template_marks and re.search(language.template_marks, text):
+            return []
+        if harmless := self.session.launch.server.not_faults:
+            converted = [each for each in converted if not re.search(harmless, each["message"])]
         support = self.session.launch.support
         for each in converted:
+            each["server"] = self.session.launch.name
             each["kind"] = support.error_kind(each)
             if name := support.failed_name(each):
                 each["failed_name"] = name

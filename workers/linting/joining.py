@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import BLIND, CheckedEdit
-from lspfleet.workers.check import matching
 from lspfleet.workers.check.error_tracker import save_answer
 from lspfleet.workers.linting.linters import Linters, LintResult
-from lspfleet.workers.sync.answer_cache import Answer
 
 
 def join_check(linters: Linters, files: dict[str, Outcome], verdicts: Mapping[str, LintResult]) -> None:

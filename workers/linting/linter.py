@@ -12,6 +12,7 @@ from lspfleet.config.detection import LanguageDetector
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
+from lspfleet.findings.answer import Answer
 from lspfleet.printable import one_line
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.check.blind_spots import denial_in
@@ -21,7 +22,7 @@ from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.process.companion import Companion
 from lspfleet.workers.process.tree import ProcessTree
-from lspfleet.workers.sync.answer_cache import Answer, AnswerCache
+from lspfleet.workers.sync.answer_cache import AnswerCache
 from lspfleet.workers.sync.barrier import Outdated
 from lspfleet.workers.sync.restart_triggers import Root
 

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from lspfleet.base.positions import Lines
+from lspfleet.findings import matching
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic
-from lspfleet.workers.check import matching
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.linting.linter import Linted, Linter, present_text
 from lspfleet.workers.process.tree import ProcessTree
-from lspfleet.workers.sync.answer_cache import Answer
 from lspfleet.workers.sync.restart_triggers import Root
 
 _FOLLOWING_SECONDS = 3

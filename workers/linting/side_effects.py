@@ -17,10 +17,10 @@ from lspfleet.files.checkouts import is_within
 from lspfleet.files.extends import with_bases
 from lspfleet.files.ignores import source_files
 from lspfleet.files.paths import folder_and_parents
+from lspfleet.findings import matching
 from lspfleet.printable import named
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import BLIND
-from lspfleet.workers.check import matching
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.diagnostics import is_unresolved_import
 from lspfleet.workers.check.jobs import Gaps

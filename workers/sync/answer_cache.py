@@ -5,9 +5,8 @@ import hashlib
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
 
-from lspfleet.protocol.results import Diagnostic
+from lspfleet.findings.answer import Answer
 
 ABSENT = b"absent"
 _REMEMBERED_CHANGES = 1000
@@ -19,16 +18,6 @@ _LARGEST_REMEMBERED_CONTENT = 2**18
 
 # Given a path and two contents for it, where we have them: whether other files may tell them apart.
 Shows = Callable[[str, bytes | None, bytes | None], bool]
-
-
-class Answer(NamedTuple):
-    """The diagnostics of one file, with the text that they are for, and why they may not be fresh."""
-
-    diagnostics: list[Diagnostic]
-    # The text that they are about. It is not kept where there are none.
-    text: str
-    # Why it cannot be trusted, if it cannot.
-    doubt: str | None = None
 
 
 def digest(data: bytes | None) -> bytes:

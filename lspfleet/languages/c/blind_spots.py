@@ -14,6 +14,7 @@ from lspfleet.files.ignores import source_files
 from lspfleet.files.limits import MAX_EXTRA_FILES
 from lspfleet.files.paths import exists, folder_and_parents, text_or_empty
 from lspfleet.files.stamps import changed_at
+from lspfleet.findings.answer import Answer
 from lspfleet.languages.c import build_files
 from lspfleet.languages.c.clangd import Clangd
 from lspfleet.languages.c.compile_database import HEADERS
@@ -27,7 +28,6 @@ from lspfleet.workers.check.blind_spots import BlindSpot, BlindSpotFinder, Edits
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.diagnostics import marked_text
 from lspfleet.workers.check.syntax import mentions
-from lspfleet.workers.sync.answer_cache import Answer
 
 _NOT_FOUND = re.compile(r"'([^']+)' file not found")
 # A missing header can bring any other error, since its macros and types are part of the syntax.

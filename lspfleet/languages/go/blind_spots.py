@@ -7,6 +7,7 @@ import re
 from lspfleet.base.positions import Lines
 from lspfleet.files import checkouts
 from lspfleet.files.paths import exists, text_or_empty
+from lspfleet.findings.answer import Answer
 from lspfleet.languages.go import constraints
 from lspfleet.languages.go.ecosystem import Downloads, Manifest, manifest, module_of
 from lspfleet.languages.go.gopls import Gopls
@@ -16,7 +17,6 @@ from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.check.blind_spots import BlindSpot, BlindSpotFinder, Edits
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.syntax import mentions
-from lspfleet.workers.sync.answer_cache import Answer
 
 _NOT_IMPORTED = re.compile(r"could not import (\S+)")
 

@@ -10,7 +10,7 @@ import re
 import tokenize
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec import structs
 
@@ -22,6 +22,7 @@ from lspfleet.languages.interface import LanguageSupport, Members
 from lspfleet.languages.python.ecosystem import PythonEcosystem
 
 if TYPE_CHECKING:
+    from lspfleet.checks.tasks import TaskRunner
     from lspfleet.config.routing import Launch
     from lspfleet.protocol.results import Diagnostic
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from lspfleet.workers.refactoring.move import MoveDrafter
     from lspfleet.workers.refactoring.rename import RenameDrafter
 
+_UV_OPTIONS = ("--group", "--only-group", "--extra", "--with", "--python", "-p", "--package", "--from")
 _IMPORTED = re.compile(r"^[ \t]*+(?:from|import) ([\w., ]+?)(?: import\b|[^\w., ]|$)", re.MULTILINE)
 _NAMED_BY_MYPY = re.compile(r'(?:module named|installed for|^Module "[\w.]+" has no attribute) "([\w.]+)"')
 
@@ -43,6 +45,20 @@ class Support(LanguageSupport):
     imports_name_files = True
     users_spell_the_module = True
     source_lists = ("pyproject.toml", "setup.cfg")
+
+    launchers: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "python": ("-W", "-X"),
+        "uv run": _UV_OPTIONS,
+        "uvx": _UV_OPTIONS,
+        "pipx run": ("--spec",),
+        "pixi run": ("-e", "--environment"),
+        **dict.fromkeys(("poetry run", "pdm run", "pipenv run", "hatch run", "rye run"), ()),
+    }
+
+    def task_runners(self) -> list[type[TaskRunner]]:
+        from lspfleet.languages.python.tasks import ProjectScripts, Tox
+
+        return [Tox, ProjectScripts]
 
     def ecosystem(self) -> type[PythonEcosystem]:
         return PythonEcosystem

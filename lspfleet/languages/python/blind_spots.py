@@ -9,6 +9,7 @@ from lspfleet.base.positions import Lines
 from lspfleet.config.project import Project
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import exists
+from lspfleet.findings.answer import Answer
 from lspfleet.languages.python import requirements
 from lspfleet.languages.python.ecosystem import PythonEcosystem
 from lspfleet.languages.python.environments import installed_in
@@ -18,7 +19,6 @@ from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.check.blind_spots import BlindSpot, BlindSpotFinder, Edits
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.diagnostics import is_unresolved_import, marked_text
-from lspfleet.workers.sync.answer_cache import Answer
 
 # What strict settings make of a value whose type is unknown.
 _FOLLOWS = re.compile(

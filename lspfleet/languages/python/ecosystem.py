@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,11 +13,14 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config.ecosystem import Ecosystem, Setup
 from lspfleet.config.project import Project, search_path
 from lspfleet.files import checkouts, stamps
+from lspfleet.files.manifests import parsed, within
 from lspfleet.files.paths import exists, first_executable, text_or_empty
 from lspfleet.languages.python import environments, requirements
 from lspfleet.languages.python.environments import EnvironmentPath, site_folders
 
 _HOOKED_PACKAGE = re.compile(r"'(\w+)': '([^']+)/\1'")
+# Each with the command that installs what it lists.
+_TOML_LOCKS = {"uv.lock": "uv sync --all-groups", "poetry.lock": "poetry install", "pdm.lock": "pdm install"}
 
 
 class PythonEcosystem(Ecosystem):
@@ -53,6 +57,36 @@ class PythonEcosystem(Ecosystem):
         if usual := environments.usual_environment(self.project):
             own.append(f"{usual}/bin")
         return list(dict.fromkeys(own + super().tool_folders()))
+
+    def pinned_version(self, package: str) -> str | None:
+        name = requirements.normalized(package)
+        locks = (f"{folder}/{each}" for folder in self.project.root_folders for each in _TOML_LOCKS)
+        for entry in (
+            each for lock in locks for each in within(parsed(lock, tomllib.loads), "package", list)
+        ):
+            if requirements.normalized(within(entry, "name", str)) == name:
+                return within(entry, "version", str)
+        wanted = re.fullmatch(r"==(\d[\d.]*)", self.requirements(self.project.root).get(name, ""))
+        return wanted[1] if wanted else None
+
+    def check_env(self, copy: str) -> dict[str, str]:
+        """An editable install leads to the real checkout, so the copy's sources must come first."""
+        top = self.project.top
+        environment = self._setup.environment
+        sites = site_folders(environment) if environment else ()
+        installed = (path for site in sites for each in _editable(site, stamps.stamp(site)) for path in each)
+        paths = [*self.around.env.get("PYTHONPATH", "").split(os.pathsep), *installed]
+        at_home = (_at_home(path, self.project.work_tree) for path in paths if os.path.isabs(path))
+        moved = (copy + e.removeprefix(top) if checkouts.is_within(e, top) else e for e in at_home)
+        env = {"PYTHONPATH": os.pathsep.join(dict.fromkeys(moved)), "PYTHONDONTWRITEBYTECODE": "1"}
+        if environment and exists(f"{environment}/pyvenv.cfg"):
+            env |= {"VIRTUAL_ENV": environment, "PATH": f"{environment}/bin"}
+        return {name: value for name, value in env.items() if value}
+
+    def install_command(self, package: str) -> str:
+        folders = self.project.root_folders
+        locked = (command for name, command in _TOML_LOCKS.items() for e in folders if exists(f"{e}/{name}"))
+        return (self.pinned_version(package) and next(locked, "")) or f"pip install {package}"
 
     def setup(self, server: str) -> Setup:
         shown = self._setup.places["environment"]

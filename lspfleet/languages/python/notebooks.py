@@ -6,10 +6,10 @@ import re
 from lspfleet.base.positions import Lines, to_uri
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.freshness.strategies import Findings
-from lspfleet.workers.sync.answer_cache import Answer
 
 EXTENSION = ".ipynb"
 _CODE = 2

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 from lspfleet.base.positions import to_path, to_uri
 from lspfleet.base.tolerance import tolerating
+from lspfleet.findings.answer import Answer
 from lspfleet.languages.python import notebooks
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.process.tree import ProcessTree
-from lspfleet.workers.sync.answer_cache import Answer
 
 # Fewer are quicker to ask about one by one.
 _MANY = 64

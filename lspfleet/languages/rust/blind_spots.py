@@ -7,6 +7,7 @@ from glob import escape, glob
 
 from lspfleet.files.manifests import field, strings, within
 from lspfleet.files.paths import folder_and_parents, text_or_empty
+from lspfleet.findings.answer import Answer
 from lspfleet.languages.rust import macros
 from lspfleet.languages.rust.ecosystem import crate_of, dependencies
 from lspfleet.languages.rust.rust_analyzer import RustAnalyzer
@@ -14,7 +15,6 @@ from lspfleet.languages.rust.syntax import SYNTAX
 from lspfleet.printable import named, one_line
 from lspfleet.workers.check.blind_spots import BlindSpot, BlindSpotFinder, Edits
 from lspfleet.workers.check.syntax import mentions
-from lspfleet.workers.sync.answer_cache import Answer
 
 # rust-analyzer sets these for itself. `cargo check` compiles the code for their absence.
 _ONLY_ITS_OWN = re.compile(r"(?:(?:test|miri|rust_analyzer)(?:, | and )?)+ (?:is|are) enabled")

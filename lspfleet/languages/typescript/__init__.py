@@ -13,6 +13,7 @@ from lspfleet.languages.typescript import frameworks
 from lspfleet.languages.typescript.ecosystem import NodeEcosystem
 
 if TYPE_CHECKING:
+    from lspfleet.checks.tasks import TaskRunner
     from lspfleet.config.project import Project
     from lspfleet.config.routing import Launch
     from lspfleet.protocol.results import Diagnostic, ErrorKind
@@ -49,6 +50,18 @@ class Support(LanguageSupport):
     suggestion_codes: ClassVar[Mapping[str, str]] = {"2552": "2304", "2833": "2503"}
     imports_name_files = True
     source_lists = ("package.json",)
+
+    launchers: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        **dict.fromkeys(("npx", "npm exec", "bunx", "bun x", "bun run"), ("-p", "--package")),
+        **dict.fromkeys(("pnpm exec", "pnpm dlx", "pnpm", "yarn run", "yarn exec", "yarn"), ()),
+        "cross-env": (),
+        "dotenv": ("-e", "-c"),
+    }
+
+    def task_runners(self) -> list[type[TaskRunner]]:
+        from lspfleet.languages.typescript.scripts import PackageScripts
+
+        return [PackageScripts]
 
     def ecosystem(self) -> type[NodeEcosystem]:
         return NodeEcosystem

@@ -14,6 +14,7 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts
 from lspfleet.files.manifests import field
 from lspfleet.files.paths import text_or_empty
+from lspfleet.findings.answer import Answer
 from lspfleet.languages.typescript import packages
 from lspfleet.languages.typescript.ecosystem import NodeEcosystem, is_for_deno
 from lspfleet.languages.typescript.programs import ProgramCoverage
@@ -27,7 +28,6 @@ from lspfleet.workers.check.blind_spots import BlindSpot, BlindSpotFinder, Edits
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.diagnostics import marked_text
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.sync.answer_cache import Answer
 
 _NO_MODULE = frozenset({"2307", "2792", "2882"})
 _NO_TYPES = frozenset({"7016"})

@@ -1,8 +1,8 @@
 """What Deno cannot see: the modules that it has yet to download. Its server is told to download none."""
 
+from lspfleet.findings.answer import Answer
 from lspfleet.languages.typescript.blind_spots import UNTYPED, with_codes
 from lspfleet.workers.check.blind_spots import BlindSpot, BlindSpotFinder, Edits
-from lspfleet.workers.sync.answer_cache import Answer
 
 _NOT_INSTALLED = frozenset({"no-cache", "not-installed-jsr", "not-installed-npm"})
 

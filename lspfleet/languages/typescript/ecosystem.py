@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from glob import escape, glob
 
 from msgspec import structs
@@ -62,6 +63,21 @@ class NodeEcosystem(Ecosystem):
     def tool_folders(self) -> list[str]:
         borrowed = self._packages_source.folders if self._packages_source else []
         return super().tool_folders() + [f"{folder}/node_modules/.bin" for folder in borrowed]
+
+    def pinned_version(self, package: str) -> str | None:
+        """What is installed in the project is what its manager has chosen."""
+        if any(exists(f"{folder}/{package}") for folder in self.package_folders()):
+            return None
+        asked = (self.requirements(folder).get(package, "") for folder in self.project.folders)
+        found = re.fullmatch(r"\^(\d+)\..*|~(\d+\.\d+)\..*|(\d[\d.]*)", next(filter(None, asked), ""))
+        return found[found.lastindex or 0] if found else None
+
+    def install_command(self, package: str) -> str:
+        manager = self.manager(self.project)
+        if any(package in self.requirements(folder) for folder in self.project.folders):
+            return f"{manager} install"
+        at_top = " -w" if exists(f"{self.project.root}/pnpm-workspace.yaml") else ""
+        return f"{manager} {'install' if manager == 'npm' else 'add'} -D{at_top} {package}"
 
     @functools.cached_property
     def _packages_source(self) -> Project | None:

@@ -12,13 +12,14 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import exists, folder_and_parents, text_or_empty
+from lspfleet.findings.answer import Answer
 from lspfleet.languages.typescript import components
 from lspfleet.languages.typescript.tsserver import Tsserver
 from lspfleet.workers.check.coverage import NOTHING, Coverage, Uncovered
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.process.tree import ProcessTree
-from lspfleet.workers.sync.answer_cache import ABSENT, Answer
+from lspfleet.workers.sync.answer_cache import ABSENT
 from lspfleet.workers.sync.documents import Overlay
 
 _CONFIGS = ("tsconfig.json", "jsconfig.json")

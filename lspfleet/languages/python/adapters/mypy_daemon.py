@@ -37,6 +37,7 @@ _ANYTHING = b"from typing import Any\ndef __getattr__(name: str) -> Any: ...\n"
 _SEARCH_DIRS = mypy.modulefinder.get_search_dirs
 _RUN_IN = "--run-in="
 _MOST_BLOCKERS = 20
+_CLASS_INDENT = 4
 _WHOLE_MODULE_CODES = ("unused-ignore", "ignore-without-code", "used-before-def", "possibly-undefined")
 _REPROCESSED = re.compile(r"fine-grained: process: (\S+)")
 _REQUEST_CANCELLED = -32800
@@ -129,6 +130,13 @@ def _needs_whole_module(error: Any) -> bool:
     return error["code"] in _WHOLE_MODULE_CODES
 
 
+def _may_be_partial(error: Any) -> bool:
+    """The daemon never completes a module's or a class's variable from a function, although mypy may."""
+    is_outside_functions = error["range"]["start"]["character"] <= _CLASS_INDENT
+    is_unknown = error["code"] == "var-annotated" and is_outside_functions
+    return bool(is_unknown or error["message"].endswith('variable has type "None")'))
+
+
 def _has_watched_ignores(state: Any) -> bool:
     enabled = {each.code for each in state.options.enabled_error_codes}
     is_watched = state.options.warn_unused_ignores or "unused-ignore" in enabled
@@ -160,6 +168,7 @@ class MypyProject:
         self._findings: Findings | Failure | None = None
         self._open: dict[str, bytes] = {}
         self._follows_silently = False
+        self._infers_across_scopes = False
         self._modules: set[str] = set()
         self._whole_modules = WholeModules()
 
@@ -202,6 +211,7 @@ class MypyProject:
             # The daemon refuses to follow imports silently, so that is done here.
             self._follows_silently = options.follow_imports == "silent"
             options.follow_imports = "normal" if self._follows_silently else options.follow_imports
+            self._infers_across_scopes = not options.local_partial_types
             self._daemon = Server(options, os.path.join(os.devnull, "status"))
             self._daemon.fscache = self._files
         try:
@@ -271,6 +281,8 @@ class MypyProject:
             return self._check_anew()
         found = self._whole_modules.complete(manager, found, covered)
         self._files.flush()
+        if self._infers_across_scopes:
+            found = {path: [e for e in own if not _may_be_partial(e)] for path, own in found.items()}
         return {path: blockers.get(path) or found[path] for path in sorted(covered)}
 
     def _has_lost_a_used_module(self, manager: Any) -> bool:

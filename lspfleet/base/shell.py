@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tree_sitter import Language, Node, Parser
 
@@ -57,6 +58,37 @@ def _unquoted(word: str) -> str:
         with tolerating(ValueError):
             return " ".join(shlex.split(word))
     return word
+
+
+class Command(NamedTuple):
+    """One simple command of a script."""
+
+    words: list[str]
+    # The variables that it sets for itself. Without words, it sets them for the rest of the script.
+    variables: dict[str, str]
+    # The script goes on, and succeeds, even if it fails.
+    may_fail: bool = False
+
+
+def script(text: str) -> Iterator[Command]:
+    """Its commands and assignments in the order of the text, whatever conditions stand around them."""
+    for node in _nodes(text):
+        if node.type == "command":
+            own = (each for each in node.children if each.type == "variable_assignment")
+            yield Command(_words(node), dict(map(_assignment, own)), _may_fail(node))
+        elif node.type == "variable_assignment" and node.parent and node.parent.type != "command":
+            yield Command([], dict([_assignment(node)]))
+
+
+def _assignment(node: Node) -> tuple[str, str]:
+    name, _, value = _text(node).partition("=")
+    return name, _unquoted(value)
+
+
+def _may_fail(command: Node) -> bool:
+    operator = command.next_sibling
+    fallback = operator.next_sibling if operator and operator.type == "||" else None
+    return bool(fallback and _text(fallback) in ("true", ":", "exit 0"))
 
 
 def commands(line: str, depth: int = 0) -> Iterator[list[str]]:

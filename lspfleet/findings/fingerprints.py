@@ -1,7 +1,7 @@
 """Recognizing a diagnostic without its file's text, by the fingerprint that a worker has given it."""
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from lspfleet.protocol.results import Diagnostic
 
@@ -33,3 +33,19 @@ def not_among(found: Iterable[Diagnostic], known: Mapping[str, list[str]]) -> li
 
 def _names(diagnostic: Diagnostic) -> tuple[str, str]:
     return diagnostic.get("fingerprint", "").partition(" ")[::2]
+
+
+def successors(
+    known: Sequence[Diagnostic], found: Sequence[Diagnostic], *, by_message: bool
+) -> dict[int, int]:
+    """By the index of each known one that is found again, its index there."""
+    pairs: dict[int, int] = {}
+    for kind in range(1 + by_message):
+        taken = set(pairs.values())
+        spare = collections.defaultdict[tuple[str, str], list[int]](list)
+        for index, each in reversed(list(enumerate(found))):
+            spare[each["path"], _names(each)[kind]] += [] if index in taken else [index]
+        for index, each in enumerate(known):
+            if index not in pairs and (twins := spare[each["path"], _names(each)[kind]]):
+                pairs[index] = twins.pop()
+    return pairs

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from lspfleet import languages
 from lspfleet.base.alignment import common_ends, kept_lines
 from lspfleet.base.positions import Lines
+from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic
-from lspfleet.workers.sync.answer_cache import Answer
 
 _WORD = re.compile(r"\w+")
 _MOST_CANDIDATES = 8

@@ -1,0 +1,1 @@
+"""Asking a project's own checks what some work has broken."""

@@ -1,0 +1,104 @@
+"""The private copy of a checkout in which its checks run. It runs off the loop."""
+
+import os
+from collections.abc import Callable, Iterator
+
+from lspfleet.base.alignment import common_ends
+from lspfleet.checks.output import Finding
+from lspfleet.config import scratch
+from lspfleet.config.routing import Launch, digest
+from lspfleet.confinement.launcher import Launcher
+from lspfleet.coordinator.checks.checkout import Overlay, content_of
+from lspfleet.coordinator.checks.planning import Planned
+from lspfleet.coordinator.checks.results import Cache
+from lspfleet.errors import Unavailable
+from lspfleet.files import checkouts, stamps
+from lspfleet.files.copy import Copy
+from lspfleet.files.dependencies import NPM_FOLDER
+from lspfleet.files.ignores import IgnoreRules
+from lspfleet.files.limits import MAX_DATA_FILE_BYTES
+
+_MOST_TRIES = 3
+_Record = dict[str, list[object]]
+
+
+class View:
+    """One check at a time may use it. Tools keep their caches there, so it stays."""
+
+    def __init__(self, planned: Planned) -> None:
+        """Type checks have a view of their own, so that a quick linter need not wait for a slow one."""
+        checkout = planned.checkout
+        home = checkout.config.home
+        self._checkout = checkout
+        self._name = digest(["view", checkout.top, planned.is_about_types])
+        self._cache = Cache(home.check_results)
+        self._shown: Overlay = {}
+        self._copy: Copy | None = None
+        # A check may write to all of this folder.
+        self.scratch = f"{home.cache}/{self._name}"
+        self.top = f"{self.scratch}/view/{os.path.basename(checkout.top)}"
+
+    def show(
+        self, planned: Planned, overlay: Overlay, confined_as: Launch, wants: Callable[[str], bool]
+    ) -> None:
+        """Make it hold that state. Raises Unavailable."""
+        checkout = self._checkout
+        record = self._cache.get(self._name, _Record) or {}
+        known = dict(record)
+        hides = Launcher(confined_as.policy).hides
+        may_embed = planned.check.tool.kind == "types" and not planned.check.tool.reads
+
+        def is_needed(path: str) -> bool:
+            if path.endswith("/") or hides(path):
+                return not hides(path.rstrip("/"))
+            found = stamps.status(path)
+            return may_embed or not found or found.st_size <= MAX_DATA_FILE_BYTES or wants(path)
+
+        self._copy = Copy(
+            checkout.top,
+            self.top,
+            IgnoreRules(checkout.top, checkout.caller.env),
+            is_needed,
+            record,
+            packages_from=self._packages_from(),
+            left_to_tools={name for each in checkout.config.settings.tools.values() for name in each.writes},
+        )
+        try:
+            self._make_folders()
+            self._update(self._copy, overlay)
+        except OSError as error:
+            raise Unavailable(f"the checkout cannot be copied for it: {error}") from None
+        finally:
+            if record != known:
+                self._cache.put(self._name, record)
+
+    def _make_folders(self) -> None:
+        """An earlier check may have put a link in the place of one."""
+        scratch.make(self.scratch, self._checkout.top)
+        if os.path.islink(parent := os.path.dirname(self.top)):
+            os.unlink(parent)
+
+    def _update(self, copy: Copy, overlay: Overlay) -> None:
+        """The agent may write while the files are copied."""
+        now = self._checkout.look()
+        for _ in range(_MOST_TRIES):
+            self._shown = {**self._checkout.as_held(now), **overlay}
+            copy.update(self._shown)
+            if now.name == (now := self._checkout.look()).name:
+                return
+
+    def _packages_from(self) -> str | None:
+        """The main checkout, if this worktree has no npm packages and may use those."""
+        main = checkouts.main_checkout(self._checkout.top)
+        folders = [each for each in self._checkout.state.packages if each.endswith(f"/{NPM_FOLDER}")]
+        outside = (each for each in folders if not checkouts.is_within(each, self._checkout.top))
+        return main if main and any(checkouts.is_within(each, main) for each in outside) else None
+
+    def rewritten(self) -> Iterator[Finding]:
+        """One for each file that a formatter has changed, at the first line that differs."""
+        for path, new in self._copy.rewritten() if self._copy else ():
+            name = self._checkout.name_of(path)
+            old = content_of(path, self._shown)
+            if old is not None and old != new:
+                first = common_ends(*(os.fsdecode(each).split("\n") for each in (old, new)))[0]
+                yield Finding(name, min(first + 1, len(old.splitlines()) or 1), 1, False, "", None)

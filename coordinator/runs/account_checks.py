@@ -1,0 +1,304 @@
+"""Giving the project's own checks the last word on a conversation's account."""
+
+import asyncio
+import collections
+import time
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from lspfleet.base.tolerance import tolerated, tolerating
+from lspfleet.coordinator.checks import judge, last_word, own_checks
+from lspfleet.coordinator.checks.judge import Judge, Verdicts
+from lspfleet.coordinator.checks.last_word import Complaint
+from lspfleet.coordinator.checks.planning import Planned
+from lspfleet.coordinator.checks.verdicts import Verdict
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.runs import parents
+from lspfleet.coordinator.runs.job_builder import cause_of
+from lspfleet.coordinator.runs.one_off_sweeps import caveat
+from lspfleet.coordinator.runs.parents import OpenWork, Undone
+from lspfleet.coordinator.state.accounts import AccountError, AccountRows
+from lspfleet.coordinator.state.ledger import LedgerLost
+from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.worktrees import changes
+from lspfleet.coordinator.worktrees.git import Git
+from lspfleet.errors import FleetError, Unavailable
+from lspfleet.files import checkouts
+from lspfleet.files.checkouts import is_within
+from lspfleet.findings import fingerprints
+from lspfleet.protocol import results
+from lspfleet.protocol.requests import Hello
+
+# A check starts while the model thinks if the conversation has been idle for so long, and it is this quick.
+_IDLE_SECONDS = 3.0
+_QUICK_SECONDS = 2.0
+# Such checks then rest, so that they take at most this share of one core.
+_SHARE_OF_A_CORE = 0.2
+
+
+class _Work(NamedTuple):
+    """One conversation's open work, and the checks that it calls for."""
+
+    planned: list[Planned]
+    # With what git has brought in.
+    undone: Undone
+    # The files that no server reads.
+    unread: Undone
+    kinds: Mapping[str, results.StepKind]
+    last_write: int
+    # By top, why a checkout's checks could not be planned.
+    problems: dict[str, str]
+
+
+class Ruling(NamedTuple):
+    """What the checks have left open. What they have decided is on the account."""
+
+    caveats: list[results.Caveat]
+    # The commands of those that have not ended, and why the findings of others do not count.
+    late: list[str]
+    notes: list[str]
+    # The errors on the account that their check has not confirmed.
+    unconfirmed: set[int]
+    verdicts: list[Verdict]
+
+
+NO_RULING = Ruling([], [], [], set(), [])
+
+
+class AccountChecks:
+    """Runs the checks for what conversations have written, and enters their verdicts."""
+
+    def __init__(self, core: Core, check_judge: Judge) -> None:
+        self._core = core
+        self._judge = check_judge
+        self._scheduler = core.scheduler
+        self._ledger = core.scheduler.ledger
+        # By conversation, the work that nobody waits for. What has begun to run goes on if it is cancelled.
+        self._background: dict[str, asyncio.Task[None]] = {}
+        # By conversation, its last write for which the data files have been parsed, and the quick checks run.
+        self._parsed = collections.Counter[str]()
+        self._prepared = collections.Counter[str]()
+        self._resting_until = 0.0
+
+    def _replace_background(self, name: str, task: asyncio.Task[None] | None) -> None:
+        if earlier := self._background.pop(name, None):
+            earlier.cancel()
+        if task:
+            self._background[name] = task
+            task.add_done_callback(
+                lambda _: self._background.get(name) is task and self._background.pop(name)
+            )
+
+    async def _work(self, hello: Hello, name: str, faulty: Collection[str]) -> _Work:
+        config = self._scheduler.config
+        folder = self._core.home.texts
+        writes = Writes(self._ledger, name)
+        work = OpenWork.of(writes)
+        unread, kinds, last_write = writes.unread(), writes.kinds(), writes.last_id()
+        watches = Steps(self._ledger, name).watches()
+        interest = self._core.work_trees.interest(config)
+        tops = await asyncio.to_thread(judge.tops_of, [*work.both, *faulty], config)
+        planned = []
+        problems = {}
+        for top in tops:
+            commits = watches[top].parents if top in watches else []
+            git = Git(top, config, hello.env)
+            inner = [
+                each for each in tops if each.startswith(f"{top}/") and checkouts.is_linked_worktree(each)
+            ]
+            try:
+                states = await asyncio.to_thread(parents.earlier_states, git, work, commits, interest, folder)
+                states = [_outside(inner, each) for each in states]
+                planned += await self._judge.plan(top, states, faulty, hello.caller)
+            except Unavailable as problem:
+                problems[top] = str(problem)
+        undone, unread_net = await asyncio.to_thread(
+            lambda: [changes.net_of(folder, e) for e in (work.both, unread)]
+        )
+        return _Work(planned, undone, unread_net, kinds, last_write, problems)
+
+    # Between steps
+
+    async def after_step(self, hello: Hello, name: str) -> None:
+        """Parse the data files that it wrote, and have the quick checks run while the model thinks."""
+        writes = Writes(self._ledger, name)
+        if self._parsed[name] == (last_write := writes.last_id()):
+            return
+        self._parsed[name] = last_write
+        config = self._scheduler.config
+        if history := {path: e for path, e in writes.unread().items() if own_checks.has_parser(path, config)}:
+            undone = await asyncio.to_thread(changes.net_of, self._core.home.texts, history)
+            verdict = await asyncio.to_thread(own_checks.syntax, undone, config, {})
+            with self._ledger.transaction():
+                self._enter(name, verdict, list(verdict.new), writes.kinds(), undone)
+        if config.settings.block_stop and name not in self._background:
+            self._replace_background(name, self._core.tasks.start(self._while_idle(hello, name)))
+
+    async def _while_idle(self, hello: Hello, name: str) -> None:
+        """Their results wait in the cache. They never take the room of a server."""
+        with tolerating(FleetError, LedgerLost, OSError):
+            while name in self._parsed and self._prepared[name] != (last_write := self._parsed[name]):
+                await asyncio.sleep(max(_IDLE_SECONDS, self._resting_until - time.monotonic()))
+                if last_write != self._parsed[name] or self._resting_until > time.monotonic():
+                    continue
+                self._prepared[name] = last_write
+                if (
+                    self._has_room()
+                    and (owner := self._scheduler.ownership.get(name))
+                    and owner.state == "turn"
+                ):
+                    await self._run_quick_checks(hello, name)
+
+    async def _run_quick_checks(self, hello: Hello, name: str) -> None:
+        began = time.monotonic()
+        self._resting_until = began + _QUICK_SECONDS / _SHARE_OF_A_CORE
+
+        def is_quick(planned: Planned) -> bool:
+            seconds = self._judge.runner.last_seconds(planned)
+            return planned.only is not None if seconds is None else seconds <= _QUICK_SECONDS
+
+        work = await self._work(hello, name, [])
+        await self._judge.start(list(filter(is_quick, work.planned))).task
+        self._resting_until = began + (time.monotonic() - began) / _SHARE_OF_A_CORE
+
+    def _has_room(self) -> bool:
+        count, mib = self._ledger.execute("SELECT count(*), total(memory_mib) FROM servers").fetchone()
+        settings = self._scheduler.settings
+        return bool(count + 2 <= settings.max_servers and mib < settings.memory_budget_mib / 2)
+
+    # When the account is asked for
+
+    async def begin(self, hello: Hello, name: str) -> list[Planned]:
+        """Start those that no server stands for, while the servers finish. Returns those that can run."""
+        self._parsed.pop(name, None)
+        self._prepared.pop(name, None)
+        work = await self._work(hello, name, self._faulty(name))
+        planned = [each for each in work.planned if each.program and not each.stood_for_by]
+        self._replace_background(name, self._judge.start(planned).task if self._has_room() else None)
+        return planned
+
+    def _faulty(self, name: str) -> set[str]:
+        return {each.diagnostic["path"] for each in AccountRows(self._ledger, name).present()}
+
+    async def rule(
+        self, hello: Hello, name: str, *, is_proved: bool, is_final: bool, deadline: float
+    ) -> Ruling:
+        """Unless the servers' answer `is_proved`, even the checks that they stand for are run."""
+        faulty = self._faulty(name)
+        work = await self._work(hello, name, faulty)
+        verdicts = self._judge.start(work.planned, faulty=faulty, is_proved=is_proved)
+        self._replace_background(name, verdicts.task)
+        await verdicts.wait(deadline - time.monotonic())
+        ruling = await self._apply(hello, name, work, verdicts.all, is_final=is_final)
+        if ruling.late:
+            self._background.pop(name, None)
+            later = self._apply_later(hello, name, work, verdicts, is_final=is_final)
+            self._replace_background(name, self._core.tasks.start(later))
+        return ruling
+
+    async def _apply_later(
+        self, hello: Hello, name: str, work: _Work, verdicts: Verdicts, *, is_final: bool
+    ) -> None:
+        """What they find is told with the next report."""
+        await verdicts.task
+        try:
+            await self._apply(hello, name, work, verdicts.all, is_final=is_final, is_late=True)
+        except (FleetError, LedgerLost):
+            tolerated()
+
+    async def _apply(
+        self,
+        hello: Hello,
+        name: str,
+        work: _Work,
+        verdicts: list[Verdict],
+        *,
+        is_final: bool,
+        is_late: bool = False,
+    ) -> Ruling:
+        """If it `is_late`, the servers' errors may be from newer work than the verdicts are."""
+        config = self._scheduler.config
+        account = AccountRows(self._ledger, name)
+        writes = Writes(self._ledger, name)
+        is_outdated = is_late and writes.last_id() != work.last_write
+        of_servers = [each for each in account.present() if not each.check_id]
+
+        def examine() -> tuple[list[Verdict], list[Complaint], set[str]]:
+            own = own_checks.both(work.undone, work.unread, config, {})
+            complaints = judge.complaints(
+                ((e.diagnostic, e.root, e.language) for e in of_servers), config, hello.caller
+            )
+            return own, complaints, judge.removed_names(work.undone, config, {}) if complaints else set()
+
+        own, complaints, removed = await asyncio.to_thread(examine)
+        verdicts = [*own, *verdicts]
+        holding = last_word.holding(complaints, verdicts, removed)
+        holding = [each or is_outdated for each in holding]
+        held = [each for each, holds in zip(complaints, holding, strict=True) if holds]
+        unsettled = {each.identity for each in verdicts if each.is_late or (each.gap and not each.found)}
+        with self._ledger.transaction():
+            account.remove(each.id for each, holds in zip(of_servers, holding, strict=True) if not holds)
+            known = {"", *(each.identity for each in verdicts)}
+            account.remove(e.id for e in account.present() if e.check_id not in known and not work.problems)
+            for verdict, news in zip(verdicts, last_word.additions(verdicts, held), strict=True):
+                if verdict.identity not in unsettled:
+                    self._enter(name, verdict, news, work.kinds, work.undone)
+            present = account.present()
+            # A gap is told with the next stop, if this one is over.
+            if is_final and not any(each.is_late or (is_late and each.gap) for each in verdicts):
+                has_passed = not (present or work.problems or any(each.gap for each in verdicts))
+                writes.record_verdict(work.last_write, has_passed=has_passed)
+                if has_passed and not is_outdated:
+                    Steps(self._ledger, name).forget_parents()
+        caveats = [caveat([top], f"its checks cannot run: {why}") for top, why in work.problems.items()]
+        return Ruling(
+            caveats + [caveat([each.check.folder], each.gap) for each in verdicts if each.gap],
+            [each.check.command for each in verdicts if each.is_late],
+            list(dict.fromkeys(last_word.advice(each) for each in verdicts if each.advisory)),
+            {each.id for each in present if each.check_id in unsettled},
+            verdicts,
+        )
+
+    def _enter(
+        self,
+        name: str,
+        verdict: Verdict,
+        news: list[results.Diagnostic],
+        kinds: Mapping[str, results.StepKind],
+        undone: Undone,
+    ) -> None:
+        """An error that is on the account keeps its row for as long as the check finds it."""
+        account = AccountRows(self._ledger, name)
+        rows = [each for each in account.present() if each.check_id == verdict.identity]
+        new = set(map(id, verdict.new))
+        old = [] if verdict.advisory else [each for each in verdict.found if id(each) not in new]
+        rows, news = _seen_again(account, rows, news, by_message=True)
+        rows, _ = _seen_again(account, rows, old, by_message=False)
+        account.remove(each.id for each in rows)
+        read = [
+            path for path in undone if verdict.check.may_read(path) and is_within(path, verdict.check.folder)
+        ]
+        in_general = cause_of(read, kinds)
+        for error in news:
+            path = error["path"]
+            step = cause_of([path], kinds) if path in undone else in_general
+            root = verdict.check.folder if verdict.check.words else checkouts.top_of(path) or path
+            account.add_of_check(verdict.identity, root, error, step)
+
+
+def _seen_again(
+    account: AccountRows, rows: list[AccountError], found: list[results.Diagnostic], *, by_message: bool
+) -> tuple[list[AccountError], list[results.Diagnostic]]:
+    """Returns those of each that have no counterpart."""
+    pairs = fingerprints.successors([each.diagnostic for each in rows], found, by_message=by_message)
+    for row, index in pairs.items():
+        account.see_again(rows[row].id, found[index])
+    taken = set(pairs.values())
+    return [e for i, e in enumerate(rows) if i not in pairs], [
+        e for i, e in enumerate(found) if i not in taken
+    ]
+
+
+def _outside(folders: list[str], undone: Undone) -> Undone:
+    return {path: each for path, each in undone.items() if not any(is_within(path, e) for e in folders)}

@@ -1,0 +1,1 @@
+"""Telling which findings are the same in two states, whichever server or check has made them."""

@@ -1,0 +1,108 @@
+"""Where Python projects keep their scripts: tox, and the tables of PDM and Poe in pyproject.toml."""
+
+import configparser
+import os
+import re
+import shlex
+
+from lspfleet.base.tolerance import tolerating
+from lspfleet.checks.tasks import Script, TaskRunner, operands, value_of
+from lspfleet.files.manifests import strings, within
+
+_SECTION_VALUE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
+_DEFAULT = re.compile(r"\{(?:posargs|env:\w+)(?::([^{}]*))?\}")
+_FACTORS = re.compile(r"([\w,!-]+):\s+")
+
+
+class Tox(TaskRunner):
+    """Reads the commands of tox's environments."""
+
+    def called_by(self, words: list[str], folder: str) -> list[Script] | None:
+        if os.path.basename(words[0]) != "tox":
+            return None
+        chosen = value_of(("-e",), words) or next((e[2:] for e in words if re.match(r"-e\w", e)), None)
+        names = chosen.split(",") if chosen else self._default_names(folder)
+        return [script for name in names for script in self.scripts(name.strip(), folder)]
+
+    def _default_names(self, folder: str) -> list[str]:
+        ini = self._ini(folder)
+        listed = " ".join(ini.get("tox", key, fallback="") for key in ("envlist", "env_list"))
+        return re.findall(r"[\w.-]+", listed) + strings(self._table(folder)[1].get("env_list"))
+
+    def names(self, folder: str) -> list[str]:
+        sections = (
+            each.removeprefix("testenv:") for each in self._ini(folder) if each.startswith("testenv:")
+        )
+        return [*sections, *within(self._table(folder)[1], "env", dict)]
+
+    def scripts(self, name: str, folder: str) -> list[Script]:
+        source, table = self._table(folder)
+        commands = within(within(table, "env", dict).get(name), "commands", list)
+        lines = [shlex.join(_words(each)) for each in commands if isinstance(each, list)]
+        if not table:
+            source = f"{folder}/tox.ini"
+            lines = self._ini_commands(name, folder)
+        own = (f"{folder}/.tox/{name}/bin",)
+        plain = (
+            re.sub(r"\{(?:toxinidir|tox_root)\}", ".", line.replace("{envpython}", "python"))
+            for line in lines
+        )
+        return [Script(line, folder, source, name, program_folders=own) for line in plain]
+
+    def _ini_commands(self, name: str, folder: str) -> list[str]:
+        ini = self._ini(folder)
+        text = ini.get(f"testenv:{name}", "commands", fallback=ini.get("testenv", "commands", fallback=""))
+        text = _SECTION_VALUE.sub(lambda found: ini.get(found[1], found[2], fallback=""), text)
+        lines = []
+        for line in map(str.strip, _DEFAULT.sub(r"\1", text).replace("\\\n", " ").splitlines()):
+            factors = _FACTORS.match(line)
+            is_meant = not factors or not set(factors[1].split(",")).isdisjoint([name, *name.split("-")])
+            lines += [line[factors.end() if factors else 0 :]] if is_meant and line[:1] != "-" else []
+        return lines
+
+    def _ini(self, folder: str) -> configparser.RawConfigParser:
+        parser = configparser.RawConfigParser(strict=False)
+        with tolerating(configparser.Error):
+            parser.read_string(self._reader.text(f"{folder}/tox.ini"))
+        return parser
+
+    def _table(self, folder: str) -> tuple[str, dict[str, object]]:
+        if own := self._reader.field(f"{folder}/tox.toml", "", dict):
+            return f"{folder}/tox.toml", own
+        return f"{folder}/pyproject.toml", self._reader.field(f"{folder}/pyproject.toml", "tool.tox", dict)
+
+
+def _words(command: list[object]) -> list[str]:
+    """A table stands for the user's own arguments, and has their default."""
+    return [word for each in command for word in strings(within(each, "default", list) or each)]
+
+
+class ProjectScripts(TaskRunner):
+    """Reads the scripts of PDM and the tasks of Poe the Poet."""
+
+    def called_by(self, words: list[str], folder: str) -> list[Script] | None:
+        names = [each for each in operands(words[1:], ()) if each != "run"][:1]
+        is_known = os.path.basename(words[0]) in ("pdm", "poe") and names and names[0] in self.names(folder)
+        return self.scripts(names[0], folder) if is_known else None
+
+    def _tasks(self, folder: str) -> dict[str, object]:
+        tool = self._reader.field(f"{folder}/pyproject.toml", "tool", dict)
+        return within(tool, "pdm.scripts", dict) | within(tool, "poe.tasks", dict)
+
+    def names(self, folder: str) -> list[str]:
+        return list(self._tasks(folder))
+
+    def scripts(self, name: str, folder: str) -> list[Script]:
+        tasks = self._tasks(folder)
+        task = tasks.get(name)
+        parts = [task]
+        if isinstance(task, dict):
+            command = task.get("cmd")
+            parts = [
+                shlex.join(strings(command)) if isinstance(command, list) else command,
+                task.get("shell"),
+            ]
+            parts += [task.get("composite"), task.get("sequence")]
+        lines = (line for part in parts for line in strings(part))
+        texts = (f"poe {line}" if line in tasks and line != name else line for line in lines)
+        return [Script(text, folder, f"{folder}/pyproject.toml", name) for text in texts]
