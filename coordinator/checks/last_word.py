@@ -115,10 +115,10 @@ def advice(verdict: Verdict) -> str:
     return f"{verdict.advisory} It has {counted(len(verdict.new), 'new finding')}, such as {example}"
 
 
-def has_judged(verdicts: list[Verdict], path: str, language: str | None) -> bool:
+def has_judged(verdicts: list[Verdict], path: str, language: str | None, *, or_will: bool = False) -> bool:
     """Whether a check has seen all that a server of that language could find there."""
     return any(
-        each.is_whole
+        (each.is_whole or (or_will and each.is_late))
         and not each.advisory
         and each.check.tool.kind == "types"
         and language in (None, each.check.tool.language)

@@ -195,7 +195,10 @@ class EndOfRun:
         )
         sweeps: list[SweepResult] = []
         suspects: list[tuple[SweepResult, list[results.Diagnostic]]] = []
-        for index, state in enumerate(states if len(states) > 1 else ()):
+        # With one state, its steps have been judged against that, unless files came in after them.
+        for index, state in enumerate(
+            states if len(states) > 1 or writes.has_own_before_an_arrival() else ()
+        ):
             undone = {path: e for path, e in state.items() if not any(self._covers(c, path) for c in running)}
             found = await self._sweep(hello, relay, undone, may_copy=True)
             sweeps += found
@@ -262,11 +265,13 @@ class EndOfRun:
         }
 
     def _still_open(self, caveats: list[results.Caveat], ruling: Ruling) -> list[results.Caveat]:
-        """What a server has not got to is no gap where a check has."""
+        """What a server has not got to is no gap where a check has, or is still at it."""
         return [each for each in caveats if not all(self._is_judged(path, ruling) for path in each["paths"])]
 
     def _is_judged(self, path: str, ruling: Ruling) -> bool:
-        return last_word.has_judged(ruling.verdicts, path, routing.language_of(path, self._scheduler.config))
+        return last_word.has_judged(
+            ruling.verdicts, path, routing.language_of(path, self._scheduler.config), or_will=True
+        )
 
     def _close(self, work: GetAccount, inquiry: _Inquiry) -> results.Account:
         """The account stands in for the reports that were still owed, but for their troubles."""

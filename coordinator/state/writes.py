@@ -103,6 +103,13 @@ class Writes:
         stage = "stage != 'proved'" if only_in_this_run else "verdict != 'passed'"
         return self._select(f"conversation = ? AND job = {_BY_GIT} AND {stage}")
 
+    def has_own_before_an_arrival(self) -> bool:
+        query = (
+            f"SELECT min(iif(job = {_BY_GIT}, NULL, id)) < max(iif(job = {_BY_GIT}, id, NULL)) FROM writes"
+            " WHERE conversation = ? AND verdict != 'passed'"
+        )
+        return bool(self._ledger.value(query, self._conversation))
+
     def unread(self) -> History:
         return self._select(f"conversation = ? AND verdict != 'passed' AND job = {_NO_JOB}")
 

@@ -71,7 +71,7 @@ class Scope:
         folders = set(folders)
         if new := folders - self._is_imported.keys():
             self._is_imported |= dict.fromkeys(new, False)
-            changed = own_files((*self._search_path_files, *self._extensions))
+            changed = own_files((*(each.lstrip("/") for each in self._search_path_files), *self._extensions))
         for path in changed if not all(map(self._is_imported.get, folders)) else ():
             text = text_or_empty(path) if path.endswith(self._search_path_files + self._extensions) else ""
             for folder in folders:

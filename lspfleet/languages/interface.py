@@ -150,6 +150,10 @@ class LanguageSupport:
         """The class that knows when this checker's silence proves nothing."""
         return None
 
+    def emptied(self, text: str) -> str:
+        """What is left of a source without any of its code. It stands in for a file that is absent."""
+        return ""
+
     def is_well_formed(self, path: str, text: str) -> bool:
         """False if the text is known not to parse. The catalog's `grammar` names who is asked."""
         return True

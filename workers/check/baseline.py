@@ -8,6 +8,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config.routing import is_read_by
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, symlinks
+from lspfleet.files.checkouts import is_within
 from lspfleet.files.stamps import changed_at
 from lspfleet.findings.answer import Answer
 from lspfleet.findings.moved_files import MovedFiles
@@ -16,6 +17,7 @@ from lspfleet.printable import named
 from lspfleet.protocol.worker_messages import EarlierState, JobRequest, Saved
 from lspfleet.workers.check import stored_answers
 from lspfleet.workers.check.absent_files import AbsentFiles, files_named_in
+from lspfleet.workers.check.diagnostics import is_unresolved_import
 from lspfleet.workers.check.novelty import Earlier, Situation
 from lspfleet.workers.check.private_edits import is_private
 from lspfleet.workers.check.stored_answers import CopysAnswers, Findings
@@ -51,11 +53,15 @@ class Baseline:
         for path, baseline in saved.items():
             if baseline:
                 self._load(path, baseline)
+        self._arrived = self._take_moves_from_outside(checker.session.launch.root)
         self.changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
         self.has_absent_files = any(None in edit for edit in self.changed.values())
         self._absent_files = AbsentFiles(checker, self.changed)
         # A server cannot be shown that a file is absent. An empty one comes closest.
-        self.overlay = {path: edit.old or "" for path, edit in self.changed.items()}
+        emptied = checker.session.launch.support.emptied
+        self.overlay = {
+            path: emptied(new or "") if old is None else old for path, (old, new) in self.changed.items()
+        }
         targets = checker.barrier.scan.links(tuple(checker.documents.languages)) if self.changed else {}
         for path in self.changed:
             self.overlay |= dict.fromkeys(symlinks.other_paths(path, targets), self.overlay[path])
@@ -82,6 +88,18 @@ class Baseline:
             else:
                 texts = ((each or b"").decode(errors="replace") for each in (old, new))
                 self.input_edits[path] = EditedText(*texts)
+
+    def _take_moves_from_outside(self, root: str) -> set[str]:
+        """A file that has come from another project counts as having been here, with its old text."""
+        outside = {
+            path: e.old or "" for path, e in self.edits.items() if e.new is None and not is_within(path, root)
+        }
+        moved = MovedFiles(outside)
+        created = {path: e.new for path, e in self.edits.items() if outside and e.old is None and e.new}
+        arrived = {path: source for path, text in created.items() if (source := moved.most_like(path, text))}
+        for path, source in arrived.items():
+            self.edits[path] = EditedText(outside[source], created[path])
+        return set(arrived)
 
     @functools.cached_property
     def renamed(self) -> dict[str, str]:
@@ -172,6 +190,10 @@ class Baseline:
         return self._absent_files.felt_by(origin, self.overlay.get(origin, now.text))
 
     def _earlier(self, path: str, answer: Answer, gap: str | None, gone: set[str]) -> Earlier:
+        if path in self._arrived:  # its imports were found where it came from
+            answer = answer._replace(
+                diagnostics=[e for e in answer.diagnostics if not is_unresolved_import(e)]
+            )
         may_lack_names = not gap and answer.diagnostics and path not in self.edits
         if may_lack_names and (unparsed := files_named_in(answer.text, self._repaired)):
             return Earlier(answer, f"{_names(unparsed)} did not parse before", gone)

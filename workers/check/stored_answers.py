@@ -53,10 +53,12 @@ async def ask_copy(coverage: Coverage, request: Record) -> str:
 
     throttle = SweepThrottle(coverage)
     throttle.permit(math.inf)
-    covered = set(await throttle.files(None)).difference(request["written"])
+    # A config or a data file is asked about only as a sweep would.
+    sources = list(filter(coverage.checker.documents.language, request["written"]))
+    covered = set(await throttle.files(None)).difference(sources)
     await throttle.ask(covered.intersection(request["paths"]), {}, hear)
     written = Outcomes()
-    await coverage.checker.check(request["written"], written, reuse=True)
+    await coverage.checker.check(sources, written, reuse=True)
     for path, answer in written.items():
         hear(path, answer)
     # Messages name files too.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,11 @@ class Support(LanguageSupport):
 
     def workspace_members(self, marker: str) -> Members | None:
         return Members(manifest(marker).members, []) if marker.endswith("/go.work") else None
+
+    def emptied(self, text: str) -> str:
+        """Without its package clause, the whole package would not be analysed."""
+        clause = re.search(r"^package \w+", text, re.MULTILINE)
+        return f"{text[: clause.end()]}\n" if clause else ""
 
     def strategies(self) -> Mapping[str, type[Strategy]]:
         from lspfleet.languages.go.gopls import Gopls

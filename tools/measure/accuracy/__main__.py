@@ -3,13 +3,15 @@
 import argparse
 import sys
 
-from measure.accuracy import private, projects, releases, runs, seeded
+from measure.accuracy import history, private, projects, releases, runs, seeded
 from measure.tables import table
 
 _KINDS = {"seeded": seeded, "releases": releases, "private": private, "runs": runs, "projects": projects}
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["history"]:
+        return history.main(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="tools/accuracy", description=__doc__)
     parser.add_argument(
         "servers", nargs="*", metavar="[KIND] SERVER", help=f"a kind is one of {', '.join(_KINDS)}"

@@ -1,0 +1,223 @@
+"""Replays a repository's commits through the hooks, and compares each stop with the project's own commands.
+
+It works in the repository itself, since the packages are installed there. It puts HEAD back afterwards.
+"""
+
+import argparse
+import collections
+import itertools
+import json
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lspfleet.checks.tools import is_setting
+from measure.scratch import scratch_fleet
+from measure.tables import table
+from support.sandbox import LSPFLEET, Sandbox
+
+_MOST_FILES = 12
+_MOST_COMMITS = 400
+_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|vue|svelte|c|cc|cpp|h)$")
+_GIT = (
+    "git",
+    "-c",
+    "user.name=replay",
+    "-c",
+    "user.email=replay@example.invalid",
+    "-c",
+    "core.hooksPath=/dev/null",
+)
+
+
+class Repository:
+    """The checkout that is replayed in."""
+
+    def __init__(self, top: Path, truth: list[str]) -> None:
+        self.top = top
+        self._truth = truth
+        self._head = self.git("rev-parse", "HEAD").strip()
+        self._branch = self.git("branch", "--show-current").strip()
+
+    def git(self, *arguments: str, given: str = "") -> str:
+        done = subprocess.run(
+            [*_GIT, *arguments], cwd=self.top, input=os.fsencode(given), capture_output=True, check=True
+        )
+        return os.fsdecode(done.stdout)
+
+    def commits(self) -> Iterator[tuple[str, list[str]]]:
+        """Newest first, those that change some source. Each comes with its files."""
+        for commit in self.git(
+            "rev-list", "--no-merges", "--min-parents=1", f"-{_MOST_COMMITS}", self._head
+        ).split():
+            names = [each for each in self._differing(f"{commit}^", commit) if not is_setting(each)]
+            if len(names) <= _MOST_FILES and any(map(_SOURCE.search, names)):
+                yield commit, names
+
+    def _differing(self, one: str, other: str, *options: str) -> list[str]:
+        return self.git("diff", "--name-only", "--no-renames", "-z", *options, one, other).split("\0")[:-1]
+
+    def start_before(self, commit: str) -> None:
+        """With today's configs and lock files, which fit the packages that are installed."""
+        self.git("checkout", "-qf", "--detach", f"{commit}^")
+        self.git("clean", "-qfd")
+        if settings := list(filter(is_setting, self._differing(f"{commit}^", self._head))):
+            self.git("restore", f"--source={self._head}", "--staged", "--worktree", "--", *settings)
+            self.git("commit", "-qm", "settings")
+
+    def restore(self) -> None:
+        self.git("checkout", "-qf", self._branch or self._head)
+        self.git("clean", "-qfd")
+
+    def failure(self) -> str | None:
+        """The output of the first command that fails."""
+        for command in self._truth:
+            done = subprocess.run(command, shell=True, cwd=self.top, capture_output=True, text=True)
+            if done.returncode:
+                return f"$ {command}\n{done.stdout}{done.stderr}"
+        return None
+
+
+class Host:
+    """Claude Code, as far as it runs the hooks that `setup` has registered."""
+
+    def __init__(self, box: Sandbox, top: Path) -> None:
+        user = box.folder / "user"
+        user.mkdir()
+        env = os.environ | {"HOME": str(user), "CLAUDE_CONFIG_DIR": str(user / ".claude")}
+        subprocess.run([LSPFLEET, "setup", "claude-code"], env=env, cwd=user, check=True, capture_output=True)
+        self._hooks = json.loads((user / ".claude/settings.json").read_text())["hooks"]
+        self._top = top
+        self.session = ""
+
+    def event(self, name: str, **fields: object) -> dict[str, Any]:
+        payload = {"session_id": self.session, "cwd": str(self._top), "hook_event_name": name} | fields
+        command = self._hooks[name][0]["hooks"][0]["command"]
+        done = subprocess.run(
+            command, shell=True, cwd=self._top, input=json.dumps(payload), capture_output=True, text=True
+        )
+        reply: dict[str, Any] = json.loads(done.stdout or "{}")
+        return reply
+
+
+class Ending(NamedTuple):
+    """How one run ended."""
+
+    outcome: str
+    stop_seconds: float
+    told: str
+
+
+def _patches(
+    repository: Repository, commit: str, names: list[str], chance: random.Random | None
+) -> dict[str, str]:
+    """One for each file. Given a `chance`, one hunk of a source is left out."""
+    parts = {
+        name: re.split(
+            r"(?m)^(?=@@ )",
+            repository.git("diff", "--binary", "--no-renames", f"{commit}^", commit, "--", name),
+        )
+        for name in names
+    }
+    hunks = [(name, index) for name in names if _SOURCE.search(name) for index in range(1, len(parts[name]))]
+    if chance and hunks:
+        name, index = chance.choice(hunks)
+        del parts[name][index]
+        if len(parts[name]) == 1:
+            del parts[name]
+    return {name: "".join(each) for name, each in parts.items()}
+
+
+def _replay(repository: Repository, host: Host, patches: dict[str, str]) -> Ending | None:
+    """None if the project's commands fail even before the commit."""
+    replies = [host.event("UserPromptSubmit", prompt="go")]
+    for number, (name, patch) in enumerate(patches.items()):
+        call = {
+            "tool_name": "Edit",
+            "tool_input": {"file_path": str(repository.top / name)},
+            "tool_use_id": f"{number}",
+        }
+        host.event("PreToolUse", **call)
+        repository.git("apply", "--whitespace=nowarn", given=patch)
+        replies += [host.event("PostToolUse", **call), host.event("PostToolBatch", tool_calls=[call])]
+    began = time.monotonic()
+    stop = host.event("Stop", stop_hook_active=False)
+    seconds = time.monotonic() - began
+    host.event("SessionEnd")
+    steps = [each["hookSpecificOutput"]["additionalContext"] for each in replies if each]
+    told = "\n".join(
+        [*(f"step: {each}" for each in steps), *(f"{key}: {text}" for key, text in stop.items())]
+    )
+    failure = repository.failure()
+    if failure:
+        repository.git("checkout", "-qf")
+        repository.git("clean", "-qfd")
+        if repository.failure():
+            return None
+    if "still running" in stop.get("systemMessage", "") and "reason" not in stop:
+        return Ending("late", seconds, told)
+    if "reason" not in stop:
+        return Ending("missed" if failure else "passed rightly", seconds, f"{told}\n{failure or ''}")
+    if ": error: " not in stop["reason"]:
+        return Ending("no proof", seconds, told)
+    return Ending("blocked rightly" if failure else "false alarm", seconds, told)
+
+
+def _endings(repository: Repository, host: Host, seed: int, *, is_verbose: bool) -> Iterator[Ending]:
+    chance = random.Random(seed)
+    for number, (commit, names) in enumerate(repository.commits()):
+        # Two runs in three leave a hunk out.
+        patches = _patches(repository, commit, names, chance if number % 3 else None)
+        repository.start_before(commit)
+        host.session = f"replay-{number}"
+        if ending := patches and _replay(repository, host, patches):
+            details = ending.told if is_verbose or not ending.outcome.endswith("rightly") else ""
+            print(
+                f"{commit[:10]} {ending.outcome}, {ending.stop_seconds:.1f} s\n{details}".strip(),
+                file=sys.stderr,
+            )
+            yield ending
+        elif patches:
+            print(f"{commit[:10]} is passed over: the commands fail before it too", file=sys.stderr)
+
+
+def main(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="tools/accuracy history", description=__doc__)
+    parser.add_argument("repository", type=Path)
+    parser.add_argument(
+        "--truth", action="append", required=True, metavar="COMMAND", help="one of its checks"
+    )
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--verbose", action="store_true", help="show all that the model is told")
+    arguments = parser.parse_args(words)
+    repository = Repository(
+        Path(os.environ.get("CALLERS_FOLDER", "."), arguments.repository).resolve(), arguments.truth
+    )
+    if repository.git("status", "--porcelain"):
+        parser.error(f"{repository.top} has changes that are not committed")
+    with scratch_fleet() as box:
+        try:
+            endings = _endings(
+                repository, Host(box, repository.top), arguments.seed, is_verbose=arguments.verbose
+            )
+            found = list(itertools.islice(endings, arguments.runs))
+        finally:
+            repository.restore()
+    counts = collections.Counter(each.outcome for each in found)
+    seconds = [each.stop_seconds for each in found] or [0]
+    outcomes = "passed rightly", "blocked rightly", "missed", "false alarm", "no proof", "late"
+    row = [
+        *(str(counts[each]) for each in outcomes),
+        f"{statistics.median(seconds):.1f}",
+        f"{max(seconds):.1f}",
+    ]
+    print(table(["", *outcomes, "median stop, s", "longest"], [[repository.top.name, *row]]))
+    return int(not found or any(counts[each] for each in outcomes[2:]))
