@@ -123,7 +123,7 @@ class Judge:
         except Exception as error:
             log.exception("the check %s failed", check.command)
             cause = f"{error!r} in the coordinator. See `lspfleet logs`"
-        return Verdict(check, planned.identity, gap=f"its check `{check.command}` cannot run: {cause}")
+        return Verdict(check, planned.identity, obstacle=cause)
 
     async def other_version(self, planned: Planned, program: CheckProgram) -> str:
         """Says so if the program is not the one that the project pins."""
@@ -158,8 +158,8 @@ class Judge:
             failure = comparison.as_one_failure()
             return verdict._replace(found=[*comparison.found, failure], new=[failure])
         if comparison.found and any(map(check.may_read, checkout.unknown)):
-            gap = f"`{check.command}` fails, and how it did before your changes is unknown. Run it yourself"
-            verdict = verdict._replace(gap=gap)
+            doubt = f"`{check.command}` fails, and how it did before your changes is unknown. Run it yourself"
+            verdict = verdict._replace(doubt=doubt)
         return verdict._replace(found=comparison.found, new=new)
 
     def _without_baseline(
@@ -172,9 +172,9 @@ class Judge:
                 f"it fails even without your changes. Run it yourself. It ends with: {last_lines}"
             )
         created = [e for e in comparison.found if checkout.earlier[0].get(e["path"], b"") is None]
-        gap = f"`{command}` fails, and could not run before your changes, so its errors may be old. Run it"
+        doubt = f"`{command}` fails, and could not run before your changes, so its errors may be old. Run it"
         return verdict._replace(
-            found=comparison.found, new=created, gap=gap if len(created) < len(comparison.found) else ""
+            found=comparison.found, new=created, doubt=doubt if len(created) < len(comparison.found) else ""
         )
 
 

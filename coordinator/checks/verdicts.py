@@ -32,12 +32,31 @@ class Verdict(NamedTuple):
     new: Sequence[Diagnostic] = ()
     # It has looked at everything, so it accepts whatever it has not found.
     is_whole: bool = False
-    # Why the work may fail it all the same. It ends in a remedy.
-    gap: str = ""
+    # Why it cannot run, or else why the work may fail it all the same. Each ends in a remedy.
+    obstacle: str = ""
+    doubt: str = ""
     # Why its findings do not count, if they do not.
     advisory: str = ""
     # It has not ended yet.
     is_late: bool = False
+
+    @property
+    def has_gap(self) -> bool:
+        return bool(self.obstacle or self.doubt)
+
+
+def gaps(verdicts: list[Verdict]) -> list[tuple[str, str]]:
+    """Each as a folder and a reason. Checks that cannot run for the same reason are named together."""
+    commands = collections.defaultdict(list)
+    for each in (each for each in verdicts if each.obstacle):
+        commands[each.check.folder, each.obstacle].append(f"`{each.check.command}`")
+    return [
+        *(
+            (folder, f"its {'checks' if named[1:] else 'check'} {', '.join(named)} cannot run: {obstacle}")
+            for (folder, obstacle), named in commands.items()
+        ),
+        *((each.check.folder, each.doubt) for each in verdicts if each.doubt),
+    ]
 
 
 def failing(check: Check, result: Result) -> list[Finding]:

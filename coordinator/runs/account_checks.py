@@ -11,7 +11,7 @@ from lspfleet.coordinator.checks import judge, last_word, own_checks
 from lspfleet.coordinator.checks.judge import Judge, Verdicts
 from lspfleet.coordinator.checks.last_word import Complaint
 from lspfleet.coordinator.checks.planning import Planned
-from lspfleet.coordinator.checks.verdicts import Verdict
+from lspfleet.coordinator.checks.verdicts import Verdict, gaps
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.runs import parents
 from lspfleet.coordinator.runs.job_builder import cause_of
@@ -236,7 +236,7 @@ class AccountChecks:
         holding = last_word.holding(complaints, verdicts, removed)
         holding = [each or is_outdated for each in holding]
         held = [each for each, holds in zip(complaints, holding, strict=True) if holds]
-        unsettled = {each.identity for each in verdicts if each.is_late or (each.gap and not each.found)}
+        unsettled = {each.identity for each in verdicts if each.is_late or each.obstacle}
         with self._ledger.transaction():
             account.remove(each.id for each, holds in zip(of_servers, holding, strict=True) if not holds)
             known = {"", *(each.identity for each in verdicts)}
@@ -246,14 +246,14 @@ class AccountChecks:
                     self._enter(name, verdict, news, work.kinds, work.undone)
             present = account.present()
             # A gap is told with the next stop, if this one is over.
-            if is_final and not any(each.is_late or (is_late and each.gap) for each in verdicts):
-                has_passed = not (present or work.problems or any(each.gap for each in verdicts))
+            if is_final and not any(each.is_late or (is_late and each.has_gap) for each in verdicts):
+                has_passed = not (present or work.problems or any(each.has_gap for each in verdicts))
                 writes.record_verdict(work.last_write, has_passed=has_passed)
                 if has_passed and not is_outdated:
                     Steps(self._ledger, name).forget_parents()
         caveats = [caveat([top], f"its checks cannot run: {why}") for top, why in work.problems.items()]
         return Ruling(
-            caveats + [caveat([each.check.folder], each.gap) for each in verdicts if each.gap],
+            caveats + [caveat([folder], reason) for folder, reason in gaps(verdicts)],
             [each.check.command for each in verdicts if each.is_late],
             list(dict.fromkeys(last_word.advice(each) for each in verdicts if each.advisory)),
             {each.id for each in present if each.check_id in unsettled},

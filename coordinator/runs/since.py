@@ -13,7 +13,7 @@ from lspfleet.config.project import Project
 from lspfleet.coordinator.checks import judge, last_word, own_checks
 from lspfleet.coordinator.checks.checkout import Overlay
 from lspfleet.coordinator.checks.judge import Judge
-from lspfleet.coordinator.checks.verdicts import Verdict
+from lspfleet.coordinator.checks.verdicts import Verdict, gaps
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.planning import Group, Plan
@@ -94,7 +94,7 @@ class SinceOperation:
             return last_word.has_judged(verdicts, path, routing.language_of(path, config))
 
         caveats = [each for each in caveats if not all(map(is_judged, each["paths"]))]
-        caveats += [caveat([e.check.folder], e.gap) for e in verdicts if e.gap]
+        caveats += [caveat([folder], reason) for folder, reason in gaps(verdicts)]
         caveats += [
             caveat([e.check.folder], f"`{e.check.command}`: {_NO_TIME}") for e in verdicts if e.is_late
         ]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from lspfleet.cli.commands import NOT_DONE
 from lspfleet.client.link import Link, describe_runner
 from lspfleet.client.steps import run as perform
-from lspfleet.printable import one_line, shown_path
+from lspfleet.printable import one_line
 from lspfleet.protocol.results import ListedCheck
 
 
@@ -34,8 +34,8 @@ def _lines(check: ListedCheck) -> Iterator[str]:
     seconds = check["seconds"]
     server = check["stood_for_by"]
     rows = {
-        "runs in": shown_path(check["folder"], ".") or ".",
-        "found in": ", ".join(filter(None, [shown_path(check["source"], ".") or ".", check["place"]])),
+        "runs in": os.path.relpath(check["folder"]),
+        "found in": ", ".join(filter(None, [os.path.relpath(check["source"]), check["place"]])),
         "version": check["version"] or "unknown",
         "last run": "none yet" if seconds is None else f"{seconds:.1f} s",
         "server": f"{server} stands for it" if server else "none stands for it",

@@ -32,7 +32,7 @@ class CheckProgram:
         project = Project(check.folder, language)
         self.router = Router(project if project.is_marked else Project(near, language), config, caller)
         if distrust := self.router.permissions.distrust:
-            raise Unavailable(f"it is the project's code, and {distrust}")
+            raise Unavailable(f"nothing of the project may run, since {distrust}")
         self._top = top
         self._config = config
         self._caller = caller
@@ -42,7 +42,7 @@ class CheckProgram:
             pre_commit.program_folders(hook, caller.env, user_cache(caller.env)) if hook else []
         )
         if hook and hook.is_isolated and not self._hook_folders:
-            raise Unavailable(f"pre-commit has not installed it. Run `{_INSTALL_HOOKS}`")
+            raise Unavailable(f"not installed. Run `{_INSTALL_HOOKS}`")
         self.check = check
         self.path = self._find(check)
         self.check = replace(check, generators=list(self._generators()))
@@ -63,7 +63,9 @@ class CheckProgram:
         folders = [*self._folders(), *ours, *search_path(self._caller.env)]
         if found := programs.find_executable(entry, folders, self._caller.scripts):
             return found
-        raise Unavailable(f"{name} is not installed. {self.remedy(check)}")
+        raise Unavailable(
+            f"{'' if check is self.check else f'{name} is '}not installed. {self.remedy(check)}"
+        )
 
     def _folders(self) -> list[str]:
         return [*self._hook_folders, *self.check.program_folders, *self.router.tool_folders]

@@ -14,7 +14,10 @@ from support.runs import CALLED, Run, committed, sh
 from support.sandbox import LSPFLEET, until, write
 from support.tables import in_one_fleet, in_one_fleet_with
 
-ADVICE = "Mend what is yours, or tell the user why it stays. You will not be stopped again."
+ADVICE = (
+    "Fix what is yours. If an error is to stay, as with a test that is meant to fail or while you wait for an"
+    " answer, tell the user why. These errors will not stop you again."
+)
 
 
 def places(account):
@@ -48,7 +51,7 @@ def test_the_library_has_steps_and_the_command_line_shows_any_account(box):
     root, chat = box.project("a", {"a.mock": "ERROR old\n"}), box.chat()
     chat.before_step(root)
     assert chat.after_step().clean
-    chat.before_step(root)
+    chat.before_step(root, "./fix a.mock")
     write(root / "a.mock", "ERROR old\nERROR new\nWARN minor\n")
     assert [each.message for each in chat.after_step().elsewhere] == ["new", "minor"]
     shown = box.cli("account", cwd=root)
@@ -72,15 +75,26 @@ def test_what_another_conversation_wrote_in_the_same_file_stays_off_the_account(
     assert (places(one.account()), places(two.account())) == (["a.mock:1"], ["a.mock:3"])
 
 
-def test_a_stop_is_blocked_once_and_a_later_run_only_if_it_writes(box):
+def test_an_error_blocks_once_and_then_only_the_person_hears_of_it(box):
     run = Run(box.project("a", {"a.mock": "ERROR old\n"}))
     run.edit("a.mock", "ERROR old\nERROR new\n")
-    assert run.stop() == (told := f"Your changes have left 1 error:\na.mock:2:1: error: new\n{ADVICE}")
+    assert run.stop() == f"Your changes have left 1 error:\na.mock:2:1: error: new\n{ADVICE}"
     assert states() == {"session-1": "settled"}
-    assert run.edit("b.mock", "fine\n") == run.stop(again=True) == ""
-    assert states() == {"session-1": "settled"}
-    assert run.prompt() == run.stop() == ""
-    assert (run.edit("b.mock", "finer\n"), run.stop()) == ("", told)
+    assert run.stop(again=True) == run.prompt() == run.stop() == run.note == ""
+    assert run.edit("b.mock", "fine\n") == run.stop() == ""
+    assert run.note == "lspfleet: The agent has left 1 error, in a.mock. See `lspfleet account`."
+    assert "a.mock:2:1" in box.cli("account", cwd=run.root).stdout
+
+
+def test_a_new_error_blocks_again_whatever_the_hosts_flag_says_but_only_three_times_in_a_run(box):
+    run = Run(box.project("a", {}))
+    told = []
+    for name in "abcd":
+        run.edit(f"{name}.mock", "ERROR new\n")
+        told.append(re.findall(r"(\w)\.mock:", run.stop(again=True)))
+    assert told == [["a"], ["b"], ["c"], []] and "has left 4 errors" in run.note
+    assert run.prompt() == run.edit("e.mock", "fine\n") == ""
+    assert re.findall(r"(\w)\.mock:", run.stop()) == ["d"]
 
 
 def test_a_subagent_is_blocked_too_and_what_it_leaves_goes_to_its_parent(box):

@@ -41,7 +41,7 @@ def test_a_whole_conversation_against_real_servers(box, host, keep_warm):
 
     owner = conversations()["session-1"]
     assert (owner["state"], owner["runner_pid"]) == ("turn", os.getpid())
-    assert agent.event(agent.stop, stop_hook_active=True) == ""
+    assert "left 2 errors" in agent.event(agent.stop)
     assert conversations()["session-1"]["state"] == "settled"
     assert len(box.servers()) == (2 if keep_warm else 0)
     assert agent.event("SessionEnd") == ""
@@ -141,7 +141,8 @@ def test_the_late_result_of_a_subagent_goes_to_its_parent(box):
     helper = Agent("claude-code", root, "--seconds", "2", agent_id="helper")
     assert Agent("claude-code", root).event("UserPromptSubmit") == ""
     assert "The result will follow" in helper.edit("a.mock", "ERROR late\n")
-    helper.event("SubagentStop", stop_hook_active=True)
+    assert "no proof" in helper.event("SubagentStop")
+    assert helper.event("SubagentStop", stop_hook_active=True) == ""
     box.open_gate("go")
     assert "a.mock:1:1: error: late" in Agent("claude-code", root).after_tool(tool_name="Task")
 

@@ -7,18 +7,13 @@ from lspfleet.base.home import Home
 from lspfleet.config.settings import ConfigFile
 from lspfleet.coordinator.runs import shell_commands
 
-GIT_CALLS = {
-    "plain": ("git checkout other -- a.py", [("checkout", ["other", "a.py"])]),
-    "quoted": ("git -C 'a b' merge \"other\"", [("merge", ["other"])]),
-    "through another program": ("timeout 5 /usr/bin/git stash pop", [("stash", ["pop"])]),
-    "in another shell": ("bash -lc 'git reset --hard main'", [("reset", ["main"])]),
-    "over two lines": ("git \\\n  restore --source=main a.py", [("restore", ["main", "a.py"])]),
-    "after other options": ("bash -euo pipefail -c 'git pull'", [("pull", [])]),
-    "in a shell's input": ("bash <<EOF\ngit merge other\nEOF", [("merge", ["other"])]),
-    "around a redirection": ("cd a && git checkout 2>/dev/null main", [("checkout", ["main"])]),
-    "only printed": ("echo 'git checkout other'", []),
-    "in a commit's message": ('git commit -m "undo git merge other"', []),
-    "in a here-document": ("cat >notes <<EOF\ngit pull\nEOF", []),
+ONLY_READING = {
+    "a search": ("cd src && grep -rn total . | head", True),
+    "tests": ("uv run pytest -q 2>&1 | tail", True),
+    "git's log": ("git log --oneline >/dev/null", True),
+    "a redirection": ("echo a > b.py", False),
+    "a script": ("ls && make codemod", False),
+    "in another shell": ("bash -c 'rm a.py'", False),
 }
 BACKGROUND = {
     "at the end": ("make watch &", True),
@@ -37,12 +32,12 @@ BACKGROUND = {
 
 
 def read(command, folder):
-    return shell_commands.read(command, str(folder), ConfigFile(Home(str(folder / "fleet"))).config)
+    return shell_commands.read(command, str(folder), ConfigFile(Home(str(folder / "fleet"))).config, {})
 
 
-@pytest.mark.parametrize(("command", "calls"), GIT_CALLS.values(), ids=GIT_CALLS)
-def test_only_a_git_that_runs_counts(tmp_path, command, calls):
-    assert read(command, tmp_path).git_calls == calls
+@pytest.mark.parametrize(("command", "only_reads"), ONLY_READING.values(), ids=ONLY_READING)
+def test_a_command_only_reads_if_each_of_its_parts_does(tmp_path, command, only_reads):
+    assert read(command, tmp_path).only_reads == only_reads
 
 
 @pytest.mark.parametrize(("command", "goes_on"), BACKGROUND.values(), ids=BACKGROUND)

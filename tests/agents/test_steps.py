@@ -223,7 +223,7 @@ def test_an_error_that_needs_both_a_merge_and_its_own_change_is_told_at_the_end(
         "git checkout -qb other && cp main.py new.py && git add . && git commit -qm x; git checkout main",
     )
     assert run.edit("library.py", PYTHON.changed, "main.py", "") == run.shell("git merge other") == ""
-    assert places(told := run.stop()) == ["new.py:3"] and "or somebody else's" in told
+    assert places(told := run.stop()) == ["new.py:3"] and told.startswith("Your changes have")
 
 
 @pytest.mark.everyday
@@ -372,7 +372,7 @@ def test_removing_a_dependency_breaks_its_importers(box):
 def test_a_write_that_is_left_to_an_edit_which_is_then_denied_is_told_at_the_end(box):
     run = started(box)
     Run(run.root, "other").begin("Edit", file_path="library.py")
-    assert run.shell(BREAK.replace("library.py", "lib*.py")) == ""
+    assert run.shell(BREAK.replace("library.py", "$(ls | grep ^lib)")) == ""
     assert places(told := run.stop()) == BROKEN and "or somebody else's" in told
 
 

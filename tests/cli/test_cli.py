@@ -78,7 +78,7 @@ def test_json_has_the_documented_fields(box):
     )
     place = {"path": str(file), "line": 1, "column": 3, "end_line": 1, "end_column": 14}
     assert found["diagnostics"] == [
-        place | {"severity": "error", "message": "wrong", "code": None, "source": None}
+        place | {"severity": "error", "message": "wrong", "code": None, "source": None, "check": None}
     ]
 
 

@@ -46,6 +46,8 @@ class Agent:
         """The text that the model gets."""
         if not (output := self.raw(json.dumps(self.common | {"hook_event_name": name} | fields).encode())):
             return ""
+        if name.endswith("Stop") or name == self.stop:
+            return json.loads(output).get("reason", "")
         if self.host == "copilot":
             return json.loads(output)["additionalContext"]
         text = json.loads(output)["hookSpecificOutput"]["additionalContext"]

@@ -46,6 +46,10 @@ DIALECTS = {
     "pyright": _PYTHON._replace(
         command="pyright", finding=r"(?s)^ +(\S+):(\d+):\d+ - error: .*?\((report\w+)\)"
     ),
+    "mypy": _PYTHON._replace(
+        command="mypy --cache-dir=../mypy-cache --no-incremental .",
+        finding=r"^(\S+):(\d+): error: .*\[([\w-]+)\]$",
+    ),
     "tsc": Dialect(
         ".ts",
         "//",

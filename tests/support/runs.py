@@ -43,6 +43,8 @@ class Run:
 
     def __init__(self, root, name="session-1", *, seconds=60, **common):
         self.root = root
+        # What the person was shown at the last stop.
+        self.note = ""
         self.agent = Agent("claude-code", root, "--seconds", str(seconds), session_id=name, **common)
 
     def begin(self, tool, **tool_input):
@@ -75,8 +77,7 @@ class Run:
     def stop(self, event="Stop", *, again=False):
         """Why the stop is blocked, or nothing."""
         given = {"hook_event_name": event, "stop_hook_active": again} | self.agent.common
-        if not (output := self.agent.raw(json.dumps(given).encode())):
-            return ""
-        reply = json.loads(output)
-        assert reply.keys() == {"decision", "reason"} and reply["decision"] == "block"
-        return reply["reason"]
+        reply = json.loads(self.agent.raw(json.dumps(given).encode()) or "{}")
+        self.note = reply.pop("systemMessage", "")
+        assert not reply or (reply.keys() == {"decision", "reason"} and reply["decision"] == "block")
+        return reply.get("reason", "")
