@@ -37,8 +37,9 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True):
     """A program that checks a project, or generates what a check needs. Its key is how its command begins."""
 
     kind: Literal["types", "lint", "format", "generate"]
-    # The catalog's language, whose ecosystem finds the program.
+    # The catalog's language that it checks. For a tool of all languages, the one whose manager installs it.
     language: str = ""
+    installed_with: str = ""
     # Other ways in which its command begins.
     aliases: list[str] = []
     # The first that fits is taken.

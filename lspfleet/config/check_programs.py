@@ -28,7 +28,7 @@ class CheckProgram:
 
     def __init__(self, check: Check, top: str, near: str, config: Config, caller: Caller) -> None:
         """If its own folder is no project, it gets the tools of the one `near` the work."""
-        language = config.settings.languages.get(check.tool.language)
+        language = config.settings.languages.get(check.tool.language or check.tool.installed_with)
         project = Project(check.folder, language)
         self.router = Router(project if project.is_marked else Project(near, language), config, caller)
         if distrust := self.router.permissions.distrust:

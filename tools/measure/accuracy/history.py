@@ -159,13 +159,14 @@ def _replay(repository: Repository, host: Host, patches: dict[str, str]) -> Endi
     if failure:
         repository.git("checkout", "-qf")
         repository.git("clean", "-qfd")
-        if repository.failure():
+        if earlier := repository.failure():
+            print(f"passed over, since this fails before it too: {earlier[:300]!r}", file=sys.stderr)
             return None
     if "still running" in stop.get("systemMessage", "") and "reason" not in stop:
         return Ending("late", seconds, told)
     if "reason" not in stop:
         return Ending("missed" if failure else "passed rightly", seconds, f"{told}\n{failure or ''}")
-    if ": error: " not in stop["reason"]:
+    if not re.search(r"(?m)^\S.*:\d+:\d+: error: ", stop["reason"].replace("It ends with", "\n ")):
         return Ending("no proof", seconds, told)
     return Ending("blocked rightly" if failure else "false alarm", seconds, told)
 
@@ -184,8 +185,6 @@ def _endings(repository: Repository, host: Host, seed: int, *, is_verbose: bool)
                 file=sys.stderr,
             )
             yield ending
-        elif patches:
-            print(f"{commit[:10]} is passed over: the commands fail before it too", file=sys.stderr)
 
 
 def main(words: list[str]) -> int:
