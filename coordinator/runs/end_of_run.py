@@ -79,7 +79,7 @@ class EndOfRun:
         name = work.of or work.handle.conversation
         is_final = work.is_final and name == work.handle.conversation
         inquiry = _Inquiry(name, is_final)
-        deadline = time.monotonic() + (work.within or 0)
+        deadline = time.monotonic() + (work.wait + work.timeout if work.within is None else work.within)
         try:
             # Whatever takes the time, the agent must hear what is known before its hook gives up.
             async with asyncio.timeout(None if work.within is None else work.within + _SLACK_SECONDS):
@@ -125,7 +125,7 @@ class EndOfRun:
             tolerated()
             inquiry.caveats = self._out_of_time(name)
         is_proved = inquiry.is_final and not (inquiry.caveats or Writes(self._ledger, name).unjudged())
-        deadline = time.monotonic() + work.timeout if within is None else deadline - _SLACK_SECONDS
+        deadline = min(deadline - _SLACK_SECONDS, time.monotonic() + work.timeout)
         inquiry.ruling = await self._checks.rule(
             hello, name, is_proved=is_proved, is_final=inquiry.is_final, deadline=deadline
         )

@@ -135,7 +135,9 @@ class HookEvent:
         self._set_alarm(max(self._deadline - time.monotonic(), _END_SECONDS))
         seconds = max(self._seconds() - _SPARE_SECONDS / 2, self._seconds() / 2)
         request = {"op": "account", "handle": handle, "is_final": True, "is_stop": True, "within": seconds}
-        account: results.Account = self._call(request | {"is_continued": self._payload.is_second_stop})
+        account: results.Account = self._call(
+            request | {"timeout": seconds, "is_continued": self._payload.is_second_stop}
+        )
         self.note = wording.for_the_person(account, self._payload.cwd)
         files = [each for each in account["files"] if each["status"] != "pending"]
         return wording.at_stop({**account, "files": files}, self._payload.cwd)

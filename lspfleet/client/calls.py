@@ -255,7 +255,7 @@ class ConversationCalls:
     ) -> Steps[Account]:
         """The errors that this conversation introduced and that are still there, or those `of` another.
 
-        At the end of a run, `final` closes it. The project's own checks get `timeout` seconds of their own.
+        At the end of a run, `final` closes it.
         """
         request = {
             "op": "account",

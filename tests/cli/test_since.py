@@ -5,7 +5,8 @@ import json
 import pytest
 
 from support.projects import PYTHON, project_for
-from support.runs import committed, sh
+from support.runs import committed, places, sh
+from support.sandbox import LSPFLEET, write
 from support.tables import in_one_fleet, in_one_fleet_with
 
 FILES = {
@@ -105,3 +106,36 @@ def test_no_kind_of_change_is_left_out(box, before, change):
     root = committed(box.project("a", {"a.mock": "def x\n", "b.mock": "use x\n"}))
     sh(root, f"{before}; git commit -qam prepared; {change}")
     assert "b.mock:1:1: error" in box.cli("check", "--since", "HEAD", cwd=root).stdout
+
+
+ROT13 = "for f in clean smudge; do git config filter.c.$f 'tr a-zA-Z n-za-mN-ZA-M'; done"
+
+
+def test_a_filter_changes_nothing(box):
+    root = project_for(box, "ty", FILES | {".gitattributes": "*.py filter=c\n"})
+    sh(root, f"git init -q && {ROT13} && git add -A && git commit -qm start")
+    assert box.cli("check", "--since", "HEAD", cwd=root).stdout == "Since HEAD: nothing broke\n"
+    sh(root, "echo 'greet(2)' >> app/old.py")
+    assert places(box.cli("check", "--since", "HEAD", cwd=root).stdout) == ["app/old.py:4"]
+
+
+@pytest.mark.everyday("False")
+@pytest.mark.parametrize("has_check", [False, True])
+def test_inside_a_commits_hook_the_index_is_judged(box, has_check):
+    root = committed(project_for(box, "ty", FILES | ({"ty.toml": ""} if has_check else {})))
+    write(root / ".git/hooks/pre-commit", f"#!/bin/sh\nexec {LSPFLEET} check --since HEAD\n").chmod(0o755)
+    sh(root, "git mv kit/library.py kit/core.py && sed -i s/library/core/ app/*.py && git add app/old.py")
+    assert places(sh(root, "git commit -qm half", check=False).stderr) == ["app/main.py:1"]
+    assert box.cli("check", "--staged", cwd=root).returncode == 1
+    sh(root, "echo 'x: int = \"\"' > unstaged.py && git commit -qam whole")
+
+
+@pytest.mark.all_servers
+def test_a_partial_clone_is_told_how_to_get_what_it_lacks(box):
+    root = committed(project_for(box, "ty", FILES))
+    sh(root, f"{BREAK} && git commit -qam work && git config uploadpack.allowFilter true")
+    sh(root, f"git clone -q --filter=blob:none file://{root} ../ci")
+    refused = box.cli("check", "--since", "HEAD~1", cwd=box.folder / "ci")
+    assert refused.returncode == 3 and "`git diff --stat HEAD~1`" in refused.stderr
+    sh(box.folder / "ci", "git diff --stat HEAD~1")
+    assert box.cli("check", "--since", "HEAD~1", cwd=box.folder / "ci").returncode == 1

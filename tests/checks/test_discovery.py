@@ -1,0 +1,152 @@
+"""Which checks are found in a project."""
+
+import json
+
+import pytest
+
+from lspfleet.base.home import Home
+from lspfleet.config import checks
+from lspfleet.config.settings import ConfigFile
+from support.sandbox import write
+
+CI = ".github/workflows/ci.yml"
+HOOKS = ".pre-commit-config.yaml"
+
+
+def workflow(*steps, on="pull_request", **job):
+    steps = [each if isinstance(each, dict) else {"run": each} for each in steps]
+    return {"on": on, "jobs": {"check": {"steps": steps} | job}}
+
+
+def local_hooks(*hooks):
+    return {
+        "repos": [{"repo": "local", "hooks": [{"id": "hook", "language": "system"} | each for each in hooks]}]
+    }
+
+
+# The project's files, and the commands that are found for work at its top.
+PROJECTS = {
+    "a hook with arguments": (
+        {HOOKS: local_hooks({"entry": "mypy", "args": ["--strict"]})},
+        ["mypy --strict"],
+    ),
+    "a hook that is run by hand": ({HOOKS: local_hooks({"entry": "mypy", "stages": ["manual"]})}, []),
+    "a maker's hook": (
+        {
+            HOOKS: {
+                "repos": [
+                    {"repo": "https://example.invalid/r", "rev": "v1", "hooks": [{"id": "ruff-format"}]}
+                ]
+            }
+        },
+        ["ruff format --force-exclude"],
+    ),
+    "a workflow, through launchers": (
+        {CI: workflow("uv run --frozen mypy src", "python -m flake8", "pytest", "./deploy")},
+        ["mypy src", "flake8"],
+    ),
+    "a workflow for releases": ({CI: workflow("mypy", on={"push": {"tags": ["v*"]}})}, []),
+    "a step that may fail": (
+        {CI: workflow({"run": "mypy", "continue-on-error": True}, "flake8 || true")},
+        [],
+    ),
+    "a matrix": (
+        {CI: workflow("${{ matrix.tool }}", strategy={"matrix": {"tool": ["mypy", "pyright"]}})},
+        ["mypy", "pyright"],
+    ),
+    "an action": ({CI: workflow({"uses": "golangci/golangci-lint-action@v8"})}, ["golangci-lint run"]),
+    "scripts that CI calls, and no others": (
+        {
+            CI: workflow("npm run verify"),
+            "package.json": {
+                "scripts": {
+                    "verify": "run-s types code",
+                    "types": "tsc",
+                    "code": "eslint .",
+                    "lint": "oxlint",
+                }
+            },
+        },
+        ["tsc", "eslint ."],
+    ),
+    "scripts by their names": (
+        {
+            "package.json": {
+                "scripts": {"lint": "eslint src", "lint:fix": "eslint --fix .", "test": "tsc -b && jest"}
+            }
+        },
+        ["eslint src"],
+    ),
+    "a generator": (
+        {"package.json": {"scripts": {"typecheck": "prisma generate && tsc"}}},
+        ["prisma generate && tsc"],
+    ),
+    "a formatter that only rewrites": ({"package.json": {"scripts": {"format": "prettier --write ."}}}, []),
+    "make": (
+        {"Makefile": "SRC = src\nlint: types\n\t@ruff check $(SRC)\ntypes:\n\tmypy\n"},
+        ["mypy", "ruff check src"],
+    ),
+    "just": ({"justfile": 'src := "app"\ncheck:\n    pyright {{src}}\n'}, ["pyright app"]),
+    "tox": (
+        {"tox.ini": "[testenv:typing]\ncommands = mypy {posargs:src}\n[testenv]\ncommands = pytest\n"},
+        ["mypy src"],
+    ),
+    "a shell script": ({CI: workflow("sh ci.sh"), "ci.sh": 'FILES="a b"\nmypy $FILES\n'}, ["mypy a b"]),
+    "both type checkers": ({"pyproject.toml": "[tool.mypy]\n[tool.pyright]\n"}, ["mypy .", "pyright"]),
+    "a named checker and a configured one": (
+        {"pyproject.toml": "[tool.pyright]\n", CI: workflow("mypy")},
+        ["mypy"],
+    ),
+    "go": ({"go.mod": "module m\n"}, ["go vet ./..."]),
+    "clippy's lints": (
+        {"Cargo.toml": "[package]\n[lints.clippy]\n"},
+        ["cargo clippy --workspace --all-targets"],
+    ),
+    "tests that clippy leaves out": (
+        {
+            "Cargo.toml": "[package]\n",
+            CI: workflow("cargo clippy", "cargo clippy --target wasm32-wasip2", "cargo test"),
+        },
+        ["cargo clippy", "cargo check --workspace --all-targets"],
+    ),
+    "maven": ({"pom.xml": "<project/>"}, ["mvn --offline --quiet --batch-mode test-compile"]),
+    "vue": (
+        {"tsconfig.json": {}, "package.json": {"devDependencies": {"vue-tsc": "3"}}},
+        ["vue-tsc --build"],
+    ),
+    "the settings' own": (
+        {"go.mod": "", ".lspfleet.toml": 'checks = ["uv run mypy", "./lint.sh all"]'},
+        ["mypy", "sh -c './lint.sh all'"],
+    ),
+    "turned off": ({"go.mod": "", ".lspfleet.toml": "checks = false"}, []),
+    "broken files": (
+        {CI: "jobs: [", HOOKS: "repos: 3", "package.json": "{", "Makefile": "a: a\nlint: lint\n"},
+        [],
+    ),
+}
+
+
+def found_in(tmp_path, files, folder=""):
+    top = tmp_path.resolve() / "project"
+    for name, text in (files | {".git/HEAD": ""}).items():
+        write(top / name, text if isinstance(text, str) else json.dumps(text))
+    return checks.all_for(
+        [str(top / folder)], str(top), ConfigFile(Home(str(tmp_path / "fleet"))).config.settings
+    )
+
+
+@pytest.mark.parametrize(("files", "commands"), PROJECTS.values(), ids=PROJECTS)
+def test_the_checks_are_found_and_nothing_else_is(tmp_path, files, commands):
+    assert [each.command for each in found_in(tmp_path, files)] == commands
+
+
+def test_a_workspaces_scripts_run_in_its_members(tmp_path):
+    member = {"scripts": {"lint": "eslint ."}}
+    files = {"package.json": {"workspaces": ["p/*"]}, "p/a/package.json": member, "p/b/package.json": member}
+    found = found_in(tmp_path, files | {CI: workflow("npm run lint --workspaces")}, "p/a")
+    assert [each.folder.rpartition("project/")[2] for each in found] == ["p/a", "p/b"]
+
+
+def test_a_changed_file_is_read_again(tmp_path):
+    for tool in ("mypy", "pyright"):
+        assert [each.command for each in found_in(tmp_path, {CI: workflow(tool)})] == [tool]
