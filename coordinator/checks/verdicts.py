@@ -90,10 +90,20 @@ class Comparison:
         self.has_got_worse &= self._result.is_unreadable or result.is_whole(self._check.tool)
         overlay = {**self._present, **overlay}
         then = self._answers(result.findings, overlay)
-        moved = MovedFiles({path: each.text for path, each in then.items() if not os.path.lexists(path)})
+        gone = {path: each for path, each in then.items() if not os.path.lexists(path)}
+        moved = MovedFiles({path: each.text for path, each in gone.items()})
+        # A file may be both moved and much changed, and still have a faulty line of its old self.
+        by_finding = {
+            finding["fingerprint"]: path
+            for path, each in gone.items()
+            for finding in matching.fingerprinted(each)
+        }
         new = set[int]()
         for path, now in self._now.items():
-            former = moved.most_like(path, now.text) if overlay.get(path, b"") is None else path
+            former: str | None = path
+            if overlay.get(path, b"") is None:
+                sharing = (by_finding.get(each["fingerprint"]) for each in now.diagnostics)
+                former = moved.most_like(path, now.text) or next(filter(None, sharing), None)
             old = then.get(former or path, Answer([], ""))
             is_formatting = self._check.tool.kind == "format" and old.diagnostics
             new.update(map(id, [] if is_formatting else matching.introduced(old, now)))

@@ -13,10 +13,9 @@ from lspfleet.coordinator.checks.last_word import Complaint
 from lspfleet.coordinator.checks.planning import Planned
 from lspfleet.coordinator.checks.verdicts import Verdict, gaps
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.runs import parents
-from lspfleet.coordinator.runs.job_builder import cause_of
+from lspfleet.coordinator.runs.job_builder import cause, cause_of
 from lspfleet.coordinator.runs.one_off_sweeps import caveat
-from lspfleet.coordinator.runs.parents import OpenWork, Undone
+from lspfleet.coordinator.runs.parents import OpenWork, Parents, Undone
 from lspfleet.coordinator.state.accounts import AccountError, AccountRows
 from lspfleet.coordinator.state.ledger import LedgerLost
 from lspfleet.coordinator.state.steps import Steps
@@ -41,6 +40,7 @@ class _Work(NamedTuple):
     """One conversation's open work, and the checks that it calls for."""
 
     planned: list[Planned]
+    history: OpenWork
     # With what git has brought in.
     undone: Undone
     # The files that no server reads.
@@ -108,15 +108,15 @@ class AccountChecks:
                 each for each in tops if each.startswith(f"{top}/") and checkouts.is_linked_worktree(each)
             ]
             try:
-                states = await asyncio.to_thread(parents.earlier_states, git, work, commits, interest, folder)
-                states = [_outside(inner, each) for each in states]
+                parents = await asyncio.to_thread(Parents, git, work, commits, interest, folder)
+                states = [_outside(inner, each) for each in await asyncio.to_thread(parents.before_the_run)]
                 planned += await self._judge.plan(top, states, faulty, hello.caller)
             except Unavailable as problem:
                 problems[top] = str(problem)
         undone, unread_net = await asyncio.to_thread(
             lambda: [changes.net_of(folder, e) for e in (work.both, unread)]
         )
-        return _Work(planned, undone, unread_net, kinds, last_write, problems)
+        return _Work(planned, work, undone, unread_net, kinds, last_write, problems)
 
     # Between steps
 
@@ -232,6 +232,12 @@ class AccountChecks:
             return own, complaints, judge.removed_names(work.undone, config, {}) if complaints else set()
 
         own, complaints, removed = await asyncio.to_thread(examine)
+        kinds = dict(work.kinds)
+        for checkout in (
+            {each.checkout for each in work.planned} if any(each.new for each in verdicts) else ()
+        ):
+            others = await asyncio.to_thread(work.history.written_by_others, checkout.top, checkout.state)
+            kinds |= dict.fromkeys(others, "unsure")
         verdicts = [*own, *verdicts]
         holding = last_word.holding(complaints, verdicts, removed)
         holding = [each or is_outdated for each in holding]
@@ -243,7 +249,7 @@ class AccountChecks:
             account.remove(e.id for e in account.present() if e.check_id not in known and not work.problems)
             for verdict, news in zip(verdicts, last_word.additions(verdicts, held), strict=True):
                 if verdict.identity not in unsettled:
-                    self._enter(name, verdict, news, work.kinds, work.undone)
+                    self._enter(name, verdict, news, kinds, work.undone)
             present = account.present()
             # A gap is told with the next stop, if this one is over.
             if is_final and not any(each.is_late or (is_late and each.has_gap) for each in verdicts):
@@ -276,13 +282,15 @@ class AccountChecks:
         rows, news = _seen_again(account, rows, news, by_message=True)
         rows, _ = _seen_again(account, rows, old, by_message=False)
         account.remove(each.id for each in rows)
-        read = [
-            path for path in undone if verdict.check.may_read(path) and is_within(path, verdict.check.folder)
-        ]
-        in_general = cause_of(read, kinds)
+        check = verdict.check
+        read = [path for path in kinds if check.may_read(path) and is_within(path, check.folder)]
+        in_general = cause(cause_of(read, kinds)["kind"], [path for path in read if path in undone])
         for error in news:
             path = error["path"]
-            step = cause_of([path], kinds) if path in undone else in_general
+            is_local = path in undone and (check.tool.per_file or not check.words)
+            step = cause_of([path], kinds) if is_local else in_general
+            if step["kind"] == "unsure" and account.is_anothers(error):
+                continue
             root = verdict.check.folder if verdict.check.words else checkouts.top_of(path) or path
             account.add_of_check(verdict.identity, root, error, step)
 

@@ -14,12 +14,11 @@ from lspfleet.coordinator.checks.planning import Planned
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.relay import Relay
-from lspfleet.coordinator.runs import parents
 from lspfleet.coordinator.runs.account_checks import NO_RULING, AccountChecks, Ruling
-from lspfleet.coordinator.runs.job_builder import cause_of
+from lspfleet.coordinator.runs.job_builder import cause, cause_of
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult, caveat, unfinished
-from lspfleet.coordinator.runs.parents import OpenWork
+from lspfleet.coordinator.runs.parents import OpenWork, Parents
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state import accounts
@@ -29,7 +28,7 @@ from lspfleet.coordinator.state.steps import Steps, Watch
 from lspfleet.coordinator.state.stops import Stops
 from lspfleet.coordinator.state.told import Told
 from lspfleet.coordinator.state.writes import Writes
-from lspfleet.coordinator.worktrees import changes
+from lspfleet.coordinator.worktrees import changes, states
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.files.checkouts import is_within
 from lspfleet.protocol import results
@@ -185,20 +184,20 @@ class EndOfRun:
     async def _find_clashes(
         self, hello: Hello, relay: Relay, watch: Watch, running: list[Planned]
     ) -> list[SweepResult]:
-        """The errors that neither the checkout had before the run, nor any commit that the run brought in."""
+        """The errors that neither the checkout had before a merge, nor any commit that was brought in."""
         config = self._scheduler.config
         writes = Writes(self._ledger, relay.conversation)
         git = Git(watch.top, config, hello.env)
         interest = self._core.work_trees.interest(config)
-        states = await asyncio.to_thread(
-            parents.earlier_states, git, OpenWork.of(writes), watch.parents, interest, self._core.home.texts
+        folder = self._core.home.texts
+        work = OpenWork.of(writes)
+        parents = await asyncio.to_thread(Parents, git, work, watch.parents, interest, folder)
+        earlier = await asyncio.to_thread(
+            parents.before_the_merge, has_earlier_work=writes.has_own_before_an_arrival()
         )
         sweeps: list[SweepResult] = []
         suspects: list[tuple[SweepResult, list[results.Diagnostic]]] = []
-        # With one state, its steps have been judged against that, unless files came in after them.
-        for index, state in enumerate(
-            states if len(states) > 1 or writes.has_own_before_an_arrival() else ()
-        ):
+        for index, state in enumerate(earlier):
             undone = {path: e for path, e in state.items() if not any(self._covers(c, path) for c in running)}
             found = await self._sweep(hello, relay, undone, may_copy=True)
             sweeps += found
@@ -208,7 +207,12 @@ class EndOfRun:
             suspects = [(each, [e for e in errors if place(e) in places]) for each, errors in suspects]
             if not any(errors for _, errors in suspects):
                 break
-        step = cause_of(writes.brought_in(), writes.kinds())
+        step = cause_of(work.brought_in, writes.kinds())
+        if any(errors for _, errors in suspects) and (
+            now := await asyncio.to_thread(states.load, folder, watch.state)
+        ):
+            others = await asyncio.to_thread(work.written_by_others, watch.top, now)
+            step = cause("unsure", work.brought_in) if any(map(interest.wants, others)) else step
         for each, errors in suspects:
             self._enter(relay, each, errors, step)
         return sweeps

@@ -1,10 +1,11 @@
-"""The earlier states that a run is compared with once it has brought in commits. It runs off the loop.
+"""The earlier states that a run is compared with, and who else has written since. It runs off the loop.
 
-An error is the run's if none of them had it: neither the checkout before the run, nor any of those commits.
+Once a run has brought in commits, an error is its own if neither they nor the checkout had it.
 """
 
+import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
@@ -14,8 +15,10 @@ from lspfleet.coordinator.worktrees import changes
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.listing import CheckedFiles
 from lspfleet.coordinator.worktrees.since import changes_since
+from lspfleet.coordinator.worktrees.states import State
 from lspfleet.errors import FleetError
 from lspfleet.files.checkouts import is_within
+from lspfleet.files.stamps import last_change
 
 # By real path, the changes that lead from an earlier state to the present.
 Undone = Mapping[str, TextChange]
@@ -27,37 +30,72 @@ class OpenWork(NamedTuple):
     own: History
     brought_in: History
     both: History
+    # When the first of it was noticed, in nanoseconds of the wall clock.
+    since: int
 
     @classmethod
     def of(cls, writes: Writes) -> "OpenWork":
-        return cls(writes.not_passed(), writes.brought_in(), writes.not_passed_with_git())
+        return cls(
+            writes.not_passed(), writes.brought_in(), writes.not_passed_with_git(), writes.open_since()
+        )
+
+    def written_by_others(self, top: str, state: State) -> set[str]:
+        """The files that somebody else may have changed meanwhile. An error that involves one is in doubt."""
+
+        def is_so(path: str, digest: str) -> bool:
+            if not (history := self.both.get(path)):
+                return last_change(path) > self.since
+            has_gap = any(first.new != second.old for first, second in itertools.pairwise(history))
+            return has_gap or history[-1].new.digest not in (None, digest)
+
+        files = ((f"{top}/{name}", each.digest) for name, each in state.files.items() if not each.is_unread)
+        return {path for path, digest in files if is_so(path, digest)}
 
 
-def earlier_states(
-    git: Git, work: OpenWork, parents: list[str], interest: CheckedFiles, folder: str
-) -> list[Undone]:
-    """The nearest comes first. There is only one if only the run's own writes can have broken anything."""
-    own = changes.net_of(folder, work.own)
-    inside = {path: each for path, each in work.brought_in.items() if is_within(path, git.top)}
-    if not (brought_in := changes.net_of(folder, inside)):
-        return [own]
-    states: list[dict[str, TextChange]] = []
-    for commit in parents:
-        with tolerating(FleetError):  # it may have been pruned
-            states.append(changes_since(git, commit, interest, folder))
-            if _is_only(own, states[-1]):
-                return [own]
-    # Such a file has come from a stash, where it was not tracked.
-    untracked = {
-        path
-        for path in brought_in.keys() - own.keys()
-        if os.path.lexists(path) and all(path in each and each[path].old.kind == "absent" for each in states)
-    }
-    states = [{path: each[path] for path in each.keys() - untracked} for each in states]
-    if not states or any(_is_only(own, each) for each in states):
-        return [own]
-    return sorted([changes.net_of(folder, work.both), *states], key=len)
+class Parents:
+    """The commits that a run has brought into one checkout."""
+
+    def __init__(
+        self, git: Git, work: OpenWork, commits: list[str], interest: CheckedFiles, folder: str
+    ) -> None:
+        self._work = work
+        self._folder = folder
+        self._own = changes.net_of(folder, work.own)
+        inside = {path: each for path, each in work.brought_in.items() if is_within(path, git.top)}
+        self._brought_in = changes.net_of(folder, inside)
+        found = []
+        for commit in commits if self._brought_in else ():
+            with tolerating(FleetError):  # it may have been pruned
+                found.append(changes_since(git, commit, interest, folder))
+        # Such a file has come from a stash, where it was not tracked.
+        untracked = {
+            path
+            for path in self._brought_in.keys() - self._own.keys()
+            if os.path.lexists(path)
+            and all(path in each and each[path].old.kind == "absent" for each in found)
+        }
+        self._states = [{path: each[path] for path in each.keys() - untracked} for each in found]
+
+    def before_the_run(self) -> list[Undone]:
+        """For all errors of the run. The nearest state comes first."""
+        if not self._states or self._is_a_commit_with_own_work():
+            return [self._own]
+        return _nearest_first([changes.net_of(self._folder, self._work.both), *self._states])
+
+    def before_the_merge(self, *, has_earlier_work: bool) -> list[Undone]:
+        """For the errors that no step was asked about. Work on top of one commit has none."""
+        if not self._states or (self._is_a_commit_with_own_work() and not has_earlier_work):
+            return []
+        later = {
+            path: self._work.both[path][self._work.both[path].index(self._work.brought_in[path][0]) :]
+            for path in self._brought_in
+        }
+        return _nearest_first([changes.net_of(self._folder, later), *self._states])
+
+    def _is_a_commit_with_own_work(self) -> bool:
+        own = self._own
+        return any(all(path in own and own[path].old == e[path].old for path in e) for e in self._states)
 
 
-def _is_only(own: Undone, differences: Undone) -> bool:
-    return all(path in own and own[path].old == each.old for path, each in differences.items())
+def _nearest_first(states: Iterable[Undone]) -> list[Undone]:
+    return sorted(states, key=len)

@@ -103,6 +103,14 @@ class AccountRows:
             ),
         )
 
+    def is_anothers(self, error: Diagnostic) -> bool:
+        """Whether another conversation has surely caused an error on that line."""
+        query = (
+            "SELECT 1 FROM account WHERE conversation != ? AND state = 'there' AND is_certain AND path = ?"
+            " AND root IN (SELECT DISTINCT root FROM account) AND json_extract(diagnostic, '$.line') = ?"
+        )
+        return bool(self._ledger.value(query, self._conversation, os.fsencode(error["path"]), error["line"]))
+
     def see_again(self, error_id: int, error: Diagnostic) -> None:
         assignments = "path = ?, kind = ?, diagnostic = ?, seen_at = ?"
         self._update(assignments, "id = ?", *_columns(error), time.time_ns(), error_id)

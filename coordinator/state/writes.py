@@ -103,6 +103,12 @@ class Writes:
         stage = "stage != 'proved'" if only_in_this_run else "verdict != 'passed'"
         return self._select(f"conversation = ? AND job = {_BY_GIT} AND {stage}")
 
+    def open_since(self) -> int:
+        """In nanoseconds of the wall clock, when the first was noticed that has not passed."""
+        query = "SELECT min(at) FROM writes WHERE conversation = ? AND verdict != 'passed'"
+        age = self._ledger.now() - (self._ledger.value(query, self._conversation) or self._ledger.now())
+        return time.time_ns() - int(age * 1e9)
+
     def has_own_before_an_arrival(self) -> bool:
         query = (
             f"SELECT min(iif(job = {_BY_GIT}, NULL, id)) < max(iif(job = {_BY_GIT}, id, NULL)) FROM writes"

@@ -153,13 +153,13 @@ def test_a_setting_lets_the_agent_stop_and_a_fault_of_ours_stops_it_once(box, hi
     until(lambda: states() == {"session-1": "settled"})
 
 
-@pytest.mark.everyday("ty-1")
-@pytest.mark.parametrize(("server", "seed"), [("ty", 1), ("ty", 2), ("ty", 3), ("tsc", 4), ("pyright", 1)])
-def test_the_end_of_a_mixed_run_reports_what_the_command_line_says_that_the_agent_left(box, server, seed):
+@pytest.mark.everyday("ty-2")
+@pytest.mark.parametrize(("server", "seed"), [("ty", 1), ("ty", 2), ("mypy", 3), ("tsc", 4), ("pyright", 6)])
+def test_in_a_mixed_run_each_agent_hears_what_it_left_once_and_is_not_blamed_for_others(box, server, seed):
     run = MixedRun(box, server, seed)
     endings = run.play().values()
-    assert [reported for _, reported in endings] == [left for left, _ in endings], "\n".join(run.log)
-    assert any(left for left, _ in endings)
+    assert [each.faults for each in endings] == [[], []], "\n".join(run.log)
+    assert any(each.left for each in endings)
 
 
 def test_an_error_that_is_edited_into_another_is_on_the_account_once(box):

@@ -57,7 +57,8 @@ ARRIVALS = {
         ["git pull -q --ff-only ../up main"],
     ),
     "a shallow clone": (
-        f"{THEIRS} && mv .git ../up && git init -q && git fetch -q --depth 1 ../up main:m other:o && git checkout -qf m",
+        f"{THEIRS} && mv .git ../up && git init -q && git fetch -q --depth 1 ../up main:m other:o"
+        " && git checkout -qf m",
         ["git checkout -q o"],
     ),
     "a person's stash": (f"{FAULT} main.py && {FAULT} new.py && git stash -u", ["git stash pop"]),
@@ -102,9 +103,7 @@ MERGES = {
     ),
     "its own commit, merged onward": (
         "git branch release && git checkout -qb fix",
-        [
-            f"{BREAK} && {COMMIT} && git checkout -q main && git merge fix && git checkout -q release && git merge main"
-        ],
+        [f"{BREAK} && {COMMIT} && git switch main && git merge fix && git switch release && git merge main"],
         ["main.py:3"],
     ),
     "a revert": (

@@ -8,7 +8,7 @@ import pytest
 
 from support.projects import PYTHON, TYPESCRIPT, project_for
 from support.runs import BREAK, CALLED, Run, committed, places, sh
-from support.sandbox import until, write
+from support.sandbox import SERVERS, until, write
 from support.tables import in_one_fleet, in_one_fleet_with
 
 UNTIDY = "a = {'k':1}\n"
@@ -285,6 +285,7 @@ REAL_TOOLS = {
 @in_one_fleet
 @pytest.mark.parametrize(("files", "name", "old", "new"), REAL_TOOLS.values(), ids=REAL_TOOLS)
 def test_the_findings_of_real_tools_are_read(box, files, name, old, new):
+    os.environ["PATH"] += f":{SERVERS}/more/python/bin"  # the fixture puts it back
     box.configure(languages={each: {"servers": ["mock"], "linters": []} for each in ("python", "go")})
     root = committed(box.project("a", files | {name: old}))
     write(root / name, new)

@@ -51,6 +51,12 @@ def cpu_seconds(of: Processes) -> float:
     return _total(of, lambda each: sum(each.cpu_times()[:2]))
 
 
+def fleet_cpu_seconds() -> float:
+    """Of the coordinator and all that it has started, even what has ended."""
+    coordinator = psutil.Process(lspfleet.status()["coordinator_pid"])
+    return _total([coordinator, *processes.descendants(coordinator)], lambda each: sum(each.cpu_times()[:4]))
+
+
 def await_quiet(of: list[psutil.Process]) -> None:
     """What one contestant does after its answer must not slow down the next."""
     deadline = time.monotonic() + _LONGEST_WAIT_FOR_QUIET
