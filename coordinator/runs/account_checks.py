@@ -2,11 +2,12 @@
 
 import asyncio
 import collections
+import logging
 import time
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Coroutine, Mapping
+from typing import Any, NamedTuple
 
-from lspfleet.base.tolerance import tolerated, tolerating
+from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.checks import judge, last_word, own_checks
 from lspfleet.coordinator.checks.judge import Judge, Verdicts
 from lspfleet.coordinator.checks.last_word import Complaint
@@ -28,6 +29,8 @@ from lspfleet.files.checkouts import is_within
 from lspfleet.findings import fingerprints
 from lspfleet.protocol import results
 from lspfleet.protocol.requests import Hello
+
+log = logging.getLogger(__name__)
 
 # A check starts while the model thinks if the conversation has been idle for so long, and it is this quick.
 _IDLE_SECONDS = 3.0
@@ -90,6 +93,21 @@ class AccountChecks:
                 lambda _: self._background.get(name) is task and self._background.pop(name)
             )
 
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """The next stop does it again if it fails."""
+
+        async def run() -> None:
+            try:
+                await work
+            except (FleetError, LedgerLost):
+                tolerated()
+            except Exception:
+                log.exception("a project's checks failed")
+
+        task = self._core.tasks.start(run())
+        task.add_done_callback(lambda _: work.close())  # it may be cancelled before it has begun
+        return task
+
     async def _work(self, hello: Hello, name: str, faulty: Collection[str]) -> _Work:
         config = self._scheduler.config
         folder = self._core.home.texts
@@ -132,23 +150,18 @@ class AccountChecks:
             verdict = await asyncio.to_thread(own_checks.syntax, undone, config, {})
             with self._ledger.transaction():
                 self._enter(name, verdict, list(verdict.new), writes.kinds(), undone)
-        if config.settings.block_stop and name not in self._background:
-            self._replace_background(name, self._core.tasks.start(self._while_idle(hello, name)))
+        if config.settings.block_stop and name not in self._background and writes.lacks_a_verdict():
+            self._replace_background(name, self._in_background(self._while_idle(hello, name)))
 
     async def _while_idle(self, hello: Hello, name: str) -> None:
         """Their results wait in the cache. They never take the room of a server."""
-        with tolerating(FleetError, LedgerLost, OSError):
-            while name in self._parsed and self._prepared[name] != (last_write := self._parsed[name]):
-                await asyncio.sleep(max(_IDLE_SECONDS, self._resting_until - time.monotonic()))
-                if last_write != self._parsed[name] or self._resting_until > time.monotonic():
-                    continue
-                self._prepared[name] = last_write
-                if (
-                    self._has_room()
-                    and (owner := self._scheduler.ownership.get(name))
-                    and owner.state == "turn"
-                ):
-                    await self._run_quick_checks(hello, name)
+        while name in self._parsed and self._prepared[name] != (last_write := self._parsed[name]):
+            await asyncio.sleep(max(_IDLE_SECONDS, self._resting_until - time.monotonic()))
+            if last_write != self._parsed[name] or self._resting_until > time.monotonic():
+                continue
+            self._prepared[name] = last_write
+            if self._has_room() and (owner := self._scheduler.ownership.get(name)) and owner.state == "turn":
+                await self._run_quick_checks(hello, name)
 
     async def _run_quick_checks(self, hello: Hello, name: str) -> None:
         began = time.monotonic()
@@ -194,7 +207,7 @@ class AccountChecks:
         if ruling.late:
             self._background.pop(name, None)
             later = self._apply_later(hello, name, work, verdicts, is_final=is_final)
-            self._replace_background(name, self._core.tasks.start(later))
+            self._replace_background(name, self._in_background(later))
         return ruling
 
     async def _apply_later(
@@ -202,10 +215,7 @@ class AccountChecks:
     ) -> None:
         """What they find is told with the next report."""
         await verdicts.task
-        try:
-            await self._apply(hello, name, work, verdicts.all, is_final=is_final, is_late=True)
-        except (FleetError, LedgerLost):
-            tolerated()
+        await self._apply(hello, name, work, verdicts.all, is_final=is_final, is_late=True)
 
     async def _apply(
         self,

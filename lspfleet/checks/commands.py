@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lspfleet import languages
 from lspfleet.base import shell
 from lspfleet.checks.recipes import Just, Make
-from lspfleet.checks.tasks import Reader, Script, TaskRunner
+from lspfleet.checks.tasks import LONGEST_COMMAND, Reader, Script, TaskRunner
 from lspfleet.checks.tools import Check, Tool
 from lspfleet.files.checkouts import is_within
 
@@ -65,7 +65,7 @@ class CommandFinder:
         return found
 
     def _in_script(self, script: Script, depth: int) -> Iterator[Check]:
-        if depth > _DEEPEST_CALL:
+        if depth > _DEEPEST_CALL or "\0" in f"{script.text}{script.folder}{''.join(script.env.values())}":
             return
         folder = script.folder
         variables = dict(script.env)
@@ -151,7 +151,8 @@ def _expanded(text: str, variables: Mapping[str, str]) -> str:
     def value(found: re.Match[str]) -> str:
         return variables.get(found[1] or found[2], found[0] if found[3] is None else found[3])
 
-    return _VARIABLE.sub(value, text)
+    is_short = sum(len(value(each)) for each in _VARIABLE.finditer(text)) < LONGEST_COMMAND
+    return _VARIABLE.sub(value, text) if is_short else text
 
 
 def _fields(word: str, variables: Mapping[str, str]) -> list[str]:

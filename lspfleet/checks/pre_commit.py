@@ -50,7 +50,7 @@ def checks_in(top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader
             stages = strings(hook.get("stages") or config.get("default_stages"))
             if stages and _STAGES.isdisjoint(stages):
                 continue
-            command = f"{within(hook, 'entry', str)} {shlex.join(map(str, within(hook, 'args', list)))}"
+            command = f"{within(hook, 'entry', str)} {shlex.join(_words(hook, 'args'))}"
             found = finder.checks_in([Script(command, top, path, name)], counts_rewrites=True)
             with tolerating(re.error):  # pre-commit refuses such a config too
                 how = _hook(config, repository, hook)
@@ -59,6 +59,10 @@ def checks_in(top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader
                     replace(e, hook=replace(how, passes_files=how.passes_files and e.source == path))
                     for e in found
                 )
+
+
+def _words(hook: dict[str, Any], key: str) -> list[str]:
+    return [str(each) for each in within(hook, key, list) if isinstance(each, str | int | float)]
 
 
 def _hook(config: object, repository: object, hook: dict[str, Any]) -> Hook:
@@ -71,7 +75,7 @@ def _hook(config: object, repository: object, hook: dict[str, Any]) -> Hook:
     )
     endings = [_ENDINGS.get(each, [f".{each}"]) for each in kinds]
     address = within(repository, "repo", str)
-    packages = ",".join(map(str, within(hook, "additional_dependencies", list)))
+    packages = ",".join(_words(hook, "additional_dependencies"))
     is_installed = address != "local" or bool(packages)
     return Hook(
         patterns("files"),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
-from lspfleet.checks.tasks import Script, TaskRunner, operands, value_of
+from lspfleet.checks.tasks import LONGEST_COMMAND, Script, TaskRunner, operands, value_of
 
 _DEEPEST_VARIABLE = 8
 _QUOTES = "\"'"
@@ -81,7 +81,8 @@ class _RecipeRunner(TaskRunner):
 
     def _expanded(self, text: str, variables: Mapping[str, str]) -> str:
         for _ in range(_DEEPEST_VARIABLE):
-            text = self.reference.sub(lambda found: variables.get(found[1], ""), text)
+            if sum(len(variables.get(name, "")) for name in self.reference.findall(text)) < LONGEST_COMMAND:
+                text = self.reference.sub(lambda found: variables.get(found[1], ""), text)
         return text.replace("$$", "$")
 
 

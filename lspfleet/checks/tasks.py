@@ -10,6 +10,9 @@ from lspfleet.files.paths import text_or_empty
 
 T = TypeVar("T")
 
+# A variable's value is not put into a text beyond this, since a few lines can double it again and again.
+LONGEST_COMMAND = 20_000
+
 # The names under which projects keep their checks, and those under which they keep something else.
 _CHECKING = re.compile(
     r"lint|check|typ(?:e|ing)|format|fmt|style|static|vet|clippy|mypy|pyright|tsc|prettier|flake8|ruff"

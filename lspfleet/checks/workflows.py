@@ -59,6 +59,7 @@ class _Job:
                 str(name): str(value).lower() if isinstance(value, bool) else str(value)
                 for level in (*self._levels, step)
                 for name, value in within(level, "env", dict).items()
+                if isinstance(value, str | int | float)
             }
             folders = [within(level, "defaults.run.working-directory", str) for level in self._levels]
             folders = [*folders, within(step, "working-directory", str)] if "run" in step else [""]

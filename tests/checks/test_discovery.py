@@ -1,6 +1,7 @@
 """Which checks are found in a project."""
 
 import json
+import random
 
 import pytest
 
@@ -150,3 +151,45 @@ def test_a_workspaces_scripts_run_in_its_members(tmp_path):
 def test_a_changed_file_is_read_again(tmp_path):
     for tool in ("mypy", "pyright"):
         assert [each.command for each in found_in(tmp_path, {CI: workflow(tool)})] == [tool]
+
+
+def test_variables_that_double_without_end_are_left_alone(tmp_path):
+    files = {
+        "Makefile": f"A = {'$(A)' * 50}\nlint:\n\tmypy $(A)\n",
+        CI: workflow("A=a\n" + "A=$A$A\n" * 99 + "flake8"),
+    }
+    assert [each.name for each in found_in(tmp_path, files)] == ["flake8", "mypy"]
+
+
+def spoiled(value, chance):
+    """With some of its parts replaced by something of another kind."""
+    if chance.random() < 0.12:
+        return chance.choice(
+            [None, 3, True, "", "(", "'", "\0", "${{ matrix.x }}", "cd", [], [[]], {}, {"a": None}]
+        )
+    if isinstance(value, dict):
+        return {key: spoiled(each, chance) for key, each in value.items()}
+    return [spoiled(each, chance) for each in value] if isinstance(value, list) else value
+
+
+ODD_COMMANDS = [
+    "pnpm run '/(/'",
+    "npm",
+    "yarn workspace",
+    "run-s ''",
+    "make -C",
+    "tox -e",
+    "sh -c",
+    "sh \0",
+    "env",
+    "mypy '",
+]
+
+
+def test_no_file_and_no_command_is_too_odd_to_be_read(tmp_path):
+    chance = random.Random(1)
+    samples = [files for files, _ in PROJECTS.values() if not all(isinstance(e, str) for e in files.values())]
+    odd = [{name: spoiled(each, chance) for name, each in files.items()} for files in samples * 15]
+    odd += [{CI: workflow(each), "package.json": {"scripts": {"a": "b"}}} for each in ODD_COMMANDS]
+    found = [found_in(tmp_path / str(number), files) for number, files in enumerate(odd)]
+    assert any(found) and all(each.words for checks in found for each in checks)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -105,3 +106,28 @@ def test_a_text_that_a_power_cut_has_spoilt_is_not_used(tmp_path):
     spoilt.write_bytes(b"")
     texts.remove_damaged(str(tmp_path), booted_at=spoilt.stat().st_mtime + 1)
     assert list(tmp_path.iterdir()) == [whole]
+
+
+_FILL_THE_DISK = """
+    mount -t tmpfs -o size=8m,mode=700 none "$LSPFLEET_HOME" || exit 77
+    cp ../config.toml "$LSPFLEET_HOME"
+    lspfleet check a.mock
+    until [ -s "$LSPFLEET_HOME/reserve" ]; do sleep 0.05; done
+    lspfleet stop
+    cat /dev/zero > "$LSPFLEET_HOME/filler"
+    lspfleet check a.mock
+    lspfleet stop
+"""
+
+
+@pytest.mark.linux
+@pytest.mark.all_servers
+def test_a_coordinator_starts_on_a_disk_that_is_full(box):
+    root = box.file("a").parent
+    shutil.copy(box.home / "config.toml", box.folder)
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", _FILL_THE_DISK], cwd=root, capture_output=True, text=True, timeout=60
+    )
+    if done.returncode == 77 or done.stderr.startswith("unshare"):
+        pytest.skip("a small disk needs a mount namespace")
+    assert done.stdout.count("1 file checked: clean") == 2 and "No space left" in done.stderr, done

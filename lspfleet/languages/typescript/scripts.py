@@ -6,6 +6,7 @@ import re
 import shlex
 from glob import escape, glob
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.checks.tasks import Script, TaskRunner, operands, value_of
 from lspfleet.files.manifests import strings
 
@@ -53,8 +54,9 @@ class PackageScripts(TaskRunner):
             return [Script(shlex.join(given), each, f"{each}/package.json") for each in folders]
         given = [] if is_for_members or "--if-present" in given else given
         if pattern := re.fullmatch("/(.+)/", names[0]):  # pnpm takes a regular expression
-            matching = [name for name in self.names(folder) if re.search(pattern[1], name)]
-            return [each for name in matching for each in self.scripts(name, folder)]
+            with tolerating(re.error):
+                matching = [name for name in self.names(folder) if re.search(pattern[1], name)]
+                return [each for name in matching for each in self.scripts(name, folder)]
         scripts = [each for member in folders for each in self.scripts(names[0], member)]
         scripts = [
             each._replace(text=f"{each.text} {shlex.join(given)}") if each.place == names[0] else each

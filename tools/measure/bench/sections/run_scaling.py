@@ -19,7 +19,7 @@ Load = Callable[[runs.Run, int], bool]
 
 
 def measure(run: Run) -> Iterator[str]:
-    yield "Each load is one run under the hooks and its stop, with a warm ty. The fleet's processes are counted."
+    yield "Each load is one run under the hooks and its stop, with a warm ty."
     yield targets(
         _compare(run, "errors on an account", _errors, run.size(400, quick=20)),
         _compare(run, "files in a moved folder", _moves, run.size(100, quick=10)),
