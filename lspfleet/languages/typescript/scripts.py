@@ -29,7 +29,7 @@ class PackageScripts(TaskRunner):
         if program in _MANAGERS:
             return self._by_manager(words, folder)
         if program in ("run-s", "run-p", "npm-run-all", "npm-run-all2"):
-            return [each for name in names for each in self._matching(name.split()[0], folder)]
+            return [each for name in names for each in self._matching(name.partition(" ")[0], folder)]
         if program == "concurrently":
             return [each for command in names for each in self._concurrent(command, folder)]
         if program in ("turbo", "lerna", "nx"):
