@@ -125,6 +125,12 @@ class Judge:
             cause = f"{error!r} in the coordinator. See `lspfleet logs`"
         return Verdict(check, planned.identity, obstacle=cause)
 
+    async def counts(self, planned: Planned) -> bool:
+        """Whether it can be started, in the version that the project wants."""
+        with tolerating(Unavailable):
+            return bool(planned.program and not await self.other_version(planned, planned.program))
+        return False
+
     async def other_version(self, planned: Planned, program: CheckProgram) -> str:
         """Says so if the program is not the one that the project pins."""
         pinned = await asyncio.to_thread(lambda: program.pinned)

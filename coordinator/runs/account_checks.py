@@ -14,10 +14,10 @@ from lspfleet.coordinator.checks.last_word import Complaint
 from lspfleet.coordinator.checks.planning import Planned
 from lspfleet.coordinator.checks.verdicts import Verdict, gaps
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.runs.job_builder import cause, cause_of
+from lspfleet.coordinator.runs.check_errors import CheckErrors
 from lspfleet.coordinator.runs.one_off_sweeps import caveat
 from lspfleet.coordinator.runs.parents import OpenWork, Parents, Undone
-from lspfleet.coordinator.state.accounts import AccountError, AccountRows
+from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.ledger import LedgerLost
 from lspfleet.coordinator.state.steps import Steps
 from lspfleet.coordinator.state.writes import Writes
@@ -26,7 +26,6 @@ from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.errors import FleetError, Unavailable
 from lspfleet.files import checkouts
 from lspfleet.files.checkouts import is_within
-from lspfleet.findings import fingerprints
 from lspfleet.protocol import results
 from lspfleet.protocol.requests import Hello
 
@@ -52,6 +51,10 @@ class _Work(NamedTuple):
     last_write: int
     # By top, why a checkout's checks could not be planned.
     problems: dict[str, str]
+
+    def written_by_others(self) -> set[str]:
+        held = {each.checkout for each in self.planned}
+        return {path for each in held for path in self.history.written_by_others(each.top, each.state)}
 
 
 class Ruling(NamedTuple):
@@ -149,7 +152,9 @@ class AccountChecks:
             undone = await asyncio.to_thread(changes.net_of, self._core.home.texts, history)
             verdict = await asyncio.to_thread(own_checks.syntax, undone, config, {})
             with self._ledger.transaction():
-                self._enter(name, verdict, list(verdict.new), writes.kinds(), undone)
+                CheckErrors(AccountRows(self._ledger, name), undone, writes.kinds()).enter(
+                    verdict, list(verdict.new)
+                )
         if config.settings.block_stop and name not in self._background and writes.lacks_a_verdict():
             self._replace_background(name, self._in_background(self._while_idle(hello, name)))
 
@@ -183,13 +188,13 @@ class AccountChecks:
     # When the account is asked for
 
     async def begin(self, hello: Hello, name: str) -> list[Planned]:
-        """Start those that no server stands for, while the servers finish. Returns those that can run."""
+        """Start those that no server stands for. Returns the type checks among them that count."""
         self._parsed.pop(name, None)
         self._prepared.pop(name, None)
         work = await self._work(hello, name, self._faulty(name))
         planned = [each for each in work.planned if each.program and not each.stood_for_by]
         self._replace_background(name, self._judge.start(planned).task if self._has_room() else None)
-        return planned
+        return [each for each in planned if each.is_about_types and await self._judge.counts(each)]
 
     def _faulty(self, name: str) -> set[str]:
         return {each.diagnostic["path"] for each in AccountRows(self._ledger, name).present()}
@@ -243,11 +248,8 @@ class AccountChecks:
 
         own, complaints, removed = await asyncio.to_thread(examine)
         kinds = dict(work.kinds)
-        for checkout in (
-            {each.checkout for each in work.planned} if any(each.new for each in verdicts) else ()
-        ):
-            others = await asyncio.to_thread(work.history.written_by_others, checkout.top, checkout.state)
-            kinds |= dict.fromkeys(others, "unsure")
+        if any(each.new for each in verdicts):
+            kinds |= dict.fromkeys(await asyncio.to_thread(work.written_by_others), "unsure")
         verdicts = [*own, *verdicts]
         holding = last_word.holding(complaints, verdicts, removed)
         holding = [each or is_outdated for each in holding]
@@ -259,7 +261,7 @@ class AccountChecks:
             account.remove(e.id for e in account.present() if e.check_id not in known and not work.problems)
             for verdict, news in zip(verdicts, last_word.additions(verdicts, held), strict=True):
                 if verdict.identity not in unsettled:
-                    self._enter(name, verdict, news, kinds, work.undone)
+                    CheckErrors(account, work.undone, kinds).enter(verdict, news)
             present = account.present()
             # A gap is told with the next stop, if this one is over.
             if is_final and not any(each.is_late or (is_late and each.has_gap) for each in verdicts):
@@ -275,47 +277,6 @@ class AccountChecks:
             {each.id for each in present if each.check_id in unsettled},
             verdicts,
         )
-
-    def _enter(
-        self,
-        name: str,
-        verdict: Verdict,
-        news: list[results.Diagnostic],
-        kinds: Mapping[str, results.StepKind],
-        undone: Undone,
-    ) -> None:
-        """An error that is on the account keeps its row for as long as the check finds it."""
-        account = AccountRows(self._ledger, name)
-        rows = [each for each in account.present() if each.check_id == verdict.identity]
-        new = set(map(id, verdict.new))
-        old = [] if verdict.advisory else [each for each in verdict.found if id(each) not in new]
-        rows, news = _seen_again(account, rows, news, by_message=True)
-        rows, _ = _seen_again(account, rows, old, by_message=False)
-        account.remove(each.id for each in rows)
-        check = verdict.check
-        read = [path for path in kinds if check.may_read(path) and is_within(path, check.folder)]
-        in_general = cause(cause_of(read, kinds)["kind"], [path for path in read if path in undone])
-        for error in news:
-            path = error["path"]
-            is_local = path in undone and (check.tool.per_file or not check.words)
-            step = cause_of([path], kinds) if is_local else in_general
-            if step["kind"] == "unsure" and account.is_anothers(error):
-                continue
-            root = verdict.check.folder if verdict.check.words else checkouts.top_of(path) or path
-            account.add_of_check(verdict.identity, root, error, step)
-
-
-def _seen_again(
-    account: AccountRows, rows: list[AccountError], found: list[results.Diagnostic], *, by_message: bool
-) -> tuple[list[AccountError], list[results.Diagnostic]]:
-    """Returns those of each that have no counterpart."""
-    pairs = fingerprints.successors([each.diagnostic for each in rows], found, by_message=by_message)
-    for row, index in pairs.items():
-        account.see_again(rows[row].id, found[index])
-    taken = set(pairs.values())
-    return [e for i, e in enumerate(rows) if i not in pairs], [
-        e for i, e in enumerate(found) if i not in taken
-    ]
 
 
 def _outside(folders: list[str], undone: Undone) -> Undone:

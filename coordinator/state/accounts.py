@@ -13,7 +13,7 @@ from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.unchecked import note_expiry
 from lspfleet.files.checkouts import is_within
 from lspfleet.findings.fingerprints import fingerprints, not_among
-from lspfleet.protocol.results import Cause, Diagnostic
+from lspfleet.protocol.results import Cause, Debt, Diagnostic
 from lspfleet.protocol.worker_messages import Tracked
 
 _EXPIRY_SECONDS = 7 * 86_400
@@ -35,6 +35,9 @@ class AccountError(NamedTuple):
     check_id: str
     diagnostic: Diagnostic
     steps: list[Cause]
+
+    def as_debt(self) -> Debt:
+        return {**self.diagnostic, "causes": self.steps, "is_certain": bool(self.is_certain)}
 
 
 class AccountRows:

@@ -1,0 +1,137 @@
+"""The sweeps at the end of a run, for what it has broken and no step has shown."""
+
+import asyncio
+from collections.abc import Mapping
+
+from lspfleet.config import routing
+from lspfleet.coordinator.checks.planning import Planned
+from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.dispatch import planning
+from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.runs.job_builder import cause, cause_of
+from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult, caveat, unfinished
+from lspfleet.coordinator.runs.parents import OpenWork, Parents
+from lspfleet.coordinator.state import accounts
+from lspfleet.coordinator.state.accounts import AccountRows, place
+from lspfleet.coordinator.state.baselines import TextChange
+from lspfleet.coordinator.state.steps import Steps, Watch
+from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.worktrees import changes, states
+from lspfleet.coordinator.worktrees.git import Git
+from lspfleet.files.checkouts import is_within
+from lspfleet.protocol import results
+
+NO_TIME = "not checked in time. Check with `lspfleet check`"
+
+
+class LastSweep:
+    """Puts what it finds on one conversation's account."""
+
+    def __init__(
+        self, core: Core, one_off_sweeps: OneOffSweeps, relay: Relay, running: list[Planned]
+    ) -> None:
+        """It leaves to the type checks that are `running` what they will see anyway."""
+        self._core = core
+        self._config = core.scheduler.config
+        self._ledger = core.scheduler.ledger
+        self._folder = core.home.texts
+        self._one_off_sweeps = one_off_sweeps
+        self._relay = relay
+        self._type_checks = [each.check for each in running]
+        self._writes = Writes(self._ledger, relay.conversation)
+
+    async def run(self) -> list[results.Caveat]:
+        """Returns what it could not judge."""
+        writes = self._writes
+        unswept = await asyncio.to_thread(changes.net_of, self._folder, writes.unproved(only_unswept=True))
+        # A private edit's own file has had no shortcut. What is new there since is somebody else's doing.
+        judged = unswept.keys() - writes.unjudged().keys()
+        unswept = {
+            path: each for path, each in unswept.items() if not (path in judged and self._is_checked(path))
+        }
+        step = cause_of(unswept, writes.kinds())
+        sweeps = await self._sweep(unswept, is_thorough=bool(unswept.keys() - judged))
+        for each in sweeps:
+            self._enter(each, [error for error in each.found if error["path"] not in judged], step)
+
+        brought_in = writes.brought_in(only_in_this_run=True)
+        for watch in Steps(self._ledger, self._relay.conversation).watches().values():
+            if any(is_within(path, watch.top) for path in brought_in):
+                sweeps += await self._find_clashes(watch)
+        caveats = [unfinished(each.job, NO_TIME) for each in sweeps if not each.job.is_done]
+        # A step that had a job has told of its own troubles.
+        untold = judged | writes.contested().keys()
+        for each in sweeps:
+            has_failed = each.job.progress and each.job.progress.get("is_given_up")
+            for reason, paths in each.gaps.items():
+                if not (untold if has_failed else untold - judged).isdisjoint(paths):
+                    caveats.append(caveat(paths, reason))
+        return caveats
+
+    def _is_checked(self, path: str) -> bool:
+        language = routing.language_of(path, self._config)
+        return any(
+            each.tool.language == language and is_within(path, each.folder) for each in self._type_checks
+        )
+
+    async def _find_clashes(self, watch: Watch) -> list[SweepResult]:
+        """The errors that neither the checkout had before a merge, nor any commit that was brought in."""
+        git = Git(watch.top, self._config, self._relay.caller.env)
+        interest = self._core.work_trees.interest(self._config)
+        work = OpenWork.of(self._writes)
+        parents = await asyncio.to_thread(Parents, git, work, watch.parents, interest, self._folder)
+        has_earlier_work = self._writes.has_own_before_an_arrival()
+        earlier = await asyncio.to_thread(parents.before_the_merge, has_earlier_work=has_earlier_work)
+        sweeps: list[SweepResult] = []
+        suspects: list[tuple[SweepResult, list[results.Diagnostic]]] = []
+        for index, state in enumerate(earlier):
+            undone = {path: each for path, each in state.items() if not self._is_checked(path)}
+            found = await self._sweep(undone, is_thorough=True)
+            sweeps += found
+            if not index:
+                suspects = [
+                    (each, accounts.unexplained(self._ledger, each.job.root, each.found)) for each in found
+                ]
+            places = {place(error) for each in found for error in each.found}
+            suspects = [(each, [e for e in errors if place(e) in places]) for each, errors in suspects]
+            if not any(errors for _, errors in suspects):
+                return sweeps
+        step = cause_of(work.brought_in, self._writes.kinds())
+        is_in_doubt = bool(suspects) and await asyncio.to_thread(self._have_others_written, work, watch)
+        if is_in_doubt:
+            step = cause("unsure", work.brought_in)
+        for each, errors in suspects:
+            self._enter(each, errors, step)
+        return sweeps
+
+    def _have_others_written(self, work: OpenWork, watch: Watch) -> bool:
+        now = states.load(self._folder, watch.state)
+        wants = self._core.work_trees.interest(self._config).wants
+        return not now or any(map(wants, work.written_by_others(watch.top, now)))
+
+    async def _sweep(self, undone: Mapping[str, TextChange], *, is_thorough: bool) -> list[SweepResult]:
+        """Unless it `is_thorough`, it makes no copy, undoes no config, and asks no other project."""
+        relay = self._relay
+        trees = self._core.work_trees
+        groups = (
+            await asyncio.to_thread(planning.plan_step, undone, trees, self._config, relay.caller)
+        ).plan.groups
+        if is_thorough:
+            groups = await self._one_off_sweeps.with_dependents(relay, groups)
+        else:
+            groups = [each._replace(paths=_sources(each, undone)) for each in groups]
+        return [
+            await self._one_off_sweeps.sweep(relay, each, undone, may_copy=is_thorough)
+            for each in relay.present_server_first(groups)
+            if each.paths
+        ]
+
+    def _enter(self, sweep: SweepResult, found: list[results.Diagnostic], step: results.Cause) -> None:
+        with self._ledger.transaction():
+            news = accounts.unexplained(self._ledger, sweep.job.root, found)
+            account = AccountRows(self._ledger, self._relay.conversation)
+            account.add(sweep.job._replace(steps=[step]), news, sweep.saved_answers)
+
+
+def _sources(group: planning.Group, undone: Mapping[str, TextChange]) -> list[str]:
+    return [path for path in group.paths if undone[path].is_plain and not planning.is_input(path, group)]
