@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import functools
 import logging
 import os
 import re
@@ -33,6 +34,9 @@ from lspfleet.protocol.results import Diagnostic
 log = logging.getLogger(__name__)
 
 _WORD = re.compile(rb"\w+")
+_NOT_FOUND = re.compile(
+    r"""(?i)(?:(?:not|to) (?:find|resolve)|not installed|^import) [^`'"]*[`'"]([^`'"]+)"""
+)
 # A check that took too long the last time gets this much, since its caches may be warm by now.
 _GRACE_SECONDS = 2.0
 
@@ -158,8 +162,7 @@ class Judge:
             await asyncio.to_thread(comparison.subtract, then, overlay)
             if not (comparison.new or comparison.has_got_worse):
                 break
-        excluded = planned.program.router.choices.exclude if planned.program else []
-        new = [e for e in comparison.new if not any(is_within(e["path"], each) for each in excluded)]
+        new = await asyncio.to_thread(_counting, planned, comparison)
         if comparison.has_got_worse and not comparison.new:
             failure = comparison.as_one_failure()
             return verdict._replace(found=[*comparison.found, failure], new=[failure])
@@ -182,6 +185,34 @@ class Judge:
         return verdict._replace(
             found=comparison.found, new=created, doubt=doubt if len(created) < len(comparison.found) else ""
         )
+
+
+def _counting(planned: Planned, comparison: Comparison) -> list[Diagnostic]:
+    """The new findings, but for those in files that the settings leave out, or that lack a package.
+
+    The step that wrote such a file has named what is to be installed.
+    """
+    checkout = planned.checkout
+    language = checkout.config.settings.languages.get(planned.check.tool.language)
+
+    @functools.cache
+    def router(folder: str) -> Router:
+        return Router(Project(folder, language), checkout.config, checkout.caller)
+
+    @functools.cache
+    def lacks(folder: str, module: str) -> bool:
+        return router(folder).ecosystem.lacks(module)
+
+    faulty = {each["path"] for each in comparison.new}
+    left_out = {
+        path
+        for path in faulty
+        if any(is_within(path, e) for e in router(os.path.dirname(path)).choices.exclude)
+    }
+    for each in (each for each in comparison.found if each["path"] in faulty):
+        if (named := _NOT_FOUND.search(each["message"])) and lacks(os.path.dirname(each["path"]), named[1]):
+            left_out.add(each["path"])
+    return [each for each in comparison.new if each["path"] not in left_out]
 
 
 def tops_of(paths: Iterable[str], config: Config) -> list[str]:

@@ -95,4 +95,5 @@ def _planned(checkout: Checkout, folder: str) -> list[Planned]:
     return [
         planning.for_all_files(checkout, check, folder if is_within(folder, check.folder) else check.folder)
         for check in checks.all_for(folders, checkout.top, settings)
+        if planning.fits(checkout, check)
     ]

@@ -64,8 +64,17 @@ def plan(checkout: Checkout, faulty: Collection[str]) -> list[Planned]:
     paths = [*checkout.changed, *faulty]
     folders = {os.path.dirname(each) for each in paths}
     found = checks.all_for(folders, checkout.top, checkout.config.settings)
-    planned = [each for check in found for each in _planned(checkout, check, paths)]
+    planned = [each for check in found if fits(checkout, check) for each in _planned(checkout, check, paths)]
     return sorted(planned, key=lambda each: ("format", "lint", "types").index(each.check.tool.kind))
+
+
+def fits(checkout: Checkout, check: Check) -> bool:
+    """A type checker's usual command is wrong among a framework's components that it cannot read."""
+    language = checkout.config.settings.languages.get(check.tool.language)
+    if not (language and check.place == checks.USUAL and check.tool.kind == "types" and check.tool.servers):
+        return True
+    components = (name for name in checkout.state.files if name.endswith(tuple(language.components)))
+    return not any(is_within(f"{checkout.top}/{name}", check.folder) for name in components)
 
 
 def _planned(checkout: Checkout, check: Check, paths: list[str]) -> Iterator[Planned]:

@@ -1,13 +1,14 @@
 """What a step has brought in from commits. It goes by content, so it holds whichever program did that."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.worktrees import commits
 from lspfleet.coordinator.worktrees.commits import Marks, NewCommits
-from lspfleet.coordinator.worktrees.git import Git
+from lspfleet.coordinator.worktrees.git import Git, blob_name
 from lspfleet.errors import Unavailable
+from lspfleet.files import sources
 from lspfleet.files.merging import carried_over, distance
 
 CONFLICT = b"<<<<<<< "
@@ -41,12 +42,24 @@ class Arrivals:
     def whole_files(self, names: Collection[str], deleted: Collection[str]) -> set[str]:
         """Those that are now as a commit already had them."""
         blobs = self._git.would_store(names)
-        found = self._held_by(self._near(), blobs)
-        stored = self._git.objects(blob for name, blob in blobs.items() if name not in found)
-        if rest := {name: blob for name, blob in blobs.items() if blob in stored and name not in found}:
-            found |= self._held_in_history(rest)
+        found = self._holders(blobs)
+        # A command may have had settings of its own for line ends.
+        found |= self._holders(dict(self._with_line_feeds(blobs, blobs.keys() - found.keys())))
         self.sources |= dict.fromkeys(found.values())
         return found.keys() | (self._taken_away(deleted) if deleted else set())
+
+    def _with_line_feeds(self, blobs: Mapping[str, str], names: Iterable[str]) -> Iterator[tuple[str, str]]:
+        for name in names:
+            with tolerating(Unavailable):
+                if b"\r\n" in (content := sources.read_bytes(f"{self._git.top}/{name}")):
+                    yield name, blob_name(content.replace(b"\r\n", b"\n"), like=blobs[name])
+
+    def _holders(self, blobs: Mapping[str, str]) -> dict[str, str]:
+        """By file, a commit that has that blob there."""
+        found = self._held_by(self._near(), blobs)
+        stored = self._git.objects(blob for name, blob in blobs.items() if name not in found)
+        rest = {name: blob for name, blob in blobs.items() if blob in stored and name not in found}
+        return found | (self._held_in_history(rest) if rest else {})
 
     def _near(self) -> list[str]:
         return list(dict.fromkeys([*self.new.bases(self._after.heads), *self._before.heads[:1]]))
@@ -70,7 +83,7 @@ class Arrivals:
             self._git, "--all", *self._before.stashes, *[f"^{self._head}"] * bool(has_committed)
         )
         older = [each.name for each in known if not self.new.is_made(each)]
-        paths = list(blobs) if len(blobs) <= _MOST_NAMED_PATHS else []
+        paths = [f":(literal){name}" for name in blobs] if len(blobs) <= _MOST_NAMED_PATHS else []
         given = "".join(f"{each}\n" for each in older).encode()
         listed = self._git.run("diff-tree", "--stdin", "-r", "-m", "--root", "-z", "--", *paths, given=given)
         found: dict[str, str] = {}

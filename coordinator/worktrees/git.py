@@ -85,7 +85,7 @@ class Git:
     def run(self, *arguments: str, given: bytes = b"") -> bytes:
         settings = *settings_in(self._runners_env), "core.fsmonitor=false", "log.showSignature=false"
         options = (word for each in (*settings, *_WITHOUT_LFS) for word in ("-c", each))
-        command = ["git", "--literal-pathspecs", *options, *arguments]
+        command = ["git", *options, *arguments]
         try:
             os.makedirs(self._config.home.temporary, mode=0o700, exist_ok=True)
             with tempfile.TemporaryDirectory(

@@ -18,6 +18,8 @@ class Usual(Struct, frozen=True, forbid_unknown_fields=True):
     # File name to a pattern that its text must match. The command runs in the folder with such a file.
     configured_by: dict[str, str]
     command: str
+    # Likewise, what makes the command wrong for that folder.
+    unless: dict[str, str] = {}
     # It runs at the root of that folder's workspace.
     at_root: bool = False
 
@@ -46,8 +48,6 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True):
     usual: list[Usual] = []
     # No test runs unless it passes. So its usual command is added unless a check's command matches this.
     needed_unless: str = ""
-    # The tools whose usual command is wrong for a project that has this one.
-    replaces: list[str] = []
     # What is run in its place, since it would also run tests or a build. It may be another tool.
     instead: str = ""
     # By id, its hooks for pre-commit. And its GitHub actions, each with the input for its arguments.

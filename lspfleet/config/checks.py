@@ -84,8 +84,7 @@ def _lacking(named: list[Check], usual: list[Check]) -> Iterator[Check]:
         kinds = {each.tool.kind for each in _around(check, named)}
         return not kinds if check.tool.kind == "format" else check.tool.kind not in kinds
 
-    replaced = {name for each in usual for name in each.tool.replaces}
-    chosen = [e for e in usual if not e.tool.needed_unless and e.name not in replaced and is_lacking(e)]
+    chosen = [e for e in usual if not e.tool.needed_unless and is_lacking(e)]
     yield from chosen
     for check in (each for each in usual if each.tool.needed_unless):
         if not any(each.runs(check.tool.needed_unless) for each in _around(check, named + chosen)):
@@ -120,7 +119,7 @@ class _UsualCommands:
     def _commands(self, name: str, tool: Tool, folder: str) -> Iterator[Check]:
         for usual in tool.usual:
             for marker, pattern in usual.configured_by.items():
-                if has_marker(folder, {marker: pattern}):
+                if has_marker(folder, {marker: pattern}) and not has_marker(folder, usual.unless):
                     words = shlex.split(tool.instead or usual.command)
                     source = folder if "*" in marker else f"{folder}/{marker}"
                     yield Check(name, tool, words, self._place(tool, usual, folder), source, USUAL)

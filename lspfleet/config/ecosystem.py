@@ -110,6 +110,10 @@ class Ecosystem:
         """The version of a tool that the project asks for, or how that begins."""
         return None
 
+    def lacks(self, module: str) -> bool:
+        """Whether the project depends on the package that has this module, and that is not installed."""
+        return False
+
     def check_env(self, copy: str) -> dict[str, str]:
         """The variables that a check needs in such a copy of the checkout."""
         return {}

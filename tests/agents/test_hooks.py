@@ -64,7 +64,8 @@ def test_bad_payloads_exit_0_say_nothing_and_start_nothing(box, host):
     assert agent.event("FromTheFuture") == agent.event(agent.stop) == agent.event("SessionEnd") == ""
     assert box.cli("hook", "no-such-host", input="{}").returncode == box.cli("hook", input="").returncode == 0
     assert box.processes() == []
-    assert agent.event(agent.after, tool_name="Edit", tool_input=7, tool_response=[]) == ""
+    for event in (agent.before, agent.after):
+        assert agent.event(event, tool_name="Edit", tool_input=7, tool_response=[]) == ""
 
 
 def test_a_hook_without_the_present_wiring_says_that_it_checks_nothing(box):

@@ -77,7 +77,8 @@ def test_a_file_that_does_not_parse_hides_no_other_error(box):
     assert places(box.chat().check(root)) == ["main.py:4"]
     assert places(edit(box, root, "library.py", PYTHON.good + "1 +\n")) == ["library.py:3"]
     assert places(box.chat().check(root)) == ["library.py:3", "main.py:4"]
-    assert edit(box, root, "library.py", PYTHON.good).clean
+    repaired = edit(box, root, "library.py", PYTHON.good)
+    assert not places(repaired) and "did not parse before" in repaired.text()
 
 
 @pytest.mark.all_servers

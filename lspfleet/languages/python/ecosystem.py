@@ -14,6 +14,7 @@ from lspfleet.config.ecosystem import Ecosystem, Setup
 from lspfleet.config.project import Project, search_path
 from lspfleet.files import checkouts, stamps
 from lspfleet.files.manifests import parsed, within
+from lspfleet.files.packages import installed_among
 from lspfleet.files.paths import exists, first_executable, text_or_empty
 from lspfleet.languages.python import environments, requirements
 from lspfleet.languages.python.environments import EnvironmentPath, site_folders
@@ -68,6 +69,11 @@ class PythonEcosystem(Ecosystem):
                 return within(entry, "version", str)
         wanted = re.fullmatch(r"==(\d[\d.]*)", self.requirements(self.project.root).get(name, ""))
         return wanted[1] if wanted else None
+
+    def lacks(self, module: str) -> bool:
+        name = module.partition(".")[0]
+        is_declared = any(requirements.normalized(name) in self.requirements(e) for e in self.project.folders)
+        return is_declared and not installed_among([name, f"{name}.py"], self.package_folders())
 
     def check_env(self, copy: str) -> dict[str, str]:
         """An editable install leads to the real checkout, so the copy's sources must come first."""

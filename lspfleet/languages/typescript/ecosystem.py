@@ -72,6 +72,11 @@ class NodeEcosystem(Ecosystem):
         found = re.fullmatch(r"\^(\d+)\..*|~(\d+\.\d+)\..*|(\d[\d.]*)", next(filter(None, asked), ""))
         return found[found.lastindex or 0] if found else None
 
+    def lacks(self, module: str) -> bool:
+        name = "/".join(module.split("/")[: 2 if module.startswith("@") else 1])
+        is_declared = any(name in self.requirements(folder) for folder in self.project.folders)
+        return is_declared and not any(exists(f"{folder}/{name}") for folder in self.package_folders())
+
     def install_command(self, package: str) -> str:
         manager = self.manager(self.project)
         if any(package in self.requirements(folder) for folder in self.project.folders):
