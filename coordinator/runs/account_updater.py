@@ -170,6 +170,7 @@ class AccountUpdater:
                     "diagnostic": each.diagnostic,
                     "saved_answer": each.saved_answer,
                     "seen_at": each.seen_at,
+                    "is_shelved": bool(each.is_shelved),
                 }
                 for each in entries
             ],

@@ -32,6 +32,7 @@ class AccountError(NamedTuple):
     saved_answer: str
     seen_at: int
     state: Literal["there", "gone", "may_return"]
+    is_shelved: bool
     check_id: str
     diagnostic: Diagnostic
     steps: list[Cause]

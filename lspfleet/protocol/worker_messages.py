@@ -113,6 +113,8 @@ class KnownError(TypedDict):
     # The name of the stored answer that had it, and its time in nanoseconds of the wall clock.
     saved_answer: str
     seen_at: int
+    # Git may have taken it away for a while.
+    is_shelved: bool
 
 
 class Track(TypedDict):

@@ -122,7 +122,7 @@ class MixedRun:
         committed(self._root)
         self._agents = {name: Run(self._root, f"{name}-{seed}") for name in ("agent", "second")}
         self._owners = dict.fromkeys(self._errors(), "nobody")
-        # By error, the log's length before the step that caused it.
+        # By error, the log's length before the step that caused it, and its first place.
         self._causes, self._step_began, self._hidden = {}, 0, {}
         self._blocked = {name: set() for name in self._agents}
         self._blocked_twice = {name: [] for name in self._agents}
@@ -159,7 +159,7 @@ class MixedRun:
     def _ending(self, name, errors):
         left = [error for error in errors if self._owners[error] == name]
         untold = [error for error in left if error not in self._blocked[name]]
-        covered = [error for error in untold if self._has_caveat(name, error, errors[error])]
+        covered = [error for error in untold if self._has_caveat(name, *self._causes[error])]
         query = "SELECT path, line, is_certain FROM fleet_accounts WHERE conversation = ?"
         rows = self._box.sql(query, self._agents[name].agent.common["session_id"])
         on_account = {f"{os.path.basename(e['path'])}:{e['line']}": e["is_certain"] for e in rows}
@@ -171,9 +171,9 @@ class MixedRun:
             blocked_twice=self._blocked_twice[name],
         )
 
-    def _has_caveat(self, name, error, place):
+    def _has_caveat(self, name, began, place):
         """It must name the error's file, a file of the step that caused it, or that whole step."""
-        step, *later = self.log[self._causes[error] :]
+        step, *later = self.log[began:]
         files = {place.partition(":")[0], *re.findall(r"\b(?:user|lib_|form)\w*\.\w+", step)}
         heard = (line for each in later if each.startswith(f"{name} told") for line in each.split("\\n"))
         caveats = [
@@ -196,8 +196,9 @@ class MixedRun:
         return found
 
     def _book(self, author):
-        self._owners = {error: self._owners.get(error, author) for error in self._errors()}
-        self._causes = {error: self._causes.get(error, self._step_began) for error in self._owners}
+        errors = self._errors()
+        self._owners = {error: self._owners.get(error, author) for error in errors}
+        self._causes = {error: self._causes.get(error, (self._step_began, errors[error])) for error in errors}
         for blocked in self._blocked.values():
             blocked.intersection_update(self._owners)
 

@@ -10,9 +10,8 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import sources, texts
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at
-from lspfleet.findings import matching
+from lspfleet.findings import fingerprints, matching
 from lspfleet.findings.answer import Answer
-from lspfleet.findings.fingerprints import fingerprints, not_among
 from lspfleet.findings.moved_files import MovedFiles
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import KnownError, Track, Tracked
@@ -97,9 +96,11 @@ class ErrorTracker:
         present = matching.fingerprinted(now)
         saved_answer = save_answer(self._folder, now)
         for error in errors:
-            unlike = not_among(present, fingerprints([error["diagnostic"]]))
-            found = next((each for each in present if each not in unlike), None)
-            present = unlike
+            # Another commit's text may have a like error, which is not this one on an edited line.
+            pairs = fingerprints.successors(
+                [error["diagnostic"]], present, by_message=not error["is_shelved"]
+            )
+            found = present.pop(pairs[0]) if pairs else None
             if found or not now.doubt:
                 self.result["fates"].append({"id": error["id"], "now": found, "saved_answer": saved_answer})
 
