@@ -31,6 +31,7 @@ from lspfleet.protocol.results import StepKind
 _LONG_RUNNING_SECONDS = 5.0
 _MOST_PARENTS = 8
 _MOST_OWN_COMMITS = 200
+_STATE_LOST = "its saved state was lost, so this step is only compared with the last commit. Check with `lspfleet check`"
 _START_UNSEEN = (
     "the start of a step was not seen, so what it wrote is unknown. Check with `lspfleet check --since HEAD`"
 )
@@ -69,6 +70,9 @@ class Look:
             then = await asyncio.to_thread(states.load, self._folder, watch.state)
             if seen:
                 start = watch.seen_at or min(each.since for each in seen)
+                if known and not then:
+                    with self._ledger.transaction():
+                        Unchecked(self._ledger, self._conversation).add_for([self._top], _STATE_LOST)
                 is_sure = is_certain and (bool(then) or self._is_newer_than(start))
                 watch = await self._book(watch, then, start, now, seen, is_certain=is_sure)
             elif known:

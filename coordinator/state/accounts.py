@@ -262,8 +262,9 @@ def record_fates(ledger: Ledger, entries: list[AccountError], followed: Tracked)
     for fate, now in present:
         ledger.execute(
             "UPDATE account SET state = 'there', is_shelved = FALSE, path = ?, kind = ?, diagnostic = ?,"
-            " saved_answer = ?, seen_at = ? WHERE id = ? AND state != 'gone'",
-            (*_columns(now), fate["saved_answer"], time.time_ns(), fate["id"]),
+            " saved_answer = ?, seen_at = ?, is_certain = is_certain AND NOT ?"
+            " WHERE id = ? AND state != 'gone'",
+            (*_columns(now), fate["saved_answer"], time.time_ns(), fate.get("is_guess", False), fate["id"]),
         )
     paths = {each.diagnostic["path"] for each in entries} | {now["path"] for _, now in present}
     _drop_superseded(ledger, _in_files(ledger, entries[0].root, paths))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.worktrees import changes, commits, states
-from lspfleet.coordinator.worktrees.git import Git, holds
+from lspfleet.coordinator.worktrees.git import FILE, LINK, Git, blob_name, holds
 from lspfleet.coordinator.worktrees.listing import TreeListing
 from lspfleet.coordinator.worktrees.states import Entry, Installed, State
 from lspfleet.errors import Unavailable
@@ -65,7 +65,7 @@ def as_texts(git: Git, folder: str, entries: Mapping[str, Entry | None]) -> dict
         if entry is None:
             return Text("absent")
         if entry.blob in blobs:
-            return Text("content", texts.store(folder, blobs[entry.blob]))
+            return Text("link" if entry.is_link else "content", texts.store(folder, blobs[entry.blob]))
         if entry.is_copied and os.path.exists(f"{folder}/{entry.digest}"):
             return Text("link" if entry.is_link else "content", entry.digest)
         return Text("unknown")
@@ -79,13 +79,18 @@ def worked_out(git: Git, now: State, moment: int) -> State:
     A file that has been written since is taken to have held what the last commit of that time has.
     """
     moment -= CLOCK_TICK_NANOSECONDS
-    committed = _committed_by(git, moment)
+    committed = _committed_by(git, moment, FILE)
+    has_links = any(each.is_link for each in now.files.values())
+    links = (has_links and _committed_by(git, moment, LINK)) or {}
     files = dict(now.files)
     for name in now.files.keys() | (committed or {}).keys():
         path = f"{git.top}/{name}"
-        if last_change(path) < moment or (name in now.files and now.files[name].is_link):
+        if last_change(path) < moment:
             continue
-        if committed is None:
+        if name in now.files and now.files[name].is_link:
+            if (blob := links.get(name)) and blob != blob_name(os.fsencode(os.readlink(path)), like=blob):
+                files[name] = Entry(0, f"blob {blob}", blob, is_link=True)
+        elif committed is None:
             files[name] = Entry(0, "unknown")
         elif not (blob := committed.get(name)):
             del files[name]
@@ -97,9 +102,9 @@ def worked_out(git: Git, now: State, moment: int) -> State:
     return states.NOTHING._replace(chain=("worked out",), files=files, packages=packages, marks=now.marks)
 
 
-def _committed_by(git: Git, moment: int) -> dict[str, str] | None:
+def _committed_by(git: Git, moment: int, kind: bytes) -> dict[str, str] | None:
     if commits.has_repository(git.top):
         with tolerating(Unavailable):
             last = git.lines("rev-list", "-1", f"--min-age={moment // 10**9}", "HEAD", "--")
-            return git.committed(last[0]) if last else {}
+            return git.committed(last[0], kind) if last else {}
     return None

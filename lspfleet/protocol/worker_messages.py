@@ -132,6 +132,8 @@ class Fate(TypedDict):
     # None if it is mended.
     now: Diagnostic | None
     saved_answer: str
+    # It is only like the known error, and may be another.
+    is_guess: NotRequired[bool]
 
 
 class NavigationCall(TypedDict):

@@ -175,6 +175,7 @@ class MixedRun:
         """It must name the error's file, a file of the step that caused it, or that whole step."""
         step, *later = self.log[began:]
         files = {place.partition(":")[0], *re.findall(r"\b(?:user|lib_|form)\w*\.\w+", step)}
+        files |= {"the installed packages changed"} if "../new" in step else set()
         heard = (line for each in later if each.startswith(f"{name} told") for line in each.split("\\n"))
         caveats = [
             line for line in heard if re.search(r"not checked|may be (new|old)|is unknown|unchecked", line)

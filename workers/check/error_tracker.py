@@ -101,8 +101,13 @@ class ErrorTracker:
                 [error["diagnostic"]], present, by_message=not error["is_shelved"]
             )
             found = present.pop(pairs[0]) if pairs else None
+            is_guess = bool(
+                found and not fingerprints.successors([error["diagnostic"]], [found], by_message=False)
+            )
             if found or not now.doubt:
-                self.result["fates"].append({"id": error["id"], "now": found, "saved_answer": saved_answer})
+                self.result["fates"].append(
+                    {"id": error["id"], "now": found, "saved_answer": saved_answer, "is_guess": is_guess}
+                )
 
     def _moves(self) -> dict[str, str]:
         """Where the files that are gone have been moved to."""
