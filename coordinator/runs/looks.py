@@ -31,7 +31,7 @@ from lspfleet.protocol.results import StepKind
 _LONG_RUNNING_SECONDS = 5.0
 _MOST_PARENTS = 8
 _MOST_OWN_COMMITS = 200
-_STATE_LOST = "its saved state was lost, so this step is only compared with the last commit. Check with `lspfleet check`"
+_STATE_LOST = "its saved state was lost, so what this step broke is unknown in part. Run `lspfleet check`"
 _START_UNSEEN = (
     "the start of a step was not seen, so what it wrote is unknown. Check with `lspfleet check --since HEAD`"
 )
