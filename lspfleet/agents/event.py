@@ -155,7 +155,8 @@ class HookEvent:
                 "failed": payload.edited if payload.has_failed else [],
                 "is_prompt": payload.moment is Moment.PROMPT,
                 "is_after_call": bool(
-                    payload.batch or (payload.step and payload.moment is Moment.AFTER_TOOL)
+                    payload.batch
+                    or ((payload.step or payload.edited) and payload.moment is Moment.AFTER_TOOL)
                 ),
             }
         )
