@@ -40,7 +40,7 @@ class Checkout:
         self.top = tree.listing.top
         self.config = config
         self.caller = caller
-        self._tree = tree
+        self.tree = tree
         self._git = Git(self.top, config, caller.env)
         self._since = time.time_ns()
         self.state = self.look()
@@ -55,7 +55,7 @@ class Checkout:
 
     def look(self) -> State:
         """How the checkout is by now."""
-        return self._tree.look(self._git, self.config, self.caller, self._tree.last_name, is_thorough=False)
+        return self.tree.look(self._git, self.config, self.caller, self.tree.last_name, is_thorough=False)
 
     def _before(self, undone: Mapping[str, TextChange]) -> dict[str, Content]:
         found: dict[str, Content] = {}
@@ -70,7 +70,7 @@ class Checkout:
             return {}
         folder = self.config.home.texts
         return self._before(
-            differences.between(self._git, folder, self._tree.listing, self.state, now, self._since)
+            differences.between(self._git, folder, self.tree.listing, self.state, now, self._since)
         )
 
     def with_moves_into(self, folder: str, overlay: Overlay) -> Overlay:
@@ -93,7 +93,7 @@ class Checkout:
         return found
 
     def is_ignored(self, name: str) -> bool:
-        return self._tree.listing.is_ignored(os.path.dirname(f"{self.top}/{name}"))
+        return self.tree.listing.is_ignored(os.path.dirname(f"{self.top}/{name}"))
 
     def name_of(self, path: str) -> str:
         return path.removeprefix(f"{self.top}/")

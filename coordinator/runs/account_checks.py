@@ -54,7 +54,7 @@ class _Work(NamedTuple):
 
     def written_by_others(self) -> set[str]:
         held = {each.checkout for each in self.planned}
-        return {path for each in held for path in self.history.written_by_others(each.top, each.state)}
+        return {path for each in held for path in self.history.written_by_others(each.tree, each.state)}
 
 
 class Ruling(NamedTuple):

@@ -18,6 +18,7 @@ from lspfleet.coordinator.state.steps import Steps, Watch
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes, states
 from lspfleet.coordinator.worktrees.git import Git
+from lspfleet.coordinator.worktrees.work_tree import WorkTree
 from lspfleet.files.checkouts import is_within
 from lspfleet.protocol import results
 
@@ -97,17 +98,18 @@ class LastSweep:
             if not any(errors for _, errors in suspects):
                 return sweeps
         step = cause_of(work.brought_in, self._writes.kinds())
-        is_in_doubt = bool(suspects) and await asyncio.to_thread(self._have_others_written, work, watch)
+        tree = self._core.work_trees.get(watch.top, self._config, self._relay.caller)
+        is_in_doubt = bool(suspects) and await asyncio.to_thread(self._have_others_written, work, watch, tree)
         if is_in_doubt:
             step = cause("unsure", work.brought_in)
         for each, errors in suspects:
             self._enter(each, errors, step)
         return sweeps
 
-    def _have_others_written(self, work: OpenWork, watch: Watch) -> bool:
+    def _have_others_written(self, work: OpenWork, watch: Watch, tree: WorkTree) -> bool:
         now = states.load(self._folder, watch.state)
         wants = self._core.work_trees.interest(self._config).wants
-        return not now or any(map(wants, work.written_by_others(watch.top, now)))
+        return not now or any(map(wants, work.written_by_others(tree, now)))
 
     async def _sweep(self, undone: Mapping[str, TextChange], *, is_thorough: bool) -> list[SweepResult]:
         """Unless it `is_thorough`, it makes no copy, undoes no config, and asks no other project."""

@@ -119,7 +119,10 @@ class Look:
         changed = {f"{self._top}/{name}" for name in names}.union(
             then.with_other_packages(now) if then else ()
         )
-        if not changed <= claimed.keys():
+        if unclaimed := changed - claimed.keys():
+            self._tree.outside_writes |= await asyncio.to_thread(
+                lambda: {e: last_change(e) for e in unclaimed}
+            )
             with self._ledger.transaction():
                 Jobs(self._ledger, self._conversation).forget_findings(self._top)
 

@@ -16,6 +16,7 @@ from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.listing import CheckedFiles
 from lspfleet.coordinator.worktrees.since import changes_since
 from lspfleet.coordinator.worktrees.states import State
+from lspfleet.coordinator.worktrees.work_tree import WorkTree
 from lspfleet.errors import FleetError
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.stamps import last_change
@@ -39,7 +40,7 @@ class OpenWork(NamedTuple):
             writes.not_passed(), writes.brought_in(), writes.not_passed_with_git(), writes.open_since()
         )
 
-    def written_by_others(self, top: str, state: State) -> set[str]:
+    def written_by_others(self, tree: WorkTree, state: State) -> set[str]:
         """The files that somebody else may have changed meanwhile. An error that involves one is in doubt."""
 
         def is_so(path: str, digest: str) -> bool:
@@ -48,8 +49,14 @@ class OpenWork(NamedTuple):
             has_gap = any(first.new != second.old for first, second in itertools.pairwise(history))
             return has_gap or history[-1].new.digest not in (None, digest)
 
-        files = ((f"{top}/{name}", each.digest) for name, each in state.files.items() if not each.is_unread)
-        return {path for path, digest in files if is_so(path, digest)}
+        files = (
+            (f"{tree.listing.top}/{name}", each.digest)
+            for name, each in state.files.items()
+            if not each.is_unread
+        )
+        # The conversation may have moved or rewritten such a file since.
+        seen = {path for path, moment in tree.outside_writes.copy().items() if moment > self.since}
+        return seen | {path for path, digest in files if is_so(path, digest)}
 
 
 class Parents:

@@ -35,6 +35,8 @@ class WorkTree:
         self.packages = InstalledPackages(config.home.texts)
         # By path, the real target of each link.
         self.links: dict[str, str] = {}
+        # By path, when a file was last written that no step answers for, in nanoseconds of the wall clock.
+        self.outside_writes: dict[str, int] = {}
         self._folder = config.home.texts
         self._last = states.NOTHING
         # Those that the last state was made from.

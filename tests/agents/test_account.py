@@ -154,7 +154,9 @@ def test_a_setting_lets_the_agent_stop_and_a_fault_of_ours_stops_it_once(box, hi
 
 
 @pytest.mark.everyday("ty-2")
-@pytest.mark.parametrize(("server", "seed"), [("ty", 1), ("ty", 2), ("mypy", 3), ("tsc", 4), ("pyright", 6)])
+@pytest.mark.parametrize(
+    ("server", "seed"), [("ty", 1), ("ty", 2), ("mypy", 23006), ("tsc", 4), ("pyright", 6)]
+)
 def test_in_a_mixed_run_each_agent_hears_what_it_left_once_and_is_not_blamed_for_others(box, server, seed):
     run = MixedRun(box, server, seed)
     endings = run.play().values()

@@ -172,3 +172,12 @@ def test_a_file_that_moves_to_another_project_keeps_its_old_errors_and_not_its_i
     }
     run = Run(committed(box.project("repo", files | {"a/pyproject.toml": "", "b/pyproject.toml": ""})))
     assert places(run.shell("git mv a/old.py b/old.py")) == places(run.stop()) == ["b/old.py:2"]
+
+
+@pytest.mark.all_servers
+def test_a_checks_finding_in_what_a_person_wrote_meanwhile_is_in_doubt_even_if_the_agent_moves_it(box):
+    run = started(box, f"rm main.py && {COMMIT}", has_check=True)
+    assert run.shell(BREAK) == ""
+    write(run.root / "theirs.py", PYTHON.calling)
+    run.shell("mv theirs.py moved.py")
+    assert "Your changes have left" not in run.stop()
