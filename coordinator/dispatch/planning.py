@@ -1,5 +1,6 @@
 """Sorting a request's paths into groups that share a server. It reads the disk, so it runs off the loop."""
 
+import functools
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -141,7 +142,7 @@ def read_baselines(paths: list[str], folder: str, config: Config, caller: Caller
 
 
 def _is_worth_saving(path: str, config: Config, caller: Caller) -> bool:
-    if routing.language_of(path, config) or routing.reading_language(path, config):
+    if routing.language_of(path, config) or routing.Inputs(config).language_of(path):
         return True
     # A script that is yet to be written has no first line to tell its language.
     if config.detector.may_be_script(path) and not first_bytes(path):
@@ -202,7 +203,7 @@ def plan_step(
 def _readers_of_link(path: str, config: Config) -> list[tuple[str, str]]:
     """Each as a folder and a language. A link without an extension may be to a folder of any source."""
     folder, name = os.path.split(path)
-    if language := routing.reading_language(path, config) or routing.language_of(path, config):
+    if language := routing.Inputs(config).language_of(path) or routing.language_of(path, config):
         return [(folder, language)]
     languages = config.settings.languages.items() if "." not in name else ()
     return [
@@ -213,11 +214,13 @@ def _readers_of_link(path: str, config: Config) -> list[tuple[str, str]]:
 def _plan_with_inputs(paths: list[str], config: Config, caller: Caller) -> Plan:
     """An edited file that a server reads, such as its config, joins that server's group."""
     planned = plan(paths, config, caller, folders=False, may_be_gone=map(os.path.realpath, paths))
+    inputs = routing.Inputs(config)
+    route = functools.cache(lambda folder, language: _route(folder, language, config, caller))
     for path in dict.fromkeys(planned.real_paths.values()):
         decided = planned.decided.get(path)
         is_free = decided is None or decided["status"] == "skipped"
-        if is_free and (language := routing.reading_language(path, config)):
-            launches = _route(os.path.dirname(path), language, config, caller)
+        if is_free and (language := inputs.language_of(path)):
+            launches = route(os.path.dirname(path), language)
             if isinstance(launches, list) and not routing.is_for_another_server(path, launches[0], config):
                 _add_input(planned, path, launches, language)
     return planned

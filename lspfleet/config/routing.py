@@ -34,6 +34,9 @@ _PLACEHOLDER = re.compile(r"\{(root|python|environment|package|scratch|cache|use
 # The user's own such folders are read-only to a confined server.
 _CONFINED_ENV = {"TMPDIR": "{private}", "XDG_CACHE_HOME": "{cache}"}
 
+# The kinds of file that a config can extend.
+_EXTENDED_ENDINGS = ".json", ".toml"
+
 
 class DownloadPlace(Struct, frozen=True):
     """Where and how a worker downloads for its server, which cannot do that itself."""
@@ -119,29 +122,43 @@ def is_read_by(path: str, launch: Launch) -> bool:
     return _matches(os.path.basename(path), [*inputs, *launch.server.inputs, *launch.server.restart_on])
 
 
-def reading_language(path: str, config: Config) -> str | None:
-    """The language for which the file may be an input. A server's config comes before other inputs."""
-    settings = config.settings
-    own = language_of(path, config)
-    if own and settings.languages[own].reach != "file":
+class Inputs:
+    """Says which language may read a file as an input. It looks at each folder once, so it lasts one plan."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._config_names: dict[str, set[str]] = {}
+        self._input_names: dict[str, set[str]] = {}
+        for key, language in config.settings.languages.items():
+            if language.reach != "file":
+                names = _candidates(key, config) + language.linters
+                servers = [config.settings.servers[each] for each in names]
+                self._config_names[key] = {each for server in servers for each in server.restart_on}
+                self._input_names[key] = set(language.inputs).union(*(each.inputs for each in servers))
+        self._configs_for = functools.cache(self._find_configs)
+        self._is_marked = functools.cache(self._find_marker)
+
+    def language_of(self, path: str) -> str | None:
+        """A server's config comes before other inputs."""
+        own = language_of(path, self._config)
+        if own and self._config.settings.languages[own].reach != "file":
+            return None
+        folder, name = os.path.split(path)
+        may_be_extended = name.endswith(_EXTENDED_ENDINGS)
+        for key, names in self._config_names.items():
+            if _matches(name, names) or (may_be_extended and path in self._configs_for(folder, key)):
+                return key
+        # Such a file may just as well belong to a project in another language.
+        for key, names in self._input_names.items():
+            if _matches(name, names) and self._is_marked(folder, key):
+                return key
         return None
-    folder, name = os.path.split(path)
-    servers = {
-        key: [settings.servers[each] for each in _candidates(key, config) + language.linters]
-        for key, language in settings.languages.items()
-        if language.reach != "file"
-    }
-    for key in servers:
-        configs = {each for server in servers[key] for each in server.restart_on}
-        if _matches(name, configs) or _is_extended(path, configs):
-            return key
-    # Such a file may just as well belong to a project in another language.
-    for key in servers:
-        language = settings.languages[key]
-        inputs = [*language.inputs, *(each for server in servers[key] for each in server.inputs)]
-        if _matches(name, inputs) and Project(folder, language).is_marked:
-            return key
-    return None
+
+    def _find_configs(self, folder: str, language: str) -> set[str]:
+        return _configs_above(folder, self._config_names[language])
+
+    def _find_marker(self, folder: str, language: str) -> bool:
+        return Project(folder, self._config.settings.languages[language]).is_marked
 
 
 def is_for_another_server(path: str, launch: Launch, config: Config) -> bool:
@@ -151,8 +168,12 @@ def is_for_another_server(path: str, launch: Launch, config: Config) -> bool:
 
 
 def _is_extended(path: str, config_names: Iterable[str]) -> bool:
-    folders = folder_and_parents(os.path.dirname(path)) if path.endswith((".json", ".toml")) else ()
-    return path in with_bases([f"{folder}/{name}" for folder in folders for name in config_names])
+    return path.endswith(_EXTENDED_ENDINGS) and path in _configs_above(os.path.dirname(path), config_names)
+
+
+def _configs_above(folder: str, names: Iterable[str]) -> set[str]:
+    """Those of this folder and its parents, with all that they extend."""
+    return set(with_bases([f"{each}/{name}" for each in folder_and_parents(folder) for name in names]))
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
