@@ -114,7 +114,9 @@ class Look:
         return int((moment + time.time() - self._ledger.now()) * 1e9) - CLOCK_TICK_NANOSECONDS
 
     async def _note_outside_changes(self, watch: Watch, then: State | None, now: State) -> None:
-        claimed = Writes(self._ledger, self._conversation).claimed_since(watch.seen_at)
+        writes = Writes(self._ledger, self._conversation)
+        claimed = writes.claimed_since(watch.seen_at)
+        by_others = writes.claimed_since(watch.seen_at, own_too=False)
         names = await asyncio.to_thread(then.differing, now) if then else [""]
         changed = {f"{self._top}/{name}" for name in names}.union(
             then.with_other_packages(now) if then else ()
@@ -123,6 +125,8 @@ class Look:
             self._tree.outside_writes |= await asyncio.to_thread(
                 lambda: {e: last_change(e) for e in unclaimed}
             )
+        # An error that somebody else has mended would pass for a new one in the same words.
+        if unclaimed or not changed.isdisjoint(by_others):
             with self._ledger.transaction():
                 Jobs(self._ledger, self._conversation).forget_findings(self._top)
 
