@@ -155,7 +155,9 @@ class Inputs:
         return None
 
     def _find_configs(self, folder: str, language: str) -> set[str]:
-        return _configs_above(folder, self._config_names[language])
+        """Those of this folder and its parents, with all that they extend."""
+        names = self._config_names[language]
+        return set(with_bases([f"{each}/{name}" for each in folder_and_parents(folder) for name in names]))
 
     def _find_marker(self, folder: str, language: str) -> bool:
         return Project(folder, self._config.settings.languages[language]).is_marked
@@ -165,15 +167,6 @@ def is_for_another_server(path: str, launch: Launch, config: Config) -> bool:
     """Whether it is an input of some server, but not of this one."""
     inputs = (each for server in config.settings.servers.values() for each in server.inputs)
     return _matches(os.path.basename(path), inputs) and not is_read_by(path, launch)
-
-
-def _is_extended(path: str, config_names: Iterable[str]) -> bool:
-    return path.endswith(_EXTENDED_ENDINGS) and path in _configs_above(os.path.dirname(path), config_names)
-
-
-def _configs_above(folder: str, names: Iterable[str]) -> set[str]:
-    """Those of this folder and its parents, with all that they extend."""
-    return set(with_bases([f"{each}/{name}" for each in folder_and_parents(folder) for name in names]))
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
