@@ -6,7 +6,6 @@ The end of the channel means that the coordinator has died.
 import asyncio
 import logging
 import os
-import signal
 import socket
 import sys
 import textwrap
@@ -29,6 +28,7 @@ from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.results import EndingKind
 from lspfleet.protocol.worker_messages import Call, CallResult, FromWorker, ToWorker, WorkerArguments
 from lspfleet.workers import logs
+from lspfleet.workers.connection import connect
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.managed import ManagedServer, as_managed
 from lspfleet.workers.passthrough import Passthrough
@@ -75,12 +75,7 @@ class Worker:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def run(self, connection: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            loop.add_signal_handler(number, self._stopping.set)
-        connection.set_inheritable(False)
-        await loop.create_unix_connection(lambda: self._channel, sock=connection)
-        self._channel.closed.add_done_callback(lambda _: self._stopping.set())
+        await connect(self._channel, connection, self._stopping)
         try:
             root = Root(self._launch.root)
             server = self._server = self._spawn()

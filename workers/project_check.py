@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import socket
 import time
 from typing import cast
@@ -16,6 +15,7 @@ from lspfleet.config import scratch
 from lspfleet.config.routing import Launch
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.worker_messages import CheckResult, RunCheck, ToWorker, WorkerArguments
+from lspfleet.workers.connection import connect
 from lspfleet.workers.process.tree import ProcessTree
 
 log = logging.getLogger(__name__)
@@ -60,12 +60,7 @@ class CheckWorker:
             self._stopping.set()
 
     async def run(self, connection: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            loop.add_signal_handler(number, self._stopping.set)
-        connection.set_inheritable(False)
-        await loop.create_unix_connection(lambda: self._channel, sock=connection)
-        self._channel.closed.add_done_callback(lambda _: self._stopping.set())
+        await connect(self._channel, connection, self._stopping)
         marker, temporary = self._assignment["marker"], self._assignment["temporary"]
         try:
             scratch.prepare(self._launch)
