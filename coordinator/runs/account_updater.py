@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
@@ -17,6 +18,7 @@ from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.files import checkouts
+from lspfleet.findings.saved_answers import findings_in
 from lspfleet.protocol.requests import Hello
 from lspfleet.protocol.worker_messages import CheckedEdit, Track, Tracked
 
@@ -46,18 +48,21 @@ class AccountUpdater:
                     job, outcome.get("diagnostics", ()) if outcome.get("new_only") else (), saved_answers
                 )
         if progress and progress["revision"] == job.revision and job.purpose != "inquiry":
-            if job.findings and not all(
-                e.is_plain for e in Jobs(self._ledger, conversation).changes(job).values()
-            ):
-                # What was found since that sweep is on an account already.
-                progress["found"] = accounts.unexplained(self._ledger, job.root, progress["found"], but=job)
-            if job.purpose == "joint":  # each of the steps has been answered for already
-                found = progress["found"] if progress["is_done"] else []
-                progress["found"], progress["gaps"] = (
-                    accounts.unexplained(self._ledger, job.root, found, but=job),
-                    {},
+            if job.purpose == "joint":
+                progress["found"] = progress["found"] if progress["is_done"] else []
+                progress["gaps"] = {}
+            if job.purpose == "joint" or self._goes_by_an_earlier_sweep(conversation, job):
+                # What its steps broke alone, or what was found since that sweep, is on an account already.
+                whole = partial(findings_in, self._folder, saved_answers)
+                progress["found"] = accounts.unexplained(
+                    self._ledger, job.root, progress["found"], whole, but=job
                 )
             account.add(job, progress["found"], saved_answers)
+
+    def _goes_by_an_earlier_sweep(self, conversation: str, job: Job) -> bool:
+        """As one does that has changed the packages, since no server can be shown the old ones."""
+        written = Jobs(self._ledger, conversation).changes(job) if job.findings else {}
+        return not all(each.is_plain for each in written.values())
 
     async def drop_needless_state(self, relay: Relay, job: Job, launches: list[Launch]) -> Job:
         """While the errors that may hide others all stay, nothing shows again. So what appears is new."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 
 from lspfleet.config import routing
 from lspfleet.coordinator.checks.planning import Planned
@@ -20,6 +21,7 @@ from lspfleet.coordinator.worktrees import changes, states
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.work_tree import WorkTree
 from lspfleet.files.checkouts import is_within
+from lspfleet.findings.saved_answers import findings_in
 from lspfleet.protocol import results
 
 NO_TIME = "not checked in time. Check with `lspfleet check`"
@@ -90,9 +92,7 @@ class LastSweep:
             found = await self._sweep(undone, is_thorough=True)
             sweeps += found
             if not index:
-                suspects = [
-                    (each, accounts.unexplained(self._ledger, each.job.root, each.found)) for each in found
-                ]
+                suspects = [(each, self._unexplained(each, each.found)) for each in found]
             places = {place(error) for each in found for error in each.found}
             suspects = [(each, [e for e in errors if place(e) in places]) for each, errors in suspects]
             if not any(errors for _, errors in suspects):
@@ -128,9 +128,13 @@ class LastSweep:
             if each.paths
         ]
 
+    def _unexplained(self, sweep: SweepResult, found: list[results.Diagnostic]) -> list[results.Diagnostic]:
+        whole = partial(findings_in, self._folder, sweep.saved_answers)
+        return accounts.unexplained(self._ledger, sweep.job.root, found, whole)
+
     def _enter(self, sweep: SweepResult, found: list[results.Diagnostic], step: results.Cause) -> None:
         with self._ledger.transaction():
-            news = accounts.unexplained(self._ledger, sweep.job.root, found)
+            news = self._unexplained(sweep, found)
             account = AccountRows(self._ledger, self._relay.conversation)
             account.add(sweep.job._replace(steps=[step]), news, sweep.saved_answers)
 

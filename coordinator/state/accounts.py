@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from lspfleet.coordinator.state.jobs import Job
@@ -203,12 +203,22 @@ def with_ids(ledger: Ledger, ids: list[int]) -> list[AccountError]:
 
 
 def unexplained(
-    ledger: Ledger, root: str, found: Iterable[Diagnostic], but: Job | None = None
+    ledger: Ledger,
+    root: str,
+    found: Iterable[Diagnostic],
+    whole_answer: Callable[[str], list[Diagnostic]],
+    but: Job | None = None,
 ) -> list[Diagnostic]:
-    """The errors that are on nobody's account, `but` through that job."""
+    """The errors that are on nobody's account, `but` through that job.
+
+    An error on an account that the file's `whole_answer` has elsewhere explains no other in the same words.
+    """
     errors = [each for each in found if each["severity"] == "error"]
     there = _in_files(ledger, root, {each["path"] for each in errors})
-    return not_among(errors, fingerprints(each.diagnostic for each in there if not but or each.job != but.id))
+    known = fingerprints(each.diagnostic for each in there if not but or each.job != but.id)
+    places = set(map(place, errors))
+    others = [each for path in known for each in whole_answer(path) if place(each) not in places]
+    return [each for each in not_among([*errors, *others], known) if place(each) in places]
 
 
 def _in_files(ledger: Ledger, root: str, paths: Iterable[str]) -> list[AccountError]:

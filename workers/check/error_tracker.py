@@ -1,33 +1,24 @@
 """Finding out what has become of errors that were seen earlier: where each is now, if it is still there."""
 
 import asyncio
-import json
 import os
 from collections.abc import Awaitable, Callable, Collection
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.files import sources, texts
+from lspfleet.files import sources
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at
 from lspfleet.findings import fingerprints, matching
 from lspfleet.findings.answer import Answer
 from lspfleet.findings.moved_files import MovedFiles
+from lspfleet.findings.saved_answers import load_answer, name_of, save_answer
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import KnownError, Track, Tracked
 from lspfleet.workers.check.coverage import Coverage
 
 # Adds to a file's answer what the linters among these sources find.
 WithLinting = Callable[[str, Answer, Collection[str | None]], Awaitable[Answer]]
-
-
-def save_answer(folder: str, answer: Answer) -> str:
-    """The whole answer is kept, so that an error is not later mistaken for a like one beside it."""
-    return texts.store(folder, _encoded(answer))
-
-
-def _encoded(answer: Answer) -> bytes:
-    return json.dumps(answer[:2]).encode()
 
 
 class ErrorTracker:
@@ -59,17 +50,12 @@ class ErrorTracker:
                 now = answers.get(path) or await self._answer(moves.get(path, path))
                 finders = {each["diagnostic"]["source"] for each in errors}
                 now = await self._with_linting(moves.get(path, path), now, finders)
-                if texts.name_of(_encoded(now)) == saved_answer:
+                if name_of(now) == saved_answer:
                     self.result["unchanged"] += [each["id"] for each in errors]
-                elif then := self._load(saved_answer):
+                elif then := load_answer(self._folder, saved_answer):
                     self._compare(errors, then, now)
                 else:
                     self._compare_by_fingerprint(errors, now)
-
-    def _load(self, saved_answer: str) -> Answer | None:
-        with tolerating(OSError, ValueError), open(os.path.join(self._folder, saved_answer), "rb") as file:
-            return Answer(*json.load(file))
-        return None
 
     async def _answer(self, path: str) -> Answer:
         if not os.path.lexists(path):
@@ -112,7 +98,9 @@ class ErrorTracker:
     def _moves(self) -> dict[str, str]:
         """Where the files that are gone have been moved to."""
         gone = {
-            key: then for key in self._errors if not os.path.lexists(key[0]) and (then := self._load(key[1]))
+            key: then
+            for key in self._errors
+            if not os.path.lexists(key[0]) and (then := load_answer(self._folder, key[1]))
         }
         if not gone:
             return {}

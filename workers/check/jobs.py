@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.findings.answer import Answer
+from lspfleet.findings.saved_answers import save_answer
 from lspfleet.protocol.worker_messages import BLIND, CheckEdit, JobRequest, Progress
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
-from lspfleet.workers.check.error_tracker import save_answer
 from lspfleet.workers.check.report import EditReport
 from lspfleet.workers.check.sweep import Sweep
 from lspfleet.workers.check.sweep_throttle import SweepThrottle

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from lspfleet.base.tolerance import tolerated
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
+from lspfleet.findings.saved_answers import save_answer
 from lspfleet.protocol.results import Blindness
 from lspfleet.protocol.worker_messages import JobRequest
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.comparison import Comparison
 from lspfleet.workers.check.diagnostics import without
-from lspfleet.workers.check.error_tracker import save_answer
 from lspfleet.workers.check.novelty import Verdict
 from lspfleet.workers.check.sweep import may_be_new
 from lspfleet.workers.check.sweep_throttle import Hear

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
+from lspfleet.findings.saved_answers import save_answer
 from lspfleet.protocol.results import Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import BLIND, CheckedEdit
-from lspfleet.workers.check.error_tracker import save_answer
 from lspfleet.workers.linting.linters import Linters, LintResult
 
 
