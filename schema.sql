@@ -247,7 +247,7 @@ CREATE TABLE writes (
     at           REAL NOT NULL,
     -- Whether it is this conversation's even if another's step was under way.
     is_claim     INTEGER NOT NULL,
-    -- Its job has come to a verdict. When a sweep with no shortcut for it ended, in nanoseconds of the
+    -- Its job has come to a verdict. Unless it is private, when its sweep ended, in nanoseconds of the
     -- clock that files have their times from.
     is_judged    INTEGER NOT NULL DEFAULT FALSE,
     swept_at     INTEGER,

@@ -14,6 +14,7 @@ from lspfleet.config.routing import Launch
 from lspfleet.config.validation import merge
 from lspfleet.confinement.denials import is_denial
 from lspfleet.errors import Pending, Unavailable
+from lspfleet.languages import support_named
 from lspfleet.protocol import wire
 from lspfleet.protocol.results import Blindness, Outcome, Status
 from lspfleet.protocol.worker_messages import (
@@ -32,6 +33,7 @@ from lspfleet.workers.check.coverage import coverage_for
 from lspfleet.workers.check.diagnostics import without
 from lspfleet.workers.check.error_tracker import ErrorTracker
 from lspfleet.workers.check.jobs import ActiveJob, ActiveJobs
+from lspfleet.workers.check.reach import Reach
 from lspfleet.workers.check.report import EditReport
 from lspfleet.workers.check.stored_answers import FindingsWriter, ask_copy
 from lspfleet.workers.freshness.checker import BATCH, LIMIT, Checker, Limit, Outcomes, batches
@@ -57,6 +59,11 @@ def as_managed(launch: Launch) -> Launch:
     return launch.support.before_start(launch)
 
 
+def _reach_for(launch: Launch) -> type[Reach]:
+    grammars = {each.grammar for each in launch.languages.values()}
+    return (len(grammars) == 1 and support_named(grammars.pop()).reach(launch)) or Reach
+
+
 class ManagedServer:
     """Answers the fleet's requests with one server and its linters."""
 
@@ -67,7 +74,8 @@ class ManagedServer:
         self._checker = Checker(self.session, root, watch, server.fail)
         self._coverage = coverage_for(launch.server)(self._checker, server.tree)
         self._blind_spots = (launch.support.blind_spots(launch) or BlindSpotFinder)(self._coverage)
-        self._jobs = ActiveJobs(self._coverage, self._blind_spots)
+        reach = _reach_for(launch)(self._coverage, self._blind_spots)
+        self._jobs = ActiveJobs(self._coverage, self._blind_spots, reach)
         self._linters = Linters(self._checker, server.tree, root)
         self._findings = FindingsWriter(launch.name)
         # The server of a copy has this one thing to do, which goes on from call to call.
@@ -170,9 +178,8 @@ class ManagedServer:
                     reviews.append(self._linters.of_edits(whole, whole.changed.keys() - set(paths)))
                 await report.make()
                 if active:
-                    await active.attend(
-                        min(elsewhere_seconds, share * limit.remaining()), request["is_hurried"]
-                    )
+                    seconds = min(elsewhere_seconds, share * limit.remaining())
+                    await active.attend(seconds, request["is_hurried"], request["longest_rest"])
             patience = _HURRIED_LINTING_SECONDS if request["is_hurried"] else _LINTING_SECONDS
             verdicts = await self._await_linters(reviews, active, min(patience, limit.remaining()))
             if active:
@@ -194,7 +201,7 @@ class ManagedServer:
         saved_answers = active.saved_answers(request["folder"]) if active else {}
         compared: CheckedEdit = {
             "files": files,
-            "saved_answers": saved_answers | report.saved_answers(request["folder"]),
+            "saved_answers": report.saved_answers(request["folder"]) | saved_answers,
         }
         if progress:
             compared["progress"] = progress
@@ -209,8 +216,9 @@ class ManagedServer:
                 # The conversation's slot must be free for that server.
                 return {"result": compared | {"wants_copy": wanted}}
         if progress and active and progress["is_done"] and active.sweep.files and job["keeps_findings"]:
-            judged = [path for path, each in active.sweep.verdicts.items() if isinstance(each, list)]
-            progress["findings"] = self._findings.store(request["folder"], judged, answers)
+            judged = {path: isinstance(each, list) for path, each in active.sweep.verdicts.items()}
+            earlier = None if progress.get("is_left_to_a_check") else job["states"][0]["findings"]
+            progress["findings"] = self._findings.store(request["folder"], earlier, judged, answers)
         return _reply(compared) | {"unfinished": bool(progress and not progress["is_done"])}
 
     async def _await_linters(

@@ -47,13 +47,13 @@ class Service:
         self._stop = stop
         self._siblings = Siblings(core)
         disk = DiskExecutor()
-        job_runner = JobRunner(core)
+        judge = Judge(core)
+        checks = AccountChecks(core, judge)
+        job_runner = JobRunner(core, checks)
         watcher = StepWatcher(core)
         conversations = Conversations(core, self._siblings, watcher)
         one_off_sweeps = OneOffSweeps(core, job_runner)
         queries = Queries(core, disk, job_runner)
-        judge = Judge(core)
-        checks = AccountChecks(core, judge)
         edits = EditOperations(core, disk, job_runner, watcher, checks)
         end_of_run = EndOfRun(core, job_runner, watcher, one_off_sweeps, checks)
         self._operations: dict[str, tuple[type, Operation]] = {

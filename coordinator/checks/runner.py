@@ -24,7 +24,7 @@ from lspfleet.coordinator.checks.views import View
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.errors import FleetError, Pending, Unavailable
-from lspfleet.files import stamps
+from lspfleet.files import checkouts, stamps
 from lspfleet.protocol.requests import Hello, Runner, Work
 from lspfleet.protocol.worker_messages import Request, RunCheck
 
@@ -100,6 +100,7 @@ class CheckRunner:
     ) -> Result:
         async with locks:
             view = View(planned)
+            await self._take_caches(planned, view)
             result = Result()
             if launch := await asyncio.to_thread(self._prepare, planned, overlay, view):
                 result = await self._execute(planned, launch, view)
@@ -110,6 +111,12 @@ class CheckRunner:
             for name in names[:1] if result.is_unreadable else names:
                 self._cache.put(name, result)
             return result
+
+    async def _take_caches(self, planned: Planned, view: View) -> None:
+        main = planned.check.tool.caches and checkouts.main_checkout(planned.checkout.top)
+        if main and (other := View(planned, main)).scratch not in self._locks:
+            async with self._lock(other.scratch):
+                await asyncio.to_thread(view.take_caches, other, planned)
 
     def _prepare(self, planned: Planned, overlay: Overlay, view: View) -> Launch | None:
         """None if it has no file to check."""

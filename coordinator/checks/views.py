@@ -1,9 +1,12 @@
 """The private copy of a checkout in which its checks run. It runs off the loop."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
+from glob import escape, glob
 
 from lspfleet.base.alignment import common_ends
+from lspfleet.base.tolerance import tolerating
 from lspfleet.checks.output import Finding
 from lspfleet.config import scratch
 from lspfleet.config.routing import Launch, digest
@@ -13,7 +16,7 @@ from lspfleet.coordinator.checks.planning import Planned
 from lspfleet.coordinator.checks.results import Cache
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts, stamps
-from lspfleet.files.copy import Copy
+from lspfleet.files.copy import CLOCK, Copy
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.ignores import IgnoreRules
 from lspfleet.files.limits import MAX_DATA_FILE_BYTES
@@ -25,18 +28,43 @@ _Record = dict[str, list[object]]
 class View:
     """One check at a time may use it. Tools keep their caches there, so it stays."""
 
-    def __init__(self, planned: Planned) -> None:
-        """Type checks have a view of their own, so that a quick linter need not wait for a slow one."""
+    def __init__(self, planned: Planned, top: str | None = None) -> None:
+        """By default it is that of the check's own checkout, and not of another `top`.
+
+        Type checks have a view of their own, so that a quick linter need not wait for a slow one.
+        """
         checkout = planned.checkout
         home = checkout.config.home
         self._checkout = checkout
-        self._name = digest(["view", checkout.top, planned.is_about_types])
+        self._name = digest(["view", top or checkout.top, planned.is_about_types])
         self._cache = Cache(home.check_results)
         self._shown: Overlay = {}
         self._copy: Copy | None = None
         # A check may write to all of this folder.
         self.scratch = f"{home.cache}/{self._name}"
-        self.top = f"{self.scratch}/view/{os.path.basename(checkout.top)}"
+        self.top = f"{self.scratch}/view/{os.path.basename(top or checkout.top)}"
+
+    def take_caches(self, other: "View", planned: Planned) -> None:
+        """Before its first use, start it with what the check has left in the main checkout's view.
+
+        No check may be running there, since it could put a link in the place of what is being copied.
+        """
+        record = self._cache.get(other._name, _Record)
+        if not record or os.path.lexists(self.top):
+            return
+        folder = other.top + planned.check.folder.removeprefix(self._checkout.top)
+        paths = (path for each in planned.check.tool.caches for path in glob(f"{escape(folder)}/{each}"))
+        with tolerating(OSError):
+            self._make_folders()
+            # Its files must get later times than those that the caches know.
+            self._cache.put(self._name, {CLOCK: record.get(CLOCK, [0])})
+            for path in (each for each in paths if os.path.realpath(each) == each):
+                target = self.top + path.removeprefix(other.top)
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                if os.path.isdir(path):
+                    shutil.copytree(path, target, symlinks=True)
+                else:
+                    shutil.copy(path, target)
 
     def show(
         self, planned: Planned, overlay: Overlay, confined_as: Launch, wants: Callable[[str], bool]

@@ -14,10 +14,11 @@ from lspfleet.coordinator.checks.last_word import Complaint
 from lspfleet.coordinator.checks.planning import Planned
 from lspfleet.coordinator.checks.verdicts import Verdict, gaps
 from lspfleet.coordinator.core import Core
+from lspfleet.coordinator.runs.caveats import caveat
 from lspfleet.coordinator.runs.check_errors import CheckErrors
-from lspfleet.coordinator.runs.one_off_sweeps import caveat
 from lspfleet.coordinator.runs.parents import OpenWork, Parents, Undone
 from lspfleet.coordinator.state.accounts import AccountRows
+from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import LedgerLost
 from lspfleet.coordinator.state.steps import Steps
 from lspfleet.coordinator.state.writes import Writes
@@ -36,6 +37,8 @@ _IDLE_SECONDS = 3.0
 _QUICK_SECONDS = 2.0
 # Such checks then rest, so that they take at most this share of one core.
 _SHARE_OF_A_CORE = 0.2
+# What a type check is taken to need until it has run once.
+_UNTRIED_SECONDS = 10.0
 
 
 class _Work(NamedTuple):
@@ -52,9 +55,11 @@ class _Work(NamedTuple):
     # By top, why a checkout's checks could not be planned.
     problems: dict[str, str]
 
-    def written_by_others(self) -> set[str]:
+    def kinds_with_others(self) -> dict[str, results.StepKind]:
+        """What others have written meanwhile puts a check's finding in doubt."""
         held = {each.checkout for each in self.planned}
-        return {path for each in held for path in self.history.written_by_others(each.tree, each.state)}
+        others = (path for each in held for path in self.history.written_by_others(each.tree, each.state))
+        return {**self.kinds, **dict.fromkeys(others, "unsure")}
 
 
 class Ruling(NamedTuple):
@@ -185,15 +190,47 @@ class AccountChecks:
         settings = self._scheduler.settings
         return bool(count + 2 <= settings.max_servers and mib < settings.memory_budget_mib / 2)
 
+    # In place of a long sweep
+
+    async def seconds_for(self, hello: Hello, name: str, job: Job) -> float | None:
+        """What it would cost the checks to judge all that the job's server covers. None if they cannot."""
+        work = await self._work(hello, name, [])
+        able = [each for each in work.planned if _covers(each, job) and await self._judge.counts(each)]
+        if not (able and self._scheduler.settings.block_stop and self._has_room()):
+            return None
+        # One that fails is run again for the earlier state.
+        return 2 * sum(self._judge.runner.last_seconds(each) or _UNTRIED_SECONDS for each in able)
+
+    def take_over(self, hello: Hello, name: str) -> None:
+        """Run the type checks now. If the conversation writes again meanwhile, its stop must do so anew."""
+        self._replace_background(name, self._in_background(self._run_type_checks(hello, name)))
+
+    async def _run_type_checks(self, hello: Hello, name: str) -> None:
+        work = await self._work(hello, name, [])
+        verdicts = self._judge.start([each for each in work.planned if each.is_about_types], is_proved=False)
+        await verdicts.task
+        account = AccountRows(self._ledger, name)
+        known = [(e.diagnostic, e.root, e.language) for e in account.present() if not e.check_id]
+        complaints = await asyncio.to_thread(judge.complaints, known, self._scheduler.config, hello.caller)
+        kinds = await asyncio.to_thread(work.kinds_with_others)
+        with self._ledger.transaction():
+            is_current = Writes(self._ledger, name).last_id() == work.last_write
+            for verdict, news in zip(
+                verdicts.all, last_word.additions(verdicts.all, complaints), strict=True
+            ):
+                if is_current and not verdict.obstacle:
+                    CheckErrors(account, work.undone, kinds).enter(verdict, news)
+
     # When the account is asked for
 
-    async def begin(self, hello: Hello, name: str) -> list[Planned]:
-        """Start those that no server stands for. Returns the type checks among them that count."""
+    async def begin(self, hello: Hello, name: str, *, is_proved: bool = True) -> list[Planned]:
+        """Start those that no server's proof stands for. Returns the type checks among them that count."""
         self._parsed.pop(name, None)
         self._prepared.pop(name, None)
         work = await self._work(hello, name, self._faulty(name))
-        planned = [each for each in work.planned if each.program and not each.stood_for_by]
-        self._replace_background(name, self._judge.start(planned).task if self._has_room() else None)
+        planned = [each for each in work.planned if each.program and not (is_proved and each.stood_for_by)]
+        task = self._judge.start(planned, is_proved=is_proved).task if self._has_room() else None
+        self._replace_background(name, task)
         return [each for each in planned if each.is_about_types and await self._judge.counts(each)]
 
     def _faulty(self, name: str) -> set[str]:
@@ -247,9 +284,8 @@ class AccountChecks:
             return own, complaints, judge.removed_names(work.undone, config, {}) if complaints else set()
 
         own, complaints, removed = await asyncio.to_thread(examine)
-        kinds = dict(work.kinds)
-        if any(each.new for each in verdicts):
-            kinds |= dict.fromkeys(await asyncio.to_thread(work.written_by_others), "unsure")
+        has_news = any(each.new for each in verdicts)
+        kinds = await asyncio.to_thread(work.kinds_with_others) if has_news else work.kinds
         verdicts = [*own, *verdicts]
         holding = last_word.holding(complaints, verdicts, removed)
         holding = [each or is_outdated for each in holding]
@@ -277,6 +313,11 @@ class AccountChecks:
             {each.id for each in present if each.check_id in unsettled},
             verdicts,
         )
+
+
+def _covers(planned: Planned, job: Job) -> bool:
+    check = planned.check
+    return planned.is_about_types and job.server in check.tool.servers and is_within(job.root, check.folder)
 
 
 def _outside(folders: list[str], undone: Undone) -> Undone:

@@ -95,8 +95,8 @@ class AccountUpdater:
         if job.purpose == "edit" and progress and not progress.get("is_given_up"):
             with self._ledger.transaction():
                 joint = self._joint_job(relay.conversation, job) if is_swept else None
-                if not progress.get("was_blind"):
-                    Writes(self._ledger, relay.conversation).mark_judged(job, progress["swept_revision"])
+                if not (progress.get("was_blind") or progress.get("is_left_to_a_check")):
+                    Writes(self._ledger, relay.conversation).mark_judged(job, is_swept=is_swept)
         account = AccountRows(self._ledger, relay.conversation)
         has_deleted = any(each.new.kind == "absent" for each in written.values())
         may_hide = has_deleted or (is_swept and job.id in account.hiders(job.root).values())

@@ -15,9 +15,10 @@ from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs import stop
 from lspfleet.coordinator.runs.account_checks import NO_RULING, AccountChecks, Ruling
+from lspfleet.coordinator.runs.caveats import caveat, unfinished
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.last_sweep import NO_TIME, LastSweep
-from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, caveat, unfinished
+from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.runs.stop import Leftovers
@@ -130,6 +131,8 @@ class EndOfRun:
         updater = self._job_runner.account_updater
         unknown = await updater.refresh(hello, relay, account.ids())
         if name == relay.conversation and self._job_runner.unfinished(name):
+            for job in self._job_runner.unfinished(name) if inquiry.is_final else ():
+                await self._job_runner.weigh_checks(hello, name, job)
             await self._job_runner.work_off(relay, hello, work.handle, lambda job: True)
             if relay.has_time:
                 unknown = await updater.refresh(hello, relay, account.ids())
@@ -138,6 +141,8 @@ class EndOfRun:
         if late := self._late(name):
             return caveats + late
         if inquiry.is_final:
+            if Writes(self._ledger, name).unjudged():
+                running = await self._checks.begin(hello, name, is_proved=False)
             caveats += await LastSweep(self._core, self._one_off_sweeps, relay, running).run()
         return caveats
 

@@ -33,7 +33,6 @@ def describe_job(
         "states": states,
         "renamed": job.renamed,
         "faulty": faulty,
-        "is_thorough": job.purpose == "inquiry",
         "lints": job.purpose in ("edit", "inquiry"),
         "keeps_findings": keeps_findings and job.purpose == "edit",
     }

@@ -17,6 +17,7 @@ from lspfleet.coordinator.dispatch import dependents
 from lspfleet.coordinator.dispatch.planning import Group, outcome
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs import job_request
+from lspfleet.coordinator.runs.account_checks import AccountChecks
 from lspfleet.coordinator.runs.account_updater import AccountUpdater
 from lspfleet.coordinator.runs.copies import Copies
 from lspfleet.coordinator.runs.job_builder import JobBuilder
@@ -36,13 +37,16 @@ OVERDUE_SECONDS = 180
 # A request that needs the room waits for at most one slice.
 _SLICE_SECONDS = 0.5
 _FOR_EVER = 86_400
+_LONG_REST_SECONDS = 5
+_MOST_WEIGHED = 1000
 
 
 class JobRunner:
     """Has the workers do the jobs that conversations are owed."""
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, checks: AccountChecks) -> None:
         self._core = core
+        self._checks = checks
         self._scheduler = core.scheduler
         self.account_updater = AccountUpdater(core)
         self._copies = Copies(core)
@@ -50,6 +54,8 @@ class JobRunner:
         # By conversation: its calls in flight, and the task that does its jobs while there is none.
         self._calls = collections.Counter[str]()
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        # By job, the seconds within which one of the project's checks would finish its sweep, if any would.
+        self._longest_rests: dict[int, float | None] = {}
         # By conversation, those of the servers that its jobs have had since its last report.
         self.notices: dict[str, set[str]] = {}
 
@@ -128,9 +134,20 @@ class JobRunner:
                 if not now.wants_copy:
                     waiting = Relay(self._core, hello, Work(handle=handle, wait=_FOR_EVER))
                     await waiting.reach(launches, job.since)
+            is_long = now.progress and now.progress.get("seconds_left", 0) > _LONG_REST_SECONDS
+            if is_long and job.id not in self._longest_rests:
+                await self.weigh_checks(hello, handle.conversation, now)
             async with self._cores:
                 work = Work(handle=handle, wait=_SLICE_SECONDS, timeout=_SLICE_SECONDS)
                 await self.advance(Relay(self._core, hello, work), now, launches, operation="job")
+        if (now := jobs.get(job.id)) and now.progress and now.progress.get("is_left_to_a_check"):
+            self._checks.take_over(hello, handle.conversation)
+
+    async def weigh_checks(self, hello: Hello, conversation: str, job: Job) -> None:
+        """From now on, the rest of its sweep is left to a check as soon as that looks cheaper."""
+        is_in_a_run = bool(Steps(self._scheduler.ledger, conversation).tops())
+        seconds = await self._checks.seconds_for(hello, conversation, job) if is_in_a_run else None
+        self._longest_rests = dict(list(self._longest_rests.items())[-_MOST_WEIGHED:]) | {job.id: seconds}
 
     async def launches(self, hello: Hello, handle: Handle, job: Job) -> list[Launch]:
         """The servers for the job. If there is none, the job has ended."""
@@ -220,6 +237,8 @@ class JobRunner:
             ),
             "share": share if job.elsewhere else 0,
             "is_hurried": relay.is_hurried,
+            # A step's report must not come out clean while a check has yet to run.
+            "longest_rest": None if relay.is_hurried else self._longest_rests.get(job.id),
             "folder": folder,
         }
         answer: CheckedEdit
@@ -298,7 +317,6 @@ class JobRunner:
                 "revision": now.revision,
                 "is_done": True,
                 "is_private": False,
-                "swept_revision": 0,
                 "found": now.progress["found"] if now.progress else [],
                 "judged_again": [],
                 "gaps": {gap: dict.fromkeys(others, str(now.id))} if others and now.elsewhere else {},

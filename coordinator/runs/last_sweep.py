@@ -1,4 +1,4 @@
-"""The sweeps at the end of a run, for what it has broken and no step has shown."""
+"""The sweeps at the end of a run, for the writes that no step has judged and for what a merge has broken."""
 
 import asyncio
 from collections.abc import Mapping
@@ -9,8 +9,9 @@ from lspfleet.coordinator.checks.planning import Planned
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.runs.caveats import caveat, unfinished
 from lspfleet.coordinator.runs.job_builder import cause, cause_of
-from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult, caveat, unfinished
+from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult
 from lspfleet.coordinator.runs.parents import OpenWork, Parents
 from lspfleet.coordinator.state import accounts
 from lspfleet.coordinator.state.accounts import AccountRows, place
@@ -46,16 +47,10 @@ class LastSweep:
     async def run(self) -> list[results.Caveat]:
         """Returns what it could not judge."""
         writes = self._writes
-        unswept = await asyncio.to_thread(changes.net_of, self._folder, writes.unproved(only_unswept=True))
-        # A private edit's own file has had no shortcut. What is new there since is somebody else's doing.
-        judged = unswept.keys() - writes.unjudged().keys()
-        unswept = {
-            path: each for path, each in unswept.items() if not (path in judged and self._is_checked(path))
-        }
-        step = cause_of(unswept, writes.kinds())
-        sweeps = await self._sweep(unswept, is_thorough=bool(unswept.keys() - judged))
+        unjudged = await asyncio.to_thread(changes.net_of, self._folder, writes.unjudged())
+        sweeps = await self._sweep(unjudged)
         for each in sweeps:
-            self._enter(each, [error for error in each.found if error["path"] not in judged], step)
+            self._enter(each, each.found, cause_of(unjudged, writes.kinds()))
 
         brought_in = writes.brought_in(only_in_this_run=True)
         for watch in Steps(self._ledger, self._relay.conversation).watches().values():
@@ -63,12 +58,11 @@ class LastSweep:
                 sweeps += await self._find_clashes(watch)
         caveats = [unfinished(each.job, NO_TIME) for each in sweeps if not each.job.is_done]
         # A step that had a job has told of its own troubles.
-        untold = judged | writes.contested().keys()
+        untold = writes.contested().keys()
         for each in sweeps:
-            has_failed = each.job.progress and each.job.progress.get("is_given_up")
-            for reason, paths in each.gaps.items():
-                if not (untold if has_failed else untold - judged).isdisjoint(paths):
-                    caveats.append(caveat(paths, reason))
+            caveats += [
+                caveat(paths, why) for why, paths in each.gaps.items() if not untold.isdisjoint(paths)
+            ]
         return caveats
 
     def _is_checked(self, path: str) -> bool:
@@ -88,8 +82,7 @@ class LastSweep:
         sweeps: list[SweepResult] = []
         suspects: list[tuple[SweepResult, list[results.Diagnostic]]] = []
         for index, state in enumerate(earlier):
-            undone = {path: each for path, each in state.items() if not self._is_checked(path)}
-            found = await self._sweep(undone, is_thorough=True)
+            found = await self._sweep(state)
             sweeps += found
             if not index:
                 suspects = [(each, self._unexplained(each, each.found)) for each in found]
@@ -111,19 +104,16 @@ class LastSweep:
         wants = self._core.work_trees.interest(self._config).wants
         return not now or any(map(wants, work.written_by_others(tree, now)))
 
-    async def _sweep(self, undone: Mapping[str, TextChange], *, is_thorough: bool) -> list[SweepResult]:
-        """Unless it `is_thorough`, it makes no copy, undoes no config, and asks no other project."""
+    async def _sweep(self, changed: Mapping[str, TextChange]) -> list[SweepResult]:
         relay = self._relay
+        undone = {path: each for path, each in changed.items() if not self._is_checked(path)}
+        if not undone:
+            return []
         trees = self._core.work_trees
-        groups = (
-            await asyncio.to_thread(planning.plan_step, undone, trees, self._config, relay.caller)
-        ).plan.groups
-        if is_thorough:
-            groups = await self._one_off_sweeps.with_dependents(relay, groups)
-        else:
-            groups = [each._replace(paths=_sources(each, undone)) for each in groups]
+        planned = await asyncio.to_thread(planning.plan_step, undone, trees, self._config, relay.caller)
+        groups = await self._one_off_sweeps.with_dependents(relay, planned.plan.groups)
         return [
-            await self._one_off_sweeps.sweep(relay, each, undone, may_copy=is_thorough)
+            await self._one_off_sweeps.sweep(relay, each, undone, may_copy=True)
             for each in relay.present_server_first(groups)
             if each.paths
         ]
@@ -137,7 +127,3 @@ class LastSweep:
             news = self._unexplained(sweep, found)
             account = AccountRows(self._ledger, self._relay.conversation)
             account.add(sweep.job._replace(steps=[step]), news, sweep.saved_answers)
-
-
-def _sources(group: planning.Group, undone: Mapping[str, TextChange]) -> list[str]:
-    return [path for path in group.paths if undone[path].is_plain and not planning.is_input(path, group)]

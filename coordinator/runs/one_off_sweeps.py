@@ -14,8 +14,6 @@ from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.steps import Steps
 from lspfleet.protocol import results
 
-_MOST_PATHS = 100
-
 
 class SweepResult(NamedTuple):
     """What a one-off sweep has found, and what it could not judge."""
@@ -26,21 +24,6 @@ class SweepResult(NamedTuple):
     saved_answers: dict[str, str]
     # The files that were not judged, by the reason.
     gaps: dict[str, list[str]]
-
-
-def caveat(paths: list[str], reason: str, count: int = 0) -> results.Caveat:
-    return {
-        "paths": sorted(paths)[:_MOST_PATHS],
-        "count": max(count, len(paths)),
-        "reason": reason,
-        "is_news": True,
-    }
-
-
-def unfinished(job: Job, reason: str) -> results.Caveat:
-    progress = job.progress
-    paths = progress["next"] if progress and progress["next"] else [job.root]
-    return caveat(paths, reason, progress["total"] - progress["checked"] if progress else 0)
 
 
 class OneOffSweeps:
@@ -55,7 +38,6 @@ class OneOffSweeps:
     async def sweep(
         self, relay: Relay, group: Group, changes: Mapping[str, TextChange], *, may_copy: bool
     ) -> SweepResult:
-        """It takes no shortcut."""
         jobs = self._job_runner.jobs(relay.conversation)
         launch = group.launches[0]
         language = group.language

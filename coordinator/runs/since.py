@@ -19,7 +19,8 @@ from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.planning import Group, Plan
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs import copies
-from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult, caveat, unfinished
+from lspfleet.coordinator.runs.caveats import caveat, unfinished
+from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.worktrees import changes, moved_projects, since
 from lspfleet.coordinator.worktrees.git import Git

@@ -77,11 +77,8 @@ class Writes:
     def of_others_swept_since(self, nanoseconds: int) -> History:
         return self._select("conversation != ? AND swept_at > ?", nanoseconds)
 
-    def unproved(self, *, only_unswept: bool = False) -> History:
-        return self._select(
-            "conversation = ? AND stage != 'proved' AND job >= 0 AND (swept_at IS NULL OR NOT ?)",
-            only_unswept,
-        )
+    def unproved(self) -> History:
+        return self._select("conversation = ? AND stage != 'proved' AND job >= 0")
 
     def unjudged(self) -> History:
         return self._select("conversation = ? AND stage != 'proved' AND job >= 0 AND NOT is_judged")
@@ -169,10 +166,10 @@ class Writes:
             found.setdefault(os.fsdecode(row[0]), []).append(TextChange(Text(*row[1:3]), Text(*row[3:])))
         return found
 
-    def mark_judged(self, job: Job, swept_revision: int) -> None:
-        """Those of later revisions have had a shortcut."""
-        query = "UPDATE writes SET is_judged = TRUE, swept_at = iif(revision <= ?, ?, NULL) WHERE job = ?"
-        self._ledger.execute(query, (swept_revision, time.time_ns(), job.id))
+    def mark_judged(self, job: Job, *, is_swept: bool) -> None:
+        """Unless they are private, the job `is_swept`."""
+        query = "UPDATE writes SET is_judged = TRUE, swept_at = ? WHERE job = ?"
+        self._ledger.execute(query, (time.time_ns() if is_swept else None, job.id))
 
     def end_run(self, *, is_proved: bool) -> None:
         self._ledger.execute(

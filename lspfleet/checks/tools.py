@@ -69,6 +69,8 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True):
     builds: bool = False
     # Names of the ignored folders that it fills itself.
     writes: list[str] = []
+    # What it keeps in its folder to be quicker the next time, with wildcards. A new worktree gets a copy.
+    caches: list[str] = []
 
     # Names of the files that it checks, with wildcards. Without any, it may read every file.
     reads: list[str] = []

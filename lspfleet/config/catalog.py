@@ -140,6 +140,8 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
     builds: bool = False
     # It speaks LSP on a socket that it makes, and not on its stdio. A pattern, from its temporary folder.
     socket: str = ""
+    # It makes a socket there for some other purpose.
+    listens: bool = False
     # It runs npm to get the types of a JavaScript project's packages.
     acquires_typings: bool = False
     env: dict[str, str] = {}

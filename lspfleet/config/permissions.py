@@ -106,7 +106,8 @@ class Permissions:
         access = self._confined(allowances, (*variables, *entry.key_env), scratch)
         if not access.policy:
             return access
-        return access._replace(policy=replace(access.policy, listens=bool(entry.socket), builds=entry.builds))
+        listens = entry.listens or bool(entry.socket)
+        return access._replace(policy=replace(access.policy, listens=listens, builds=entry.builds))
 
     def for_git(self, variables: Iterable[str]) -> Access:
         """That holds for the filters that git runs too."""

@@ -19,6 +19,9 @@ from lspfleet.files.paths import folder_and_parents
 # Tools keep caches under these names among the packages.
 _CACHES_AMONG_PACKAGES = (".cache", ".tmp", ".vite", ".vite-temp", ".astro", ".vue-global-types")
 
+# The key under which a copy's record has the time that its files last got.
+CLOCK = ""
+
 
 class Link(NamedTuple):
     """A symbolic link."""
@@ -91,7 +94,7 @@ class Copy:
                 parent, name = os.path.split(folder)
                 self._other.setdefault(parent, {})[name] = _Folder()
         # mypy and Python take a file for unchanged if it has the same size and second as before.
-        last = self._written.get("", [0])[0]
+        last = self._written.get(CLOCK, [0])[0]
         self._clock = max(time.time(), int(str(last)) + 1)
         if os.path.islink(self._top) or os.path.isfile(self._top):
             os.unlink(self._top)
@@ -208,7 +211,7 @@ class Copy:
         with tolerating(FileNotFoundError, PermissionError):  # it has gone meanwhile, or cannot be read
             _write(target, entry)
             os.utime(target, (self._clock, self._clock), follow_symlinks=False)
-            self._written[""] = [int(self._clock)]
+            self._written[CLOCK] = [int(self._clock)]
             self._written[target] = [origin, _stamp(target)]
 
     def _remove(self, path: str) -> None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lspfleet.protocol.results import Diagnostic, ErrorKind
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.check.coverage import Coverage
+    from lspfleet.workers.check.reach import Reach
     from lspfleet.workers.freshness.strategies import Strategy
     from lspfleet.workers.process.downloader import Downloader
     from lspfleet.workers.refactoring.move import MoveDrafter
@@ -161,6 +162,10 @@ class LanguageSupport:
     def is_private_edit(self, path: str, old: str, new: str) -> bool:
         """Whether no other file can tell the two texts apart. The catalog's `grammar` names who is asked."""
         return False
+
+    def reach(self, launch: Launch) -> type[Reach] | None:
+        """The class that knows which files any other edit can affect. The `grammar` names who is asked."""
+        return None
 
     # Navigation, renames and moves
 

@@ -68,8 +68,6 @@ class JobRequest(TypedDict):
     renamed: dict[str, str]
     # Files in which it has found errors before.
     faulty: list[str]
-    # It takes no shortcut.
-    is_thorough: bool
     # False if another job has linted its files already.
     lints: bool
     # A later job may need the findings of this one's sweep.
@@ -88,6 +86,8 @@ class CheckEdit(TypedDict):
     share: float
     # Stop waiting once the likely files are done, if the rest will not be done in time either.
     is_hurried: bool
+    # One of the project's checks takes over the unlikely files, if they need more seconds than this.
+    longest_rest: float | None
     # Where saved answers are kept.
     folder: str
 
@@ -237,8 +237,8 @@ class Progress(TypedDict):
     is_done: bool
     # No other file, in any project, can see the edit.
     is_private: bool
-    # The last revision that was not taken for private, or 0.
-    swept_revision: int
+    # How long the rest will take, once only files are left that are not likely to be broken.
+    seconds_left: NotRequired[float]
     found: list[Diagnostic]
     # Those of the job's `faulty` files for which `found` is up to date.
     judged_again: list[str]
@@ -254,6 +254,8 @@ class Progress(TypedDict):
     is_given_up: NotRequired[bool]
     # The checker could not see all that it needed, so the end of the run must look again.
     was_blind: NotRequired[bool]
+    # It has left the files that were not likely to be broken to one of the project's checks.
+    is_left_to_a_check: NotRequired[bool]
     # The name of its stored `Findings`, once it has swept.
     findings: NotRequired[str]
 

@@ -106,22 +106,11 @@ def test_a_subagent_is_blocked_too_and_what_it_leaves_goes_to_its_parent(box):
     assert "a.mock:1:1" in parent.stop()
 
 
-def test_the_last_sweep_takes_no_shortcut(box):
-    """To this server, a comment shows outside its file."""
-    language = {"extensions": [".mock"], "servers": ["mock"], "grammar": "python"}
-    box.configure(languages={"mock": language})
-    body = 'def f() -> None:\n    pass\n    """\n{}\n    """\n'.format
-    run = Run(committed(box.project("a", {"a.mock": body("def x"), "b.mock": "use x\n"})))
-    assert run.edit("a.mock", body("")) == ""
-    assert run.stop() == f"Your changes have left 1 error:\nb.mock:1:1: error: x is not defined\n{ADVICE}"
-
-
-def test_a_last_sweep_that_fails_is_no_proof(box):
+def test_a_stop_asks_no_server_about_what_its_steps_have_proved(box):
     box.configure(languages={"mock": {"grammar": "python"}})
-    run = Run(box.project("a", {"a.mock": "# one\n"}))
-    assert run.edit("a.mock", "# two\n") == ""
-    box.mock(exit=1)
-    assert run.stop().startswith("There is no proof that your changes broke nothing:\na.mock: ")
+    run = Run(committed(box.project("a", {"a.mock": "# one\n", "b.mock": ""})))
+    assert run.edit("a.mock", "# two\n") + run.stop() == ""
+    assert len(box.records("textDocument/didOpen")) == 1
 
 
 def test_without_proof_in_time_the_stop_says_what_was_not_checked(box):

@@ -189,6 +189,17 @@ def test_an_error_that_another_agent_mended_hides_no_like_one_from_an_upgrade(bo
     assert "both.py" in run.shell(f"cp bad.py {SITE}/extra.py; mkdir {SITE}/extra-2.dist-info")
 
 
+def test_anothers_error_in_the_same_words_hides_none_from_an_upgrade(box):
+    sources = (
+        f"echo 'def f() -> int: return 1' > own.py; cp own.py {SITE}/extra.py;"
+        "printf 'import extra, own\\na: int = own.f()\\nb: int = extra.f()\\n' > both.py"
+    )
+    run = started(box, f"{ENVIRONMENT}; {sources}")
+    assert "both.py:2:" in Run(run.root, "second").edit("own.py", "def f() -> str: return ''\n")
+    assert run.shell("true") + run.shell("echo 'c = 1' >> both.py") == ""
+    assert "both.py:3:" in run.shell(f"cp own.py {SITE}/extra.py; mkdir {SITE}/extra-2.dist-info")
+
+
 def test_a_check_sees_a_patch_inside_a_package(box):
     root = started(box, ENVIRONMENT).root
     chat = box.chat()

@@ -18,6 +18,7 @@ def judged(name, template, old, new):
 
 METHOD = "class A:\n    def f(self) -> int:\n        $\n"
 FUNCTION = "let outer = 1;\nexport function f(a: number): number {\n  $\n}\n"
+NARROWED = FUNCTION + "export const g = () => outer;\n"
 
 
 @pytest.mark.parametrize(
@@ -58,11 +59,11 @@ def test_comments_and_sealed_bodies_are_private(name, template, old, new):
         ("a.ts", "export function f() { return $; }\n", "1", "'a'"),
         ("a.ts", "export const f: (() => 1) | (() => 2) = () => { return $; };\n", "1", "2"),
         ("a.ts", FUNCTION, "return 1;", "void import('kit'); return 1;"),
-        ("a.ts", FUNCTION, "return 1;", "[outer] = [2]; return 1;"),
-        ("a.ts", FUNCTION, "return 1;", "{ let outer; } outer++; return 1;"),
+        ("a.ts", NARROWED, "return 1;", "[outer] = [2]; return 1;"),
+        ("a.ts", NARROWED, "return 1;", "{ let outer; } outer++; return 1;"),
         ("a.ts", FUNCTION, "return 1;", "return (;"),
         ("a.ts", "((): void => { if (!url) $; })();\nexport const a = url;\n", "throw 1", "return"),
-        ("a.ts", "function f(): number { return $; }\n", "1", "2"),
+        ("a.tsx", "function f(): unknown { return $; }\n", "1", "<a />"),
         ("a.ts", '/// <reference lib="$" />\nexport {};\n', "dom", "es5"),
         ("a.ts", "export const f = (): number => 1, b = $;\n", "1", "2"),
         ("a.js", "/** @type {$} */\nexport let a;\n", "number", "string"),

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Mapping
 from functools import partial
 
 from lspfleet.base.tolerance import tolerating
@@ -20,6 +21,7 @@ from lspfleet.workers.check.absent_files import AbsentFiles, files_named_in
 from lspfleet.workers.check.diagnostics import is_unresolved_import
 from lspfleet.workers.check.novelty import Earlier, Situation
 from lspfleet.workers.check.private_edits import is_private
+from lspfleet.workers.check.reach import Change
 from lspfleet.workers.check.stored_answers import CopysAnswers, Findings
 from lspfleet.workers.check.sweep_order import WORD, EditedText, SweepOrder, module_word
 from lspfleet.workers.freshness.checker import Checker
@@ -32,7 +34,6 @@ class Baseline:
     def __init__(self, checker: Checker, state: EarlierState, job: JobRequest) -> None:
         self.state = state
         self.saved = saved = state["files"]
-        self.is_thorough = job["is_thorough"]
         self._job = job
         self._checker = checker
         kinds = {path: each.get("kind") for path, each in saved.items() if each}
@@ -57,18 +58,25 @@ class Baseline:
         self.changed = {path: edit for path, edit in self.edits.items() if edit.old != edit.new}
         self.has_absent_files = any(None in edit for edit in self.changed.values())
         self._absent_files = AbsentFiles(checker, self.changed)
-        # A server cannot be shown that a file is absent. An empty one comes closest.
-        emptied = checker.session.launch.support.emptied
-        self.overlay = {
-            path: emptied(new or "") if old is None else old for path, (old, new) in self.changed.items()
-        }
-        targets = checker.barrier.scan.links(tuple(checker.documents.languages)) if self.changed else {}
-        for path in self.changed:
-            self.overlay |= dict.fromkeys(symlinks.other_paths(path, targets), self.overlay[path])
+        self.change = self.change_of(self.changed)
+        self.overlay = self.change.overlay
         self._moved_files = MovedFiles(
             {p: edit.old or "" for p, edit in self.changed.items() if edit.new is None}
         )
         self.order = SweepOrder(self.changed, checker.documents.language)
+
+    def change_of(self, edits: Mapping[str, EditedText]) -> Change:
+        """Under all the paths that links give those files."""
+        checker = self._checker
+        targets = checker.barrier.scan.links(tuple(checker.documents.languages)) if edits else {}
+        linked = {
+            other: edit for path, edit in edits.items() for other in symlinks.other_paths(path, targets)
+        }
+        edits = {**linked, **edits}
+        # A server cannot be shown that a file is absent. An empty one comes closest.
+        emptied = checker.session.launch.support.emptied
+        overlay = {path: emptied(new or "") if old is None else old for path, (old, new) in edits.items()}
+        return Change(edits, overlay)
 
     def _load(self, path: str, saved: Saved) -> None:
         decode = partial(self._checker.documents.decode, path)
@@ -154,7 +162,7 @@ class Baseline:
         if not (language := documents.language(path)):
             return is_read_by(path, self._checker.session.launch)
         with tolerating(Unavailable):
-            if old is not None and new is not None and not self.is_thorough:
+            if old is not None and new is not None:
                 texts = documents.decode(path, old), documents.decode(path, new)
                 return not is_private(path, *texts, language)
         return True

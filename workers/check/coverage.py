@@ -56,14 +56,22 @@ class Coverage:
         return None
 
     async def files_to_sweep(self, edited: Collection[str] | None) -> list[str]:
+        return self._of_this_project(
+            [*await self.files(edited), *await asyncio.to_thread(self._unusually_named)]
+        )
+
+    async def affected_to_sweep(self, affected: Collection[str]) -> list[str]:
+        scripts = self.checker.documents.unusually_named(affected)
+        return self._of_this_project([*await self.covered_among(affected), *scripts])
+
+    def _of_this_project(self, files: list[str]) -> list[str]:
         """A checker may cover a nested worktree too, but that has its own copy of the edited files."""
         launch = self._session.launch
         borders = Borders(launch.root)
         excluded = tuple(f"{each}/" for each in launch.excluded)
-        files = dict.fromkeys([*await self.files(edited), *await asyncio.to_thread(self._unusually_named)])
         return [
             path
-            for path in files
+            for path in dict.fromkeys(files)
             if (self._scan.covers(path) or borders.foreign(path) is not Foreign.WORKTREE)
             and not f"{path}/".startswith(excluded)
         ]
@@ -78,6 +86,14 @@ class Coverage:
         paths = list(edited or ())
         is_apart = await asyncio.to_thread(self._are_compiled_alone, paths, files) if paths else False
         return paths if is_apart else files
+
+    async def covered_among(self, paths: Collection[str]) -> list[str]:
+        """Those of `files` that a sweep must ask about, if only these sources can be affected."""
+        return [path for path in await self.files(None) if path in paths]
+
+    def has_further_judges(self, path: str) -> bool:
+        """Whether `answer` may have more than the server says when it is simply asked about the file."""
+        return False
 
     def _are_compiled_alone(self, edited: Collection[str], files: list[str]) -> bool:
         """Only an #include that names it can bring one translation unit into another."""

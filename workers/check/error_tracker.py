@@ -44,7 +44,8 @@ class ErrorTracker:
             moves = await asyncio.to_thread(self._moves)
             checker.documents.present({})
             await self._coverage.prepare(len(self._errors))
-            answers |= {path: known for path, _ in self._errors if (known := checker.known(path))}
+            simple = (path for path, _ in self._errors if not self._coverage.has_further_judges(path))
+            answers |= {path: known for path in simple if (known := checker.known(path))}
         for (path, saved_answer), errors in self._errors.items():
             with tolerating(Unavailable):
                 now = answers.get(path) or await self._answer(moves.get(path, path))

@@ -12,6 +12,7 @@ from lspfleet.protocol.worker_messages import BLIND, CheckEdit, JobRequest, Prog
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
+from lspfleet.workers.check.reach import Reach
 from lspfleet.workers.check.report import EditReport
 from lspfleet.workers.check.sweep import Sweep
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
@@ -34,7 +35,7 @@ class ActiveJob:
     _sweep: Sweep
     _task: asyncio.Task[None]
 
-    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
+    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder, reach: Reach) -> None:
         self.job: JobRequest | None = None
         # The calls that are using it, and what will drop it once there is none.
         self.users = 0
@@ -44,6 +45,7 @@ class ActiveJob:
         self.side_effects: asyncio.Task[Gaps] | None = None
         self._coverage = coverage
         self._blind_spots = blind_spots
+        self._reach = reach
         self._throttle = SweepThrottle(coverage)
         # By path, the answer that was last stored, and its name.
         self._saved_answers: dict[str, tuple[Answer, str]] = {}
@@ -81,7 +83,9 @@ class ActiveJob:
         self.cancel()
         self.job = job
         self.side_effects = None
-        self._sweep = Sweep(self._coverage, self._blind_spots, self._throttle, baseline, spared, job)
+        self._sweep = Sweep(
+            self._coverage, self._blind_spots, self._reach, self._throttle, baseline, spared, job
+        )
         self._task = asyncio.create_task(self._sweep.run(earlier, job["faulty"]))
 
     def cancel(self) -> None:
@@ -90,14 +94,16 @@ class ActiveJob:
         if self.job and not self._task.cancel() and not self._task.cancelled():
             tolerated(self._task.exception())
 
-    async def attend(self, seconds: float, is_hurried: bool) -> None:
+    async def attend(self, seconds: float, is_hurried: bool, longest_rest: float | None) -> None:
         """Let it go on, until it is done or the time is up."""
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             if self._task.done() and not self.renew_if_overtaken():
                 break
             self._throttle.permit(_GLANCE_SECONDS + _LINGER_SECONDS)
-            if is_hurried and self._sweep.will_take_longer(left):
+            if longest_rest is not None and self._sweep.seconds_left > longest_rest:
+                self._sweep.is_left_to_a_check = True
+            elif is_hurried and self._sweep.seconds_left > 3 * left:
                 return
             await asyncio.wait([self._task], timeout=min(left, _GLANCE_SECONDS))
         if self._task.done():
@@ -134,7 +140,7 @@ class ActiveJob:
             "revision": self.job["revision"],
             "is_done": self.is_done and not self._is_linting,
             "is_private": self._sweep.is_private,
-            "swept_revision": 0 if self._sweep.is_private else self._sweep.revision,
+            "seconds_left": self._sweep.seconds_left,
             "found": [each for path in sorted(faulty) for each in faulty[path]],
             "judged_again": [
                 path for path in self.job["faulty"] if path in verdicts and path not in self._sweep.spared
@@ -144,6 +150,7 @@ class ActiveJob:
             "total": len(files),
             "next": waiting[:_NAMED_FILES],
             "steps": self._throttle.steps,
+            "is_left_to_a_check": self._sweep.is_left_to_a_check,
             "was_blind": self.was_blind or bool(self._sweep.blind_spots),
         }
 
@@ -151,9 +158,10 @@ class ActiveJob:
 class ActiveJobs:
     """The jobs that this worker has begun, kept for a while between calls."""
 
-    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
+    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder, reach: Reach) -> None:
         self._coverage = coverage
         self._blind_spots = blind_spots
+        self._reach = reach
         self._active: dict[int, ActiveJob] = {}
         # By job and revision, a report that its call's time did not suffice for.
         self._reports: dict[tuple[int, int], EditReport] = {}
@@ -188,7 +196,7 @@ class ActiveJobs:
     @contextlib.contextmanager
     def using(self, job: JobRequest, own: Baseline, paths: list[str]) -> Iterator[ActiveJob]:
         if not (active := self._active.get(job["id"])):
-            active = self._active[job["id"]] = ActiveJob(self._coverage, self._blind_spots)
+            active = self._active[job["id"]] = ActiveJob(self._coverage, self._blind_spots, self._reach)
         if active.expiry:
             active.expiry.cancel()
         active.users += 1

@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
@@ -75,14 +75,25 @@ class FindingsWriter:
         # By path, the last answer and its fingerprints. Most answers stay the same from sweep to sweep.
         self._last: dict[str, tuple[Answer, list[str]]] = {}
 
-    def store(self, folder: str, judged: Iterable[str], faulty: Mapping[str, Answer]) -> str:
-        """A checker says little of a file whose import fails, so what it found there is left out."""
+    def store(
+        self, folder: str, earlier: str | None, swept: Mapping[str, bool], faulty: Mapping[str, Answer]
+    ) -> str:
+        """Each of the `swept` files was judged or not. For the others, the `earlier` findings still hold.
+
+        A checker says little of a file whose import fails, so what it found there is left out.
+        """
+        known = load(earlier, Findings, self._server)
+        found = (
+            {path: each for path, each in known.fingerprints.items() if path not in swept} if known else {}
+        )
         self._last = {path: (answer, self._fingerprints(path, answer)) for path, answer in faulty.items()}
-        blind = {
-            path for path, answer in faulty.items() if any(map(is_unresolved_import, answer.diagnostics))
-        }
-        found = {path: self._last[path][1] if path in faulty else [] for path in sorted(set(judged) - blind)}
-        return texts.store(folder, json.dumps(msgspec.to_builtins(Findings(self._server, found))).encode())
+        for path in (path for path, is_judged in swept.items() if is_judged):
+            if path not in faulty:
+                found[path] = []
+            elif not any(map(is_unresolved_import, faulty[path].diagnostics)):
+                found[path] = self._last[path][1]
+        stored = msgspec.to_builtins(Findings(self._server, found))
+        return texts.store(folder, json.dumps(stored, sort_keys=True).encode())
 
     def _fingerprints(self, path: str, answer: Answer) -> list[str]:
         if (last := self._last.get(path)) and last[0] == answer:

@@ -1,13 +1,15 @@
-"""The proof that nothing else broke: every file that the checker covers is compared with its baseline."""
+"""The proof that nothing else broke: every file that an edit can affect is compared with its baseline."""
 
 import asyncio
 import collections
+import logging
 import math
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 
+from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Unavailable
 from lspfleet.files.paths import text_or_empty
 from lspfleet.files.stamps import changed_at
@@ -20,11 +22,14 @@ from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.comparison import Comparison
 from lspfleet.workers.check.coverage import NOTHING, Coverage
 from lspfleet.workers.check.diagnostics import without
-from lspfleet.workers.check.novelty import Verdict
+from lspfleet.workers.check.novelty import MOST_SHOWN, Verdict
 from lspfleet.workers.check.private_edits import is_private
+from lspfleet.workers.check.reach import Affected, Change, Reach, Unbounded
 from lspfleet.workers.check.sweep_order import EditedText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.freshness.checker import LIMIT
+
+log = logging.getLogger(__name__)
 
 # A thread that parses would compete with the loop, which has yet to put the server to work.
 _HEAD_START_SECONDS = 0.001
@@ -40,12 +45,13 @@ def may_be_new(cause: str) -> str:
 
 
 class Sweep:
-    """Compares every covered file with its baseline. What it has judged stays valid if it is cancelled."""
+    """Compares files with their baseline. What it has judged stays valid if it is cancelled."""
 
     def __init__(
         self,
         coverage: Coverage,
         blind_spots: BlindSpotFinder,
+        reach: Reach,
         throttle: SweepThrottle,
         baseline: Baseline,
         spared: set[str],
@@ -55,8 +61,8 @@ class Sweep:
         self.baseline = baseline
         self.spared = spared
         self.is_private = False
-        # That of the job's state which its oldest verdicts are for.
-        self.revision = job["revision"]
+        # Once it is set, no further file is judged.
+        self.is_left_to_a_check = False
         # By path: the new errors, or the reason why there is no telling.
         self.verdicts: dict[str, list[Diagnostic] | str] = {path: [] for path in spared}
         # By path, the whole answer for each file that has errors, old or new.
@@ -70,6 +76,7 @@ class Sweep:
         self._unlikely_since: tuple[float, int] | None = None
         self._coverage = coverage
         self._blind_spots = blind_spots
+        self._reach = reach
         self._throttle = throttle
         self._checker = coverage.checker
         self.comparison = Comparison(self._checker, baseline, job, self._hear_verdict)
@@ -88,27 +95,56 @@ class Sweep:
         if not (baseline.changed_inputs or await self._shows(baseline.changed)):
             self.is_private = not baseline.unknown
             # A later edit may have taken back what one of these files had begun to use.
-            await self._judge(list(baseline.changed))
+            await self._judge([*baseline.changed, *first])
             self._examine(own)
             return
         if earlier and not baseline.changed_inputs:
             await self._take_over(earlier)
-        is_plain = not (baseline.has_absent_files or baseline.changed_inputs or baseline.is_thorough)
         try:
-            self.files = await self._throttle.files(baseline.overlay.keys() if is_plain else None)
+            await self._sweep(first)
         except Unavailable as problem:
             self.verdicts[self._checker.session.launch.root] = f"{problem}. Check the project{_HOW}"
             return
-        waiting = [path for path in self.files if path not in self.verdicts]
-        if not self._coverage.is_wholesale:
+        log.debug("the sweep has judged: %s", self.files)
+        self._admit_doubts()
+        self._examine(own)
+        if not self.is_private:
+            self.blind_spots |= await self._blind_spots.beyond(baseline.changed)
+
+    async def _sweep(self, first: list[str]) -> None:
+        """The `first` files had errors at an earlier revision of the job, which may be gone."""
+        baseline = self.baseline
+        try:
+            async for affected in self._affected(baseline.change):
+                await self._judge_in_order(await self._throttle.files_among({*affected.paths, *first}), first)
+            self.is_private = affected.is_private and not baseline.unknown
+        except Unbounded as cause:
+            log.debug("all files are swept: %s", cause)
+            is_plain = not (baseline.has_absent_files or baseline.changed_inputs)
+            files = await self._throttle.files(baseline.overlay.keys() if is_plain else None)
+            await self._judge_in_order(files, first)
+
+    def _affected(self, change: Change) -> AsyncIterator[Affected]:
+        if self.baseline.changed_inputs:
+            raise Unbounded("an input that is no source has changed")
+        if len(change.overlay) > MOST_SHOWN:
+            raise Unbounded("too many files have changed")
+        return self._reach.affected(change, self._throttle)
+
+    async def _judge_in_order(self, files: list[str], first: list[str]) -> None:
+        self.files = files
+        # Whoever spares us a file asks only its own program.
+        for path in filter(self._coverage.has_further_judges, self.spared.intersection(files)):
+            self.spared = self.spared - {path}
+            del self.verdicts[path]
+        waiting = [path for path in files if path not in self.verdicts]
+        if waiting and not self._coverage.is_wholesale:
             urgent = set(waiting).intersection(first)
-            likely, waiting = await asyncio.to_thread(baseline.order.sort, waiting)
+            likely, waiting = await asyncio.to_thread(self.baseline.order.sort, waiting)
             await self._judge([*sorted(urgent), *likely])
             self._unlikely_since = time.monotonic(), len(self.verdicts)
         await self._judge(waiting)
-        self._admit_doubts()
-        self._examine(own)
-        self.blind_spots |= await self._blind_spots.beyond(baseline.changed)
+        self._unlikely_since = None
 
     def trouble(self, path: str) -> str:
         """A name for what kept the file from being judged. Its caveat is news again when that differs."""
@@ -116,14 +152,15 @@ class Sweep:
             return str(changed_at(path))
         return matching.mark(self.faulty[path]) if path in self.faulty else ""
 
-    def will_take_longer(self, seconds: float) -> bool:
-        """Whether the likely files are done, and the others need well over that time at their rate."""
+    @property
+    def seconds_left(self) -> float:
+        """What the files that are not likely to be broken will need, at their rate. 0 until that is known."""
         if not self._unlikely_since:
-            return False
+            return 0
         spent = time.monotonic() - self._unlikely_since[0]
         done = len(self.verdicts) - self._unlikely_since[1]
         left = len(self.files) - len(self.verdicts)
-        return spent > _FIRST_ROUND_SECONDS and spent / max(done, 1) * left > 3 * seconds
+        return spent / max(done, 1) * left if spent > _FIRST_ROUND_SECONDS else 0
 
     def _reaches_others(self, path: str) -> bool:
         language = self._checker.documents.language(path)
@@ -136,7 +173,7 @@ class Sweep:
         def are_private() -> bool:
             return all(is_private(path, *edits[path], language_of(path)) for path in paths)
 
-        return bool(paths) and (self.baseline.is_thorough or not await asyncio.to_thread(are_private))
+        return bool(paths) and not await asyncio.to_thread(are_private)
 
     async def _take_over(self, earlier: "Sweep") -> None:
         seen = earlier.baseline.edits
@@ -145,27 +182,32 @@ class Sweep:
             for path, edit in self.baseline.edits.items()
             if (was := seen[path].new if path in seen else edit.old) != edit.new
         }
-        if not (
-            earlier.baseline.has_absent_files or earlier.comparison.copy_wanted or await self._shows(since)
-        ):
-            for path in earlier.verdicts.keys() - since.keys() - earlier.spared - self.spared:
-                self.verdicts[path] = earlier.verdicts[path]
-            self.faulty |= earlier.faulty
-            self.doubts |= {path: each for path, each in earlier.doubts.items() if path not in since}
-            self.blind_spots |= {
-                path: each for path, each in earlier.blind_spots.items() if path not in since
-            }
-            self.revision = earlier.revision
+        if earlier.baseline.has_absent_files or earlier.comparison.copy_wanted or not earlier.verdicts:
+            return
+        stale = set(since)
+        try:
+            if await self._shows(since):
+                async for affected in self._affected(self.baseline.change_of(since)):
+                    stale |= affected.paths
+        except Unbounded:
+            tolerated()
+            return
+        for path in earlier.verdicts.keys() - stale - earlier.spared - self.spared:
+            self.verdicts[path] = earlier.verdicts[path]
+        self.faulty |= {path: each for path, each in earlier.faulty.items() if path not in stale}
+        self.doubts |= {path: each for path, each in earlier.doubts.items() if path not in stale}
+        self.blind_spots |= {path: each for path, each in earlier.blind_spots.items() if path not in stale}
 
     async def _judge(self, paths: list[str]) -> None:
         waiting = collections.deque(path for path in dict.fromkeys(paths) if path not in self.verdicts)
-        while waiting:
+        while waiting and not self.is_left_to_a_check:
             self._round_ends = math.inf
-            await self._throttle.work_off(
-                waiting, {}, self._hear, enough=lambda: time.monotonic() > self._round_ends
-            )
+            await self._throttle.work_off(waiting, {}, self._hear, enough=self._has_round_ended)
             await self.comparison.settle(self._throttle.ask_anew)
             self._round_seconds *= 2
+
+    def _has_round_ended(self) -> bool:
+        return self.is_left_to_a_check or time.monotonic() > self._round_ends
 
     def _hear(self, path: str, answer: Answer | Unavailable) -> None:
         if isinstance(answer, Unavailable):

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from typing import TypeVar
 
 from lspfleet.base.system import half_of_the_cores
 from lspfleet.errors import Unavailable
@@ -13,6 +14,7 @@ from lspfleet.workers.freshness.checker import WINDOW
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.sync.documents import Overlay
 
+T = TypeVar("T")
 Hear = Callable[[str, Answer | Unavailable], None]
 
 # Showing a server other text costs it much, so one sweep lets another go on for a while.
@@ -43,19 +45,31 @@ class SweepThrottle:
         self._permitted.set()
 
     async def files(self, edited: Collection[str] | None) -> list[str]:
-        """Raises Unavailable if the server cannot say which it covers."""
-        found: list[list[str]] = []
+        """All that a sweep is to ask about. Raises Unavailable if the server cannot say which it covers."""
+        return await self._listed(lambda: self._coverage.files_to_sweep(edited))
 
-        async def list_them() -> None:
-            self._checker.documents.present({})
-            try:
-                found.append(await self._coverage.files_to_sweep(edited))
-            except ResponseError as error:
-                raise Unavailable(f"{self._checker.name} could not list its files: {error}") from None
+    async def files_among(self, affected: Collection[str]) -> list[str]:
+        return await self._listed(lambda: self._coverage.affected_to_sweep(affected))
+
+    async def _listed(self, listing: Callable[[], Awaitable[list[str]]]) -> list[str]:
+        try:
+            found = await self.in_turn(listing)
+        except ResponseError as error:
+            raise Unavailable(f"{self._checker.name} could not list its files: {error}") from None
+        await self._checker.learn_contents(found)
+        return found
+
+    async def in_turn(self, question: Callable[[], Awaitable[T]], overlay: Overlay | None = None) -> T:
+        """Put any question to the server. If it must give way, it is put again."""
+        found: list[T] = []
+
+        async def ask() -> None:
+            self._checker.documents.present(overlay or {})
+            found.append(await question())
 
         while not found:
-            await self._take_turn(list_them, alone=False)
-        await self._checker.learn_contents(found[0])
+            await self._take_turn(ask, alone=bool(overlay))
+        self.steps += 1
         return found[0]
 
     async def ask(self, paths: Iterable[str], overlay: Overlay, hear: Hear) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from glob import escape, glob
 
 from lspfleet.base.tolerance import tolerating
+from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.process.tree import Child
@@ -45,6 +46,14 @@ async def connect(child: Child, socket_pattern: str, on_break: Callable[[str], N
 
     _dialing.add(task := asyncio.create_task(follow()))
     task.add_done_callback(_dialing.discard)
+    return rpc
+
+
+async def dial(folder: str, pattern: str, on_break: Callable[[str], None]) -> Rpc:
+    """Connect to a further socket that a server has made in its folder. Raises Unavailable."""
+    if not (connection := _dial(folder, pattern)):
+        raise Unavailable(f"the server does not listen at {pattern}")
+    _, rpc = await asyncio.get_running_loop().create_unix_connection(lambda: Rpc(on_break), sock=connection)
     return rpc
 
 

@@ -10,7 +10,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files.changes import FileEvent, Kind
 from lspfleet.files.scan import SERVER_HEAD_START_NANOSECONDS, NoScan
-from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at
+from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at, installed_stamp, status
 from lspfleet.files.watched_scan import WatchedScan
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import AnswerCache
@@ -46,6 +46,7 @@ class DiskBarrier:
         self._told_until = 0
         # Installed files that the server has read. A generator may rewrite them, and the server never looks.
         self.installed_inputs: set[str] = set()
+        self._installed_stamps: dict[str, int | None] = {}
         self._extensions = tuple(documents.languages)
         # The sources that have not been searched for the packages which they import.
         self._unread: set[str] = set()
@@ -92,7 +93,7 @@ class DiskBarrier:
         """There can be thousands, so this is done once for each request, and not for each turn."""
 
         def first_changed(paths: list[str]) -> str | None:
-            return next((path for path in paths if not 0 < changed_at(path) < self.scan.began), None)
+            return next(filter(self._is_rewritten, paths), None)
 
         if self._first_reading:
             await asyncio.shield(self._first_reading)
@@ -103,6 +104,15 @@ class DiskBarrier:
             self._outdated = f"{path} changed"
         if self._outdated:
             raise Outdated(self._outdated)
+
+    def _is_rewritten(self, path: str) -> bool:
+        """Since the server's start. A file's ctime also moves when pnpm links it into another project."""
+        if path in self._installed_stamps:
+            return installed_stamp(path) != self._installed_stamps[path]
+        self._installed_stamps[path] = installed_stamp(path)
+        if not (found := status(path)):
+            return True
+        return (found.st_mtime_ns if found.st_nlink > 1 else found.st_ctime_ns) >= self.scan.began
 
     async def _look_for_patches(self) -> None:
         if self._unread or self.restart_triggers.may_be_patched():

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from lspfleet.protocol.results import Diagnostic
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.check.coverage import Coverage
+    from lspfleet.workers.check.reach import Reach
     from lspfleet.workers.freshness.strategies import Strategy
     from lspfleet.workers.refactoring.move import MoveDrafter
     from lspfleet.workers.refactoring.rename import RenameDrafter
@@ -132,6 +133,12 @@ class Support(LanguageSupport):
         from lspfleet.languages.python.private_edits import look_alike
 
         return look_alike(old, new)
+
+    def reach(self, launch: Launch) -> type[Reach] | None:
+        """The other checkers have plugins or know frameworks, by which any model can change any other."""
+        from lspfleet.languages.python.reach import PythonReach
+
+        return PythonReach if launch.server.sweep in ("ty", "pyright") else None
 
     def conditional_uses(self, text: str, names: re.Pattern[str]) -> list[int]:
         from lspfleet.languages.python.skipped_code import conditional_uses

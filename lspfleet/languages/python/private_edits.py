@@ -13,6 +13,7 @@ Of a docstring, others see only that it exists. Of comments, they see only those
 
 import ast
 import re
+from collections.abc import Callable
 
 from lspfleet.base.positions import Lines
 from lspfleet.base.tolerance import tolerating
@@ -25,13 +26,85 @@ _DIRECTIVE = re.compile(r"#[ \t]*+(?:(?:type|pyright|mypy|ty|pyrefly):(?![ \t]*+
 
 
 def look_alike(old: str, new: str) -> bool:
+    pair = _parsed(old, new)
+    return bool(pair and pair.alike())
+
+
+def added_names(old: str, new: str, *, is_package: bool) -> set[str] | None:
+    """The names that the new text adds to the module, if it looks like the old one apart from those.
+
+    A name is new only if the old text never spells it. So nothing that was there has changed its meaning.
+    """
+
+    def is_new(name: str) -> bool:
+        return not (name.startswith("__") or name == "*" or re.search(rf"(?<![\w.]){name}\b", old))
+
+    if not (pair := _parsed(old, new)):
+        return None
+    remover = _NewNameRemover(is_new, is_package=is_package)
+    remover.visit(pair.after.tree)
+    return remover.names if pair.alike() else None
+
+
+def _parsed(old: str, new: str) -> "_Pair | None":
     before = Lines(old)
     after = Lines(new)
     if (_DIRECTIVE.search(old) or _DIRECTIVE.search(new)) and _directives(before) != _directives(after):
-        return False
+        return None
     with tolerating(SyntaxError, ValueError, RecursionError, MemoryError):
-        return _Pair(*touched_statements(before, after)).alike()
-    return False
+        return _Pair(*touched_statements(before, after))
+    return None
+
+
+class _NewNameRemover(ast.NodeTransformer):
+    """Takes out of a module what does nothing but bind new names, and collects those."""
+
+    def __init__(self, is_new: Callable[[str], bool], *, is_package: bool) -> None:
+        self.names: set[str] = set()
+        self._is_new = is_new
+        self._is_package = is_package
+
+    def visit(self, node: ast.AST) -> ast.AST | None:
+        match node:
+            case ast.Module() | ast.If(test=ast.Name("TYPE_CHECKING")):
+                return self.generic_visit(node)
+            case ast.Import() | ast.ImportFrom() if getattr(node, "module", "") != "__future__":
+                return self._without_new_imports(node)
+            case ast.Assign(targets=[ast.Name("__all__")], value=ast.List() | ast.Tuple() as listed):
+                listed.elts = [each for each in listed.elts if not self._takes(getattr(each, "value", None))]
+            case (
+                ast.FunctionDef(name=name)
+                | ast.AsyncFunctionDef(name=name)
+                | ast.ClassDef(name=name)
+                | ast.Assign(targets=[ast.Name(name)])
+                | ast.AnnAssign(target=ast.Name(name))
+            ) if not any(map(_binds_further, ast.walk(node))) and self._takes(name):
+                return None
+        return node
+
+    def _without_new_imports(self, node: ast.Import | ast.ImportFrom) -> ast.stmt | None:
+        kept = [each for each in node.names if not self._takes(each.asname or each.name.partition(".")[0])]
+        if self._is_package and len(kept) < len(node.names):  # its submodules become its attributes
+            self.names.update(_submodules(node))
+        node.names = kept
+        return node if kept else None
+
+    def _takes(self, name: object) -> bool:
+        if isinstance(name, str) and name.isidentifier() and self._is_new(name):
+            self.names.add(name)
+            return True
+        return False
+
+
+def _submodules(node: ast.Import | ast.ImportFrom) -> list[str]:
+    """The parts of its modules' names that could be below the package which has this statement."""
+    if isinstance(node, ast.Import):
+        return [part for each in node.names for part in each.name.split(".")[1:]]
+    return node.module.split(".")[0 if node.level else 1 :] if node.module else []
+
+
+def _binds_further(node: ast.AST) -> bool:
+    return isinstance(node, ast.Global | ast.NamedExpr)
 
 
 def _directives(text: Lines) -> list[list[str]]:
@@ -47,10 +120,12 @@ class _Pair:
 
     def __init__(self, before: Statements, after: Statements) -> None:
         self._before = before
-        self._after = after
+        self.after = after
 
     def alike(self) -> bool:
-        return self._same(self._before.tree, self._after.tree)
+        with tolerating(RecursionError):
+            return self._same(self._before.tree, self.after.tree)
+        return False
 
     def _same(self, old: object, new: object) -> bool:
         if type(old) is not type(new):
@@ -61,7 +136,7 @@ class _Pair:
             return old == new
         fields = set(old._fields)
         if isinstance(old, _FUNCTIONS | ast.ClassDef) and isinstance(new, _FUNCTIONS | ast.ClassDef):
-            is_untouched = _source(old, self._before) == _source(new, self._after)
+            is_untouched = _source(old, self._before) == _source(new, self.after)
             if is_untouched or (_is_sealed(old) and _is_sealed(new)):
                 fields.remove("body")
         elif _is_docstring(old) and _is_docstring(new):

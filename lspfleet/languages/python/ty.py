@@ -36,6 +36,14 @@ class TyCoverage(Coverage):
         await self._pull_all()
         return list(dict.fromkeys([*own, *(path for path in self._reports if path.startswith("/"))]))
 
+    async def covered_among(self, paths: Collection[str]) -> list[str]:
+        """It says nothing of a file that its config leaves out. A notebook may import any."""
+        own = await asyncio.to_thread(self._scan.files, (*self._extensions, notebooks.EXTENSION))
+        ignored = await asyncio.to_thread(self._scan.ignored_files, self._extensions)
+        if any(path in paths for path in ignored):  # only its own list says whether it covers those
+            own = await self.files(None)
+        return [path for path in own if path in paths or path.endswith(notebooks.EXTENSION)]
+
     async def prepare(self, count: int) -> None:
         if count >= _MANY:
             await self._pull_all()

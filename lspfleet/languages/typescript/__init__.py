@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lspfleet.protocol.results import Diagnostic, ErrorKind
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.check.coverage import Coverage
+    from lspfleet.workers.check.reach import Reach
     from lspfleet.workers.freshness.strategies import Strategy
     from lspfleet.workers.process.downloader import Downloader
     from lspfleet.workers.refactoring.move import MoveDrafter
@@ -116,14 +117,19 @@ class Support(LanguageSupport):
         return names | {f"@types/{name.removeprefix('@').replace('/', '__')}" for name in names}
 
     def is_well_formed(self, path: str, text: str) -> bool:
-        from lspfleet.languages.typescript.private_edits import parses
+        from lspfleet.languages.typescript.syntax import parse
 
-        return parses(path, text)
+        return bool(parse(path, text))
 
     def is_private_edit(self, path: str, old: str, new: str) -> bool:
-        from lspfleet.languages.typescript.private_edits import look_alike
+        from lspfleet.languages.typescript.exports import looks_alike
 
-        return look_alike(path, old, new)
+        return looks_alike(path, old, new)
+
+    def reach(self, launch: Launch) -> type[Reach] | None:
+        from lspfleet.languages.typescript.reach import TypeScriptReach
+
+        return TypeScriptReach if launch.server.sweep in ("tsc", "tsserver") else None
 
     def conditional_uses(self, text: str, names: re.Pattern[str]) -> list[int]:
         return []

@@ -125,6 +125,8 @@ class NodeEcosystem(Ecosystem):
             neighbours = self.all_uses(self.project.root)
             return Setup(neighbours=neighbours, obstacle="Run the framework's own checker")
         setup = self._with_packages()
+        if server == _TAKES_PLUGINS:
+            setup = structs.replace(setup, scratch=self.scratch())
         if server == _TAKES_PLUGINS and is_configured_for_typescript(self.project):
             setup = structs.replace(setup, options={"disableAutomaticTypingAcquisition": True})
         if server != _TAKES_PLUGINS:
@@ -139,7 +141,7 @@ class NodeEcosystem(Ecosystem):
             )
             declared = self.requirements(self.project.root)
             found = frameworks.checkers(installed, declared, search_path(self.around.env))
-            return structs.replace(setup, components=found, scratch=self.scratch(found) if found else None)
+            return structs.replace(setup, components=found, scratch=self.scratch(found))
         return structs.replace(setup, obstacle=obstacle)
 
     def _with_packages(self) -> Setup:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import urllib.parse
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,9 @@ from lspfleet.base.positions import to_uri
 from lspfleet.config.routing import Launch
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import top_of
+from lspfleet.languages.typescript import plugins
+from lspfleet.languages.typescript.compiler import Program
+from lspfleet.languages.typescript.exports import Output
 from lspfleet.workers.freshness.strategies import Findings, Strategy
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
@@ -20,6 +23,7 @@ from lspfleet.workers.sync.documents import Document, Documents
 # Needed by typescript-language-server 5.3.
 WHOLE_TEXT = {"range": {"start": {"line": 0, "character": 0}, "end": {"line": 2**30, "character": 0}}}
 
+_MARKS_ELISIONS_SINCE = 5, 8
 _SEVERITIES = {"error": 1, "warning": 2, "message": 3}
 _ADD_FLAG = 'if (process.argv[1]?.endsWith("/tsserver.js")) process.argv.push("--suppressDiagnosticEvents")'
 
@@ -45,6 +49,12 @@ def with_borrowed_packages(launch: Launch) -> dict[str, str]:
         "NODE_OPTIONS": f"{launch.env.get('NODE_OPTIONS', '')} --require {script}",
         "LSPFLEET_BORROW": json.dumps([top_of(launch.root), launch.setup.borrowed_from]),
     }
+
+
+def with_compiler_plugin(options: dict[str, Any], scratch: str) -> dict[str, Any]:
+    """It makes `Tsserver` a `Compiler`."""
+    script = json.dumps(str(Path(__file__).with_name("compiler_plugin.cjs")))
+    return plugins.with_plugin(options, scratch, "lspfleet-compiler", f"require({script})", [])
 
 
 class TsserverStrategy(Strategy):
@@ -92,7 +102,7 @@ class Tsserver:
         if "[tsserver] Exited" in (message := str(params.get("message"))[:300]):
             self._crash(f"lost its tsserver: {message}")
 
-    async def program(self, file: str, *, with_files: bool) -> tuple[str, list[str]]:
+    async def project_of(self, file: str, *, with_files: bool) -> tuple[str, list[str]]:
         """The name of an open file's project, which is its config if it has one, and the files in that."""
         body = await self._request("projectInfo", {"file": file, "needFileNameList": with_files})
         return body["configFileName"], body.get("fileNames", [])
@@ -104,6 +114,22 @@ class Tsserver:
             self._request("syntacticDiagnosticsSync", file), self._request("semanticDiagnosticsSync", file)
         )
         return [_diagnostic(item) for body in bodies for item in body]
+
+    async def options(self, config: str) -> dict[str, Any]:
+        found: dict[str, Any] = await self._request("lspfleet-options", {"projectFileName": config})
+        return found
+
+    async def program(self, config: str) -> Program:
+        body = await self._request("lspfleet-program", {"projectFileName": config})
+        return Program(set(body["files"]), body["imports"])
+
+    async def outputs(self, config: str, paths: Collection[str]) -> dict[str, Output]:
+        body = await self._request("lspfleet-outputs", {"projectFileName": config, "files": list(paths)})
+        marks = tuple(map(int, body["version"].split("."))) >= _MARKS_ELISIONS_SINCE
+        return {
+            path: Output(each["declarations"], marks, each.get("source"))
+            for path, each in zip(paths, body["outputs"], strict=True)
+        }
 
     async def config_diagnostics(self, config: str) -> list[LspObject]:
         """What is wrong in the config of a loaded program, or with that program as a whole."""

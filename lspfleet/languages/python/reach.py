@@ -1,0 +1,179 @@
+"""Which Python files an edit can affect, for a checker that has no plugins.
+
+Such a checker learns of a module only through an import, and an import spells the end of the module's path.
+So a file can see a module only by naming it, directly or through others that do. That needs no resolver.
+
+- What no file names needs only itself: a test, a script, or a new module.
+- A name that a module has gained matters only where it is spelled, as in `from module import name` or
+  `module.name`. A star import passes it on unspelled, so those who have one count as having the name too.
+- Any other change matters to all that can reach the module.
+
+Three kinds of file are seen without being named. A conftest.py gives fixtures to the files below it. An
+installed package may import the project, which its metadata then says. And builtins, the standard library and
+the layout of packages concern everybody, so a change to those is unbounded.
+"""
+
+import asyncio
+import collections
+import functools
+import os
+import re
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+
+from lspfleet.files.checkouts import is_within
+from lspfleet.files.paths import exists, text_or_empty
+from lspfleet.files.stamps import file_stamp
+from lspfleet.languages.python.imports import (
+    Imports,
+    imports_in,
+    is_package,
+    module_part,
+    names_for,
+    normalized,
+)
+from lspfleet.languages.python.installed import InstalledUsers
+from lspfleet.languages.python.private_edits import added_names
+from lspfleet.workers.check.blind_spots import BlindSpotFinder
+from lspfleet.workers.check.coverage import Coverage
+from lspfleet.workers.check.private_edits import MOST_CHARACTERS
+from lspfleet.workers.check.reach import Affected, Change, Reach, Unbounded
+from lspfleet.workers.check.sweep_order import EditedText
+from lspfleet.workers.check.sweep_throttle import SweepThrottle
+
+_SEEN_BY_ALL = frozenset({"__builtins__", "builtins", "typing_extensions", "_typeshed"})
+
+
+class ImportGraph:
+    """Who names whom, among some files."""
+
+    def __init__(self, files: Mapping[str, Imports], installed_users: Callable[[str], Iterable[str]]) -> None:
+        """`installed_users` gives the names of the installed packages that may import a file."""
+        self._files = files
+        self._installed_users = installed_users
+        self._by_name = collections.defaultdict[str, list[str]](list)
+        self._by_star = collections.defaultdict[str, list[str]](list)
+        for path, imports in files.items():
+            for name in imports.names:
+                self._by_name[name].append(path)
+            for name in imports.starred:
+                self._by_star[name].append(path)
+
+    def reaching(self, paths: Iterable[str]) -> set[str]:
+        """These files, and all that can see one of them."""
+        return _closure(paths, self._users)
+
+    def _users(self, path: str) -> Iterable[str]:
+        for name in names_for(path):
+            yield from self._by_name.get(name, ())
+        for package in self._installed_users(path):
+            yield from self._by_top_name.get(package, ())
+        if os.path.basename(path) == "conftest.py":
+            yield from (each for each in self._files if is_within(each, os.path.dirname(path)))
+
+    @functools.cached_property
+    def _by_top_name(self) -> Mapping[str, set[str]]:
+        found = collections.defaultdict[str, set[str]](set)
+        for name, paths in self._by_name.items():
+            found[name.partition(".")[0]].update(paths)
+        return found
+
+    def seeing_added(self, path: str, names: set[str]) -> set[str]:
+        """The files that can tell that this one has gained these names."""
+
+        def star_importers(holder: str) -> Iterable[str]:
+            return (each for name in names_for(holder) for each in self._by_star.get(name, ()))
+
+        holders = _closure([path], star_importers)
+        if not names:
+            return holders
+        dotted = (
+            f"{module}.{normalized(name)}" for e in holders for module in names_for(e) for name in names
+        )
+        users = {each for name in dotted for each in self._by_name.get(name, ())}
+        spelled = "|".join(map(re.escape, names))
+        as_attribute = re.compile(rf"""[."'][\s\\]*+(?:{spelled})\b""")
+        as_word = re.compile(rf"\b(?:{spelled})\b")
+        for other in self.reaching([path]) - users - {path}:
+            text = text_or_empty(other)
+            pattern = as_word if other in holders else as_attribute
+            if any(name in text for name in names) and pattern.search(text):
+                users.add(other)
+        return holders | self.reaching(users)
+
+
+def _closure(start: Iterable[str], next_to: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set(start)
+    waiting = list(found)
+    while waiting:
+        new = set(next_to(waiting.pop())) - found
+        found |= new
+        waiting += new
+    return found
+
+
+class PythonReach(Reach):
+    """Follows the names in imports. It keeps what it has read of each file."""
+
+    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
+        super().__init__(coverage, blind_spots)
+        launch = self._checker.session.launch
+        self._scan = self._checker.barrier.scan
+        self._installed = InstalledUsers(launch.root, launch.setup.packages)
+        # By path, a file's stamp and its imports.
+        self._read: dict[str, tuple[int | None, Imports]] = {}
+        self._reading = threading.Lock()
+
+    async def affected(self, change: Change, throttle: SweepThrottle) -> AsyncIterator[Affected]:
+        await throttle.in_turn(lambda: asyncio.sleep(0))  # that brings the scan up to date
+        yield Affected(await asyncio.to_thread(self._affected, change.edits))
+
+    def _affected(self, edits: Mapping[str, EditedText]) -> set[str]:
+        for path, edit in edits.items():
+            if cause := _concerns_everybody(path, edit):
+                raise Unbounded(cause)
+            if edit.new is not None and not self._scan.covers(path):
+                raise Unbounded(f"the files around {path} are not followed")
+        graph = ImportGraph(self._imports(), self._installed.of)
+        found = set[str]()
+        for path, edit in edits.items():
+            names = _added_names(path, edit)
+            found |= graph.reaching([path]) if names is None else graph.seeing_added(path, names)
+        if seen_by_all := [path for path in found if module_part(os.path.basename(path)) in _SEEN_BY_ALL]:
+            raise Unbounded(f"it reaches {seen_by_all[0]}")
+        return found
+
+    def _imports(self) -> dict[str, Imports]:
+        documents = self._checker.documents
+        paths = self._scan.files_in("/", tuple(documents.languages))
+        paths += documents.unusually_named(self._scan.files(("",)))
+        with self._reading:
+            self._read = {path: self._imports_of(path) for path in paths}
+            return {path: imports for path, (_, imports) in self._read.items()}
+
+    def _imports_of(self, path: str) -> tuple[int | None, Imports]:
+        stamp = file_stamp(path)
+        known = self._read.get(path)
+        return (
+            known if known and stamp and known[0] == stamp else (stamp, imports_in(path, text_or_empty(path)))
+        )
+
+
+def _concerns_everybody(path: str, edit: EditedText) -> str | None:
+    if is_package(path) and (None in edit or any("__path__" in (text or "") for text in edit)):
+        return f"{path} decides what is a package"
+    module = os.path.dirname(path) if is_package(path) else path
+    is_at_the_top = not exists(f"{os.path.dirname(module)}/__init__.py")
+    if is_at_the_top and module_part(os.path.basename(module)) in sys.stdlib_module_names:
+        return f"{path} may stand for a part of the standard library"
+    return None
+
+
+def _added_names(path: str, edit: EditedText) -> set[str] | None:
+    """None if the edit has done more. A new fixture is spelled only as a parameter, like any other."""
+    if edit.old is None or edit.new is None or os.path.basename(path) == "conftest.py":
+        return None
+    if max(len(edit.old), len(edit.new)) > MOST_CHARACTERS:
+        return None
+    return added_names(edit.old, edit.new, is_package=is_package(path))

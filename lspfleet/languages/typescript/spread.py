@@ -1,0 +1,180 @@
+"""Following an edit through one TypeScript program, name by name along the program's own resolutions."""
+
+import collections
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+from lspfleet.files.dependencies import is_installed
+from lspfleet.languages.typescript.compiler import Imports
+from lspfleet.languages.typescript.exports import (
+    Changes,
+    FileVersions,
+    Output,
+    may_have_globals,
+    specifiers_in,
+    takes_any,
+)
+from lspfleet.languages.typescript.outline import EVERYTHING
+from lspfleet.workers.check.reach import Unbounded
+from lspfleet.workers.check.sweep_order import EditedText
+
+_SOURCE = re.compile(r"\.[mc]?[jt]sx?$")
+# The compiler imports these on its own.
+_IMPLICIT = re.compile(r"/(?:jsx-runtime|jsx-dev-runtime|tslib)(?:/index)?\.[^/]*$")
+_ALL = frozenset({EVERYTHING})
+# Beyond this share of a large program, following costs more than it spares.
+_LARGEST_SHARE = 0.5
+_FEW_FILES = 100
+
+
+class Spread:
+    """What an edit has changed in one program, as far as that is known yet.
+
+    A file is affected if it imports a changed name. Its own exports may then have changed in turn. Where only
+    the declaration output can tell, it waits for that.
+    """
+
+    def __init__(self, imports: Imports, edits: Mapping[str, EditedText], read: Callable[[str], str]) -> None:
+        """`imports` has those of both states. `read` gives a file's text as it is now."""
+        self.affected = set(edits)
+        # The files whose output is wanted, in both states.
+        self.waiting: set[str] = set()
+        self._imports = imports
+        self._edits = edits
+        self._read = functools.cache(read)
+        self._changed: dict[str, frozenset[str]] = {}
+        self._versions: dict[str, FileVersions] = {}
+        self._with_output: set[str] = set()
+        self._searched_for: set[tuple[str, str]] = set()
+        # By path, each file that imports it, with the specifier.
+        self._importers = collections.defaultdict[str, list[tuple[str, str]]](list)
+        for importer, resolved in imports.items():
+            for specifier, targets in resolved.items():
+                for target in targets:
+                    self._importers[target].append((importer, specifier))
+        for path, edit in edits.items():
+            if _IMPLICIT.search(path):
+                raise Unbounded(f"{path} needs no import")
+            if None in edit:
+                self._resolve_anew(path)
+
+    @property
+    def is_private(self) -> bool:
+        return not any(map(self._changed.get, self._edits))
+
+    def _resolve_anew(self, path: str) -> None:
+        """In the other state, an import of a file that came or went may lead anywhere."""
+        for importer, specifier in self._importers.get(path, ()):
+            edit = self._edits.get(importer)
+            if not edit or all(specifier in specifiers_in(text or "") for text in edit):
+                self._change_wholly(importer)
+
+    def _change_wholly(self, path: str) -> None:
+        if may_have_globals(self._read(path)):
+            raise Unbounded(f"it reaches the globals of {path}")
+        self.affected.add(path)
+        self._note(path, _ALL)
+
+    def add_outputs(self, path: str, old: Output, new: Output) -> None:
+        if not _SOURCE.search(path):
+            if old.source is None or new.source is None:
+                raise Unbounded(f"the compiler has no code for {path}")
+            self._versions[path] = FileVersions(f"{path}.ts", old.source, new.source)
+        self._versions[path].add_outputs(old, new)
+        self._with_output.add(path)
+
+    def advance(self) -> None:
+        """Go as far as the outputs at hand allow. Raises Unbounded."""
+        known = None
+        while known != (known := (len(self.affected), dict(self._changed))):
+            self.waiting = set()
+            for path in sorted(self.affected):
+                self._examine(path)
+            if len(self.affected) > max(_FEW_FILES, _LARGEST_SHARE * len(self._imports)):
+                raise Unbounded("it affects most files")
+
+    def _examine(self, path: str) -> None:
+        if is_installed(path):
+            raise Unbounded(f"an installed file imports it: {path}")
+        if path not in self._edits and not (path in self._importers or may_have_globals(self._read(path))):
+            return
+        if not (_SOURCE.search(path) or path in self._with_output):
+            self.waiting.add(path)
+            return
+        changes = self._changes(path)
+        if changes.has_global:
+            raise Unbounded(f"it reaches the globals of {path}")
+        self._note(path, changes.exports | self._passed_on(path))
+        self._find_private_readers(path, changes.private_members)
+
+    def _changes(self, path: str) -> Changes:
+        if path not in self._versions:
+            texts = self._edits.get(path) or (self._read(path),) * 2
+            self._versions[path] = FileVersions(path, *texts)
+        versions = self._versions[path]
+        incoming = functools.partial(self._incoming, path)
+        if path in self._with_output:
+            return versions.best(incoming)
+        certain = versions.certain(incoming)
+        if certain != versions.possible(incoming):
+            self.waiting.add(path)
+        return certain
+
+    def _incoming(self, importer: str, specifier: str) -> frozenset[str]:
+        """Declaration output may name a module that its source does not. That can be any."""
+        targets = self._imports.get(importer, {}).get(specifier)
+        if targets is None:
+            return frozenset().union(*self._changed.values())
+        return frozenset().union(*(self._changed.get(each, ()) for each in targets))
+
+    def _passed_on(self, path: str) -> frozenset[str]:
+        """What has changed among the names that it exports with a star."""
+        starred, differing = self._versions[path].stars
+        for specifier in differing:
+            targets = self._imports.get(path, {}).get(specifier)
+            # All names of a file that came or went have changed already.
+            if not targets or not all(None in self._edits.get(each, ()) for each in targets):
+                return _ALL
+        return frozenset().union(*(self._incoming(path, each) for each in starred)) - {"default"}
+
+    def _note(self, path: str, names: frozenset[str]) -> None:
+        if names <= self._changed.get(path, frozenset()):
+            return
+        names = self._changed[path] = names.union(self._changed.get(path, ()))
+        for importer, specifier in self._importers.get(path, ()):
+            if importer not in self.affected and takes_any(self._read(importer), specifier, names):
+                self.affected.add(importer)
+
+    def _find_private_readers(self, path: str, members: frozenset[str]) -> None:
+        """The key in `a[key]` is the member's name in quotes, or a constant or a parameter of that type."""
+        members = frozenset(each for each in members if (path, each) not in self._searched_for)
+        if not (members and path in self._importers):
+            return
+        self._searched_for.update((path, each) for each in members)
+        quoted = re.compile(rf"""["'`](?:{"|".join(map(re.escape, members))})["'`]""")
+        own = (each for each in self._imports if not is_installed(each))
+        keys = {key for each in own for key in _keys(self._read(each), quoted)}
+        by_name = [rf"[\w$.]*\b{re.escape(key)}\s*+\]" for key in keys]
+        reading = re.compile(rf"\[\s*+(?:{'|'.join([quoted.pattern, *by_name])})")
+        direct = {importer for importer, _ in self._importers[path]}
+        for other in self._reaching([path]) - {path}:
+            text = self._read(other)
+            if reading.search(text) or (other in direct and quoted.search(text)):
+                self._change_wholly(other)
+
+    def _reaching(self, paths: Iterable[str]) -> set[str]:
+        found = set(paths)
+        waiting = list(found)
+        while waiting:
+            new = {importer for importer, _ in self._importers.get(waiting.pop(), ())} - found
+            found |= new
+            waiting += new
+        return found
+
+
+def _keys(text: str, quoted: re.Pattern[str]) -> Iterable[str]:
+    """The names that are declared with one of these strings, as their value or their type."""
+    for found in quoted.finditer(text):
+        line = text[text.rfind("\n", 0, found.start()) + 1 : found.start()][-200:]
+        yield from re.findall(r"""([\w$]+)\??\s*[:=]\s*(?:["'][\w$]*["']\s*\|\s*)*$""", line)

@@ -1,0 +1,43 @@
+"""Which files an edit can affect. A sweep asks about no other."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import NamedTuple
+
+from lspfleet.workers.check.blind_spots import BlindSpotFinder
+from lspfleet.workers.check.coverage import Coverage
+from lspfleet.workers.check.sweep_order import EditedText
+from lspfleet.workers.check.sweep_throttle import SweepThrottle
+from lspfleet.workers.sync.documents import Overlay
+
+
+class Unbounded(Exception):
+    """The edit may affect any file. The message says why, for the log."""
+
+
+class Change(NamedTuple):
+    """How the sources differ from an earlier state."""
+
+    edits: Mapping[str, EditedText]
+    # What shows a server that state.
+    overlay: Overlay
+
+
+class Affected(NamedTuple):
+    """The files that are known so far to need a check."""
+
+    paths: set[str]
+    # Whether the edited files look as they did to any other, even in a project that this server lacks.
+    is_private: bool = False
+
+
+class Reach:
+    """Proves that an edit leaves most files as they were. This base proves nothing."""
+
+    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
+        self._coverage = coverage
+        self._checker = coverage.checker
+        self._blind_spots = blind_spots
+
+    def affected(self, change: Change, throttle: SweepThrottle) -> AsyncIterator[Affected]:
+        """The nearest files come first, and the last item is the whole. Raises Unbounded at any point."""
+        raise Unbounded("its language has no way to tell")
