@@ -9,6 +9,7 @@ from typing import Any
 from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.api.bridge import Bridge
+from lspfleet.coordinator.api.hooks import ForwardedEvent
 from lspfleet.coordinator.checks.judge import Judge
 from lspfleet.coordinator.checks.listing import Listing
 from lspfleet.coordinator.core import Core
@@ -97,6 +98,11 @@ class Service:
         self._siblings.greet(hello)
         return hello, {"version": VERSION, "pid": os.getpid()}
 
+    async def answer_hook(self, request: requests.Hook) -> str:
+        event = ForwardedEvent(self.core.home, request)
+        self._siblings.greet(event.hello)
+        return await event.answer(self.perform)
+
     async def perform(self, hello: Hello, message: wire.Message) -> Any:
         name = message.get("op")
         if not isinstance(name, str):
@@ -179,6 +185,8 @@ class Connection(Channel):
                 return {"result": greeting}
             if message.get("op") == "stop":  # even from a runner that is too old to be greeted
                 return {"result": self._service.stop(requests.parse(message, requests.Stop))}
+            if message.get("op") == "hook":
+                return {"result": await self._service.answer_hook(requests.parse(message, requests.Hook))}
             if self.hello is None:
                 raise BadRequest('the first request must be {"op": "hello", ...}')
             return {"result": await self._service.perform(self.hello, message)}

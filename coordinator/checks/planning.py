@@ -1,6 +1,5 @@
 """Which of a checkout's checks some work calls for, and on which files. It runs off the loop."""
 
-import fnmatch
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -144,9 +143,6 @@ def _server_for(checkout: Checkout, check: Check, near: str) -> str | None:
     """The one that stands for the check: the same program, with the same config and files."""
     tool = check.tool
     if not (tool.stood_for_by and is_plain(check)):
-        return None
-    inside = (name for name in checkout.state.files if is_within(f"{checkout.top}/{name}", check.folder))
-    if tool.config and len(fnmatch.filter(map(os.path.basename, inside), tool.config)) > 1:
         return None
     with tolerating(Unavailable):
         [launch, *_] = routing.route(near, tool.language, checkout.config, checkout.caller)

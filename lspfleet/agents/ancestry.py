@@ -1,7 +1,7 @@
 """Which process is the agent: the one that hooks, MCP servers and language servers are started for."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from lspfleet.base import system
 
@@ -26,9 +26,9 @@ _GO_BETWEENS = frozenset(
 )
 
 
-def ancestors() -> Iterator[int]:
-    """The processes above this one that could be the agent, nearest first."""
-    pid = os.getppid()
+def ancestors(parent: int | None = None) -> Iterator[int]:
+    """The processes that could be the agent, from a `parent` upwards. By default it is our own."""
+    pid = os.getppid() if parent is None else parent
     while pid > 0 and (found := system.name_and_parent(pid)):
         if found[0] not in _GO_BETWEENS:
             yield pid
@@ -37,3 +37,10 @@ def ancestors() -> Iterator[int]:
 
 def agent_process() -> int:
     return next(ancestors(), os.getppid())
+
+
+def owner_of_hook(host: str, env: Mapping[str, str], parent: int) -> int:
+    named = env.get("CLAUDE_PID", "") if host == "claude-code" else ""
+    if named.isdecimal() and system.process_identity(int(named)):
+        return int(named)
+    return next(ancestors(parent), parent)

@@ -1,4 +1,4 @@
-"""lspfleet hook HOST: one event of an agent, from stdin.
+"""lspfleet hook HOST: one event of an agent that the coordinator has not answered for it.
 
 It exits 0 whatever happens, because hosts take other codes as a veto of the edit or the prompt.
 """
@@ -9,25 +9,34 @@ import signal
 import sys
 import time
 
-from lspfleet.agents.event import DEFAULT_SECONDS, HookEvent, Options, OutOfTime
+from lspfleet.agents.event import HookEvent, OutOfTime
 from lspfleet.agents.hosts import HOSTS, WIRING
+from lspfleet.agents.lspfleet_hook import DEFAULT_SECONDS
+from lspfleet.agents.options import parse_options
 from lspfleet.agents.payload import Payload
 from lspfleet.agents.reply import reply
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
+from lspfleet.errors import CoordinatorError
 from lspfleet.printable import one_line, untagged
 from lspfleet.protocol import wire
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: list[str], event_text: bytes, started_at: float) -> int:
+    """The event came at that time of the wall clock, unless the arguments have an earlier one."""
     payload = None
     text = note = ""
-    started_at = time.time()
     try:
-        options = _parse(arguments)
-        began = time.monotonic()
-        _set_alarm(options.seconds or DEFAULT_SECONDS)
-        payload = Payload(HOSTS[options.host], json.loads(sys.stdin.buffer.read(wire.MAX_MESSAGE_BYTES)))
+        options = parse_options(arguments)
+        started_at = options.began or started_at
+        spent = time.time() - started_at
+        began = time.monotonic() - spent
+        payload = Payload(HOSTS[options.host], json.loads(event_text))
+        if (left := (options.seconds or DEFAULT_SECONDS) - spent) <= 0:
+            raise OutOfTime
+        _set_alarm(left)
+        if Home().was_stopped_since(started_at):
+            raise CoordinatorError("the fleet was stopped")
         if options.wiring != WIRING:
             raise ValueError(f"the hooks are out of date. The user must run `lspfleet setup {options.host}`")
         if payload.moment and payload.session:
@@ -49,19 +58,8 @@ def main(arguments: list[str]) -> int:
         with tolerating(OSError):
             if output := reply(HOSTS[options.host], payload, text, note):
                 os.write(1, wire.encode(output))
-        with tolerating(OSError):
-            os.close(os.open(Home().hook_stamp(options.host), os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))
+        Home().note_hook(options.host)
     return 0
-
-
-def _parse(arguments: list[str]) -> Options:
-    host = "".join(arguments[:1])
-    flags = dict(zip(arguments[1::2], arguments[2::2], strict=False))
-    if host in HOSTS and len(arguments) % 2 and flags.keys() <= {"--wiring", "--seconds"}:
-        seconds = float(flags["--seconds"]) if "--seconds" in flags else None
-        if seconds is None or 0 < seconds <= 3600:
-            return Options(host, flags.get("--wiring"), seconds)
-    raise ValueError(f"usage: lspfleet hook {'|'.join(HOSTS)} --wiring {WIRING} [--seconds S]")
 
 
 def _set_alarm(seconds: float) -> None:

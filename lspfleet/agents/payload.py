@@ -4,6 +4,7 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from lspfleet.agents.hosts import HOSTS, Host, Moment
@@ -28,9 +29,10 @@ def _field(source: Any, name: str, kind: type[T]) -> T:
 class Payload:
     """One event of a host, in the same form for all hosts."""
 
-    def __init__(self, host: Host, given: Any) -> None:
+    def __init__(self, host: Host, given: Any, env: Mapping[str, str] = os.environ) -> None:
+        """`env` is that of the hook."""
         self.event = _field(given, "hook_event_name", str)
-        self.moment = _moment(host, self.event, given)
+        self.moment = _moment(host, self.event, given, env)
         self.subagent = _field(given, "agent_id", str)
         self.session = _field(given, "parent_agent_id", str) if host.names_parents else ""
         self.session = self.session or _field(given, "session_id", str)
@@ -71,11 +73,13 @@ class Payload:
         given_folder = next(
             filter(None, (_field(tool_input, each, str) for each in host.folder_arguments)), ""
         )
+        if given_folder.partition("/")[0] == "~":
+            given_folder = env.get("HOME", "~") + given_folder[1:]
         self.folder = os.path.abspath(os.path.join(self.cwd, os.path.expanduser(given_folder)))
         # The calls of a batch that may have written. Each comes with the fields of its own event.
         calls = _field(given, "tool_calls", list) if self.moment is Moment.AFTER_BATCH else []
         shared = {"cwd": self.cwd, "hook_event_name": "PostToolUse"}
-        self.batch = [Payload(host, each | shared) for each in calls if _has_run(each)]
+        self.batch = [Payload(host, each | shared, env) for each in calls if _has_run(each)]
 
         # The id and the arguments of a call of one of our own MCP tools that is about to be made.
         is_steered = self.moment is Moment.BEFORE_TOOL and is_ours and host.is_steered
@@ -91,10 +95,10 @@ def _has_run(call: Any) -> bool:
     return isinstance(call, dict) and "<tool_use_error>" not in str(call.get("tool_response"))[:100]
 
 
-def _moment(host: Host, event: str, given: Any) -> Moment | None:
+def _moment(host: Host, event: str, given: Any, env: Mapping[str, str]) -> Moment | None:
     moment = host.events.get(event)
     # Copilot also runs the hooks in a project's settings for Claude Code, whose own events have no time.
-    if moment and host is HOSTS["claude-code"] and "timestamp" in given and "COPILOT_CLI" in os.environ:
+    if moment and host is HOSTS["claude-code"] and "timestamp" in given and "COPILOT_CLI" in env:
         return None
     # Qwen submits an empty prompt after every batch of tools.
     if moment is Moment.PROMPT and given.get("prompt") == "":

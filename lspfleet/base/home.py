@@ -114,12 +114,21 @@ class Home:
         )
 
     @property
+    def has_journals(self) -> bool:
+        """Whether a change to somebody's files is under way, or was cut short."""
+        return os.path.isdir(self.journals) and bool(os.listdir(self.journals))
+
+    @property
     def has_ledger(self) -> bool:
         return os.path.exists(self.ledger) or self.awaits_takeover
 
     def hook_stamp(self, host: str) -> str:
         """Each hook of that host touches this file."""
         return os.path.join(self.state, f"hooked-{host}")
+
+    def note_hook(self, host: str) -> None:
+        with tolerating(OSError):
+            os.close(os.open(self.hook_stamp(host), os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))
 
     def clear_temporary(self) -> None:
         """Only a coordinator that runs nothing yet may do this."""

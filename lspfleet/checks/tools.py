@@ -93,10 +93,9 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True):
     servers: list[str] = []
     # Those that can take its options.
     options_to: list[str] = []
-    # Those that stand for it, if its arguments match `plain` and no more than one file matches `config`.
+    # Those that stand for it, if its arguments match `plain`.
     stood_for_by: list[str] = []
     plain: str = ""
-    config: str = ""
     # The package that has it, if that is not named as the program is.
     package: str = ""
     version: tuple[str, ...] = ("--version",)

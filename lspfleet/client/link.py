@@ -79,7 +79,7 @@ class Link:
         """Finish or undo any change that was cut short where these paths are."""
         if self.home.awaits_takeover and (connection := (yield from self.connection(start=True))):
             self._keep(connection)  # its coordinator has brought the journals
-        if os.path.isdir(self.home.journals) and os.listdir(self.home.journals):
+        if self.home.has_journals:
             from lspfleet.writing.transaction import recover
 
             self._notices += yield Writing(partial(recover, self.home, paths))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -29,12 +30,17 @@ Steps = Generator[Exchange | Writing | Callable[[], Any], Any, T]
 
 def run(steps: Steps[T]) -> T:
     """The blocking driver."""
+    return drive(steps, _perform)
+
+
+def drive(steps: Generator[S, Any, T], perform: Callable[[S], Any]) -> T:
+    """Send the generator the outcome of each thing that it yields, or throw in the exception."""
     with contextlib.closing(steps):
         try:
             step = next(steps)
             while True:
                 try:
-                    outcome = _perform(step)
+                    outcome = perform(step)
                 except Exception as error:  # noqa: BLE001
                     step = steps.throw(error)
                 else:

@@ -89,6 +89,15 @@ class Request(Struct, forbid_unknown_fields=True):
     """The base of all requests, and the form of one that has no fields."""
 
 
+class Hook(Request):
+    """A hook's event, which needs no hello. Each field is in hexadecimal, since the hook loads no JSON."""
+
+    # Each joined by null bytes: its Python, pid, parent and arguments, and then its variables.
+    words: str
+    env: str
+    event: str
+
+
 class ById(Request):
     """A request about a conversation that the runner names by its id."""
 

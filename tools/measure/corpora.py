@@ -49,6 +49,13 @@ def django(root: Path) -> Path:
     return _python_package(root, "django", "django-venv")
 
 
+def litestar(root: Path) -> Path:
+    """A typed package of some 300 files, which is checked by pyright."""
+    _python_package(root, "litestar", "litestar-venv")
+    (root / "pyrightconfig.json").write_text('{"include": ["litestar"], "venvPath": ".", "venv": ".venv"}\n')
+    return root
+
+
 def _python_package(root: Path, name: str, environment: str = "httpx-venv") -> Path:
     [site] = FETCHED.glob(f"{environment}/lib/python*/site-packages")
     shutil.copytree(site / name, root / name, ignore=shutil.ignore_patterns("__pycache__", "*.[pm]o"))

@@ -5,3 +5,4 @@ npm_install .cache/corpora/tanstack @tanstack/query-core@5.108.4 @tanstack/query
     @tanstack/query-async-storage-persister@5.108.4
 pip_install .cache/corpora/django-venv django==5.2.20
 npm_install .cache/corpora/viem viem@2.58.13
+pip_install .cache/corpora/litestar-venv 'litestar[full]==2.18.0'

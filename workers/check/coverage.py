@@ -91,6 +91,11 @@ class Coverage:
         """Those of `files` that a sweep must ask about, if only these sources can be affected."""
         return [path for path in await self.files(None) if path in paths]
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether its answers have all that the checker's command would find in those files."""
+        return True
+
     def has_further_judges(self, path: str) -> bool:
         """Whether `answer` may have more than the server says when it is simply asked about the file."""
         return False

@@ -151,7 +151,7 @@ class ActiveJob:
             "next": waiting[:_NAMED_FILES],
             "steps": self._throttle.steps,
             "is_left_to_a_check": self._sweep.is_left_to_a_check,
-            "was_blind": self.was_blind or bool(self._sweep.blind_spots),
+            "was_blind": self.was_blind or bool(self._sweep.blind_spots) or not self._coverage.is_whole,
         }
 
 

@@ -7,7 +7,7 @@ import math
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Unavailable
@@ -94,6 +94,7 @@ class Sweep:
         await self._blind_spots.prepare(own)
         if not (baseline.changed_inputs or await self._shows(baseline.changed)):
             self.is_private = not baseline.unknown
+            self._take_back(baseline.changed)
             # A later edit may have taken back what one of these files had begun to use.
             await self._judge([*baseline.changed, *first])
             self._examine(own)
@@ -133,10 +134,7 @@ class Sweep:
 
     async def _judge_in_order(self, files: list[str], first: list[str]) -> None:
         self.files = files
-        # Whoever spares us a file asks only its own program.
-        for path in filter(self._coverage.has_further_judges, self.spared.intersection(files)):
-            self.spared = self.spared - {path}
-            del self.verdicts[path]
+        self._take_back(files)
         waiting = [path for path in files if path not in self.verdicts]
         if waiting and not self._coverage.is_wholesale:
             urgent = set(waiting).intersection(first)
@@ -145,6 +143,12 @@ class Sweep:
             self._unlikely_since = time.monotonic(), len(self.verdicts)
         await self._judge(waiting)
         self._unlikely_since = None
+
+    def _take_back(self, files: Collection[str]) -> None:
+        """Whoever spares us a file asks only its own program."""
+        for path in filter(self._coverage.has_further_judges, self.spared.intersection(files)):
+            self.spared = self.spared - {path}
+            del self.verdicts[path]
 
     def trouble(self, path: str) -> str:
         """A name for what kept the file from being judged. Its caveat is news again when that differs."""

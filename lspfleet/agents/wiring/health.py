@@ -107,10 +107,12 @@ class _Examination:
         except documents.FAULTS as error:
             self._unreadable(path, error)
             return
-        if renewed != content:
+        if _without_forwarders(renewed) != _without_forwarders(content):
             self._outdated(path, remedy)
         elif narrowed := [hook.event for hook in hooks if hook.is_narrowed]:
             self._health.notes.append(f"the matcher of {narrowed[0]} in {path} hides what other tools write")
+        elif renewed != content:
+            self._health.notes.append(f"the hooks in {path} take longer than they need to. {remedy}")
         self._examine_trust(hooks, str(path))
         self._examine_disabled([hook.command for hook in hooks])
         self._examine_mcp(remedy)
@@ -193,3 +195,10 @@ class _Examination:
             value, path = self._setting(*keys)
             if value is off:
                 self._health.problems.append(f"{'.'.join(keys)} in {path} turns all hooks off")
+
+
+def _without_forwarders(content: dict[str, Any]) -> dict[str, Any]:
+    plain = copy.deepcopy(content)
+    for hook in hook_tables.our_hooks(plain):
+        hook.entry["command"] = hook_tables.without_forwarder(hook.command)
+    return plain

@@ -1,20 +1,28 @@
 """Our entries in a host's table of hooks: finding them, bringing them up to date and taking them out."""
 
+import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lspfleet.agents.hosts import HOSTS, STOP_TIMEOUT_SECONDS, WIRING, Host, Moment
 from lspfleet.agents.wiring.documents import Table, child, lookup
+from lspfleet.base.home import Home
 
 # Well above the hook's own deadline.
 HOOK_TIMEOUT_SECONDS = 30
 # It ends each command. Where lspfleet is missing or broken, some hosts would take the failure for a veto.
 NEVER_FAILS = "; exit 0"
 
+_FORWARDER = "lspfleet_hook.py"
+_WORD = r"(?:'[^']*'|[^\s=;&|]+)"
+_FORWARDING = re.compile(rf"{_WORD} -IS (?:'[^']*{_FORWARDER}'|\S*{_FORWARDER}) {_WORD} ")
 _PLAIN_COMMAND = re.compile(
-    r"(?P<program>(?:'[^']*'|[^\s=;&|]+)(?: -P -m lspfleet)?) hook [\w-]+(?: --wiring \d+)?"
+    rf"(?:{_FORWARDING.pattern})?"
+    rf"(?P<program>{_WORD}(?: -P -m lspfleet)?) hook [\w-]+(?: --wiring \d+)?"
     rf"(?P<seconds> --seconds [\d.]+)?(?:{NEVER_FAILS})?"
 )
 
@@ -43,7 +51,20 @@ class Hook(NamedTuple):
 
 
 def hook_command(host: str, command: list[str]) -> list[str]:
-    return [*command, "hook", host, "--wiring", WIRING]
+    return [*_forwarder(command), *command, "hook", host, "--wiring", WIRING]
+
+
+def _forwarder(command: list[str]) -> list[str]:
+    """What goes in front of this install's command. A bare name is for other machines, and gets none."""
+    script = Path(sys.executable).with_name(_FORWARDER)
+    own = script.with_name("lspfleet")
+    is_own = os.path.isabs(command[0]) and os.path.realpath(command[0]) == os.path.realpath(own)
+    return [sys.executable, "-IS", str(script), Home().socket] if is_own and script.exists() else []
+
+
+def without_forwarder(text: str) -> str:
+    """A command line or a shell script, as it would be if its hook ran the command alone."""
+    return _FORWARDING.sub("", text)
 
 
 def all_hooks(content: Table) -> Iterator[Hook]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lspfleet.agents.hosts import HOSTS, WIRING
 from lspfleet.agents.wiring.documents import bytes_or_nothing, lookup
-from lspfleet.agents.wiring.hook_tables import NEVER_FAILS, hook_command, new_group
+from lspfleet.agents.wiring.hook_tables import NEVER_FAILS, hook_command, new_group, without_forwarder
 from lspfleet.agents.wiring.layouts import LAYOUTS, Keys, SettingsPath
 from lspfleet.base.tolerance import tolerating
 from lspfleet.version import VERSION
@@ -119,7 +119,7 @@ def script(name: str, command: list[str]) -> str:
 
 def program_in(text: str) -> list[str]:
     """What runs lspfleet in a plugin's script."""
-    found = re.search(r"^fi\n(?:exec )?(.*) hook ", text, re.MULTILINE)
+    found = re.search(r"^fi\n(?:exec )?(.*) hook ", without_forwarder(text), re.MULTILINE)
     with tolerating(ValueError):
         return shlex.split(found[1]) if found else []
     return []

@@ -43,6 +43,8 @@ class ProgramCoverage(Coverage):
 
     def __init__(self, checker: Checker, tree: ProcessTree) -> None:
         super().__init__(checker, tree)
+        # The one that the checker's command reads.
+        self._main_config = f"{checker.session.launch.root}/tsconfig.json"
         # By config, a file that belongs to its program. None until they have been looked for.
         self._members: dict[str, str] | None = None
         # By config, the files that its program had when it was last listed, and its compiler options.
@@ -177,14 +179,26 @@ class ProgramCoverage(Coverage):
             return []
         holders = [home, *(config for config, files in self._held.items() if path in files)]
         by_rules = {_rules(self._options[e]): e for e in reversed(holders) if e in self._options}
-        return [config for config in by_rules.values() if config != home]
+        judges = [*by_rules.values(), *(config for config in holders if config == self._main_config)]
+        return [config for config in dict.fromkeys(judges) if config != home]
 
     def has_further_judges(self, path: str) -> bool:
-        return self._members is None or bool(self._other_judges(path))
+        return self._are_programs_unknown or bool(self._other_judges(path))
+
+    @property
+    def _are_programs_unknown(self) -> bool:
+        """Whether there may be several, which have not been looked for."""
+        return self._members is None and len(self._scan.files(_CONFIGS)) > 1
+
+    @property
+    def is_whole(self) -> bool:
+        """A server loads a config only for a file that has no nearer one."""
+        members = self._members
+        return not members or self._main_config in members or not exists(self._main_config)
 
     async def answer(self, path: str, overlay: Overlay, *, anew: bool = False) -> Answer:
         """With what the file's other programs find, in places where its own finds nothing."""
-        if self._members is None and not overlay:
+        if self._are_programs_unknown and not overlay:
             self.checker.documents.present({})
             await self.files(None)
         own = await super().answer(path, overlay, anew=anew)

@@ -6,7 +6,6 @@ It works in the repository itself, since the packages are installed there. It pu
 import argparse
 import collections
 import itertools
-import json
 import os
 import random
 import re
@@ -16,12 +15,12 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lspfleet.checks.tools import is_setting
+from measure.host import Host
 from measure.scratch import scratch_fleet
 from measure.tables import table
-from support.sandbox import LSPFLEET, Sandbox
 
 _MOST_FILES = 12
 _MOST_COMMITS = 400
@@ -83,28 +82,6 @@ class Repository:
             if done.returncode:
                 return f"$ {command}\n{done.stdout}{done.stderr}"
         return None
-
-
-class Host:
-    """Claude Code, as far as it runs the hooks that `setup` has registered."""
-
-    def __init__(self, box: Sandbox, top: Path) -> None:
-        user = box.folder / "user"
-        user.mkdir()
-        env = os.environ | {"HOME": str(user), "CLAUDE_CONFIG_DIR": str(user / ".claude")}
-        subprocess.run([LSPFLEET, "setup", "claude-code"], env=env, cwd=user, check=True, capture_output=True)
-        self._hooks = json.loads((user / ".claude/settings.json").read_text())["hooks"]
-        self._top = top
-        self.session = ""
-
-    def event(self, name: str, **fields: object) -> dict[str, Any]:
-        payload = {"session_id": self.session, "cwd": str(self._top), "hook_event_name": name} | fields
-        command = self._hooks[name][0]["hooks"][0]["command"]
-        done = subprocess.run(
-            command, shell=True, cwd=self._top, input=json.dumps(payload), capture_output=True, text=True
-        )
-        reply: dict[str, Any] = json.loads(done.stdout or "{}")
-        return reply
 
 
 class Ending(NamedTuple):

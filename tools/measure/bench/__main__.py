@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import psutil
 
@@ -18,6 +19,7 @@ from measure.bench.sections import (
     checkers,
     cold,
     confinement,
+    cost,
     hook,
     idle,
     incident,
@@ -37,6 +39,7 @@ from measure.bench.sections import (
 SECTIONS: dict[str, Callable[[Run], Iterator[str]]] = {
     **{server: partial(warm.measure, server) for server in warm.MATCHES},
     **{f"sweep-{server}": partial(sweeps.measure, server) for server in sweeps.MATCHES},
+    **{f"cost-{server}": partial(cost.measure, server) for server in cost.MATCHES},
     "checkers": checkers.measure,
     "confinement": confinement.measure,
     "cold": cold.measure,
@@ -61,6 +64,10 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (all)")
     parser.add_argument("--quick", action="store_true", help="very few rounds, to see that it works")
+    parser.add_argument("--seed", type=int, default=1, help="for the edits of a cost section")
+    parser.add_argument(
+        "--project", type=Path, help="the absolute path of a clean checkout for a cost section"
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
         parser.error(f"there is no section {unknown[0]!r}. Choose from {', '.join(SECTIONS)}")
@@ -84,7 +91,8 @@ def main() -> int:
     wrong = 0
     for name in arguments.sections or SECTIONS:
         say(f"## {name}")
-        run, began = Run(quick=arguments.quick), time.monotonic()
+        run = Run(quick=arguments.quick, seed=arguments.seed, project=arguments.project)
+        began = time.monotonic()
         for paragraph in SECTIONS[name](run):
             say(paragraph)
         say(run.answers_table())

@@ -13,7 +13,9 @@ OURS = "lspfleet"
 
 
 class Run:
-    def __init__(self, *, quick: bool) -> None:
+    def __init__(self, *, quick: bool, seed: int, project: Path | None) -> None:
+        self.seed = seed
+        self.project = project
         self._quick = quick
         self._answers: Counter[str] = Counter()
         self._wrong: Counter[str] = Counter()

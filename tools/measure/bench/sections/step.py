@@ -1,22 +1,26 @@
-"""What an agent waits for the two hooks around a shell command that changes nothing."""
+"""What the hooks around a shell command cost, if that changes nothing."""
 
-import json
 import os
+import resource
 import shutil
-from collections.abc import Iterator
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
 from measure import corpora
+from measure.bench import gauges
 from measure.bench.run import Run
-from measure.bench.sections.hook import plain_python, run_process
+from measure.host import Host
 from measure.samples import ms, with_spread
 from measure.scratch import scratch_fleet
 from measure.tables import at_most_times, figure, target, targets
 from support.runs import committed
-from support.sandbox import LSPFLEET
 
 _LIMIT_SECONDS = 0.15
+_HOOKS = 3
 
 
 def measure(run: Run) -> Iterator[str]:
@@ -24,30 +28,58 @@ def measure(run: Run) -> Iterator[str]:
     with scratch_fleet() as box:
         os.environ["CLAUDE_PID"] = str(os.getpid())
         box.connect().conversation("this starts the coordinator")
-        python = plain_python(box.folder / "venv")
         small, large = (corpora.django(box.folder / name) for name in ("small", "large"))
         for number in range(9):
             shutil.copytree(large / "django", large / f"django{number}")
-        first = [sum(_step(run, python, committed(root))) for root in (small, large)]
-        steps = [[_step(run, python, root) for root in (small, large)] for _ in range(rounds)]
+        hosts = [Host(box, committed(root), root.name) for root in (small, large)]
+        first = [_step(run, host) for host in hosts]
+        once, tenfold = zip(*([_step(run, host) for host in hosts] for _ in range(rounds)), strict=True)
+        ours, bare, shell = (
+            _cpu_seconds(rounds * 4, each)
+            for each in (lambda: _step(run, hosts[0]), _bare_python, lambda: _shell(small))
+        )
         run.judge(not box.events("spawned") and len(box.sql("SELECT 1 FROM watches")) == 2)
         files = sum(len(names) for _, _, names in os.walk(small / "django"))
-    once, tenfold = ([sum(each[size][:2]) for each in steps] for size in range(2))
+    # The host starts a shell for any hook.
+    ratio = (ours - _HOOKS * shell) / bare
     yield f"{rounds} commands in a repository with Django's {files:,} files, and in one with ten copies."
     yield targets(
-        target("both hooks", "at most 150 ms", with_spread(once, ms), met=median(once) <= _LIMIT_SECONDS),
+        target(
+            "all three hooks", "at most 150 ms", with_spread(once, ms), met=median(once) <= _LIMIT_SECONDS
+        ),
         at_most_times("ten times the files", tenfold, once, 10),
-        figure("Claude Code's hook for the batch", with_spread([each[0][2] for each in steps], ms)),
+        target(
+            "their CPU and the fleet's, over `python -IS -c pass`",
+            "at most 5 x",
+            f"{ratio:.1f} x, which is {ms(ours - _HOOKS * shell)} against {ms(bare)}",
+            met=ratio <= 5,
+        ),
         figure("the first command", f"{ms(first[0])}, and {ms(first[1])} for ten copies"),
     )
 
 
-def _step(run: Run, python: str, root: Path) -> list[float]:
+def _step(run: Run, host: Host) -> float:
     call = {"tool_name": "Bash", "tool_input": {"command": "ls django/db"}, "tool_use_id": "call"}
-    seconds = []
-    for event in ("PreToolUse", "PostToolUse", "PostToolBatch"):
-        message = json.dumps({"session_id": root.name, "cwd": str(root), "hook_event_name": event} | call)
-        taken, told = run_process([python, LSPFLEET, "hook", "claude-code", "--wiring", "2"], message)
-        run.judge(not told)
-        seconds.append(taken)
-    return seconds
+    began = time.monotonic()
+    replies = [host.event("PreToolUse", **call), host.event("PostToolUse", **call)]
+    replies.append(host.event("PostToolBatch", tool_calls=[call]))
+    run.judge(not any(replies))
+    return time.monotonic() - began
+
+
+def _bare_python() -> None:
+    subprocess.run([sys.executable, "-IS", "-c", "pass"], check=True)
+
+
+def _shell(folder: Path) -> None:
+    subprocess.run("exit 0", shell=True, cwd=folder, check=True)
+
+
+def _cpu_seconds(rounds: int, work: Callable[[], object]) -> float:
+    def total() -> float:
+        return gauges.fleet_cpu_seconds() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before = total()
+    for _ in range(rounds):
+        work()
+    return (total() - before) / rounds
