@@ -65,6 +65,7 @@ class Copies:
             "original": original,
         }
         answers = None
+        await self._remove_copies(job, but=place)
         try:
             if place not in self._builds:
                 building = asyncio.to_thread(self._build, job, original, top, undone, relay.caller)
@@ -85,9 +86,12 @@ class Copies:
                     now, index, state._replace(answers=answers, may_copy=bool(answers), copy_for=())
                 )
                 jobs.revise(now)
-        # Its server ends when its root is gone.
+        await self._remove_copies(job)
+
+    async def _remove_copies(self, job: Job, *, but: str = "") -> None:
+        """A server ends when its root is gone."""
         for done in [each for each in self._builds if os.path.basename(each).startswith(f"{job.id}-")]:
-            if self._builds[done].done():
+            if done != but and done in self._builds and self._builds[done].done():
                 tolerated(self._builds.pop(done).exception())
                 await asyncio.to_thread(shutil.rmtree, done, ignore_errors=True)
 

@@ -86,7 +86,7 @@ class CheckEdit(TypedDict):
     share: float
     # Stop waiting once the likely files are done, if the rest will not be done in time either.
     is_hurried: bool
-    # One of the project's checks takes over the unlikely files, if they need more seconds than this.
+    # One of the project's checks takes over the rest of the sweep, if that needs more seconds than this.
     longest_rest: float | None
     # Where saved answers are kept.
     folder: str
@@ -237,7 +237,7 @@ class Progress(TypedDict):
     is_done: bool
     # No other file, in any project, can see the edit.
     is_private: bool
-    # How long the rest will take, once only files are left that are not likely to be broken.
+    # How long the rest will take, once that is known.
     seconds_left: NotRequired[float]
     found: list[Diagnostic]
     # Those of the job's `faulty` files for which `found` is up to date.
@@ -254,7 +254,7 @@ class Progress(TypedDict):
     is_given_up: NotRequired[bool]
     # The checker could not see all that it needed, so the end of the run must look again.
     was_blind: NotRequired[bool]
-    # It has left the files that were not likely to be broken to one of the project's checks.
+    # It has left the rest of its files to one of the project's checks.
     is_left_to_a_check: NotRequired[bool]
     # The name of its stored `Findings`, once it has swept.
     findings: NotRequired[str]

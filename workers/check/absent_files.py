@@ -17,7 +17,14 @@ from lspfleet.workers.freshness.checker import Checker
 
 def files_named_in(text: str, by_word: Mapping[str, str]) -> list[str]:
     """No import can lead to a module without spelling its name."""
-    return [by_word[word] for word in sorted(by_word.keys() & WORD.findall(text))] if by_word else []
+    named = (by_word[word] for word in sorted(by_word.keys() & WORD.findall(text))) if by_word else ()
+    return [path for path in named if _dotted_stem(path) in text]
+
+
+def _dotted_stem(path: str) -> str:
+    """As in cart.test.ts, whose last word is too common. Empty for a name with no such dot."""
+    stem = os.path.splitext(os.path.basename(path))[0].removesuffix(".d")
+    return stem if "." in stem else ""
 
 
 class AbsentFiles:

@@ -103,7 +103,7 @@ class ActiveJob:
             self._throttle.permit(_GLANCE_SECONDS + _LINGER_SECONDS)
             if longest_rest is not None and self._sweep.seconds_left > longest_rest:
                 self._sweep.is_left_to_a_check = True
-            elif is_hurried and self._sweep.seconds_left > 3 * left:
+            elif is_hurried and self._sweep.has_judged_likely_files and self._sweep.seconds_left > 3 * left:
                 return
             await asyncio.wait([self._task], timeout=min(left, _GLANCE_SECONDS))
         if self._task.done():

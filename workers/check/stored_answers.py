@@ -61,6 +61,7 @@ async def ask_copy(coverage: Coverage, request: Record) -> str:
     await coverage.checker.check(sources, written, reuse=True)
     for path, answer in written.items():
         hear(path, answer)
+    await throttle.ask(filter(coverage.has_further_judges, sources), {}, hear)
     # Messages name files too.
     copy, original = (json.dumps(request[key])[1:-1] for key in ("copy", "original"))
     text = json.dumps(msgspec.to_builtins(made)).replace(copy, original)

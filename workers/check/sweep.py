@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 _HEAD_START_SECONDS = 0.001
 # After a doubtful error it looks on for so long before it asks about the old text. Then for twice as long.
 _FIRST_ROUND_SECONDS = 1.0
+_SECONDS_TO_ESTIMATE = 2.0
 _BODY = re.compile(r"\)[\w\s]*+\{")
 _HOW = " with `lspfleet check`"
 _SEE = "Run `lspfleet check` on it"
@@ -72,8 +73,9 @@ class Sweep:
         # By path, why the errors that its verdict leaves out may be new too.
         self.doubts: dict[str, str] = {}
         self.files: list[str] = []
-        # When it came to the files that are not likely to be broken, and how many it had judged by then.
-        self._unlikely_since: tuple[float, int] | None = None
+        # When it began with its present list of files, and how many of those were waiting then.
+        self._began: tuple[float, int] | None = None
+        self.has_judged_likely_files = False
         self._coverage = coverage
         self._blind_spots = blind_spots
         self._reach = reach
@@ -136,13 +138,15 @@ class Sweep:
         self.files = files
         self._take_back(files)
         waiting = [path for path in files if path not in self.verdicts]
+        self.has_judged_likely_files = False
         if waiting and not self._coverage.is_wholesale:
+            self._began = time.monotonic(), len(waiting)
             urgent = set(waiting).intersection(first)
             likely, waiting = await asyncio.to_thread(self.baseline.order.sort, waiting)
             await self._judge([*sorted(urgent), *likely])
-            self._unlikely_since = time.monotonic(), len(self.verdicts)
+        self.has_judged_likely_files = True
         await self._judge(waiting)
-        self._unlikely_since = None
+        self._began = None
 
     def _take_back(self, files: Collection[str]) -> None:
         """Whoever spares us a file asks only its own program."""
@@ -158,13 +162,11 @@ class Sweep:
 
     @property
     def seconds_left(self) -> float:
-        """What the files that are not likely to be broken will need, at their rate. 0 until that is known."""
-        if not self._unlikely_since:
+        """What the files that are waiting will need, at the rate so far. It is 0 until that is known."""
+        if not self._began or (spent := time.monotonic() - self._began[0]) < _SECONDS_TO_ESTIMATE:
             return 0
-        spent = time.monotonic() - self._unlikely_since[0]
-        done = len(self.verdicts) - self._unlikely_since[1]
-        left = len(self.files) - len(self.verdicts)
-        return spent / max(done, 1) * left if spent > _FIRST_ROUND_SECONDS else 0
+        left = sum(path not in self.verdicts for path in self.files)
+        return spent / max(self._began[1] - left, 1) * left
 
     def _reaches_others(self, path: str) -> bool:
         language = self._checker.documents.language(path)

@@ -14,7 +14,7 @@ class Program(NamedTuple):
     """The files of one tsconfig, and how they import each other."""
 
     files: set[str]
-    # It has every file of the project. Of installed ones, it has those that import the project's.
+    # It has every file of the project. Of installed ones, it has only the imports that leave their package.
     imports: Imports
 
 

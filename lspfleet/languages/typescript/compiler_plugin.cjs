@@ -28,8 +28,10 @@ module.exports = ({ typescript: ts }) => {
     const imports = {};
     for (const file of program.getSourceFiles()) {
       const found = resolutions(program, file);
-      const isOwn = !isInstalled(file.fileName);
-      if (isOwn || !Object.values(found).flat().every(isInstalled)) imports[file.fileName] = found;
+      if (isInstalled(file.fileName)) {
+        for (const name in found) if (name.startsWith(".")) delete found[name];
+      }
+      if (!isInstalled(file.fileName) || Object.keys(found).length) imports[file.fileName] = found;
     }
     return { files: program.getSourceFiles().map((each) => each.fileName), imports };
   }

@@ -37,6 +37,7 @@ _TOUCHES_GLOBALS = re.compile(
 _SPECIFIER = re.compile(
     r"""(?:from|import|require|module)(?:\s++|/\*.*?\*/|//.*+|\()*+["'`]([^"'`\n]++)["'`]"""
 )
+_MAY_EXPORT = re.compile(r"(?:^|[;}])\s*+export\b(?!\s*+\{\s*+\})|\bexports\s*+[.=\[]", re.MULTILINE)
 _DIRECTIVE = re.compile(r"///\s*+<.*|@jsx\w*+\s++\S++|\bimport\.meta\b")
 _NONE = Outline([])
 
@@ -76,6 +77,10 @@ def may_load_other_files(old: str, new: str) -> bool:
 
 def may_have_globals(text: str) -> bool:
     return bool(text.strip() and (not _IS_MODULE.search(text) or _TOUCHES_GLOBALS.search(text)))
+
+
+def exports_nothing(old: str | None, new: str | None) -> bool:
+    return not any(_MAY_EXPORT.search(each) or may_have_globals(each) for each in (old or "", new or ""))
 
 
 def looks_alike(path: str, old: str, new: str) -> bool:

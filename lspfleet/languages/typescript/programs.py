@@ -1,10 +1,11 @@
 """TypeScript covers programs: for each tsconfig, the files that it includes and all that those import."""
 
 import asyncio
+import collections
 import functools
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from lspfleet.base.positions import to_uri
@@ -45,8 +46,9 @@ class ProgramCoverage(Coverage):
         super().__init__(checker, tree)
         # The one that the checker's command reads.
         self._main_config = f"{checker.session.launch.root}/tsconfig.json"
-        # By config, a file that belongs to its program. None until they have been looked for.
-        self._members: dict[str, str] | None = None
+        self._has_sought_main = False
+        # By the config of each program that is loaded, a file that belongs to it.
+        self._members: dict[str, str] = {}
         # By config, the files that its program had when it was last listed, and its compiler options.
         self._held: dict[str, set[str]] = {}
         self._options: dict[str, dict[str, Any]] = {}
@@ -95,60 +97,124 @@ class ProgramCoverage(Coverage):
         )
 
     async def files(self, edited: Collection[str] | None) -> list[str]:
-        own = await asyncio.to_thread(self._scan.files, self._extensions)
-        nearest = await asyncio.to_thread(_nearest_configs, own)
-        if not any(nearest.values()):
+        self._check_members()
+        own = await self._own_files()
+        if not any((await asyncio.to_thread(_nearest_configs, own)).values()):
             self._homes = {}
-            self._members = {}
             return own  # without a config, they are checked as an editor would
-        self._forget_what_changed()
-        programs = dict[str, set[str]]()
-        homes = dict[str, str]()
-        members = dict[str, str]()
-        # Such a config may leave its files to those that it refers to.
-        refers = functools.cache(lambda config: '"references"' in text_or_empty(config))
-        for path in own:
-            near = nearest[os.path.dirname(path)]
-            if not near or (near in programs and not refers(near)) or _are_beside(near, homes.get(path)):
-                continue
-            if path not in self._configs:
-                with tolerating(Unavailable):
-                    self._configs[path] = await self._config_of(path)
-            if (config := self._configs.get(path)) and config not in programs:
-                programs[config] = await self._program(config, path)
-                members[config] = path
-                _choose_homes(homes, config, programs[config])
-        self._homes = homes
-        self._members = members
-        self._held = dict(programs)
-        for config in members.keys() - self._options.keys():
-            with tolerating(ResponseError, Unavailable):
-                self._options[config] = await self.loaded(config).options(config)
+        await self._add_programs_of(own)
+        self._has_sought_main = True
+        listings = {}
+        for config, member in list(self._members.items()):
+            listings[config] = await self._program(config, member)
+        self._held = listings
+        self._homes = {}
+        for config, files in listings.items():
+            _choose_homes(self._homes, config, files)
         # A referenced project may be listed by its output, although the server reads its source.
         reached = (
             files
-            for config, files in programs.items()
-            if edited is None or not files.isdisjoint(edited) or refers(config)
+            for config, files in listings.items()
+            if edited is None or not files.isdisjoint(edited) or _refers(config)
         )
-        return sorted(set[str]().union(*reached), key=lambda path: (homes[path], path))
+        return self._by_program(set[str]().union(*reached))
 
-    async def configs(self, edited: Collection[str]) -> list[str]:
-        """Those of all programs. They are looked for again only if an edited file may be the first of one."""
+    async def covered_among(self, paths: Collection[str]) -> list[str]:
+        await self._add_programs_of(paths)
+        return self._by_program(path for path in paths if path in self._homes)
+
+    def _by_program(self, paths: Iterable[str]) -> list[str]:
+        return sorted(paths, key=lambda path: (self._homes[path], path))
+
+    async def load_for(self, edited: Collection[str], *, with_all_files: bool) -> None:
+        """Load the programs of these files and the main one. `with_all_files`, enough to hold every file."""
+        self._check_members()
+        present = [path for path in edited if exists(path)]
+        for path in (each for each in present if each not in self._homes):
+            await self._add_program_of(path)  # it may be the first file of its config
+        await self._add_programs_of(present)
+        if self._is_main_unknown:
+            await self._add_programs_of(await self._own_files(), only=self._main_config)
+            self._has_sought_main = True
+        if with_all_files:
+            await self._add_programs_of([path for path in await self._own_files() if path not in self._homes])
+
+    async def _own_files(self) -> list[str]:
+        return await asyncio.to_thread(self._scan.files, self._extensions)
+
+    @property
+    def _is_main_unknown(self) -> bool:
+        return not (self._has_sought_main or self._main_config in self._members) and exists(self._main_config)
+
+    def distinct_configs(self) -> list[str]:
+        """Those of the loaded programs, less each that has no file and no rules of its own."""
+        files, rules = set[str](), set[str]()
+        distinct = []
+        for config in sorted(self._members, key=lambda each: -len(self._held[each])):
+            own_rules = _rules(self._options.get(config, {}))
+            sources = {path for path in self._held[config] if not path.endswith(".json")}
+            if own_rules not in rules or not sources <= files:
+                distinct.append(config)
+            files |= sources
+            rules.add(own_rules)
+        return distinct
+
+    def _check_members(self) -> None:
         self._forget_what_changed()
-        if not self.checker.documents.has_overlay:
-            new = [path for path in edited if path not in self._homes and exists(path)]
-            owners = {await self._config_of(path) for path in new} - {None}
-            members = self._members
-            if members is None or not (members.keys() >= owners and all(map(exists, members.values()))):
-                await self.files(None)
-        return list(self._members or ())
+        if not all(map(exists, self._members.values())):
+            self._forget_configs()
+
+    async def _add_programs_of(self, paths: Collection[str], only: str | None = None) -> None:
+        """A server loads a config only for a file, so it is asked about those below each that is new."""
+        nearest = await asyncio.to_thread(_nearest_configs, list(paths))
+        refers = functools.cache(_refers)
+        for path in paths:
+            if (near := nearest[os.path.dirname(path)]) and only in (None, near):
+                is_known = near in self._members and not refers(near)
+                if not (is_known or _are_beside(near, self._homes.get(path))):
+                    await self._add_program_of(path)
+
+    async def _add_program_of(self, path: str) -> None:
+        if path not in self._configs:
+            with tolerating(Unavailable):
+                self._configs[path] = await self._config_of(path)
+        if not (config := self._configs.get(path)) or config in self._members:
+            return
+        # The server drops a program as soon as none of its files is open.
+        with self.checker.documents.using(path):
+            files = await self._program(config, path)
+            with tolerating(ResponseError, Unavailable):
+                self._options[config] = await self._compiler.options(config)
+        self._members[config] = path
+        self._held[config] = files
+        _choose_homes(self._homes, config, files)
 
     def loaded(self, config: str) -> Compiler:
         """A server keeps a program only while one of its files is open."""
-        with self.checker.documents.using((self._members or {})[config]):
+        if config not in self._members:
+            raise Unavailable(f"{config} has changed meanwhile")
+        with self.checker.documents.using(self._members[config]):
             return self._compiler
 
-    async def outputs(self, config: str, paths: Collection[str]) -> dict[str, Output]:
+    async def outputs(self, wanted: Mapping[str, Collection[str]]) -> dict[str, dict[str, Output]]:
+        """By config and then by path. Programs with the same rules share the work."""
+        asked = collections.defaultdict[str, set[str]](set)
+        emitters = {
+            (config, path): self._emitter(config, path) for config in wanted for path in wanted[config]
+        }
+        for (_, path), emitter in emitters.items():
+            asked[emitter].add(path)
+        found = {config: await self._outputs(config, paths) for config, paths in asked.items()}
+        return {c: {path: found[emitters[c, path]][path] for path in paths} for c, paths in wanted.items()}
+
+    def _emitter(self, config: str, path: str) -> str:
+        """The compiler emits nothing for a file of another package. A strict home infers no less."""
+        home = self._homes.get(path, config)
+        own, homes = self._options.get(config, {}), self._options.get(home, {})
+        is_foreign = not _is_judge(config, path) and (homes.get("strict") or not own.get("strict"))
+        return home if is_foreign or _rules(own) == _rules(homes) else config
+
+    async def _outputs(self, config: str, paths: Collection[str]) -> dict[str, Output]:
         """Each without what the program's options would make it hide."""
         options = self._options.get(config, {})
         found = await self.loaded(config).outputs(config, paths)
@@ -168,39 +234,34 @@ class ProgramCoverage(Coverage):
                 _choose_homes(self._homes, config, new)
                 self._held[config] = files | self._held.get(config, set())
 
-    async def covered_among(self, paths: Collection[str]) -> list[str]:
-        return sorted(
-            (path for path in paths if path in self._homes), key=lambda path: (self._homes[path], path)
-        )
-
     def _other_judges(self, path: str) -> list[str]:
         """The programs that hold the file, besides its own, and that each check it in another way."""
         if len(self._held) < 2 or not (home := self._homes.get(path)):
             return []
-        holders = [home, *(config for config, files in self._held.items() if path in files)]
+        holding = (config for config, files in self._held.items() if path in files)
+        holders = [home, *(config for config in holding if _is_judge(config, path))]
         by_rules = {_rules(self._options[e]): e for e in reversed(holders) if e in self._options}
         judges = [*by_rules.values(), *(config for config in holders if config == self._main_config)]
         return [config for config in dict.fromkeys(judges) if config != home]
 
     def has_further_judges(self, path: str) -> bool:
-        return self._are_programs_unknown or bool(self._other_judges(path))
+        return bool(self._other_judges(path)) or self._may_have_unknown_judges(path)
 
-    @property
-    def _are_programs_unknown(self) -> bool:
-        """Whether there may be several, which have not been looked for."""
-        return self._members is None and len(self._scan.files(_CONFIGS)) > 1
+    def _may_have_unknown_judges(self, path: str) -> bool:
+        """Whether the config at the root has yet to be loaded, and is not the file's own."""
+        return self._is_main_unknown and _nearest_configs([path])[os.path.dirname(path)] != self._main_config
 
     @property
     def is_whole(self) -> bool:
         """A server loads a config only for a file that has no nearer one."""
-        members = self._members
-        return not members or self._main_config in members or not exists(self._main_config)
+        is_missed = self._has_sought_main and self._main_config not in self._members
+        return not is_missed or not exists(self._main_config) or _refers(self._main_config)
 
     async def answer(self, path: str, overlay: Overlay, *, anew: bool = False) -> Answer:
         """With what the file's other programs find, in places where its own finds nothing."""
-        if self._are_programs_unknown and not overlay:
+        if not overlay and self._may_have_unknown_judges(path):
             self.checker.documents.present({})
-            await self.files(None)
+            await self.load_for([path], with_all_files=False)
         own = await super().answer(path, overlay, anew=anew)
         documents = self.checker.documents
         if not (documents.language(path) and (others := self._other_judges(path))):
@@ -209,18 +270,28 @@ class ProgramCoverage(Coverage):
         text = overlay[path] if path in overlay else documents.decode(path, sources.read_bytes(path))
         found = list(own.diagnostics)
         for config in others:
-            with tolerating(ResponseError, Unavailable):  # under old text, it may be outside that program
-                items = await self.loaded(config).diagnostics(path, config)
-                known = {(each["line"], each["column"]) for each in found}
-                converted = self.checker.convert(Findings(items), path, text)
-                found += [each for each in converted if (each["line"], each["column"]) not in known]
+            converted = self.checker.convert(Findings(await self._items_in(config, path)), path, text)
+            known = {(each["line"], each["column"]) for each in found}
+            found += [each for each in converted if (each["line"], each["column"]) not in known]
         if len(found) == len(own.diagnostics):
             return own
         return Answer(sorted(found, key=lambda each: (each["line"], each["column"])), text, own.doubt)
 
+    async def _items_in(self, config: str, path: str) -> list[Any]:
+        compiler = self.loaded(config)
+        try:
+            return await compiler.diagnostics(path, config)
+        except (ResponseError, Unavailable):
+            if path in (await compiler.program(config)).files:
+                raise
+            return []
+
     def _forget_configs(self) -> None:
         """A JSON file has changed, which may be any program's config."""
-        self._members = None
+        self._members.clear()
+        self._held.clear()
+        self._homes.clear()
+        self._has_sought_main = False
         self._options.clear()
 
     def _forget_what_changed(self) -> None:
@@ -362,6 +433,18 @@ def _choose_homes(homes: dict[str, str], config: str, files: Collection[str]) ->
     for each in files:
         if each not in homes or (each.startswith(inside) and len(config) > len(homes[each])):
             homes[each] = config
+
+
+def _is_judge(config: str, path: str) -> bool:
+    """A program may also hold the source of a package that it uses. Its rules were not made for that."""
+    folders = folder_and_parents(os.path.dirname(path))
+    package = next((each for each in folders if exists(f"{each}/package.json")), "/")
+    return os.path.dirname(config) in folders or is_within(config, package)
+
+
+def _refers(config: str) -> bool:
+    """Such a config may leave its files to those that it refers to."""
+    return '"references"' in text_or_empty(config)
 
 
 def _rules(options: Mapping[str, Any]) -> str:

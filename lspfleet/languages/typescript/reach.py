@@ -1,12 +1,12 @@
 """Which TypeScript files an edit can affect, in each program that holds an edited file."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 
 from lspfleet.errors import Unavailable
 from lspfleet.files.paths import text_or_empty
 from lspfleet.languages.typescript.compiler import Imports, Program
-from lspfleet.languages.typescript.exports import Output, may_load_other_files
+from lspfleet.languages.typescript.exports import Output, exports_nothing, may_load_other_files
 from lspfleet.languages.typescript.programs import ProgramCoverage
 from lspfleet.languages.typescript.spread import Spread
 from lspfleet.workers.check.reach import Affected, Change, Reach, Unbounded
@@ -41,7 +41,7 @@ class TypeScriptReach(Reach):
 
     async def _begin(self, change: Change, throttle: SweepThrottle) -> dict[str, Spread]:
         edits = change.edits
-        now = await throttle.in_turn(lambda: self._programs(edits))
+        now = await throttle.in_turn(lambda: self._load(edits))
         if not now:
             raise Unbounded("there is no tsconfig")
         self._coverage.learn({config: each.files for config, each in now.items()})
@@ -49,7 +49,7 @@ class TypeScriptReach(Reach):
         if any(
             None in each or may_load_other_files(each.old or "", each.new or "") for each in edits.values()
         ):
-            then = await throttle.in_turn(lambda: self._programs(edits), change.overlay)
+            then = await throttle.in_turn(lambda: self._programs(now), change.overlay)
         spreads = {}
         for config, program in now.items():
             earlier = then.get(config, program)
@@ -62,8 +62,13 @@ class TypeScriptReach(Reach):
                 spreads[config] = await asyncio.to_thread(Spread, imports, held, text_or_empty)
         return spreads
 
-    async def _programs(self, edits: Mapping[str, EditedText]) -> _Programs:
-        configs = await self._coverage.configs(edits)
+    async def _load(self, edits: Mapping[str, EditedText]) -> _Programs:
+        """Nothing can import from a test, so its own programs will do."""
+        are_leaves = all(exports_nothing(*edit) for edit in edits.values())
+        await self._coverage.load_for(edits, with_all_files=not are_leaves)
+        return await self._programs(self._coverage.distinct_configs())
+
+    async def _programs(self, configs: Iterable[str]) -> _Programs:
         return {config: await self._coverage.loaded(config).program(config) for config in configs}
 
     def _with_aliases(self, imports: Imports, edits: Mapping[str, EditedText]) -> Imports:
@@ -79,11 +84,7 @@ class TypeScriptReach(Reach):
 
     async def _add_outputs(self, spreads: dict[str, Spread], change: Change, throttle: SweepThrottle) -> None:
         async def outputs(absent: set[str]) -> _Outputs:
-            return {
-                config: await self._coverage.outputs(config, each.waiting - absent)
-                for config, each in spreads.items()
-                if each.waiting
-            }
+            return await self._coverage.outputs({config: e.waiting - absent for config, e in spreads.items()})
 
         deleted = {path for path, edit in change.edits.items() if edit.new is None}
         created = {path for path, edit in change.edits.items() if edit.old is None}

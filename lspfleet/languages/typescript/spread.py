@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 
@@ -19,9 +20,12 @@ from lspfleet.languages.typescript.outline import EVERYTHING
 from lspfleet.workers.check.reach import Unbounded
 from lspfleet.workers.check.sweep_order import EditedText
 
+log = logging.getLogger(__name__)
+
 _SOURCE = re.compile(r"\.[mc]?[jt]sx?$")
 # The compiler imports these on its own.
 _IMPLICIT = re.compile(r"/(?:jsx-runtime|jsx-dev-runtime|tslib)(?:/index)?\.[^/]*$")
+_PACKAGE = re.compile(r".*/node_modules/(?:@[^/]+/)?[^/]+/")
 _ALL = frozenset({EVERYTHING})
 # Beyond this share of a large program, following costs more than it spares.
 _LARGEST_SHARE = 0.5
@@ -41,6 +45,7 @@ class Spread:
         # The files whose output is wanted, in both states.
         self.waiting: set[str] = set()
         self._imports = imports
+        self._size = sum(not is_installed(path) for path in imports)
         self._edits = edits
         self._read = functools.cache(read)
         self._changed: dict[str, frozenset[str]] = {}
@@ -91,12 +96,13 @@ class Spread:
             self.waiting = set()
             for path in sorted(self.affected):
                 self._examine(path)
-            if len(self.affected) > max(_FEW_FILES, _LARGEST_SHARE * len(self._imports)):
+            if len(self.affected) > max(_FEW_FILES, _LARGEST_SHARE * self._size):
                 raise Unbounded("it affects most files")
 
     def _examine(self, path: str) -> None:
         if is_installed(path):
-            raise Unbounded(f"an installed file imports it: {path}")
+            self._change_package(path)
+            return
         if path not in self._edits and not (path in self._importers or may_have_globals(self._read(path))):
             return
         if not (_SOURCE.search(path) or path in self._with_output):
@@ -107,6 +113,15 @@ class Spread:
             raise Unbounded(f"it reaches the globals of {path}")
         self._note(path, changes.exports | self._passed_on(path))
         self._find_private_readers(path, changes.private_members)
+
+    def _change_package(self, path: str) -> None:
+        """An installed package imports the project. Any of its files may hand that on."""
+        if self._changed.get(path) != _ALL:
+            self._change_wholly(path)
+            package = _PACKAGE.match(path)
+            for other in self._importers:
+                if other.startswith(package[0] if package else path):
+                    self._note(other, _ALL)
 
     def _changes(self, path: str) -> Changes:
         if path not in self._versions:
@@ -142,6 +157,7 @@ class Spread:
         if names <= self._changed.get(path, frozenset()):
             return
         names = self._changed[path] = names.union(self._changed.get(path, ()))
+        log.debug("%s has changed: %s", path, ", ".join(sorted(names)))
         for importer, specifier in self._importers.get(path, ()):
             if importer not in self.affected and takes_any(self._read(importer), specifier, names):
                 self.affected.add(importer)

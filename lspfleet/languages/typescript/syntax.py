@@ -1,6 +1,7 @@
 """Parsing TypeScript and JavaScript with tree-sitter."""
 
 import functools
+import re
 import time
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from tree_sitter import Language, Node, Parser, Query, QueryCursor
 # Recovering from errors can take the parser more than linear time.
 _PARSE_SECONDS = 0.5
 _CHUNK_BYTES = 2**12
+# The grammar fails on `import("a").B<C>` as a type, so it is shown a plain name of that length.
+# Needed by tree-sitter-typescript 0.23.2.
+_IMPORT_CALL = re.compile(rb"""\bimport\((?:"[^"\n]*+"|'[^'\n]*+')(?:, \{ with: \{[^{}\n]*+\} \})?\)""")
 
 
 class Parsed(NamedTuple):
@@ -43,10 +47,11 @@ def _grammar(*, with_jsx: bool) -> Language:
 
 def _parse(text: str, *, with_jsx: bool) -> Parsed | None:
     data = text.encode(errors="replace")
+    readable = _IMPORT_CALL.sub(lambda found: b"_" * len(found[0]), data)
     deadline = time.thread_time() + _PARSE_SECONDS
 
     def read(offset: int, _: object) -> bytes:
-        return data[offset : offset + _CHUNK_BYTES] if time.thread_time() < deadline else b""
+        return readable[offset : offset + _CHUNK_BYTES] if time.thread_time() < deadline else b""
 
     language = _grammar(with_jsx=with_jsx)
     root = Parser(language).parse(read).root_node

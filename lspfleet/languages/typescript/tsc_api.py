@@ -93,7 +93,9 @@ class TscApi:
         imports = {
             path: {name: resolved[_key(path, name)] for name in each} for path, each in specifiers.items()
         }
-        return Program(files, {path: each for path, each in imports.items() if _concerns_project(path, each)})
+        return Program(
+            files, {path: each for path, each in imports.items() if each or not is_installed(path)}
+        )
 
     def _known_resolutions(self, config: str, files: set[str]) -> dict[_Import, list[str]]:
         """An import can lead elsewhere only if a file has come or gone that it could mean."""
@@ -163,10 +165,6 @@ def _may_move(key: _Import, found: list[str], stems: set[str], differing: set[st
         return not differing.isdisjoint(found)
     last = specifier.rstrip("/").rpartition("/")[2].partition(".")[0]
     return not (found and specifier.startswith(".") and last) or last in stems
-
-
-def _concerns_project(path: str, resolved: dict[str, list[str]]) -> bool:
-    return not (is_installed(path) and all(is_installed(e) for found in resolved.values() for e in found))
 
 
 def _diagnostic(item: LspObject) -> LspObject:

@@ -32,6 +32,7 @@ class Dialect(NamedTuple):
     export: str
     importing: str
     test: str
+    empty_module: str
 
 
 PYTHON = Dialect(
@@ -41,6 +42,7 @@ PYTHON = Dialect(
     "\n\ndef added_{n}(number):\n    return number + 1\n",
     "from .{module} import added_{n}\n",
     "test_{n}.py",
+    "",
 )
 TYPESCRIPT = Dialect(
     "*.ts*",
@@ -49,6 +51,7 @@ TYPESCRIPT = Dialect(
     "\nexport const added_{n} = (number: number) => number + 1;\n",
     'import {{ added_{n} }} from "./{module}.js";\nvoid added_{n};\n',
     "added_{n}.test.ts",
+    "export {};\n",
 )
 
 
@@ -78,7 +81,7 @@ class _Agent:
         self._chance = random.Random(run.seed)
         self._number = 0
         names = sh(root, f"git ls-files '{dialect.pattern}'").stdout.split()
-        sources = [root / each for each in names if not re.search(r"\.d\.ts|test|example|docs/|/_", each)]
+        sources = [root / each for each in names if not re.search(r"\.d\.ts|\btest|example|docs/|/_", each)]
         self._files = [each for each in sources if re.search(dialect.header, each.read_text(), re.MULTILINE)]
         self._exporter = self._files[0]
 
@@ -125,9 +128,10 @@ class _Agent:
         )
 
     def leaf(self) -> None:
+        """A test gains a line."""
         file = self._exporter.with_name(self._fill(self._dialect.test))
-        added = self._dialect.export.format(n=self._chance.randrange(10**6, 10**7))
-        self._write(file, (file.read_text() if file.exists() else "") + added)
+        text = file.read_text() if file.exists() else self._dialect.empty_module
+        self._write(file, text + self._fill(self._dialect.statement).lstrip())
 
     def stop(self) -> None:
         self._run.judge("reason" not in self._host.event("Stop"))
