@@ -8,17 +8,19 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from lspfleet.agents.ancestry import owner_of_hook
-from lspfleet.agents.hosts import HOSTS, WIRING
+from lspfleet.agents.hosts import HOSTS, WIRING, Moment
 from lspfleet.agents.lspfleet_hook import DEFAULT_SECONDS
 from lspfleet.agents.options import parse_options
 from lspfleet.agents.payload import Payload
 from lspfleet.agents.reply import reply
-from lspfleet.agents.turn_event import DURING_A_TURN, Requests, TurnEvent
+from lspfleet.agents.turn_event import Requests, TurnEvent
 from lspfleet.base import system
 from lspfleet.base.home import Home
 from lspfleet.errors import BadRequest, FleetError
 from lspfleet.protocol import requests, wire
 from lspfleet.protocol.requests import Hello, Runner
+
+_ABOUT_TOOLS = Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_BATCH
 
 
 class ForwardedEvent:
@@ -27,7 +29,7 @@ class ForwardedEvent:
     def __init__(self, home: Home, message: requests.Hook) -> None:
         self._home = home
         try:
-            python, pid, parent, *arguments = _strings(message.words)
+            interpreter, pid, parent, *arguments = _strings(message.words)
             env = dict(each.partition("=")[::2] for each in _strings(message.env))
             self._options = parse_options(arguments)
             given = json.loads(bytes.fromhex(message.event))
@@ -36,12 +38,12 @@ class ForwardedEvent:
             is_in_sight = (system.name_and_parent(int(pid)) or ("", 0))[1] == int(parent)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise BadRequest(f"bad hook event: {error!r}") from None
-        scripts = os.path.dirname(python)
+        scripts = os.path.dirname(interpreter)
         is_ours = scripts == os.path.dirname(sys.executable) and self._is_for_this_fleet(env)
         if not (is_ours and is_in_sight and has_folder and self._options.wiring == WIRING):
             raise BadRequest("the hook is of another install, fleet or namespace")
         self._payload = Payload(HOSTS[self._options.host], given, env)
-        if not (self._payload.moment in DURING_A_TURN and self._payload.session) or home.has_journals:
+        if not (self._payload.moment in _ABOUT_TOOLS and self._payload.session) or home.has_journals:
             raise BadRequest("only a runner can end a run, or finish a change that was cut short")
         owner = owner_of_hook(self._options.host, env, int(parent))
         if not (identity := system.process_identity(owner)):

@@ -37,8 +37,8 @@ _IDLE_SECONDS = 3.0
 _QUICK_SECONDS = 2.0
 # Such checks then rest, so that they take at most this share of one core.
 _SHARE_OF_A_CORE = 0.2
-# What a type check is taken to need until it has run once.
-_UNTRIED_SECONDS = 10.0
+# In place of one sweep, it runs now, at the stop, and for the earlier state if it fails.
+_RUNS_OF_A_CHECK = 3
 
 
 class _Work(NamedTuple):
@@ -198,17 +198,20 @@ class AccountChecks:
         able = [each for each in work.planned if _covers(each, job) and await self._judge.counts(each)]
         if not (able and self._scheduler.settings.block_stop and self._has_room()):
             return None
-        # One that fails is run again for the earlier state.
-        return 2 * sum(self._judge.runner.last_seconds(each) or _UNTRIED_SECONDS for each in able)
+        costs = [self._judge.runner.last_seconds(each) or each.check.tool.untried_seconds for each in able]
+        return _RUNS_OF_A_CHECK * sum(costs) if all(costs) else None
 
     def take_over(self, hello: Hello, name: str) -> None:
-        """Run the type checks now. If the conversation writes again meanwhile, its stop must do so anew."""
+        """Run the type checks soon. If the conversation writes again meanwhile, its stop must do so anew."""
         self._replace_background(name, self._in_background(self._run_type_checks(hello, name)))
 
     async def _run_type_checks(self, hello: Hello, name: str) -> None:
+        await asyncio.sleep(self._resting_until - time.monotonic())
+        began = time.monotonic()
         work = await self._work(hello, name, [])
         verdicts = self._judge.start([each for each in work.planned if each.is_about_types], is_proved=False)
         await verdicts.task
+        self._resting_until = began + (time.monotonic() - began) / _SHARE_OF_A_CORE
         account = AccountRows(self._ledger, name)
         known = [(e.diagnostic, e.root, e.language) for e in account.present() if not e.check_id]
         complaints = await asyncio.to_thread(judge.complaints, known, self._scheduler.config, hello.caller)

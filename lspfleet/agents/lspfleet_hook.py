@@ -19,8 +19,9 @@ _ANSWER = b'{"result":"'
 
 def forward(socket: str, arguments: list[str], event: bytes, began: float) -> bytes | None:
     """What is to be printed, or None if the hook must handle the event itself."""
-    # Hosts allow little time at the end of a session, and none of it may go to a frozen coordinator.
-    if len(event) > LARGEST_EVENT_BYTES or b'"SessionEnd"' in event:
+    # Other events are rare. Those that end something must leave a note, even if the coordinator is frozen.
+    name = event.partition(b'"hook_event_name"')[2][:100].split(b'"')[1:2]
+    if len(event) > LARGEST_EVENT_BYTES or b"Tool" not in b"".join(name):
         return None
     words = [sys.executable, str(posix.getpid()), str(posix.getppid()), *arguments]
     variables = (name + b"=" + value for name, value in posix.environ.items())

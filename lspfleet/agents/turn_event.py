@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Requests = Generator[wire.Message, Any, T]
 
-DURING_A_TURN = (Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_BATCH)
 # For giving up on a frozen worker, and printing the report.
 SPARE_SECONDS = 0.8
 # A result that is late already gets only this much of the time, since it may well be late again.

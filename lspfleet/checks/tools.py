@@ -71,6 +71,8 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True):
     writes: list[str] = []
     # What it keeps in its folder to be quicker the next time, with wildcards. A new worktree gets a copy.
     caches: list[str] = []
+    # What it is taken to need until it has run, if it is quicker than its servers over a whole project.
+    untried_seconds: float = 0
 
     # Names of the files that it checks, with wildcards. Without any, it may read every file.
     reads: list[str] = []

@@ -166,7 +166,7 @@ PACKAGE_CHANGES = {
 def test_a_change_of_packages_is_compared_with_what_was_known(box, command, is_known):
     run = started(box, f"{ENVIRONMENT}; echo 'x: int = \"old\"' > old.py")
     if is_known:
-        assert run.edit("spare.py", "x = 1\n") == ""
+        assert run.edit("spare/__init__.py", "x = 1\n") == ""
         assert places(told := run.shell(command)) == places(run.stop()) == BROKEN and "old.py" not in told
     else:
         assert run.shell(command).startswith(
@@ -184,7 +184,7 @@ def test_an_error_that_another_agent_mended_hides_no_like_one_from_an_upgrade(bo
         "printf 'import extra, own\\na: int = own.f()\\nb: int = extra.f()\\n' > both.py"
     )
     run = started(box, f"{ENVIRONMENT}; {sources}")
-    assert run.edit("spare.py", "x = 1\n") == ""
+    assert run.edit("spare/__init__.py", "x = 1\n") == ""
     assert Run(run.root, "second").shell(mending) == ""
     assert "both.py" in run.shell(f"cp bad.py {SITE}/extra.py; mkdir {SITE}/extra-2.dist-info")
 

@@ -12,6 +12,7 @@ import pytest
 import lspfleet
 from lspfleet.agents.hosts import HOSTS
 from lspfleet.base.home import Home
+from support.agent import hook_command
 from support.sandbox import LSPFLEET, write
 from support.scratch_user import ScratchUser
 
@@ -51,7 +52,7 @@ def test_the_setting_that_turns_hooks_off_is_named(setup):
         setup(host)
     change(setup.project / ".claude/settings.local.json", disableAllHooks=True)
     write(setup.project / ".codex/config.toml", "[features]\nhooks = false\n")
-    ours = f"{LSPFLEET} hook gemini --wiring 2; exit 0"
+    ours = f"{hook_command('gemini')}; exit 0"
     change(setup.user / ".gemini/settings.json", hooksConfig={"disabled": [ours]})
     change(setup.user / ".qwen/settings.json", disableAllHooks=True)
     change(setup.project / ".qwen/settings.json", disableAllHooks=False)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from lspfleet.agents.wiring.hook_tables import all_hooks
 from lspfleet.agents.wiring.layouts import LAYOUTS
 from lspfleet.files import jsonc
+from support.agent import hook_command
 from support.releases import Release
 from support.sandbox import LSPFLEET, write
 from support.scratch_user import ScratchUser
@@ -79,7 +80,7 @@ def test_the_entries_have_each_hosts_form_and_really_run(box, setup):
     for host in FILES:
         setup(host)
     gemini = json.loads((setup.user / ".gemini/settings.json").read_text())
-    hook = {"type": "command", "command": f"{LSPFLEET} hook gemini --wiring 2; exit 0", "timeout": 30_000}
+    hook = {"type": "command", "command": f"{hook_command('gemini')}; exit 0", "timeout": 30_000}
     assert gemini["hooks"]["BeforeTool"] == [{"hooks": [hook]}]
     assert gemini["hooks"]["AfterAgent"] == [{"hooks": [hook | {"timeout": 600_000}]}]
     codex = tomllib.loads((setup.user / ".codex/config.toml").read_text())
@@ -239,7 +240,7 @@ def test_an_upgrade_keeps_what_the_user_chose_and_allows_only_reading_tools(setu
     assert "hide what other tools write: PostToolUse" in setup("claude-code").stdout
     after, renewed = (
         json.loads(file.read_text()),
-        f"{LSPFLEET} hook claude-code --wiring 2 --seconds 50; exit 0",
+        f"{hook_command('claude-code')} --seconds 50; exit 0",
     )
     assert after["hooks"]["PreToolUse"] == [{"hooks": [theirs, ours | {"command": renewed}]}]
     reading = "diagnostics", "navigate", "hover", "symbols", "preview", "account"

@@ -26,6 +26,8 @@ NARROWED = FUNCTION + "export const g = () => outer;\n"
     [
         ("a.py", METHOD, "return 1", "total = self.count; return total"),
         ("a.py", METHOD, "return 1", f"return '{'as long as a prompt ' * 10_000}'"),
+        ("a.py", METHOD, "self.a = 1; return 1", "self.a = 1; other.b = 2; return 2"),
+        ("a.py", METHOD, "import kit; yield 1", "import kit; yield 2"),
         ("a.py", "x = 1  # $\n", "one", "two"),
         ("a.py", 'def f():\n    "$"\n    return 1\n', "One.", "Two."),
         ("a.py", "x = [$]\n", "1,2", "\n    1,\n    2,\n"),

@@ -344,11 +344,6 @@ CALL = "\nf().bit_length()\n"
         case("a line that goes on", {"c.py": "from kit \\\n  . a \\\n  import f" + CALL}, *RETYPED),
         case("a stub", {"b.pyi": "from kit.a import f as f", "c.py": "from b import f" + CALL}, *RETYPED),
         case(
-            "a submodule in __all__",
-            {"kit/__init__.py": "__all__ = ['a']", "c.py": "from kit import *\nf = a.f" + CALL},
-            *RETYPED,
-        ),
-        case(
             "a submodule that another file imports",
             {"kit/__init__.py": "from . import a", "c.py": "import kit\nf = kit.a.f" + CALL},
             *RETYPED,
@@ -395,3 +390,12 @@ def test_an_installed_package_can_hand_the_projects_types_back(box, server):
     write(site / "plugin-1.dist-info/METADATA", "Name: plugin\nRequires-Dist: Kit>=1\n")
     write(site / "plugin-1.dist-info/RECORD", "plugin/__init__.py,,\n")
     assert edited(box, root, "kit/__init__.py", *RETYPED)[0] == {"c.py"}
+
+
+def test_a_star_import_reaches_the_submodules_that_a_package_lists(box):
+    files = {
+        "kit/__init__.py": "__all__ = ['a']",
+        "kit/a.py": NUMBER,
+        "c.py": "from kit import *\nf = a.f" + CALL,
+    }
+    assert after(box, "pyright", files, "kit/a.py", *RETYPED)[0] == {"c.py"}

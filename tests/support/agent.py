@@ -2,8 +2,12 @@
 
 import json
 import os
+import shlex
 import subprocess
+import sys
+from pathlib import Path
 
+from lspfleet.base.home import Home
 from support.sandbox import LSPFLEET, write
 
 # By host, its tool for an edit and the argument that names the file. Codex has a patch instead.
@@ -26,6 +30,16 @@ _WIRING = ("--wiring", "2")
 _BATCHING = ("claude-code", "pi")
 
 
+def hook_words(host):
+    """As `setup` registers them."""
+    forwarder = [sys.executable, "-IS", str(Path(LSPFLEET).with_name("lspfleet_hook.py")), Home().socket]
+    return [*forwarder, LSPFLEET, "hook", host, *_WIRING]
+
+
+def hook_command(host):
+    return shlex.join(hook_words(host))
+
+
 class Agent:
     def __init__(self, host, cwd, *flags, env=None, **common):
         self.host, self.cwd, self._flags, self._env = host, cwd, flags or _PATIENT, env or {}
@@ -34,7 +48,7 @@ class Agent:
 
     def raw(self, data):
         # Hosts run a hook through a shell.
-        command = ["sh", "-c", '"$@"; exit $?', "sh", LSPFLEET, "hook", self.host, *_WIRING, *self._flags]
+        command = ["sh", "-c", '"$@"; exit $?', "sh", *hook_words(self.host), *self._flags]
         done = subprocess.run(command, input=data, capture_output=True, env=os.environ | self._env)
         assert done.returncode == 0 and b"Traceback" not in done.stderr, done.stderr
         return done.stdout

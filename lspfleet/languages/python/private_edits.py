@@ -2,10 +2,10 @@
 
 A checker knows a function with a declared return type by its header. Its body shows only in these ways:
 
-- A store to an attribute declares that attribute, and `global` or `nonlocal` reaches an outer name. Their
-  types depend on all that comes before them, so such a body must not change at all.
-- An import can make a submodule an attribute of its package, and `__all__` decides what is exported.
-- `yield` makes an async function a generator instead of a coroutine.
+- A store to an attribute of `self` declares that attribute, and `global` or `nonlocal` reaches an outer name.
+  Their types depend on all that comes before them, so the body must not change up to the last of those.
+- An import can make a submodule an attribute of its package, so its imports must stay the same.
+- `__all__` decides what is exported, and `yield` makes an async function a generator.
 - A body that is only a placeholder makes a protocol's method abstract.
 
 Of a docstring, others see only that it exists. Of comments, they see only those that speak to a checker.
@@ -14,13 +14,14 @@ Of a docstring, others see only that it exists. Of comments, they see only those
 import ast
 import re
 from collections.abc import Callable
+from typing import TypeGuard
 
 from lspfleet.base.positions import Lines
 from lspfleet.base.tolerance import tolerating
+from lspfleet.languages.python.source import own_nodes
 from lspfleet.languages.python.statements import Statements, touched_statements
 
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
-_LEAKS = ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast.Yield | ast.YieldFrom
 # It may match inside a string too, which errs on the safe side. The last is a script's inline metadata.
 _DIRECTIVE = re.compile(r"#[ \t]*+(?:(?:type|pyright|mypy|ty|pyrefly):(?![ \t]*+ignore)|/// )")
 
@@ -137,7 +138,7 @@ class _Pair:
         fields = set(old._fields)
         if isinstance(old, _FUNCTIONS | ast.ClassDef) and isinstance(new, _FUNCTIONS | ast.ClassDef):
             is_untouched = _source(old, self._before) == _source(new, self.after)
-            if is_untouched or (_is_sealed(old) and _is_sealed(new)):
+            if is_untouched or _are_bodies_private(old, new):
                 fields.remove("body")
         elif _is_docstring(old) and _is_docstring(new):
             return True
@@ -152,12 +153,29 @@ def _is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str)
 
 
-def _is_sealed(function: ast.stmt) -> bool:
-    if not (isinstance(function, _FUNCTIONS) and function.returns):
+def _are_bodies_private(old: ast.stmt, new: ast.stmt) -> bool:
+    if not (isinstance(old, _FUNCTIONS) and isinstance(new, _FUNCTIONS) and old.returns and new.returns):
         return False
-    if all(map(_is_placeholder, function.body)):
-        return False
-    return not any(_leaks(node) for statement in function.body for node in ast.walk(statement))
+    return _shown_by_body(old) == _shown_by_body(new)
+
+
+def _shown_by_body(function: ast.FunctionDef | ast.AsyncFunctionDef) -> object:
+    body = function.body
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    parameters = [*function.args.posonlyargs, *function.args.args]
+    selves = {"self", "cls", *(each.arg for each in parameters[:1])}
+    declaring = [
+        n for n, each in enumerate(body, 1) if any(_declares(node, selves) for node in ast.walk(each))
+    ]
+    is_abstract = all(map(_is_placeholder, body))
+    is_all_shown = is_abstract or any(map(_reaches_outside, nodes))
+    shown = body if is_all_shown else body[: max(declaring, default=0)]
+    return (
+        [ast.dump(each) for each in shown if not _is_docstring(each)],
+        [ast.dump(each) for each in nodes if isinstance(each, ast.Import | ast.ImportFrom)],
+        any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(function)),
+        is_abstract,
+    )
 
 
 def _is_placeholder(statement: ast.stmt) -> bool:
@@ -166,7 +184,18 @@ def _is_placeholder(statement: ast.stmt) -> bool:
     )
 
 
-def _leaks(node: ast.AST) -> bool:
-    if isinstance(node, ast.Attribute):
-        return not isinstance(node.ctx, ast.Load)
-    return isinstance(node, _LEAKS) or (isinstance(node, ast.Name) and node.id == "__all__")
+def _declares(node: ast.AST, selves: set[str]) -> bool:
+    """An inner function or class may have another name for its instance, so any store in those counts."""
+    if isinstance(node, _FUNCTIONS | ast.ClassDef):
+        return any(_is_stored_attribute(each) for each in ast.walk(node))
+    return _is_stored_attribute(node) and isinstance(node.value, ast.Name) and node.value.id in selves
+
+
+def _is_stored_attribute(node: ast.AST) -> TypeGuard[ast.Attribute]:
+    return isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load)
+
+
+def _reaches_outside(node: ast.AST) -> bool:
+    return isinstance(node, ast.Global | ast.Nonlocal) or (
+        isinstance(node, ast.Name) and node.id == "__all__"
+    )

@@ -26,6 +26,7 @@ from lspfleet.languages.typescript.outline import (
     without_comments,
 )
 
+SOURCE = re.compile(r"\.[mc]?[jt]sx?$")
 _JAVASCRIPT = re.compile(r"\.(?:[mc]?js|jsx)$")
 _IS_MODULE = re.compile(r"""^\s*+(?:import[\s{*"']|export\b)|\brequire\(|\bexports[.\s=\[]""", re.MULTILINE)
 # In JavaScript, an assignment at the top can add a member to a global.
@@ -79,7 +80,9 @@ def may_have_globals(text: str) -> bool:
     return bool(text.strip() and (not _IS_MODULE.search(text) or _TOUCHES_GLOBALS.search(text)))
 
 
-def exports_nothing(old: str | None, new: str | None) -> bool:
+def exports_nothing(path: str, old: str | None, new: str | None) -> bool:
+    if not SOURCE.search(path):  # a component exports itself
+        return False
     return not any(_MAY_EXPORT.search(each) or may_have_globals(each) for each in (old or "", new or ""))
 
 

@@ -64,7 +64,7 @@ class TypeScriptReach(Reach):
 
     async def _load(self, edits: Mapping[str, EditedText]) -> _Programs:
         """Nothing can import from a test, so its own programs will do."""
-        are_leaves = all(exports_nothing(*edit) for edit in edits.values())
+        are_leaves = all(exports_nothing(path, *edit) for path, edit in edits.items())
         await self._coverage.load_for(edits, with_all_files=not are_leaves)
         return await self._programs(self._coverage.distinct_configs())
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from lspfleet.files.dependencies import is_installed
 from lspfleet.languages.typescript.compiler import Imports
 from lspfleet.languages.typescript.exports import (
+    SOURCE,
     Changes,
     FileVersions,
     Output,
@@ -22,7 +23,6 @@ from lspfleet.workers.check.sweep_order import EditedText
 
 log = logging.getLogger(__name__)
 
-_SOURCE = re.compile(r"\.[mc]?[jt]sx?$")
 # The compiler imports these on its own.
 _IMPLICIT = re.compile(r"/(?:jsx-runtime|jsx-dev-runtime|tslib)(?:/index)?\.[^/]*$")
 _PACKAGE = re.compile(r".*/node_modules/(?:@[^/]+/)?[^/]+/")
@@ -82,7 +82,7 @@ class Spread:
         self._note(path, _ALL)
 
     def add_outputs(self, path: str, old: Output, new: Output) -> None:
-        if not _SOURCE.search(path):
+        if not SOURCE.search(path):
             if old.source is None or new.source is None:
                 raise Unbounded(f"the compiler has no code for {path}")
             self._versions[path] = FileVersions(f"{path}.ts", old.source, new.source)
@@ -105,7 +105,7 @@ class Spread:
             return
         if path not in self._edits and not (path in self._importers or may_have_globals(self._read(path))):
             return
-        if not (_SOURCE.search(path) or path in self._with_output):
+        if not (SOURCE.search(path) or path in self._with_output):
             self.waiting.add(path)
             return
         changes = self._changes(path)

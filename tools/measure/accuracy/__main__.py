@@ -3,15 +3,16 @@
 import argparse
 import sys
 
-from measure.accuracy import history, private, projects, releases, runs, seeded
+from measure.accuracy import history, projects, releases, runs, seeded, shortcuts
 from measure.tables import table
 
-_KINDS = {"seeded": seeded, "releases": releases, "private": private, "runs": runs, "projects": projects}
+_KINDS = {"seeded": seeded, "releases": releases, "runs": runs, "projects": projects}
+_OF_A_REPOSITORY = {"history": history.main, "shortcuts": shortcuts.main}
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["history"]:
-        return history.main(sys.argv[2:])
+    if of_a_repository := _OF_A_REPOSITORY.get("".join(sys.argv[1:2])):
+        return of_a_repository(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="tools/accuracy", description=__doc__)
     parser.add_argument(
         "servers", nargs="*", metavar="[KIND] SERVER", help=f"a kind is one of {', '.join(_KINDS)}"

@@ -13,14 +13,17 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from lspfleet.checks.tools import is_setting
+from measure.bench import gauges
 from measure.host import Host
 from measure.scratch import scratch_fleet
 from measure.tables import table
+from support.sandbox import Sandbox
 
 _MOST_FILES = 12
 _MOST_COMMITS = 400
@@ -84,6 +87,22 @@ class Repository:
         return None
 
 
+class StepCosts:
+    """Makes edits, and keeps whether each was answered within its hook and what it cost by then."""
+
+    def __init__(self, box: Sandbox, host: Host) -> None:
+        self.were_answered: list[bool] = []
+        self.cpu_seconds: list[float] = []
+        self._box, self._host = box, host
+
+    def edit(self, path: Path, write: Callable[[], object]) -> str:
+        before = gauges.fleet_cpu_seconds()
+        told = self._host.edit(path, write)
+        self.were_answered.append(not self._box.sql("SELECT 1 FROM jobs WHERE NOT is_done"))
+        self.cpu_seconds.append(gauges.fleet_cpu_seconds() - before)
+        return told
+
+
 class Ending(NamedTuple):
     """How one run ended."""
 
@@ -112,25 +131,21 @@ def _patches(
     return {name: "".join(each) for name, each in parts.items()}
 
 
-def _replay(repository: Repository, host: Host, patches: dict[str, str]) -> Ending | None:
+def _replay(repository: Repository, host: Host, patches: dict[str, str], costs: StepCosts) -> Ending | None:
     """None if the project's commands fail even before the commit."""
-    replies = [host.event("UserPromptSubmit", prompt="go")]
-    for number, (name, patch) in enumerate(patches.items()):
-        call = {
-            "tool_name": "Edit",
-            "tool_input": {"file_path": str(repository.top / name)},
-            "tool_use_id": f"{number}",
-        }
-        host.event("PreToolUse", **call)
-        repository.git("apply", "--whitespace=nowarn", given=patch)
-        replies += [host.event("PostToolUse", **call), host.event("PostToolBatch", tool_calls=[call])]
+    host.event("UserPromptSubmit", prompt="go")
+    steps = [
+        costs.edit(
+            repository.top / name, partial(repository.git, "apply", "--whitespace=nowarn", given=patch)
+        )
+        for name, patch in patches.items()
+    ]
     began = time.monotonic()
     stop = host.event("Stop", stop_hook_active=False)
     seconds = time.monotonic() - began
     host.event("SessionEnd")
-    steps = [each["hookSpecificOutput"]["additionalContext"] for each in replies if each]
     told = "\n".join(
-        [*(f"step: {each}" for each in steps), *(f"{key}: {text}" for key, text in stop.items())]
+        [*(f"step: {each}" for each in steps if each), *(f"{key}: {text}" for key, text in stop.items())]
     )
     failure = repository.failure()
     if failure:
@@ -148,14 +163,16 @@ def _replay(repository: Repository, host: Host, patches: dict[str, str]) -> Endi
     return Ending("blocked rightly" if failure else "false alarm", seconds, told)
 
 
-def _endings(repository: Repository, host: Host, seed: int, *, is_verbose: bool) -> Iterator[Ending]:
+def _endings(
+    repository: Repository, host: Host, costs: StepCosts, seed: int, *, is_verbose: bool
+) -> Iterator[Ending]:
     chance = random.Random(seed)
     for number, (commit, names) in enumerate(repository.commits()):
         # Two runs in three leave a hunk out.
         patches = _patches(repository, commit, names, chance if number % 3 else None)
         repository.start_before(commit)
         host.session = f"replay-{number}"
-        if ending := patches and _replay(repository, host, patches):
+        if ending := patches and _replay(repository, host, patches, costs):
             details = ending.told if is_verbose or not ending.outcome.endswith("rightly") else ""
             print(
                 f"{commit[:10]} {ending.outcome}, {ending.stop_seconds:.1f} s\n{details}".strip(),
@@ -181,9 +198,8 @@ def main(words: list[str]) -> int:
         parser.error(f"{repository.top} has changes that are not committed")
     with scratch_fleet() as box:
         try:
-            endings = _endings(
-                repository, Host(box, repository.top), arguments.seed, is_verbose=arguments.verbose
-            )
+            costs = StepCosts(box, host := Host(box, repository.top))
+            endings = _endings(repository, host, costs, arguments.seed, is_verbose=arguments.verbose)
             found = list(itertools.islice(endings, arguments.runs))
         finally:
             repository.restore()
@@ -196,4 +212,8 @@ def main(words: list[str]) -> int:
         f"{max(seconds):.1f}",
     ]
     print(table(["", *outcomes, "median stop, s", "longest"], [[repository.top.name, *row]]))
+    answered = f"{sum(costs.were_answered)} of {len(costs.were_answered)} steps were answered within the hook"
+    print(
+        f"\n{answered}. The median step took {statistics.median(costs.cpu_seconds or [0]):.2f} s of CPU by then."
+    )
     return int(not found or any(counts[each] for each in outcomes[2:]))
