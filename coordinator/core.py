@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from lspfleet.base.home import Home
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.config.settings import ConfigFile
 from lspfleet.coordinator.processes.runners import RunnerWatch
 from lspfleet.coordinator.processes.supervisor import Supervisor
 from lspfleet.coordinator.processes.tasks import Tasks
 from lspfleet.coordinator.processes.worker import ServerEnded, WorkerProcess
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.scheduler import Ending, Scheduler
+from lspfleet.coordinator.state.scheduler import Scheduler, ServerEnding
 from lspfleet.coordinator.worktrees.work_tree import WorkTrees
 from lspfleet.errors import FleetError
 from lspfleet.protocol.requests import Handle, Runner
@@ -47,7 +47,7 @@ class Core:
         self.active = False
         self._config_file = config_file
         self._set_log_level()
-        self._closed: Ending | None = None
+        self._closed: ServerEnding | None = None
         self._leases: dict[int, Lease] = {}
         self._calls: dict[str, dict[asyncio.Task[object], FleetError | None]] = {}
         self._cleanups: dict[str, asyncio.Future[str | None]] = {}
@@ -75,7 +75,7 @@ class Core:
     def bury(self, runner: Runner) -> None:
         self.scheduler.clean_up(self.scheduler.ownership.owned_by(runner), "dispose")
 
-    def close(self, ending: Ending) -> None:
+    def close(self, ending: ServerEnding) -> None:
         """Refuse all requests from now on, and stop every server."""
         self._closed = ending
         for lease in self._leases.values():

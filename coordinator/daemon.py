@@ -22,7 +22,7 @@ from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.installation import Installation
 from lspfleet.coordinator.processes import forkserver, trees
 from lspfleet.coordinator.state.ledger import Ledger, LedgerLost, is_same_file
-from lspfleet.coordinator.state.scheduler import Ending
+from lspfleet.coordinator.state.scheduler import ServerEnding
 from lspfleet.errors import CoordinatorError
 from lspfleet.files import texts
 from lspfleet.protocol import wire
@@ -34,7 +34,7 @@ _TICK_SECONDS = 0.5
 _TIDY_SECONDS = 300
 
 
-class _Dismissal(asyncio.Protocol):
+class _RefusedConnection(asyncio.Protocol):
     """Hangs up on a runner that connects while the coordinator is stopping.
 
     A runner that is not greeted turns to the next coordinator, and has not used up its one retry.
@@ -90,7 +90,7 @@ class Daemon:
         if is_same_file(self._home.socket, self._own_files.pop(self._home.socket)):
             os.unlink(self._home.socket)
         server.close()
-        await self._wind_down(Ending(reason), calls_move_on)
+        await self._wind_down(ServerEnding(reason), calls_move_on)
         return int(self._failed)
 
     def _listen(self) -> socket.socket:
@@ -104,7 +104,7 @@ class Daemon:
 
     def _accept(self) -> asyncio.Protocol:
         self._check_installation()
-        return _Dismissal() if self._ending.done() else Connection(self._service)
+        return _RefusedConnection() if self._ending.done() else Connection(self._service)
 
     def _check_installation(self) -> None:
         if change := self._installation.change():
@@ -164,7 +164,7 @@ class Daemon:
             elif self._lingers and now - needed >= scheduler.settings.linger_seconds:
                 self._end("it has nothing to do", calls_move_on=True)
 
-    async def _wind_down(self, ending: Ending, calls_move_on: bool) -> None:
+    async def _wind_down(self, ending: ServerEnding, calls_move_on: bool) -> None:
         """A call whose connection closes is retried on the next coordinator. An answered one is not."""
         if calls_move_on:
             self._hang_up()

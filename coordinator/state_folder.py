@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lspfleet.base.home import RESERVE_BYTES, Home
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import scratch
-from lspfleet.coordinator.checks.results import Cache
+from lspfleet.coordinator.checks.results import ResultCache
 from lspfleet.coordinator.runs import copies
 from lspfleet.coordinator.state import accounts, baselines, jobs, steps, stops, told, unchecked, writes
 from lspfleet.coordinator.state.ledger import Ledger
@@ -18,16 +18,16 @@ from lspfleet.files import texts
 _KEPT_SERVER_LOGS = 100
 
 
-class InUse(NamedTuple):
+class FilesInUse(NamedTuple):
     """What the ledger still needs."""
 
     texts: set[str]
-    watches: list[steps.Watch]
+    watches: list[steps.WatchedTree]
     roots: set[str]
     servers: set[int]
 
 
-def forget_old(ledger: Ledger) -> InUse:
+def forget_old(ledger: Ledger) -> FilesInUse:
     """It runs inside the caller's transaction."""
     needed = {name for rows in (baselines, jobs, writes, accounts) for name in rows.forget_old(ledger)}
     watches = steps.forget_old(ledger)
@@ -35,10 +35,10 @@ def forget_old(ledger: Ledger) -> InUse:
     stops.forget_old(ledger)
     unchecked.forget_old(ledger)
     servers = dict(ledger.execute("SELECT id, root FROM servers"))
-    return InUse(needed, watches, set(servers.values()), set(servers))
+    return FilesInUse(needed, watches, set(servers.values()), set(servers))
 
 
-def tidy(home: Home, in_use: InUse, limit_bytes: float) -> None:
+def tidy(home: Home, in_use: FilesInUse, limit_bytes: float) -> None:
     """Over the limit, even texts that may be needed go. A step that misses one says so."""
     names = {name for each in in_use.watches for name in (each.state, each.reported_state)}
     loaded = filter(None, (states.load(home.texts, name) for name in names))
@@ -46,7 +46,7 @@ def tidy(home: Home, in_use: InUse, limit_bytes: float) -> None:
     texts.expire(home.texts, keep=in_use.texts | of_states)
     texts.shrink(home.texts, limit_bytes, last=in_use.texts)
     copies.expire(home.copies, seconds=baselines.EXPIRY_SECONDS)
-    Cache(home.check_results).expire()
+    ResultCache(home.check_results).expire()
     scratch.expire(home.cache, roots_in_use=in_use.roots)
     with tolerating(OSError):
         logs = sorted(Path(home.logs).glob("server-[0-9]*.log"), key=os.path.getmtime)

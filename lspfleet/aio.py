@@ -9,8 +9,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lspfleet.client import navigating
 from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
-from lspfleet.client.link import Link, PathName, describe_runner
-from lspfleet.client.steps import Exchange, Steps, Writing
+from lspfleet.client.link import CoordinatorLink, PathName, describe_runner
+from lspfleet.client.steps import Exchange, Steps, WriteStep
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from lspfleet.writing import signals
 
@@ -36,8 +36,8 @@ async def _run(steps: Steps[T]) -> T:
             return value
 
 
-async def _perform(step: Exchange | Writing | Callable[[], Any]) -> Any:
-    if not isinstance(step, Writing):
+async def _perform(step: Exchange | WriteStep | Callable[[], Any]) -> Any:
+    if not isinstance(step, WriteStep):
         return await (_exchange(*step) if isinstance(step, Exchange) else asyncio.to_thread(step))
     with signals.put_off():
         writing = asyncio.get_running_loop().run_in_executor(None, step.function)
@@ -136,7 +136,7 @@ class Conversation:
 class Fleet:
     """One runner's way into the fleet."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: CoordinatorLink) -> None:
         self._calls = FleetCalls(link)
 
     release = _awaited(FleetCalls.release)
@@ -169,4 +169,4 @@ def connect(
     env: Mapping[str, str] | None = None,
 ) -> Fleet:
     """As `lspfleet.connect`, for `async with` or `await`."""
-    return Fleet(Link(describe_runner(name, pid, detached), keep_warm, env))
+    return Fleet(CoordinatorLink(describe_runner(name, pid, detached), keep_warm, env))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
-from lspfleet.protocol.requests import Arguments
-from lspfleet.workers.freshness.checker import Checker, Limit
+from lspfleet.protocol.requests import NavigationArguments
+from lspfleet.workers.freshness.checker import Checker, TimeLimit
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, ResponseError
 from lspfleet.workers.navigation import queries
 from lspfleet.workers.navigation.request import NavigationRequest
@@ -47,11 +47,11 @@ _ACTIONS = {
 }
 
 
-async def perform(checker: Checker, name: str, path: str, arguments: dict[str, Any], limit: Limit) -> Any:
+async def perform(checker: Checker, name: str, path: str, arguments: dict[str, Any], limit: TimeLimit) -> Any:
     """The caller has a turn."""
     action = _ACTIONS[name]
     try:
-        given = msgspec.convert(arguments, Arguments)
+        given = msgspec.convert(arguments, NavigationArguments)
     except msgspec.ValidationError as error:
         raise BadRequest(f"bad argument: {error}") from None
     for _ in range(_ATTEMPTS):

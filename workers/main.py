@@ -18,7 +18,7 @@ from lspfleet import languages
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated
 from lspfleet.config import scratch
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.errors import FleetError, Unavailable
 from lspfleet.files import sources
 from lspfleet.files.checkouts import is_within
@@ -36,7 +36,7 @@ from lspfleet.workers.process.server import ServerProcess
 from lspfleet.workers.project_check import CheckWorker
 from lspfleet.workers.shared_server import SharedServer
 from lspfleet.workers.sync.barrier import Outdated
-from lspfleet.workers.sync.restart_triggers import Root
+from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Worker:
     async def run(self, connection: socket.socket) -> None:
         await connect(self._channel, connection, self._stopping)
         try:
-            root = Root(self._launch.root)
+            root = ServerRoot(self._launch.root)
             server = self._server = self._spawn()
         except (OSError, ValueError) as error:
             self._ended(f"cannot be started: {error}", "failure")
@@ -132,7 +132,7 @@ class Worker:
             log.error("a bug in the worker", exc_info=error)
             self._ended(f"lost its worker to {error!r}. See `lspfleet logs`", "crash")
 
-    async def _initialize(self, server: ServerProcess, root: Root) -> None:
+    async def _initialize(self, server: ServerProcess, root: ServerRoot) -> None:
         seconds = self._assignment["start_seconds"]
         if self._launch.client_folder:
             self._client = Passthrough(server.rpc, self._launch, self._send)
@@ -172,7 +172,7 @@ class Worker:
         self._send({"kind": "ended", "cause": cause, "ending": kind})
         self._stopping.set()
 
-    async def _watch_root(self, root: Root) -> None:
+    async def _watch_root(self, root: ServerRoot) -> None:
         while not (cause := root.lost() or self._missed(self._launch)):
             await asyncio.sleep(_ROOT_CHECK_SECONDS)
         self._send({"kind": "outdated", "cause": cause})

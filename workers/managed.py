@@ -10,7 +10,7 @@ from msgspec import structs
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.config.validation import merge
 from lspfleet.confinement.denials import is_denial
 from lspfleet.errors import Pending, Unavailable
@@ -20,12 +20,12 @@ from lspfleet.protocol.results import Blindness, Outcome, Status
 from lspfleet.protocol.worker_messages import (
     Call,
     CallResult,
-    Checked,
     CheckedEdit,
     CheckEdit,
+    CheckedPaths,
     CopyWanted,
     NavigationCall,
-    Record,
+    SweepCopy,
 )
 from lspfleet.workers import actions
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
@@ -33,18 +33,18 @@ from lspfleet.workers.check.coverage import coverage_for
 from lspfleet.workers.check.diagnostics import without
 from lspfleet.workers.check.error_tracker import ErrorTracker
 from lspfleet.workers.check.jobs import ActiveJob, ActiveJobs
-from lspfleet.workers.check.reach import Reach
+from lspfleet.workers.check.reach import ReachAnalysis
 from lspfleet.workers.check.report import EditReport
 from lspfleet.workers.check.stored_answers import FindingsWriter, ask_copy
-from lspfleet.workers.freshness.checker import BATCH, LIMIT, Checker, Limit, Outcomes, batches
+from lspfleet.workers.freshness.checker import BATCH, LIMIT, Checker, Outcomes, TimeLimit, batches
 from lspfleet.workers.freshness.choice import strategy_for
 from lspfleet.workers.linting import side_effects
 from lspfleet.workers.linting.joining import join_check, join_edit
-from lspfleet.workers.linting.linters import Linters, LintResult, Review, verdicts_of
+from lspfleet.workers.linting.linters import Linters, LintResult, LintRun, verdicts_of
 from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.process.server import ServerProcess
-from lspfleet.workers.sync.restart_triggers import Root
+from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 # How long the checker's answer on an edit waits for a linter's, which otherwise follows as part of the job.
 _HURRIED_LINTING_SECONDS = 0.5
@@ -59,16 +59,21 @@ def as_managed(launch: Launch) -> Launch:
     return launch.support.before_start(launch)
 
 
-def _reach_for(launch: Launch) -> type[Reach]:
+def _reach_for(launch: Launch) -> type[ReachAnalysis]:
     grammars = {each.grammar for each in launch.languages.values()}
-    return (len(grammars) == 1 and support_named(grammars.pop()).reach(launch)) or Reach
+    return (len(grammars) == 1 and support_named(grammars.pop()).reach(launch)) or ReachAnalysis
 
 
 class ManagedServer:
     """Answers the fleet's requests with one server and its linters."""
 
     def __init__(
-        self, server: ServerProcess, launch: Launch, root: Root, watch: str, session: Session | None = None
+        self,
+        server: ServerProcess,
+        launch: Launch,
+        root: ServerRoot,
+        watch: str,
+        session: Session | None = None,
     ) -> None:
         self.session = session or Session(server.rpc, launch)
         self._checker = Checker(self.session, root, watch, server.fail)
@@ -79,7 +84,7 @@ class ManagedServer:
         self._linters = Linters(self._checker, server.tree, root)
         self._findings = FindingsWriter(launch.name)
         # The server of a copy has this one thing to do, which goes on from call to call.
-        self._copy_sweep: tuple[Record, asyncio.Task[str]] | None = None
+        self._copy_sweep: tuple[SweepCopy, asyncio.Task[str]] | None = None
 
     async def start(self) -> None:
         """Must end before the server reads anything."""
@@ -106,7 +111,7 @@ class ManagedServer:
     async def serve(self, call: Call) -> CallResult:
         request = call["request"]
         terms = call["terms"]
-        limit = Limit(asyncio.get_running_loop().time() + terms["timeout"], terms["grace"])
+        limit = TimeLimit(asyncio.get_running_loop().time() + terms["timeout"], terms["grace"])
         LIMIT.set(limit)
         await self._checker.barrier.look_at_installed_files()
         if request["op"] == "check":
@@ -128,9 +133,9 @@ class ManagedServer:
     def _too_slow(self) -> str:
         return f"{self._checker.name} has not answered within the timeout. Ask again"
 
-    async def _check(self, paths: list[str], limit: Limit) -> CallResult:
+    async def _check(self, paths: list[str], limit: TimeLimit) -> CallResult:
         outcomes: Outcomes = {}
-        reviews: list[Review] = []
+        reviews: list[LintRun] = []
         async with _until(limit):
             await self._notice_changes()
             reviews.append(self._linters.of_files(paths))
@@ -155,13 +160,13 @@ class ManagedServer:
             async with self._checker.turn():
                 pass
 
-    async def _record(self, request: Record) -> str:
+    async def _record(self, request: SweepCopy) -> str:
         LIMIT.set(None)
         if not (self._copy_sweep and self._copy_sweep[0] == request):
             self._copy_sweep = request, asyncio.create_task(ask_copy(self._coverage, request))
         return await asyncio.shield(self._copy_sweep[1])
 
-    async def _after_edit(self, request: CheckEdit, limit: Limit, elsewhere_seconds: float) -> CallResult:
+    async def _after_edit(self, request: CheckEdit, limit: TimeLimit, elsewhere_seconds: float) -> CallResult:
         job = request["job"]
         paths = request["paths"]
         share = request["share"]
@@ -169,7 +174,7 @@ class ManagedServer:
         baseline = report.baseline
         # Whether the edit is private is worked out while the server is busy with its files.
         with self._jobs.using(job, baseline, paths) if share else contextlib.nullcontext() as active:
-            reviews: list[Review] = []
+            reviews: list[LintRun] = []
             async with _until(limit):
                 await self._notice_changes()
                 reviews.append(self._linters.of_edits(baseline, paths))
@@ -222,7 +227,7 @@ class ManagedServer:
         return _reply(compared) | {"unfinished": bool(progress and not progress["is_done"])}
 
     async def _await_linters(
-        self, reviews: list[Review], active: ActiveJob | None, seconds: float
+        self, reviews: list[LintRun], active: ActiveJob | None, seconds: float
     ) -> dict[str, LintResult]:
         if not active:
             return await verdicts_of(reviews, seconds)
@@ -235,7 +240,7 @@ class ManagedServer:
         active.awaits_linters = any(each.is_late for each in verdicts.values())
         return verdicts
 
-    async def _navigate(self, request: NavigationCall, limit: Limit) -> Any:
+    async def _navigate(self, request: NavigationCall, limit: TimeLimit) -> Any:
         checker = self._checker
         if request["action"] == "outlook":
             return await self._blind_spots.outlook(request["path"])
@@ -272,14 +277,14 @@ def _copy_wanted(report: EditReport, active: ActiveJob) -> CopyWanted | None:
 
 
 @contextlib.asynccontextmanager
-async def _until(limit: Limit) -> AsyncIterator[None]:
+async def _until(limit: TimeLimit) -> AsyncIterator[None]:
     """Leave the block quietly at the deadline."""
     with tolerating(TimeoutError):
         async with asyncio.timeout_at(limit.deadline):
             yield
 
 
-def _reply(result: Checked) -> CallResult:
+def _reply(result: CheckedPaths) -> CallResult:
     return {
         "result": result,
         "pending": any(each["status"] == "pending" for each in result["files"].values()),

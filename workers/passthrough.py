@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lspfleet.base.framing import LspObject
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.config.validation import merge
 from lspfleet.errors import Unsupported
 from lspfleet.protocol.worker_messages import Call, CallResult, FromWorker

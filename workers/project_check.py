@@ -12,7 +12,7 @@ import msgspec
 from lspfleet.checks import output
 from lspfleet.checks.tools import Tool
 from lspfleet.config import scratch
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.worker_messages import CheckResult, RunCheck, ToWorker, WorkerArguments
 from lspfleet.workers.connection import connect

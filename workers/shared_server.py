@@ -12,7 +12,7 @@ from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path
 from lspfleet.base.tolerance import tolerated
 from lspfleet.config import scratch
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.protocol import wire
 from lspfleet.protocol.worker_messages import Call, CallResult, CallTerms
@@ -21,7 +21,7 @@ from lspfleet.workers.lsp.session import Session, section
 from lspfleet.workers.managed import ManagedServer
 from lspfleet.workers.process.server import ServerProcess
 from lspfleet.workers.sync.barrier import Outdated
-from lspfleet.workers.sync.restart_triggers import Root
+from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class _Folder:
     """One worktree that the server has open."""
 
     launch: Launch
-    root: Root
+    root: ServerRoot
     managed: ManagedServer
     calls: int = 0
     used_at: float = field(default_factory=time.monotonic)
@@ -138,7 +138,7 @@ class SharedServer:
         async with self._changing:
             await self._make_room(terms["memory_budget_mib"])
             try:
-                root = Root(launch.root)
+                root = ServerRoot(launch.root)
                 scratch.prepare(launch)
             except OSError as error:
                 raise Unavailable(f"{launch.name} cannot open {launch.root}: {error}") from None

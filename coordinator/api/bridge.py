@@ -13,20 +13,20 @@ from typing import NamedTuple
 from msgspec import structs
 
 from lspfleet.config import routing
+from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Launch
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.core import Core, Lease
 from lspfleet.coordinator.processes.worker import Heard, ServerEnded, WorkerProcess
 from lspfleet.errors import BadRequest
 from lspfleet.protocol import results, wire
-from lspfleet.protocol.requests import Attach, Caller, Carried, Hello, parse
+from lspfleet.protocol.requests import Attach, AttachedMessage, Caller, Hello, parse
 
 # The number of the lease that starts the server.
 _START = 0
 
 
-class _Held(NamedTuple):
+class _HeldLease(NamedTuple):
     """A lease that an outside client holds, with what gives it back."""
 
     lease: Lease
@@ -44,16 +44,16 @@ class Bridge:
         core: Core,
         hello: Hello,
         request: Attach,
-        send: Callable[[results.Attached | results.Passed], None],
+        send: Callable[[results.Attached | results.ServerMessage], None],
     ) -> None:
         self._core = core
         self._hello = hello
         self._request = request
         self._send = send
-        self._held: dict[int, _Held] = {}
+        self._held: dict[int, _HeldLease] = {}
         self._timers: dict[int, asyncio.TimerHandle] = {}
         # Messages wait here, in order, behind one whose lease is not granted: the server is draining.
-        self._waiting: collections.deque[Carried] = collections.deque()
+        self._waiting: collections.deque[AttachedMessage] = collections.deque()
         self._attached = False
         self._ended = asyncio.Event()
 
@@ -93,7 +93,7 @@ class Bridge:
             self._send({"attached": self._launch.name, "grace": grace})
 
     def receive(self, message: wire.Message) -> None:
-        carried = parse(message, Carried)
+        carried = parse(message, AttachedMessage)
         if not self._attached or self._ended.is_set():
             return
         if carried.end is not None:
@@ -128,7 +128,7 @@ class Bridge:
         lease = scope.enter_context(
             self._core.lease(self._request.handle, self._hello.runner, self._launch, operation)
         )
-        self._held[number] = _Held(lease, scope)
+        self._held[number] = _HeldLease(lease, scope)
         return lease
 
     def _end(self, number: int, after: float) -> None:

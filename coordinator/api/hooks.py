@@ -26,7 +26,7 @@ _ABOUT_TOOLS = Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_BATCH
 class ForwardedEvent:
     """One event of a hook. Raises BadRequest for any that the hook must handle in its own process."""
 
-    def __init__(self, home: Home, message: requests.Hook) -> None:
+    def __init__(self, home: Home, message: requests.ForwardHook) -> None:
         self._home = home
         try:
             interpreter, pid, parent, *arguments = _strings(message.words)

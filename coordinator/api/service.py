@@ -10,13 +10,13 @@ from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.api.bridge import Bridge
 from lspfleet.coordinator.api.hooks import ForwardedEvent
-from lspfleet.coordinator.checks.judge import Judge
-from lspfleet.coordinator.checks.listing import Listing
+from lspfleet.coordinator.checks.judge import CheckJudge
+from lspfleet.coordinator.checks.listing import ChecksListing
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.operations.conversations import Conversations
 from lspfleet.coordinator.operations.queries import Queries
-from lspfleet.coordinator.operations.siblings import Siblings
+from lspfleet.coordinator.operations.siblings import HookRegistry
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.runs.account_checks import AccountChecks
 from lspfleet.coordinator.runs.edits import EditOperations
@@ -46,9 +46,9 @@ class Service:
         self.connections: set[Connection] = set()
         self.core = core
         self._stop = stop
-        self._siblings = Siblings(core)
+        self._siblings = HookRegistry(core)
         disk = DiskExecutor()
-        judge = Judge(core)
+        judge = CheckJudge(core)
         checks = AccountChecks(core, judge)
         job_runner = JobRunner(core, checks)
         watcher = StepWatcher(core)
@@ -58,25 +58,25 @@ class Service:
         edits = EditOperations(core, disk, job_runner, watcher, checks)
         end_of_run = EndOfRun(core, job_runner, watcher, one_off_sweeps, checks)
         self._operations: dict[str, tuple[type, Operation]] = {
-            "claim": (requests.ById, conversations.claim),
-            "owner": (requests.ById, conversations.owner),
-            "release": (requests.ById, conversations.release),
+            "claim": (requests.ConversationRequest, conversations.claim),
+            "owner": (requests.ConversationRequest, conversations.owner),
+            "release": (requests.ConversationRequest, conversations.release),
             "begin_turn": (requests.BeginTurn, conversations.begin_turn),
-            "end_turn": (requests.ById, conversations.end_turn),
-            "settle": (requests.ById, conversations.settle),
-            "dispose": (requests.ById, conversations.dispose),
+            "end_turn": (requests.ConversationRequest, conversations.end_turn),
+            "settle": (requests.ConversationRequest, conversations.settle),
+            "dispose": (requests.ConversationRequest, conversations.dispose),
             "leave": (requests.Leave, conversations.leave),
-            "tell": (requests.Tell, conversations.tell),
-            "missed": (requests.Missed, watcher.missed),
-            "route": (requests.Paths, queries.route),
-            "check": (requests.Work, queries.guarded(queries.check)),
+            "tell": (requests.TellFact, conversations.tell),
+            "missed": (requests.MissedCall, watcher.missed),
+            "route": (requests.PathsRequest, queries.route),
+            "check": (requests.ServerRequest, queries.guarded(queries.check)),
             "before_edit": (requests.BeforeEdit, queries.guarded(edits.before_edit)),
             "after_edit": (requests.AfterEdit, queries.guarded(edits.after_edit)),
             "before_step": (requests.BeforeStep, queries.guarded(watcher.before_step)),
             "account": (requests.GetAccount, queries.guarded(end_of_run.account)),
             "since": (requests.Since, queries.guarded(SinceOperation(core, one_off_sweeps, judge).since)),
-            "checks": (requests.Paths, Listing(core, judge).checks),
-            "warm": (requests.Work, queries.guarded(queries.warm)),
+            "checks": (requests.PathsRequest, ChecksListing(core, judge).checks),
+            "warm": (requests.ServerRequest, queries.guarded(queries.warm)),
             "navigate": (requests.Navigate, queries.guarded(queries.navigate)),
             "move": (requests.Move, queries.guarded(queries.move)),
             "stdio": (requests.Attach, queries.guarded(self._attach)),
@@ -98,7 +98,7 @@ class Service:
         self._siblings.greet(hello)
         return hello, {"version": VERSION, "pid": os.getpid()}
 
-    async def answer_hook(self, request: requests.Hook) -> str:
+    async def answer_hook(self, request: requests.ForwardHook) -> str:
         event = ForwardedEvent(self.core.home, request)
         self._siblings.greet(event.hello)
         return await event.answer(self.perform)
@@ -186,7 +186,9 @@ class Connection(Channel):
             if message.get("op") == "stop":  # even from a runner that is too old to be greeted
                 return {"result": self._service.stop(requests.parse(message, requests.Stop))}
             if message.get("op") == "hook":
-                return {"result": await self._service.answer_hook(requests.parse(message, requests.Hook))}
+                return {
+                    "result": await self._service.answer_hook(requests.parse(message, requests.ForwardHook))
+                }
             if self.hello is None:
                 raise BadRequest('the first request must be {"op": "hello", ...}')
             return {"result": await self._service.perform(self.hello, message)}

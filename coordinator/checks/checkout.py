@@ -12,12 +12,12 @@ from lspfleet.config.settings import Config
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.worktrees import changes, differences
 from lspfleet.coordinator.worktrees.git import Git
-from lspfleet.coordinator.worktrees.states import State
+from lspfleet.coordinator.worktrees.states import CheckoutState
 from lspfleet.coordinator.worktrees.work_tree import WorkTree
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources, stamps, texts
 from lspfleet.files.checkouts import is_within
-from lspfleet.files.copy import Content, Link
+from lspfleet.files.copy import Content, Symlink
 from lspfleet.findings.moved_files import MovedFiles
 from lspfleet.protocol.requests import Caller
 
@@ -53,7 +53,7 @@ class Checkout:
         unlisted = (path for path in undone[0] if self.name_of(path) not in self.state.files)
         self._outside = sorted((path, stamps.stamp(path)) for path in unlisted if os.path.lexists(path))
 
-    def look(self) -> State:
+    def look(self) -> CheckoutState:
         """How the checkout is by now."""
         return self.tree.look(self._git, self.config, self.caller, self.tree.last_name, is_thorough=False)
 
@@ -64,7 +64,7 @@ class Checkout:
                 found |= changes.contents_before(self.config.home.texts, {path: undone[path]})
         return found
 
-    def as_held(self, now: State) -> Overlay:
+    def as_held(self, now: CheckoutState) -> Overlay:
         """What puts back the files that have changed since."""
         if now.name == self.state.name:
             return {}
@@ -88,7 +88,7 @@ class Checkout:
             found.pop(name := self.name_of(path), None)
             if content is not None:
                 found[name] = texts.name_of(
-                    os.fsencode(content.target) if isinstance(content, Link) else content
+                    os.fsencode(content.target) if isinstance(content, Symlink) else content
                 )
         return found
 
@@ -114,8 +114,8 @@ class Checkout:
 
 
 def content_of(path: str, overlay: Overlay) -> bytes | None:
-    content = overlay.get(path, Link(path))
-    if not isinstance(content, Link):
+    content = overlay.get(path, Symlink(path))
+    if not isinstance(content, Symlink):
         return content
     with tolerating(Unavailable):
         return sources.read_bytes(path)

@@ -16,10 +16,10 @@ from lspfleet.config.routing import Router
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.checks import planning
 from lspfleet.coordinator.checks.checkout import Checkout, Overlay, content_of
-from lspfleet.coordinator.checks.last_word import Complaint
-from lspfleet.coordinator.checks.planning import Planned
+from lspfleet.coordinator.checks.last_word import ServerError
+from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.checks.runner import CheckRunner
-from lspfleet.coordinator.checks.verdicts import Comparison, Verdict, failing
+from lspfleet.coordinator.checks.verdicts import CheckComparison, CheckVerdict, failing
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.worktrees import changes
@@ -41,20 +41,20 @@ _NOT_FOUND = re.compile(
 _GRACE_SECONDS = 2.0
 
 
-class Verdicts:
+class PendingVerdicts:
     """Those of some checks, as they come in."""
 
     task: asyncio.Task[None]
 
-    def __init__(self, planned: list[Planned], last_seconds: Mapping[str, float]) -> None:
+    def __init__(self, planned: list[PlannedCheck], last_seconds: Mapping[str, float]) -> None:
         self._seconds = [last_seconds[each.identity] for each in planned]
         self._arrived = asyncio.Event()
-        self.all = [Verdict(each.check, each.identity, is_late=True) for each in planned]
+        self.all = [CheckVerdict(each.check, each.identity, is_late=True) for each in planned]
 
     def quickest_first(self) -> list[int]:
         return sorted(range(len(self.all)), key=self._seconds.__getitem__)
 
-    def add(self, index: int, verdict: Verdict) -> None:
+    def add(self, index: int, verdict: CheckVerdict) -> None:
         self.all[index] = verdict
         self._arrived.set()
 
@@ -71,7 +71,7 @@ class Verdicts:
                 return
 
 
-class Judge:
+class CheckJudge:
     """Plans the checks for some work, and runs them."""
 
     def __init__(self, core: Core) -> None:
@@ -85,7 +85,7 @@ class Judge:
         faulty: Collection[str],
         caller: Caller,
         staged: Overlay | None = None,
-    ) -> list[Planned]:
+    ) -> list[PlannedCheck]:
         """Raises Unavailable if the checkout cannot be read."""
         config = self._core.scheduler.config
         if not await asyncio.to_thread(planning.has_checks, top, [*undone[0], *faulty], config):
@@ -95,14 +95,16 @@ class Judge:
         return await asyncio.to_thread(planning.plan, checkout, [e for e in faulty if is_within(e, top)])
 
     def start(
-        self, planned: list[Planned], *, faulty: Collection[str] = (), is_proved: bool = True
-    ) -> Verdicts:
+        self, planned: list[PlannedCheck], *, faulty: Collection[str] = (), is_proved: bool = True
+    ) -> PendingVerdicts:
         """One that a server stands for runs only if that has found `faulty` files, or lacks a proof."""
-        verdicts = Verdicts(planned, {each.identity: self.runner.last_seconds(each) or 0 for each in planned})
+        verdicts = PendingVerdicts(
+            planned, {each.identity: self.runner.last_seconds(each) or 0 for each in planned}
+        )
         for index, each in enumerate(planned):
             is_in_doubt = not is_proved or any(is_within(path, each.check.folder) for path in faulty)
             if each.stood_for_by and not (each.program and is_in_doubt):
-                verdicts.add(index, Verdict(each.check, each.identity))  # its server's word holds
+                verdicts.add(index, CheckVerdict(each.check, each.identity))  # its server's word holds
 
         async def in_turn(is_about_types: bool) -> None:
             for index in verdicts.quickest_first():
@@ -115,7 +117,7 @@ class Judge:
         verdicts.task = self._core.tasks.start(side_by_side())
         return verdicts
 
-    async def _verdict(self, planned: Planned) -> Verdict:
+    async def _verdict(self, planned: PlannedCheck) -> CheckVerdict:
         check = planned.check
         try:
             if not planned.program:
@@ -127,15 +129,15 @@ class Judge:
         except Exception as error:
             log.exception("the check %s failed", check.command)
             cause = f"{error!r} in the coordinator. See `lspfleet logs`"
-        return Verdict(check, planned.identity, obstacle=cause)
+        return CheckVerdict(check, planned.identity, obstacle=cause)
 
-    async def counts(self, planned: Planned) -> bool:
+    async def counts(self, planned: PlannedCheck) -> bool:
         """Whether it can be started, in the version that the project wants."""
         with tolerating(Unavailable):
             return bool(planned.program and not await self.other_version(planned, planned.program))
         return False
 
-    async def other_version(self, planned: Planned, program: CheckProgram) -> str:
+    async def other_version(self, planned: PlannedCheck, program: CheckProgram) -> str:
         """Says so if the program is not the one that the project pins."""
         pinned = await asyncio.to_thread(lambda: program.pinned)
         version = pinned and await self.runner.version(planned, program)
@@ -147,13 +149,13 @@ class Judge:
             f" findings may differ and do not block. {program.remedy(planned.check)}."
         )
 
-    async def _compare(self, planned: Planned) -> Verdict:
+    async def _compare(self, planned: PlannedCheck) -> CheckVerdict:
         checkout, check = planned.checkout, planned.check
         now = await self.runner.result(planned, checkout.present, is_exact=True)
-        verdict = Verdict(check, planned.identity, is_whole=now.is_whole(check.tool))
+        verdict = CheckVerdict(check, planned.identity, is_whole=now.is_whole(check.tool))
         if not (now.status or failing(check, now)):
             return verdict
-        comparison = await asyncio.to_thread(Comparison, checkout, check, now)
+        comparison = await asyncio.to_thread(CheckComparison, checkout, check, now)
         for overlay in checkout.earlier:
             overlay = await asyncio.to_thread(checkout.with_moves_into, check.folder, overlay)
             then = await self.runner.result(planned, overlay, is_exact=False)
@@ -172,8 +174,8 @@ class Judge:
         return verdict._replace(found=comparison.found, new=new)
 
     def _without_baseline(
-        self, verdict: Verdict, comparison: Comparison, last_lines: str, checkout: Checkout
-    ) -> Verdict:
+        self, verdict: CheckVerdict, comparison: CheckComparison, last_lines: str, checkout: Checkout
+    ) -> CheckVerdict:
         """Before the work it failed without naming a file, as a config's absence would make it."""
         command = verdict.check.command
         if not comparison.found:
@@ -187,7 +189,7 @@ class Judge:
         )
 
 
-def _counting(planned: Planned, comparison: Comparison) -> list[Diagnostic]:
+def _counting(planned: PlannedCheck, comparison: CheckComparison) -> list[Diagnostic]:
     """The new findings, but for those in files that the settings leave out, or that lack a package.
 
     The step that wrote such a file has named what is to be installed.
@@ -228,24 +230,26 @@ def tops_of(paths: Iterable[str], config: Config) -> list[str]:
     return sorted({top for top in tops if os.path.isdir(top) and not is_shared(top)})
 
 
-def _complaint(error: Diagnostic, root: str, language_name: str, config: Config, caller: Caller) -> Complaint:
+def _complaint(
+    error: Diagnostic, root: str, language_name: str, config: Config, caller: Caller
+) -> ServerError:
     """What an earlier release has stored does not name its server."""
     server = error.get("server", "")
     language = config.settings.languages.get(language_name)
     if not (language and (entry := config.settings.servers.get(server))):
-        return Complaint(error, language_name, server, is_linter=False, is_chosen=True, certain="")
+        return ServerError(error, language_name, server, is_linter=False, is_chosen=True, certain="")
     router = Router(Project(root, language), config, caller)
     usual = (each for tool in config.settings.tools.values() if server in tool.servers for each in tool.usual)
     is_configured = any(router.project.is_configured(each.configured_by) for each in usual)
     is_chosen = is_configured or router.is_chosen(server, language_name)
-    return Complaint(error, language_name, server, server in language.linters, is_chosen, entry.certain)
+    return ServerError(error, language_name, server, server in language.linters, is_chosen, entry.certain)
 
 
 def complaints(
     errors: Iterable[tuple[Diagnostic, str, str]], config: Config, caller: Caller
-) -> list[Complaint]:
+) -> list[ServerError]:
     """Each error comes with its root and its language."""
-    known: dict[object, Complaint] = {}
+    known: dict[object, ServerError] = {}
     found = []
     for error, root, language in errors:
         key = error.get("server"), root, language

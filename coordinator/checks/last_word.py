@@ -6,7 +6,7 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from lspfleet.coordinator.checks.own_checks import CONFLICTS
-from lspfleet.coordinator.checks.verdicts import UNREADABLE, Verdict
+from lspfleet.coordinator.checks.verdicts import UNREADABLE, CheckVerdict
 from lspfleet.files.checkouts import is_within
 from lspfleet.printable import counted
 from lspfleet.protocol.results import Diagnostic
@@ -15,7 +15,7 @@ _QUOTED = re.compile(r"""[`'"](\w+)[`'"]""")
 _ABOUT_A_LACK = re.compile(r"\bno\b|\bnot\b|cannot|unknown", re.IGNORECASE)
 
 
-class Complaint(NamedTuple):
+class ServerError(NamedTuple):
     """An error that a server has found, with what is known of that server."""
 
     error: Diagnostic
@@ -27,22 +27,24 @@ class Complaint(NamedTuple):
     certain: str
 
 
-class _Places(NamedTuple):
+class _VerdictLines(NamedTuple):
     """The lines of a verdict's findings."""
 
-    verdict: Verdict
+    verdict: CheckVerdict
     found: set[tuple[str, int]]
     new: set[tuple[str, int]]
 
 
-def holding(complaints: list[Complaint], verdicts: list[Verdict], removed_names: Set[str]) -> list[bool]:
+def holding(
+    complaints: list[ServerError], verdicts: list[CheckVerdict], removed_names: Set[str]
+) -> list[bool]:
     """Whether each stays on the account. The work has taken the `removed_names` out of its files."""
-    places = [_Places(each, _lines(each.found), _lines(each.new)) for each in verdicts]
+    places = [_VerdictLines(each, _lines(each.found), _lines(each.new)) for each in verdicts]
     conflicted = _conflicted(verdicts)
     return [e.error["path"] not in conflicted and _holds(e, places, removed_names) for e in complaints]
 
 
-def _holds(complaint: Complaint, places: list[_Places], removed_names: Set[str]) -> bool:
+def _holds(complaint: ServerError, places: list[_VerdictLines], removed_names: Set[str]) -> bool:
     lines = _lines([complaint.error])
     deciding = [each for each in places if _decides(each.verdict, complaint)]
     binding = [each for each in deciding if not each.verdict.advisory]
@@ -59,7 +61,7 @@ def _holds(complaint: Complaint, places: list[_Places], removed_names: Set[str])
     return (complaint.is_chosen and not is_other_version) or _is_certain(complaint, removed_names)
 
 
-def _decides(verdict: Verdict, complaint: Complaint) -> bool:
+def _decides(verdict: CheckVerdict, complaint: ServerError) -> bool:
     tool = verdict.check.tool
     is_checker = tool.kind == "types" and tool.language == complaint.language and not complaint.is_linter
     is_about_it = is_checker or complaint.server in tool.servers
@@ -70,12 +72,12 @@ def _lines(errors: Iterable[Diagnostic]) -> set[tuple[str, int]]:
     return {(each["path"], line) for each in errors for line in range(each["line"], each["end_line"] + 1)}
 
 
-def _conflicted(verdicts: list[Verdict]) -> set[str]:
+def _conflicted(verdicts: list[CheckVerdict]) -> set[str]:
     """Nothing else is worth saying of these files."""
     return {error["path"] for each in verdicts if each.check is CONFLICTS for error in each.new}
 
 
-def _is_certain(complaint: Complaint, removed_names: Set[str]) -> bool:
+def _is_certain(complaint: ServerError, removed_names: Set[str]) -> bool:
     error = complaint.error
     message = error["message"]
     if error.get("kind") in ("syntax", "phase") or re.search(complaint.certain, f"{error['code']} {message}"):
@@ -83,7 +85,7 @@ def _is_certain(complaint: Complaint, removed_names: Set[str]) -> bool:
     return bool(_ABOUT_A_LACK.search(message)) and not removed_names.isdisjoint(_QUOTED.findall(message))
 
 
-def additions(verdicts: list[Verdict], held: list[Complaint]) -> list[list[Diagnostic]]:
+def additions(verdicts: list[CheckVerdict], held: list[ServerError]) -> list[list[Diagnostic]]:
     """For each verdict, its new findings that nothing else tells already."""
     told = {(each.server, *line) for each in held for line in _lines([each.error])}
     conflicted = _conflicted(verdicts)
@@ -106,7 +108,7 @@ def additions(verdicts: list[Verdict], held: list[Complaint]) -> list[list[Diagn
     return [[error for error in each if error["code"] != UNREADABLE or not has_cause] for each in found]
 
 
-def advice(verdict: Verdict) -> str:
+def advice(verdict: CheckVerdict) -> str:
     """For a verdict that does not count."""
     if not verdict.new:
         return verdict.advisory
@@ -115,7 +117,9 @@ def advice(verdict: Verdict) -> str:
     return f"{verdict.advisory} It has {counted(len(verdict.new), 'new finding')}, such as {example}"
 
 
-def has_judged(verdicts: list[Verdict], path: str, language: str | None, *, or_will: bool = False) -> bool:
+def has_judged(
+    verdicts: list[CheckVerdict], path: str, language: str | None, *, or_will: bool = False
+) -> bool:
     """Whether a check has seen all that a server of that language could find there."""
     return any(
         (each.is_whole or (or_will and each.is_late))

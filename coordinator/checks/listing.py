@@ -10,12 +10,12 @@ from lspfleet.config import checks, routing
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.checks import planning
 from lspfleet.coordinator.checks.checkout import Checkout
-from lspfleet.coordinator.checks.judge import Judge, tops_of
-from lspfleet.coordinator.checks.planning import Planned
+from lspfleet.coordinator.checks.judge import CheckJudge, tops_of
+from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.core import Core
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files.checkouts import is_within
-from lspfleet.protocol.requests import Caller, Hello, Paths
+from lspfleet.protocol.requests import Caller, Hello, PathsRequest
 from lspfleet.protocol.results import ListedCheck
 
 # Such folders hold projects that are only there to be tested with.
@@ -41,14 +41,14 @@ def beyond_the_servers(paths: Collection[str], config: Config, caller: Caller) -
     return commands
 
 
-class Listing:
+class ChecksListing:
     """The operation behind `lspfleet checks`."""
 
-    def __init__(self, core: Core, judge: Judge) -> None:
+    def __init__(self, core: Core, judge: CheckJudge) -> None:
         self._core = core
         self._judge = judge
 
-    async def checks(self, hello: Hello, request: Paths) -> list[ListedCheck]:
+    async def checks(self, hello: Hello, request: PathsRequest) -> list[ListedCheck]:
         """Those for work in one folder, and in the projects below it."""
         config = self._core.scheduler.config
         folder = os.path.realpath(request.paths[0])
@@ -59,7 +59,7 @@ class Listing:
         checkout = await asyncio.to_thread(Checkout, tree, [{}], config, hello.caller)
         return [await self._listed(each) for each in await asyncio.to_thread(_planned, checkout, folder)]
 
-    async def _listed(self, planned: Planned) -> ListedCheck:
+    async def _listed(self, planned: PlannedCheck) -> ListedCheck:
         check = planned.check
         version = None
         problem = planned.problem
@@ -82,7 +82,7 @@ class Listing:
         }
 
 
-def _planned(checkout: Checkout, folder: str) -> list[Planned]:
+def _planned(checkout: Checkout, folder: str) -> list[PlannedCheck]:
     settings = checkout.config.settings
     markers = {name for each in settings.languages.values() for name in each.root_markers}
     names = (name for name in checkout.state.files if os.path.basename(name) in markers)

@@ -12,7 +12,7 @@ from lspfleet.checks.tools import Check, Tool
 from lspfleet.config.catalog import Language
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.checks.checkout import Overlay, text_of
-from lspfleet.coordinator.checks.verdicts import Verdict, as_diagnostic
+from lspfleet.coordinator.checks.verdicts import CheckVerdict, as_diagnostic
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.errors import Unavailable
@@ -37,12 +37,12 @@ def has_parser(path: str, config: Config) -> bool:
 
 def both(
     undone: Mapping[str, TextChange], unread: Mapping[str, TextChange], config: Config, present: Overlay
-) -> list[Verdict]:
+) -> list[CheckVerdict]:
     """Only the files are parsed that no server has read."""
     return [_conflicts(undone, config, present), syntax(unread, config, present)]
 
 
-def syntax(undone: Mapping[str, TextChange], config: Config, present: Overlay) -> Verdict:
+def syntax(undone: Mapping[str, TextChange], config: Config, present: Overlay) -> CheckVerdict:
     def find(path: str, text: str, old: str | None) -> Finding | None:
         language = config.settings.languages[config.detector.language(path) or ""]
         if not text.strip() or re.search(language.template_marks or "(?!)", text) or _has_conflict(text):
@@ -75,7 +75,7 @@ def _fault(parse: Callable[[str], object], text: str) -> Finding | None:
     return None
 
 
-def _conflicts(undone: Mapping[str, TextChange], config: Config, present: Overlay) -> Verdict:
+def _conflicts(undone: Mapping[str, TextChange], config: Config, present: Overlay) -> CheckVerdict:
     def find(path: str, text: str, old: str | None) -> Finding | None:
         # A new file may well be a sample of one.
         if old is None or not (found := _has_conflict(text)) or _has_conflict(old):
@@ -92,7 +92,7 @@ def _has_conflict(text: str) -> re.Match[str] | None:
 
 def _verdict(
     check: Check, find: _Finder, undone: Mapping[str, TextChange], config: Config, present: Overlay
-) -> Verdict:
+) -> CheckVerdict:
     def errors() -> Iterator[Diagnostic]:
         for path, change in undone.items():
             with tolerating(Unavailable):
@@ -103,4 +103,4 @@ def _verdict(
                     yield from matching.fingerprinted(Answer([error], text))
 
     found = list(errors())
-    return Verdict(check, check.name, found, found, is_whole=True)
+    return CheckVerdict(check, check.name, found, found, is_whole=True)

@@ -10,7 +10,8 @@ from lspfleet.checks.tools import Check, is_setting
 from lspfleet.config import checks, routing
 from lspfleet.config.check_programs import CheckProgram
 from lspfleet.config.ecosystem import ecosystem_of
-from lspfleet.config.routing import digest
+from lspfleet.config.launch import digest
+from lspfleet.config.readers import language_of
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.checks.checkout import Checkout, Overlay, text_of
 from lspfleet.errors import Unavailable
@@ -18,7 +19,7 @@ from lspfleet.files import stamps
 from lspfleet.files.checkouts import is_within
 
 
-class Planned(NamedTuple):
+class PlannedCheck(NamedTuple):
     """One check, for one piece of work."""
 
     checkout: Checkout
@@ -58,7 +59,7 @@ class Planned(NamedTuple):
         return digest([state_name, self.checkout.installs(), program, self.program and self.program.path])
 
 
-def plan(checkout: Checkout, faulty: Collection[str]) -> list[Planned]:
+def plan(checkout: Checkout, faulty: Collection[str]) -> list[PlannedCheck]:
     """Those that can read a changed file, or one that is `faulty` already. The quick kinds come first."""
     paths = [*checkout.changed, *faulty]
     folders = {os.path.dirname(each) for each in paths}
@@ -76,28 +77,28 @@ def fits(checkout: Checkout, check: Check) -> bool:
     return not any(is_within(f"{checkout.top}/{name}", check.folder) for name in components)
 
 
-def _planned(checkout: Checkout, check: Check, paths: list[str]) -> Iterator[Planned]:
+def _planned(checkout: Checkout, check: Check, paths: list[str]) -> Iterator[PlannedCheck]:
     if not (read := _read_by(checkout, check, paths)):
         return
     config = checkout.config
     near = os.path.dirname(min(read, key=lambda path: not check.tool.takes(path)))
     planned = for_all_files(checkout, check, near)._replace(only=_narrowed(checkout, check, read))
     # A server may take no notice of a file that is no source.
-    if not all(routing.language_of(path, config) == check.tool.language for path in read):
+    if not all(language_of(path, config) == check.tool.language for path in read):
         planned = planned._replace(stood_for_by=None)
     excluded = planned.program.router.choices.exclude if planned.program else []
     if not all(any(is_within(path, each) for each in excluded) for path in read):
         yield planned
 
 
-def for_all_files(checkout: Checkout, check: Check, near: str) -> Planned:
+def for_all_files(checkout: Checkout, check: Check, near: str) -> PlannedCheck:
     """For work `near` a folder."""
     server = _server_for(checkout, check, near)
     try:
         program = CheckProgram(check, checkout.top, near, checkout.config, checkout.caller)
     except Unavailable as problem:
-        return Planned(checkout, check, None, str(problem), stood_for_by=server)
-    return Planned(checkout, program.check, program, stood_for_by=server)
+        return PlannedCheck(checkout, check, None, str(problem), stood_for_by=server)
+    return PlannedCheck(checkout, program.check, program, stood_for_by=server)
 
 
 def _read_by(checkout: Checkout, check: Check, paths: list[str]) -> list[str]:

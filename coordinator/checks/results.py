@@ -18,7 +18,7 @@ _UNUSED_SECONDS = 7 * 86_400
 _MOST_BYTES = 64 * 2**20
 
 
-class Result(Struct, frozen=True):
+class CheckRun(Struct, frozen=True):
     """What a check has said of one state."""
 
     status: int = 0
@@ -37,7 +37,7 @@ class Result(Struct, frozen=True):
         return not self.status or (self.status in tool.whole_on and bool(self.findings))
 
 
-class Cache:
+class ResultCache:
     """Small values in a folder, by name."""
 
     def __init__(self, folder: str) -> None:

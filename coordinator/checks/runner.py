@@ -16,16 +16,16 @@ from lspfleet.base import system
 from lspfleet.checks import arguments
 from lspfleet.checks.output import Finding
 from lspfleet.config.check_programs import CheckProgram, version_in
-from lspfleet.config.routing import Launch, digest
+from lspfleet.config.launch import Launch, digest
 from lspfleet.coordinator.checks.checkout import Overlay
-from lspfleet.coordinator.checks.planning import Planned
-from lspfleet.coordinator.checks.results import Cache, Result
-from lspfleet.coordinator.checks.views import View
+from lspfleet.coordinator.checks.planning import PlannedCheck
+from lspfleet.coordinator.checks.results import CheckRun, ResultCache
+from lspfleet.coordinator.checks.views import CheckoutView
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.files import checkouts, stamps
-from lspfleet.protocol.requests import Hello, Runner, Work
+from lspfleet.protocol.requests import Hello, Runner, ServerRequest
 from lspfleet.protocol.worker_messages import Request, RunCheck
 
 _LONGEST_SECONDS = 1800
@@ -38,20 +38,20 @@ class CheckRunner:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._cache = Cache(core.home.check_results)
+        self._cache = ResultCache(core.home.check_results)
         self._runner = Runner("lspfleet", os.getpid(), system.process_identity(os.getpid()), attended=True)
         self._numbers = itertools.count(1)
         # For each view, and for each result that is being made.
         self._locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
 
-    def last_seconds(self, planned: Planned) -> float | None:
+    def last_seconds(self, planned: PlannedCheck) -> float | None:
         return self._cache.get(self._timing_name(planned), float)
 
-    def _timing_name(self, planned: Planned) -> str:
+    def _timing_name(self, planned: PlannedCheck) -> str:
         repository = planned.program and planned.program.router.permissions.repository
         return digest([planned.identity, repository])
 
-    async def version(self, planned: Planned, program: CheckProgram) -> str | None:
+    async def version(self, planned: PlannedCheck, program: CheckProgram) -> str | None:
         """Raises Unavailable if it cannot be started."""
         if not planned.check.tool.version:
             return None
@@ -59,14 +59,14 @@ class CheckRunner:
         name = digest([program.path, stamp, planned.check.tool.version, planned.checkout.package_names()])
         async with self._lock(name):
             if not (version := self._cache.get(name, str)):
-                view = View(planned)
+                view = CheckoutView(planned)
                 launch = await asyncio.to_thread(program.version_launch, view.scratch)
                 result = await self._execute(planned, launch, view)
                 version = None if result.status else version_in(result.last_lines)
                 self._cache.put(name, version)
         return version
 
-    async def result(self, planned: Planned, overlay: Overlay, *, is_exact: bool) -> Result:
+    async def result(self, planned: PlannedCheck, overlay: Overlay, *, is_exact: bool) -> CheckRun:
         """Unless it `is_exact`, that of a worktree with an install of its own will do. Raises Unavailable."""
         state = await asyncio.to_thread(planned.state_name, overlay)
         exact = planned.exact_name(state)
@@ -76,7 +76,7 @@ class CheckRunner:
         held = contextlib.AsyncExitStack()
         async with held:
             await held.enter_async_context(self._lock(names[-1]))
-            await held.enter_async_context(self._lock(View(planned).scratch))
+            await held.enter_async_context(self._lock(CheckoutView(planned).scratch))
             if known := self._known(names):
                 return known
             # Once it has begun, it goes on even if nobody waits for it.
@@ -84,8 +84,8 @@ class CheckRunner:
         self._core.tasks.start(_finished(task))
         return await asyncio.shield(task)
 
-    def _known(self, names: list[str]) -> Result | None:
-        found = next(filter(None, (self._cache.get(name, Result) for name in names)), None)
+    def _known(self, names: list[str]) -> CheckRun | None:
+        found = next(filter(None, (self._cache.get(name, CheckRun) for name in names)), None)
         return (
             None if found and found.is_unreadable and found.at < time.time() - _UNREADABLE_SECONDS else found
         )
@@ -96,12 +96,12 @@ class CheckRunner:
             yield
 
     async def _run_and_keep(
-        self, planned: Planned, overlay: Overlay, names: list[str], locks: contextlib.AsyncExitStack
-    ) -> Result:
+        self, planned: PlannedCheck, overlay: Overlay, names: list[str], locks: contextlib.AsyncExitStack
+    ) -> CheckRun:
         async with locks:
-            view = View(planned)
+            view = CheckoutView(planned)
             await self._take_caches(planned, view)
-            result = Result()
+            result = CheckRun()
             if launch := await asyncio.to_thread(self._prepare, planned, overlay, view):
                 result = await self._execute(planned, launch, view)
                 self._cache.put(self._timing_name(planned), result.seconds)
@@ -112,13 +112,13 @@ class CheckRunner:
                 self._cache.put(name, result)
             return result
 
-    async def _take_caches(self, planned: Planned, view: View) -> None:
+    async def _take_caches(self, planned: PlannedCheck, view: CheckoutView) -> None:
         main = planned.check.tool.caches and checkouts.main_checkout(planned.checkout.top)
-        if main and (other := View(planned, main)).scratch not in self._locks:
+        if main and (other := CheckoutView(planned, main)).scratch not in self._locks:
             async with self._lock(other.scratch):
                 await asyncio.to_thread(view.take_caches, other, planned)
 
-    def _prepare(self, planned: Planned, overlay: Overlay, view: View) -> Launch | None:
+    def _prepare(self, planned: PlannedCheck, overlay: Overlay, view: CheckoutView) -> Launch | None:
         """None if it has no file to check."""
         checkout, check, program = planned.checkout, planned.check, planned.program
         assert program
@@ -135,7 +135,7 @@ class CheckRunner:
         words = arguments.words_for(in_view, view.top, own, only)
         return program.launch(words, view.top, view.scratch) if words else None
 
-    async def _execute(self, planned: Planned, launch: Launch, view: View) -> Result:
+    async def _execute(self, planned: PlannedCheck, launch: Launch, view: CheckoutView) -> CheckRun:
         """It has a conversation of its own, so that the agent's slot keeps its server."""
         top = planned.checkout.top
         request: RunCheck = {
@@ -147,7 +147,7 @@ class CheckRunner:
         }
         name = f"check:{os.getpid()}-{next(self._numbers)}"
         handle = self._core.scheduler.claim(name, self._runner, keep_warm=False)
-        work = Work(handle=handle, wait=_LONGEST_SECONDS, timeout=_LONGEST_SECONDS)
+        work = ServerRequest(handle=handle, wait=_LONGEST_SECONDS, timeout=_LONGEST_SECONDS)
         try:
             with self._core.fenceable(name):
                 answer = await Relay(self._core, Hello(self._runner), work).ask(
@@ -160,10 +160,10 @@ class CheckRunner:
         finally:
             self._core.scheduler.clean_up([name], "dispose")
             await self._core.until_clean(name)
-        return msgspec.convert(answer | {"at": time.time()}, Result)
+        return msgspec.convert(answer | {"at": time.time()}, CheckRun)
 
 
-async def _finished(task: asyncio.Task[Result]) -> None:
+async def _finished(task: asyncio.Task[CheckRun]) -> None:
     """Its failure is for those who wait for it."""
     await asyncio.gather(task, return_exceptions=True)
 

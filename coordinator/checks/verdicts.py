@@ -11,7 +11,7 @@ from lspfleet.checks.arguments import options_of
 from lspfleet.checks.output import Finding
 from lspfleet.checks.tools import Check
 from lspfleet.coordinator.checks.checkout import Checkout, Overlay, text_of
-from lspfleet.coordinator.checks.results import Result
+from lspfleet.coordinator.checks.results import CheckRun
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
 from lspfleet.findings.moved_files import MovedFiles
@@ -21,7 +21,7 @@ from lspfleet.protocol.results import Diagnostic
 UNREADABLE = "failed"
 
 
-class Verdict(NamedTuple):
+class CheckVerdict(NamedTuple):
     """One check's word on some work."""
 
     check: Check
@@ -45,7 +45,7 @@ class Verdict(NamedTuple):
         return bool(self.obstacle or self.doubt)
 
 
-def gaps(verdicts: list[Verdict]) -> list[tuple[str, str]]:
+def gaps(verdicts: list[CheckVerdict]) -> list[tuple[str, str]]:
     """Each as a folder and a reason. Checks that cannot run for the same reason are named together."""
     commands = collections.defaultdict(list)
     for each in (each for each in verdicts if each.obstacle):
@@ -59,7 +59,7 @@ def gaps(verdicts: list[Verdict]) -> list[tuple[str, str]]:
     ]
 
 
-def failing(check: Check, result: Result) -> list[Finding]:
+def failing(check: Check, result: CheckRun) -> list[Finding]:
     """A warning counts where it fails the command."""
     if not result.status:
         return result.findings if check.tool.kind == "format" else []
@@ -68,10 +68,10 @@ def failing(check: Check, result: Result) -> list[Finding]:
     return result.findings if is_strict or not errors else errors
 
 
-class Comparison:
+class CheckComparison:
     """Holds what a check finds now against its results for earlier states."""
 
-    def __init__(self, checkout: Checkout, check: Check, result: Result) -> None:
+    def __init__(self, checkout: Checkout, check: Check, result: CheckRun) -> None:
         self._checkout = checkout
         self._check = check
         self._result = result
@@ -85,7 +85,7 @@ class Comparison:
         # Whether each earlier state got further than the present does.
         self.has_got_worse = not result.is_whole(check.tool)
 
-    def subtract(self, result: Result, overlay: Overlay) -> None:
+    def subtract(self, result: CheckRun, overlay: Overlay) -> None:
         """Take out what it had in that earlier state."""
         self.has_got_worse &= self._result.is_unreadable or result.is_whole(self._check.tool)
         overlay = {**self._present, **overlay}

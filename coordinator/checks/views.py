@@ -9,14 +9,14 @@ from lspfleet.base.alignment import common_ends
 from lspfleet.base.tolerance import tolerating
 from lspfleet.checks.output import Finding
 from lspfleet.config import scratch
-from lspfleet.config.routing import Launch, digest
+from lspfleet.config.launch import Launch, digest
 from lspfleet.confinement.launcher import Launcher
 from lspfleet.coordinator.checks.checkout import Overlay, content_of
-from lspfleet.coordinator.checks.planning import Planned
-from lspfleet.coordinator.checks.results import Cache
+from lspfleet.coordinator.checks.planning import PlannedCheck
+from lspfleet.coordinator.checks.results import ResultCache
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts, stamps
-from lspfleet.files.copy import CLOCK, Copy
+from lspfleet.files.copy import CLOCK, CheckoutCopy
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.ignores import IgnoreRules
 from lspfleet.files.limits import MAX_DATA_FILE_BYTES
@@ -25,10 +25,10 @@ _MOST_TRIES = 3
 _Record = dict[str, list[object]]
 
 
-class View:
+class CheckoutView:
     """One check at a time may use it. Tools keep their caches there, so it stays."""
 
-    def __init__(self, planned: Planned, top: str | None = None) -> None:
+    def __init__(self, planned: PlannedCheck, top: str | None = None) -> None:
         """By default it is that of the check's own checkout, and not of another `top`.
 
         Type checks have a view of their own, so that a quick linter need not wait for a slow one.
@@ -37,14 +37,14 @@ class View:
         home = checkout.config.home
         self._checkout = checkout
         self._name = digest(["view", top or checkout.top, planned.is_about_types])
-        self._cache = Cache(home.check_results)
+        self._cache = ResultCache(home.check_results)
         self._shown: Overlay = {}
-        self._copy: Copy | None = None
+        self._copy: CheckoutCopy | None = None
         # A check may write to all of this folder.
         self.scratch = f"{home.cache}/{self._name}"
         self.top = f"{self.scratch}/view/{os.path.basename(top or checkout.top)}"
 
-    def take_caches(self, other: "View", planned: Planned) -> None:
+    def take_caches(self, other: "CheckoutView", planned: PlannedCheck) -> None:
         """Before its first use, start it with what the check has left in the main checkout's view.
 
         No check may be running there, since it could put a link in the place of what is being copied.
@@ -67,7 +67,7 @@ class View:
                     shutil.copy(path, target)
 
     def show(
-        self, planned: Planned, overlay: Overlay, confined_as: Launch, wants: Callable[[str], bool]
+        self, planned: PlannedCheck, overlay: Overlay, confined_as: Launch, wants: Callable[[str], bool]
     ) -> None:
         """Make it hold that state. Raises Unavailable."""
         checkout = self._checkout
@@ -82,7 +82,7 @@ class View:
             found = stamps.status(path)
             return may_embed or not found or found.st_size <= MAX_DATA_FILE_BYTES or wants(path)
 
-        self._copy = Copy(
+        self._copy = CheckoutCopy(
             checkout.top,
             self.top,
             IgnoreRules(checkout.top, checkout.caller.env),
@@ -106,7 +106,7 @@ class View:
         if os.path.islink(parent := os.path.dirname(self.top)):
             os.unlink(parent)
 
-    def _update(self, copy: Copy, overlay: Overlay) -> None:
+    def _update(self, copy: CheckoutCopy, overlay: Overlay) -> None:
         """The agent may write while the files are copied."""
         now = self._checkout.look()
         for _ in range(_MOST_TRIES):

@@ -11,7 +11,7 @@ from lspfleet.config.ecosystem import ecosystem_of
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Router
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.dispatch.planning import Group, is_input
+from lspfleet.coordinator.dispatch.planning import FileGroup, is_input
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts, stamps
@@ -25,7 +25,9 @@ _MOST_LISTINGS = 64
 _listings: dict[object, list[str]] = {}
 
 
-def of(group: Group, config: Config, caller: Caller, links: Mapping[str, str] | None = None) -> list[Group]:
+def of(
+    group: FileGroup, config: Config, caller: Caller, links: Mapping[str, str] | None = None
+) -> list[FileGroup]:
     """For each project that reads some of the group's sources, its servers and those sources.
 
     The `links` that are known come with their targets.
@@ -47,12 +49,12 @@ def of(group: Group, config: Config, caller: Caller, links: Mapping[str, str] | 
             if paths := [path for path in sources if any(checkouts.is_within(path, each) for each in used)]:
                 launches = routers[other].launches(group.language)
                 is_left_out = any(checkouts.is_within(other, each) for each in launches[0].excluded)
-                found += [] if is_left_out else [Group(launches, paths, group.language)]
+                found += [] if is_left_out else [FileGroup(launches, paths, group.language)]
     return found
 
 
 def _candidates(
-    group: Group, language: Language, config: Config, caller: Caller, links: Mapping[str, str]
+    group: FileGroup, language: Language, config: Config, caller: Caller, links: Mapping[str, str]
 ) -> Iterator[tuple[str, list[str], list[str]]]:
     """A folder in each, and either its members, whose manifests say what it reads, or else what it reads."""
     tops = checkouts.with_superprojects(group.launches[0].root)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
 from lspfleet.config.detection import LanguageDetector, first_bytes
+from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Launch
+from lspfleet.config.readers import InputClassifier, is_for_another_server, language_of, why_unread
 from lspfleet.config.settings import Config
 from lspfleet.confinement import denials
 from lspfleet.coordinator.state.baselines import Text, TextChange
@@ -25,7 +26,7 @@ from lspfleet.protocol.results import FileReport, Outcome, Report, Status
 MAX_FILES = 50_000
 
 
-class Group(NamedTuple):
+class FileGroup(NamedTuple):
     """Files that one server answers for, with the ways to start it, best first."""
 
     launches: list[Launch]
@@ -34,17 +35,17 @@ class Group(NamedTuple):
     language: str
 
 
-class Plan(NamedTuple):
+class RequestPlan(NamedTuple):
     """A request's files, sorted by the server that answers for them."""
 
     # Each path as the caller named it, and what it really is.
     real_paths: dict[str, str]
-    groups: list[Group]
+    groups: list[FileGroup]
     # By real path, the outcome for the files that need no server.
     decided: dict[str, Outcome]
 
-    def with_decided(self, outcomes: Mapping[str, Outcome]) -> "Plan":
-        return Plan(
+    def with_decided(self, outcomes: Mapping[str, Outcome]) -> "RequestPlan":
+        return RequestPlan(
             {path: path for path in outcomes} | self.real_paths, self.groups, {**outcomes, **self.decided}
         )
 
@@ -52,7 +53,7 @@ class Plan(NamedTuple):
 class EditPlan(NamedTuple):
     """The plan for an edit's files, with what they held and hold."""
 
-    plan: Plan
+    plan: RequestPlan
     # By real path: what the host says that files held, and what they hold now.
     originals: dict[str, Text]
     present: dict[str, Text]
@@ -66,7 +67,7 @@ class EditPlan(NamedTuple):
 class StepPlan(NamedTuple):
     """The plan for the files that a step wrote."""
 
-    plan: Plan
+    plan: RequestPlan
     # When the first of its files was written.
     written_at: int
 
@@ -77,10 +78,10 @@ def outcome(status: Status, reason: str, server: str | None = None) -> Outcome:
 
 def plan(
     paths: Iterable[str], config: Config, caller: Caller, *, folders: bool, may_be_gone: Iterable[str] = ()
-) -> Plan:
+) -> RequestPlan:
     real_paths: dict[str, str] = {}
     decided: dict[str, Outcome] = {}
-    groups: dict[tuple[str, ...], Group] = {}
+    groups: dict[tuple[str, ...], FileGroup] = {}
     routes: dict[tuple[str, str], list[Launch] | Unavailable] = {}
     edited = set(may_be_gone)
 
@@ -92,7 +93,7 @@ def plan(
         if folders and len(real_paths) > MAX_FILES:
             raise BadRequest(f"one call takes at most {MAX_FILES:,} files. Name a smaller folder")
         gone = path in edited and not os.path.lexists(path)
-        language = routing.language_of(path, config)
+        language = language_of(path, config)
         try:
             if not gone:
                 sources.check_readable(path, limit_size=False)
@@ -111,7 +112,7 @@ def plan(
                 decided[path] = outcome("skipped", str(launches))
         elif any(checkouts.is_within(path, each) for each in launches[0].excluded):
             decided[path] = outcome("skipped", "the project's settings leave it out")
-        elif reason := routing.why_unread(path, launches[0]):
+        elif reason := why_unread(path, launches[0]):
             decided[path] = outcome("unavailable", reason) | {"server_missing": True}
         elif not gone and (problem_text := _why_unreadable(path)):
             decided[path] = outcome("unavailable", problem_text)
@@ -119,10 +120,10 @@ def plan(
             decided[path] = outcome("skipped", "the edit deleted it")
         else:
             groups.setdefault(
-                tuple(each.key for each in launches), Group(launches, [], language)
+                tuple(each.key for each in launches), FileGroup(launches, [], language)
             ).paths.append(path)
     distinct = [group._replace(paths=list(dict.fromkeys(group.paths))) for group in groups.values()]
-    return Plan(real_paths, distinct, decided)
+    return RequestPlan(real_paths, distinct, decided)
 
 
 def _why_unreadable(path: str) -> str | None:
@@ -142,7 +143,7 @@ def read_baselines(paths: list[str], folder: str, config: Config, caller: Caller
 
 
 def _is_worth_saving(path: str, config: Config, caller: Caller) -> bool:
-    if routing.language_of(path, config) or routing.Inputs(config).language_of(path):
+    if language_of(path, config) or InputClassifier(config).language_of(path):
         return True
     # A script that is yet to be written has no first line to tell its language.
     if config.detector.may_be_script(path) and not first_bytes(path):
@@ -203,7 +204,7 @@ def plan_step(
 def _readers_of_link(path: str, config: Config) -> list[tuple[str, str]]:
     """Each as a folder and a language. A link without an extension may be to a folder of any source."""
     folder, name = os.path.split(path)
-    if language := routing.Inputs(config).language_of(path) or routing.language_of(path, config):
+    if language := InputClassifier(config).language_of(path) or language_of(path, config):
         return [(folder, language)]
     languages = config.settings.languages.items() if "." not in name else ()
     return [
@@ -211,32 +212,32 @@ def _readers_of_link(path: str, config: Config) -> list[tuple[str, str]]:
     ]
 
 
-def _plan_with_inputs(paths: list[str], config: Config, caller: Caller) -> Plan:
+def _plan_with_inputs(paths: list[str], config: Config, caller: Caller) -> RequestPlan:
     """An edited file that a server reads, such as its config, joins that server's group."""
     planned = plan(paths, config, caller, folders=False, may_be_gone=map(os.path.realpath, paths))
-    inputs = routing.Inputs(config)
+    inputs = InputClassifier(config)
     route = functools.cache(lambda folder, language: _route(folder, language, config, caller))
     for path in dict.fromkeys(planned.real_paths.values()):
         decided = planned.decided.get(path)
         is_free = decided is None or decided["status"] == "skipped"
         if is_free and (language := inputs.language_of(path)):
             launches = route(os.path.dirname(path), language)
-            if isinstance(launches, list) and not routing.is_for_another_server(path, launches[0], config):
+            if isinstance(launches, list) and not is_for_another_server(path, launches[0], config):
                 _add_input(planned, path, launches, language)
     return planned
 
 
-def _add_input(planned: Plan, path: str, launches: list[Launch] | Unavailable, language: str) -> None:
+def _add_input(planned: RequestPlan, path: str, launches: list[Launch] | Unavailable, language: str) -> None:
     if isinstance(launches, list) and os.path.isdir(launches[0].root):
         keys = [each.key for each in launches]
         group = next((each for each in planned.groups if [e.key for e in each.launches] == keys), None)
         if not group:
-            planned.groups.append(group := Group(launches, [], language))
+            planned.groups.append(group := FileGroup(launches, [], language))
         group.paths.append(path)
         planned.decided.pop(path, None)
 
 
-def is_input(path: str, group: Group) -> bool:
+def is_input(path: str, group: FileGroup) -> bool:
     languages = group.launches[0].languages
     if any(path.endswith(tuple(each.extensions)) for each in languages.values()):
         return False
@@ -244,13 +245,16 @@ def is_input(path: str, group: Group) -> bool:
     return not (detector.language(path) or detector.may_be_script(path))
 
 
-def root_markers(group: Group) -> list[str]:
+def root_markers(group: FileGroup) -> list[str]:
     languages = group.launches[0].languages.values()
     return [name for each in languages for name in each.root_markers + each.fallback_root_markers]
 
 
 def report(
-    planned: Plan, outcomes: Mapping[str, Outcome], config: Config, roots: Mapping[str, str] | None = None
+    planned: RequestPlan,
+    outcomes: Mapping[str, Outcome],
+    config: Config,
+    roots: Mapping[str, str] | None = None,
 ) -> Report:
     """`roots` are those of the files that are in no group."""
     roots = {**(roots or {}), **_roots(planned)}
@@ -269,7 +273,7 @@ def _as_told(outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _roots(planned: Plan) -> dict[str, str]:
+def _roots(planned: RequestPlan) -> dict[str, str]:
     return {path: group.launches[0].root for group in planned.groups for path in group.paths}
 
 
@@ -284,10 +288,10 @@ def present_texts(paths: Iterable[str], folder: str) -> dict[str, Text]:
     return {path: text(path) for path in paths}
 
 
-def _escaping(planned: Plan, config: Config) -> Iterator[str]:
+def _escaping(planned: RequestPlan, config: Config) -> Iterator[str]:
     roots = _roots(planned)
     for named, path in planned.real_paths.items():
-        if named != path and path in roots and (language := routing.language_of(path, config)):
+        if named != path and path in roots and (language := language_of(path, config)):
             project = Project(os.path.dirname(named), config.settings.languages[language])
             if not f"{os.path.realpath(project.root)}/".startswith(os.path.join(roots[path], "")):
                 yield named
@@ -303,6 +307,6 @@ def _route(folder: str, language: str, config: Config, caller: Caller) -> list[L
 def _expand(paths: Iterable[str], config: Config, caller: Caller) -> Iterator[str]:
     for path in paths:
         if os.path.isdir(path):
-            yield from (file for file in source_files(path, caller.env) if routing.language_of(file, config))
+            yield from (file for file in source_files(path, caller.env) if language_of(file, config))
         else:
             yield path

@@ -5,13 +5,13 @@ import math
 import time
 from typing import Any
 
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.coordinator.core import Core, Lease
-from lspfleet.coordinator.dispatch.planning import Group
+from lspfleet.coordinator.dispatch.planning import FileGroup
 from lspfleet.coordinator.processes.worker import ServerEnded, WorkerProcess
 from lspfleet.errors import Multiline, Pending, Unavailable
 from lspfleet.protocol import wire
-from lspfleet.protocol.requests import Hello, Hurried, Work
+from lspfleet.protocol.requests import Hello, HurriedRequest, ServerRequest
 from lspfleet.protocol.worker_messages import CallResult, CallTerms, Request
 
 # The worker keeps to the timeout itself, and returns what it has by then. This is for a frozen worker.
@@ -27,14 +27,14 @@ class Relay:
     `wait` and `timeout` each cover all its requests. Neither pays for the other.
     """
 
-    def __init__(self, core: Core, hello: Hello, work: Work, *, is_patient: bool = False) -> None:
+    def __init__(self, core: Core, hello: Hello, work: ServerRequest, *, is_patient: bool = False) -> None:
         """One that `is_patient` uses up its time even on work that will not be done by then."""
         self._core = core
         self._runner = hello.runner
         self._work = work
         self.caller = hello.caller
         self.conversation = work.handle.conversation
-        within = work.within if isinstance(work, Hurried) else None
+        within = work.within if isinstance(work, HurriedRequest) else None
         self.is_hurried = within is not None and not is_patient
         self._wait, self._timeout = (work.wait, work.timeout) if within is None else (within, within)
         self._allowed_wait = self._wait
@@ -58,7 +58,7 @@ class Relay:
     def _left(self, seconds: float) -> float:
         return max(min(seconds, self._deadline - time.monotonic()), 0)
 
-    def present_server_first(self, groups: list[Group]) -> list[Group]:
+    def present_server_first(self, groups: list[FileGroup]) -> list[FileGroup]:
         if len(groups) < 2:
             return groups
         held = self._core.scheduler.roster.held_key(self.conversation)

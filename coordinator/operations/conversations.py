@@ -4,7 +4,7 @@ import os
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.operations.siblings import Siblings
+from lspfleet.coordinator.operations.siblings import HookRegistry
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state.accounts import AccountRows
@@ -12,26 +12,26 @@ from lspfleet.coordinator.state.baselines import Baselines
 from lspfleet.coordinator.state.jobs import Jobs
 from lspfleet.coordinator.state.ownership import Purpose, cleanup_failed
 from lspfleet.coordinator.state.steps import Steps
-from lspfleet.coordinator.state.stops import Stops
-from lspfleet.coordinator.state.told import Told
-from lspfleet.coordinator.state.unchecked import Unchecked
+from lspfleet.coordinator.state.stops import StopRecord
+from lspfleet.coordinator.state.told import ToldRecord
+from lspfleet.coordinator.state.unchecked import UncheckedPaths
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.errors import ConversationBusy, OwnershipLost
 from lspfleet.protocol import results, wire
-from lspfleet.protocol.requests import BeginTurn, ById, Handle, Hello, Leave, Runner, Tell
+from lspfleet.protocol.requests import BeginTurn, ConversationRequest, Handle, Hello, Leave, Runner, TellFact
 
 
 class Conversations:
     """The operations on who owns a conversation, and on its turns."""
 
-    def __init__(self, core: Core, siblings: Siblings, watcher: StepWatcher) -> None:
+    def __init__(self, core: Core, siblings: HookRegistry, watcher: StepWatcher) -> None:
         self._core = core
         self._siblings = siblings
         self._watcher = watcher
         self._scheduler = core.scheduler
         self._ownership = core.scheduler.ownership
 
-    async def claim(self, hello: Hello, request: ById) -> wire.Message:
+    async def claim(self, hello: Hello, request: ConversationRequest) -> wire.Message:
         name = request.conversation
         runner = hello.runner
         while (found := self._ownership.get(name)) and found.runner_id:
@@ -57,7 +57,7 @@ class Conversations:
         self._core.runners.add(runner)
         return {"conversation": name, "epoch": handle.epoch, "ledger": handle.ledger}
 
-    async def owner(self, hello: Hello, request: ById) -> results.Owner | None:
+    async def owner(self, hello: Hello, request: ConversationRequest) -> results.Owner | None:
         found = self._ownership.get(request.conversation)
         if found is None or found.runner_id is None:
             return None
@@ -70,7 +70,7 @@ class Conversations:
             "cause": found.cause,
         }
 
-    async def release(self, hello: Hello, request: ById) -> results.Release:
+    async def release(self, hello: Hello, request: ConversationRequest) -> results.Release:
         found = self._ownership.get(request.conversation)
         in_turn = found.runner_id if found and found.state == "turn" else None
         if in_turn and not request.force and runners.is_alive(self._ownership.runner(in_turn)):
@@ -79,7 +79,7 @@ class Conversations:
         failure = await self._core.until_clean(request.conversation)
         return {"outcome": "failed" if failure else "released", "cause": failure}
 
-    async def begin_turn(self, hello: Hello, request: BeginTurn) -> results.Terms:
+    async def begin_turn(self, hello: Hello, request: BeginTurn) -> results.TurnTerms:
         await self._core.until_clean(request.handle.conversation)
         self._scheduler.admit(request.handle, hello.runner, begin_turn=True)
         self._siblings.locate(request)
@@ -90,17 +90,17 @@ class Conversations:
                 store.forget(map(os.path.realpath, request.failed))
                 store.mark_passed()
                 if request.is_prompt:
-                    Stops(self._scheduler.ledger, request.handle.conversation).end_run()
+                    StopRecord(self._scheduler.ledger, request.handle.conversation).end_run()
         if request.folder.startswith("/") and not request.is_after_call:
             await self._watcher.notice(hello, request.handle.conversation, request.folder)
         settings = self._scheduler.settings
         return {"stop_seconds": settings.stop_seconds if settings.block_stop else 0}
 
-    async def end_turn(self, hello: Hello, request: ById) -> None:
+    async def end_turn(self, hello: Hello, request: ConversationRequest) -> None:
         if self._holds(hello.runner, request.conversation, request.handle):
             self._scheduler.end_turn(request.conversation)
 
-    async def settle(self, hello: Hello, request: ById) -> None:
+    async def settle(self, hello: Hello, request: ConversationRequest) -> None:
         began = self._tear_down(hello.runner, request.conversation, request.handle, "settle")
         if began:
             self._end_run(request.conversation, request.heir)
@@ -116,18 +116,18 @@ class Conversations:
             Writes(ledger, name).end_run(is_proved=False)
             if heir:
                 Jobs(ledger, name).hand_on(heir)
-                Told(ledger, name).forget_errors()
-                Unchecked(ledger, name).hand_on(heir)
+                ToldRecord(ledger, name).forget_errors()
+                UncheckedPaths(ledger, name).hand_on(heir)
                 AccountRows(ledger, name).hand_on(heir)
                 Writes(ledger, name).hand_on(heir)
 
-    async def dispose(self, hello: Hello, request: ById) -> None:
+    async def dispose(self, hello: Hello, request: ConversationRequest) -> None:
         self._tear_down(hello.runner, request.conversation, request.handle, "dispose")
 
-    async def tell(self, hello: Hello, request: Tell) -> bool:
+    async def tell(self, hello: Hello, request: TellFact) -> bool:
         """Whether the fact is news to the conversation. It will not be the next time."""
         with self._scheduler.ledger.transaction():
-            return Told(self._scheduler.ledger, request.conversation).is_news(request.fact)
+            return ToldRecord(self._scheduler.ledger, request.conversation).is_news(request.fact)
 
     async def leave(self, hello: Hello, request: Leave) -> None:
         own = [h.conversation for h in request.handles if self._holds(hello.runner, h.conversation, h)]

@@ -4,14 +4,15 @@ import asyncio
 import os
 from typing import Any
 
-from lspfleet.config.routing import Launch, for_navigation
+from lspfleet.config.launch import Launch
+from lspfleet.config.routing import for_navigation
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.dispatch import dependents, planning
-from lspfleet.coordinator.dispatch.planning import Group
+from lspfleet.coordinator.dispatch.planning import FileGroup
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.errors import Pending, Unavailable, Unsupported
 from lspfleet.files import checkouts
-from lspfleet.files.checkouts import Borders
+from lspfleet.files.checkouts import ProjectBoundary
 from lspfleet.protocol import results, wire
 
 ACTIONS = ("references", "implementation", "callers", "rename")
@@ -27,7 +28,7 @@ class CrossProjectQuery:
         self._action = action
         self._arguments = arguments
 
-    async def answer(self, asked: Group) -> Any:
+    async def answer(self, asked: FileGroup) -> Any:
         """The project that declares the symbol is asked last, so that the conversation keeps that server."""
         launch = asked.launches[0]
         arguments = self._arguments
@@ -57,19 +58,19 @@ class CrossProjectQuery:
         own = await self._ask(home, self._action, arguments | {"root": top, "changed": _changed(parts)})
         return self._joined(own, parts, left_out, [each.launches[0] for each in users], home.launches[0])
 
-    async def _ask(self, group: Group, action: str, arguments: wire.Message) -> Any:
+    async def _ask(self, group: FileGroup, action: str, arguments: wire.Message) -> Any:
         return await self._relay.ask(
             for_navigation(group.launches),
             self._action,
             {"op": "navigate", "action": action, "path": group.paths[0], "arguments": arguments},
         )
 
-    async def _declaration(self, asked: Group, top: str) -> tuple[Group, wire.Message] | None:
+    async def _declaration(self, asked: FileGroup, top: str) -> tuple[FileGroup, wire.Message] | None:
         """If that is in another project of the checkout."""
         for place in await self._ask(asked, "declarations", self._arguments):
             if not (
                 checkouts.is_within(place["path"], asked.launches[0].root)
-                or Borders(top).foreign(place["path"])
+                or ProjectBoundary(top).foreign(place["path"])
             ):
                 plan = await asyncio.to_thread(
                     planning.plan, [place["path"]], self._config, self._relay.caller, folders=False

@@ -3,13 +3,13 @@
 import os
 from typing import NamedTuple
 
-from lspfleet.config import routing
 from lspfleet.config.project import Project
+from lspfleet.config.readers import language_of
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.dispatch import planning
-from lspfleet.coordinator.dispatch.planning import Group
+from lspfleet.coordinator.dispatch.planning import FileGroup
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.files.checkouts import Borders, is_within, top_of
+from lspfleet.files.checkouts import ProjectBoundary, is_within, top_of
 from lspfleet.files.ignores import source_files
 from lspfleet.files.paths import folder_and_parents, text_or_empty
 from lspfleet.printable import one_line
@@ -26,7 +26,7 @@ class MovePlan(NamedTuple):
     root: str
     # The files of a known language among those that move.
     sources: list[str]
-    groups: list[Group]
+    groups: list[FileGroup]
     # By path, why its imports are not followed.
     left_out: dict[str, str]
 
@@ -59,16 +59,16 @@ def plan(old: str, new: str, config: Config, caller: Caller, *, into: bool) -> M
     if (
         os.path.isfile(old)
         and _has_imports(old, config)
-        and routing.language_of(old, config) != routing.language_of(new, config)
+        and language_of(old, config) != language_of(new, config)
     ):
         raise BadRequest(
             f"{new} would not be a file of the same language. For a new folder, end it in a slash"
         )
     moved = list(source_files(old)) if os.path.isdir(old) else [old]
-    sources = [path for path in moved if routing.language_of(path, config) and not os.path.islink(path)]
+    sources = [path for path in moved if language_of(path, config) and not os.path.islink(path)]
     importable = [path for path in sources if _has_imports(path, config)]
     root = _root(old, importable, config)
-    borders = Borders(root)
+    borders = ProjectBoundary(root)
     for path in (old, new):
         if foreign := borders.foreign(path) or (
             borders.foreign_folder(path) if os.path.isdir(path) else None
@@ -106,7 +106,7 @@ def _checked(old: str, new: str, *, into: bool) -> tuple[str, str]:
 
 
 def _has_imports(path: str, config: Config) -> bool:
-    language = routing.language_of(path, config)
+    language = language_of(path, config)
     return language is not None and config.settings.languages[language].reach != "file"
 
 
@@ -114,7 +114,7 @@ def _root(old: str, importable: list[str], config: Config) -> str:
     """The work tree, or else the outermost project around what moves."""
     if top := top_of(folder := os.path.dirname(old)):
         return top
-    names = {routing.language_of(path, config) for path in importable}
+    names = {language_of(path, config) for path in importable}
     languages = [each for name, each in config.settings.languages.items() if name in names or not names]
     return min((Project(folder, language).root for language in languages), key=len)
 

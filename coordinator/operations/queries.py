@@ -9,13 +9,13 @@ from lspfleet.config.routing import for_navigation
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
-from lspfleet.coordinator.dispatch.planning import Plan, outcome
+from lspfleet.coordinator.dispatch.planning import RequestPlan, outcome
 from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, Relay
 from lspfleet.coordinator.operations import cross_project, moves
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
 from lspfleet.protocol import results, wire, worker_messages
-from lspfleet.protocol.requests import Hello, Move, Navigate, Paths, Work
+from lspfleet.protocol.requests import Hello, Move, Navigate, PathsRequest, ServerRequest
 
 
 class Queries:
@@ -30,7 +30,7 @@ class Queries:
     def guarded(self, operation: Callable[[Hello, Any], Awaitable[Any]]) -> Callable[[Hello, Any], Any]:
         """The operation, for the conversation's owner only, and only until a cleanup begins."""
 
-        async def run(hello: Hello, work: Work) -> Any:
+        async def run(hello: Hello, work: ServerRequest) -> Any:
             name = work.handle.conversation
             if not self._scheduler.is_in_use(work.handle, hello.runner):
                 found = self._scheduler.ownership.get(name)
@@ -43,7 +43,7 @@ class Queries:
 
         return run
 
-    async def route(self, hello: Hello, request: Paths) -> results.Routes:
+    async def route(self, hello: Hello, request: PathsRequest) -> results.Routes:
         """Which files would share a server. It starts nothing."""
         plan = await self._plan(hello, request.paths, folders=True)
         names: dict[str, list[str]] = {}
@@ -56,7 +56,7 @@ class Queries:
         report = planning.report(plan, plan.decided, self._scheduler.config)
         return {"groups": groups, "report": report | {"warnings": report["warnings"] + _notices(plan)}}
 
-    async def check(self, hello: Hello, work: Work) -> results.Report:
+    async def check(self, hello: Hello, work: ServerRequest) -> results.Report:
         plan = await self._plan(hello, work.paths, folders=True)
         relay = Relay(self._core, hello, work)
         outcomes = dict(plan.decided)
@@ -68,7 +68,7 @@ class Queries:
                 outcomes |= dict.fromkeys(paths, outcome("pending", reason, launches[0].name))
                 continue
             try:
-                answer: worker_messages.Checked = await relay.ask(
+                answer: worker_messages.CheckedPaths = await relay.ask(
                     launches, "check", {"op": "check", "paths": paths}
                 )
                 outcomes |= answer["files"]
@@ -82,7 +82,7 @@ class Queries:
         report = planning.report(plan, outcomes, self._scheduler.config)
         return report | {"warnings": report["warnings"] + _notices(plan)}
 
-    async def warm(self, hello: Hello, work: Work) -> None:
+    async def warm(self, hello: Hello, work: ServerRequest) -> None:
         if not self._scheduler.leases.has_slot_or_place(work.handle.conversation):
             for group in (await self._plan(hello, work.paths, folders=False)).groups[:1]:
                 candidates = Relay(self._core, hello, work).candidates(group.launches)
@@ -136,10 +136,10 @@ class Queries:
             parts.append(await relay.ask(for_navigation(launches), "move", request))
         return plan.change(parts)
 
-    async def _plan(self, hello: Hello, paths: list[str], *, folders: bool) -> Plan:
+    async def _plan(self, hello: Hello, paths: list[str], *, folders: bool) -> RequestPlan:
         plan = partial(planning.plan, paths, self._scheduler.config, hello.caller, folders=folders)
         return await self._disk.run(paths, plan)
 
 
-def _notices(plan: Plan) -> list[str]:
+def _notices(plan: RequestPlan) -> list[str]:
     return list(dict.fromkeys(each for group in plan.groups for each in group.launches[0].notices))

@@ -13,7 +13,7 @@ _LATEST = """
     ORDER BY c.id IS ? DESC, c.state = 'turn' DESC, c.active_at DESC"""
 
 
-class Siblings:
+class HookRegistry:
     """Remembers where each agent's hooks have run, for the MCP server of the same agent."""
 
     def __init__(self, core: Core) -> None:

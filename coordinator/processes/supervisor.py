@@ -8,11 +8,11 @@ from functools import partial
 import msgspec
 
 from lspfleet.base.home import Home
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.coordinator.processes import trees
 from lspfleet.coordinator.processes.tasks import Tasks
 from lspfleet.coordinator.processes.worker import WorkerProcess
-from lspfleet.coordinator.state.scheduler import Ending, Scheduler
+from lspfleet.coordinator.state.scheduler import Scheduler, ServerEnding
 from lspfleet.protocol.worker_messages import Event, WorkerArguments
 
 # The worker enforces the start's deadline, with a better message. This is for a frozen worker.
@@ -52,7 +52,7 @@ class Supervisor:
         try:
             await worker.fork(assignment, self._forker)
         except (OSError, EOFError) as error:
-            self._scheduler.ended(server_id, Ending(f"no worker could be started: {error}", "crash"))
+            self._scheduler.ended(server_id, ServerEnding(f"no worker could be started: {error}", "crash"))
         else:
             self._tasks.start(self._watch(server_id, worker, launch.name, settings.start_timeout_seconds))
         finally:
@@ -62,10 +62,10 @@ class Supervisor:
         await asyncio.wait([worker.closed], timeout=start_seconds + _START_SLACK_SECONDS)
         if not (worker.closed.done() or worker.is_ready):
             self._scheduler.ended(
-                server_id, Ending(f"the worker of {name} froze during its start", "failure")
+                server_id, ServerEnding(f"the worker of {name} froze during its start", "failure")
             )
         await asyncio.wait([worker.closed])
-        self._scheduler.ended(server_id, Ending(f"the worker of {name} died", "crash"))
+        self._scheduler.ended(server_id, ServerEnding(f"the worker of {name} died", "crash"))
 
     def _hear(self, server_id: int, event: Event) -> None:
         if event["kind"] == "spawned":
@@ -76,9 +76,9 @@ class Supervisor:
         elif event["kind"] == "outdated":
             self._scheduler.outdated(server_id, event["cause"])
         else:
-            self._scheduler.ended(server_id, Ending(event["cause"], event["ending"]))
+            self._scheduler.ended(server_id, ServerEnding(event["cause"], event["ending"]))
 
-    def stop(self, server_id: int, ending: Ending) -> None:
+    def stop(self, server_id: int, ending: ServerEnding) -> None:
         """Start an attempt to end the server's tree, unless one is under way."""
         if worker := self.workers.get(server_id):
             worker.fail_calls(ending)
@@ -106,7 +106,7 @@ class Supervisor:
             worker.dispose(self._forker)
         self._scheduler.gone(server_id)
 
-    async def stop_all(self, ending: Ending) -> None:
+    async def stop_all(self, ending: ServerEnding) -> None:
         for server_id in list(self.workers):
             self.stop(server_id, ending)
         if self._stopping:

@@ -11,20 +11,20 @@ import msgspec
 import psutil
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.coordinator.processes import forkserver, trees
-from lspfleet.coordinator.state.scheduler import Ending
+from lspfleet.coordinator.state.scheduler import ServerEnding
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.worker_messages import (
     Call,
     CallResult,
     CallTerms,
-    Ended,
     Event,
     FromWorker,
     Listening,
     Lsp,
     Request,
+    ServerGone,
     ToWorker,
     WorkerArguments,
 )
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from multiprocessing.process import BaseProcess
 
 # What an outside client's connection must know of.
-Heard = Listening | Lsp | Ended
+Heard = Listening | Lsp | ServerGone
 
 _FORK_SECONDS = 10.0
 # A worker needs 1.2 s at most to end a server that ignores everything. Past this it is frozen.
@@ -43,7 +43,7 @@ _STOP_SECONDS = 1.5
 class ServerEnded(Exception):
     """The server has gone while a call was waiting for it."""
 
-    def __init__(self, ending: Ending) -> None:
+    def __init__(self, ending: ServerEnding) -> None:
         self.ending = ending
 
 
@@ -52,7 +52,7 @@ class WorkerProcess:
 
     def __init__(self, on_event: Callable[[Event], None]) -> None:
         self.process: psutil.Process | None = None
-        self.ending: Ending | None = None
+        self.ending: ServerEnding | None = None
         # It has reported that it has no child left.
         self.tidy = False
         # Where the server's own messages go, if it serves an outside client.
@@ -126,7 +126,7 @@ class WorkerProcess:
         finally:
             del self._calls[call_id]
 
-    def fail_calls(self, ending: Ending) -> None:
+    def fail_calls(self, ending: ServerEnding) -> None:
         if self.ending is None:
             self.ending = ending
             self._started.set()

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.coordinator.checks import judge, last_word, own_checks
-from lspfleet.coordinator.checks.judge import Judge, Verdicts
-from lspfleet.coordinator.checks.last_word import Complaint
-from lspfleet.coordinator.checks.planning import Planned
-from lspfleet.coordinator.checks.verdicts import Verdict, gaps
+from lspfleet.coordinator.checks.judge import CheckJudge, PendingVerdicts
+from lspfleet.coordinator.checks.last_word import ServerError
+from lspfleet.coordinator.checks.planning import PlannedCheck
+from lspfleet.coordinator.checks.verdicts import CheckVerdict, gaps
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.runs.caveats import caveat
 from lspfleet.coordinator.runs.check_errors import CheckErrors
-from lspfleet.coordinator.runs.parents import OpenWork, Parents, Undone
+from lspfleet.coordinator.runs.parents import MergeParents, OpenWork, Undone
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import LedgerLost
@@ -41,10 +41,10 @@ _SHARE_OF_A_CORE = 0.2
 _RUNS_OF_A_CHECK = 3
 
 
-class _Work(NamedTuple):
+class _CheckedWork(NamedTuple):
     """One conversation's open work, and the checks that it calls for."""
 
-    planned: list[Planned]
+    planned: list[PlannedCheck]
     history: OpenWork
     # With what git has brought in.
     undone: Undone
@@ -62,7 +62,7 @@ class _Work(NamedTuple):
         return {**self.kinds, **dict.fromkeys(others, "unsure")}
 
 
-class Ruling(NamedTuple):
+class ChecksOutcome(NamedTuple):
     """What the checks have left open. What they have decided is on the account."""
 
     caveats: list[results.Caveat]
@@ -71,16 +71,16 @@ class Ruling(NamedTuple):
     notes: list[str]
     # The errors on the account that their check has not confirmed.
     unconfirmed: set[int]
-    verdicts: list[Verdict]
+    verdicts: list[CheckVerdict]
 
 
-NO_RULING = Ruling([], [], [], set(), [])
+NO_RULING = ChecksOutcome([], [], [], set(), [])
 
 
 class AccountChecks:
     """Runs the checks for what conversations have written, and enters their verdicts."""
 
-    def __init__(self, core: Core, check_judge: Judge) -> None:
+    def __init__(self, core: Core, check_judge: CheckJudge) -> None:
         self._core = core
         self._judge = check_judge
         self._scheduler = core.scheduler
@@ -116,7 +116,7 @@ class AccountChecks:
         task.add_done_callback(lambda _: work.close())  # it may be cancelled before it has begun
         return task
 
-    async def _work(self, hello: Hello, name: str, faulty: Collection[str]) -> _Work:
+    async def _work(self, hello: Hello, name: str, faulty: Collection[str]) -> _CheckedWork:
         config = self._scheduler.config
         folder = self._core.home.texts
         writes = Writes(self._ledger, name)
@@ -134,7 +134,7 @@ class AccountChecks:
                 each for each in tops if each.startswith(f"{top}/") and checkouts.is_linked_worktree(each)
             ]
             try:
-                parents = await asyncio.to_thread(Parents, git, work, commits, interest, folder)
+                parents = await asyncio.to_thread(MergeParents, git, work, commits, interest, folder)
                 states = [_outside(inner, each) for each in await asyncio.to_thread(parents.before_the_run)]
                 planned += await self._judge.plan(top, states, faulty, hello.caller)
             except Unavailable as problem:
@@ -142,7 +142,7 @@ class AccountChecks:
         undone, unread_net = await asyncio.to_thread(
             lambda: [changes.net_of(folder, e) for e in (work.both, unread)]
         )
-        return _Work(planned, work, undone, unread_net, kinds, last_write, problems)
+        return _CheckedWork(planned, work, undone, unread_net, kinds, last_write, problems)
 
     # Between steps
 
@@ -177,7 +177,7 @@ class AccountChecks:
         began = time.monotonic()
         self._resting_until = began + _QUICK_SECONDS / _SHARE_OF_A_CORE
 
-        def is_quick(planned: Planned) -> bool:
+        def is_quick(planned: PlannedCheck) -> bool:
             seconds = self._judge.runner.last_seconds(planned)
             return planned.only is not None if seconds is None else seconds <= _QUICK_SECONDS
 
@@ -226,7 +226,7 @@ class AccountChecks:
 
     # When the account is asked for
 
-    async def begin(self, hello: Hello, name: str, *, is_proved: bool = True) -> list[Planned]:
+    async def begin(self, hello: Hello, name: str, *, is_proved: bool = True) -> list[PlannedCheck]:
         """Start those that no server's proof stands for. Returns the type checks among them that count."""
         self._parsed.pop(name, None)
         self._prepared.pop(name, None)
@@ -241,7 +241,7 @@ class AccountChecks:
 
     async def rule(
         self, hello: Hello, name: str, *, is_proved: bool, is_final: bool, deadline: float
-    ) -> Ruling:
+    ) -> ChecksOutcome:
         """Unless the servers' answer `is_proved`, even the checks that they stand for are run."""
         faulty = self._faulty(name)
         work = await self._work(hello, name, faulty)
@@ -256,7 +256,7 @@ class AccountChecks:
         return ruling
 
     async def _apply_later(
-        self, hello: Hello, name: str, work: _Work, verdicts: Verdicts, *, is_final: bool
+        self, hello: Hello, name: str, work: _CheckedWork, verdicts: PendingVerdicts, *, is_final: bool
     ) -> None:
         """What they find is told with the next report."""
         await verdicts.task
@@ -266,12 +266,12 @@ class AccountChecks:
         self,
         hello: Hello,
         name: str,
-        work: _Work,
-        verdicts: list[Verdict],
+        work: _CheckedWork,
+        verdicts: list[CheckVerdict],
         *,
         is_final: bool,
         is_late: bool = False,
-    ) -> Ruling:
+    ) -> ChecksOutcome:
         """If it `is_late`, the servers' errors may be from newer work than the verdicts are."""
         config = self._scheduler.config
         account = AccountRows(self._ledger, name)
@@ -279,7 +279,7 @@ class AccountChecks:
         is_outdated = is_late and writes.last_id() != work.last_write
         of_servers = [each for each in account.present() if not each.check_id]
 
-        def examine() -> tuple[list[Verdict], list[Complaint], set[str]]:
+        def examine() -> tuple[list[CheckVerdict], list[ServerError], set[str]]:
             own = own_checks.both(work.undone, work.unread, config, {})
             complaints = judge.complaints(
                 ((e.diagnostic, e.root, e.language) for e in of_servers), config, hello.caller
@@ -309,7 +309,7 @@ class AccountChecks:
                 if has_passed and not is_outdated:
                     Steps(self._ledger, name).forget_parents()
         caveats = [caveat([top], f"its checks cannot run: {why}") for top, why in work.problems.items()]
-        return Ruling(
+        return ChecksOutcome(
             caveats + [caveat([folder], reason) for folder, reason in gaps(verdicts)],
             [each.check.command for each in verdicts if each.is_late],
             list(dict.fromkeys(last_word.advice(each) for each in verdicts if each.advisory)),
@@ -318,7 +318,7 @@ class AccountChecks:
         )
 
 
-def _covers(planned: Planned, job: Job) -> bool:
+def _covers(planned: PlannedCheck, job: Job) -> bool:
     check = planned.check
     return planned.is_about_types and job.server in check.tool.servers and is_within(job.root, check.folder)
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs.job_builder import cause
@@ -20,7 +20,7 @@ from lspfleet.errors import Pending, Unavailable
 from lspfleet.files import checkouts
 from lspfleet.findings.saved_answers import findings_in
 from lspfleet.protocol.requests import Hello
-from lspfleet.protocol.worker_messages import CheckedEdit, Track, Tracked
+from lspfleet.protocol.worker_messages import CheckedEdit, TrackedErrors, TrackErrors
 
 _AFTER_GIT_SECONDS = 2.0
 _PAGE = 200
@@ -166,8 +166,8 @@ class AccountUpdater:
         known = {*followed["unchanged"], *(each["id"] for each in followed["fates"])}
         return [each for each in entries if each.id not in known]
 
-    async def _ask(self, relay: Relay, entries: list[AccountError], launches: list[Launch]) -> Tracked:
-        request: Track = {
+    async def _ask(self, relay: Relay, entries: list[AccountError], launches: list[Launch]) -> TrackedErrors:
+        request: TrackErrors = {
             "op": "follow",
             "errors": [
                 {
@@ -181,7 +181,7 @@ class AccountUpdater:
             ],
             "folder": self._folder,
         }
-        followed: Tracked = {"unchanged": [], "fates": []}
+        followed: TrackedErrors = {"unchanged": [], "fates": []}
         if entries:
             with tolerating(Pending, Unavailable):
                 followed = await relay.ask(launches, "account", request)

@@ -15,14 +15,14 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.state.writes import History
 from lspfleet.coordinator.worktrees import changes, commits
-from lspfleet.coordinator.worktrees.arrivals import Arrivals, Texts
+from lspfleet.coordinator.worktrees.arrivals import CommitArrivals, Texts
 from lspfleet.coordinator.worktrees.differences import as_texts
 from lspfleet.coordinator.worktrees.git import Git
-from lspfleet.coordinator.worktrees.states import State
+from lspfleet.coordinator.worktrees.states import CheckoutState
 from lspfleet.errors import Unavailable
 
 
-class Evidence(NamedTuple):
+class AuthorshipEvidence(NamedTuple):
     """What is known of the time between the states. Paths are real paths."""
 
     # When the first state was taken, in nanoseconds of the wall clock.
@@ -56,7 +56,12 @@ class Attribution(NamedTuple):
 
 
 def judge(
-    git: Git, folder: str, then: State, now: State, differences: Mapping[str, TextChange], evidence: Evidence
+    git: Git,
+    folder: str,
+    then: CheckoutState,
+    now: CheckoutState,
+    differences: Mapping[str, TextChange],
+    evidence: AuthorshipEvidence,
 ) -> Attribution:
     written = {}
     for path, (old, new) in differences.items():
@@ -70,7 +75,7 @@ def judge(
     rest = written
     if commits.has_repository(git.top):
         with tolerating(Unavailable):
-            arrivals = Arrivals(git, then.marks, now.marks, evidence.since)
+            arrivals = CommitArrivals(git, then.marks, now.marks, evidence.since)
             rest = _without_git(git, folder, arrivals, written)
             verdict.sources.extend(arrivals.sources)
             verdict.own_commits.update({name: arrivals.new.bases([name]) for name in arrivals.new.made})
@@ -91,7 +96,7 @@ def judge(
     return verdict
 
 
-def _put_aside(git: Git, folder: str, arrivals: Arrivals, then: State) -> dict[str, TextChange]:
+def _put_aside(git: Git, folder: str, arrivals: CommitArrivals, then: CheckoutState) -> dict[str, TextChange]:
     """What the step wrote, and at once stashed or left behind on a branch."""
     texts = arrivals.put_aside()
     before = as_texts(git, folder, {name: then.files[name] for name in texts if name in then.files})
@@ -102,7 +107,7 @@ def _put_aside(git: Git, folder: str, arrivals: Arrivals, then: State) -> dict[s
 
 
 def _without_git(
-    git: Git, folder: str, arrivals: Arrivals, written: dict[str, TextChange]
+    git: Git, folder: str, arrivals: CommitArrivals, written: dict[str, TextChange]
 ) -> dict[str, TextChange]:
     """The changes that are left when those from commits have been made."""
     files = {

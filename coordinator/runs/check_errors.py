@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lspfleet.coordinator.checks.verdicts import Verdict
+from lspfleet.coordinator.checks.verdicts import CheckVerdict
 from lspfleet.coordinator.runs.job_builder import cause, cause_of
 from lspfleet.coordinator.runs.parents import Undone
 from lspfleet.coordinator.state.accounts import AccountError, AccountRows
@@ -21,7 +21,7 @@ class CheckErrors:
         self._undone = undone
         self._kinds = kinds
 
-    def enter(self, verdict: Verdict, news: list[results.Diagnostic]) -> None:
+    def enter(self, verdict: CheckVerdict, news: list[results.Diagnostic]) -> None:
         """An error keeps its row for as long as the check finds it, so that it blocks only once."""
         rows = [each for each in self._account.present() if each.check_id == verdict.identity]
         new = set(map(id, verdict.new))
@@ -42,7 +42,7 @@ class CheckErrors:
         unmatched = [each for index, each in enumerate(found) if index not in taken]
         return [each for index, each in enumerate(rows) if index not in pairs], unmatched
 
-    def _add(self, verdict: Verdict, news: list[results.Diagnostic]) -> None:
+    def _add(self, verdict: CheckVerdict, news: list[results.Diagnostic]) -> None:
         check = verdict.check
         is_built_in = not check.words
         read = [path for path in self._kinds if check.may_read(path) and is_within(path, check.folder)]

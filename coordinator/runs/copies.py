@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerated, tolerating
+from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Launch, Router
+from lspfleet.config.routing import Router
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs.job_request import undone_for
@@ -19,13 +20,13 @@ from lspfleet.coordinator.worktrees import changes
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.files import checkouts
 from lspfleet.files.checkouts import is_within
-from lspfleet.files.copy import Content, Copy
+from lspfleet.files.copy import CheckoutCopy, Content
 from lspfleet.files.ignores import IgnoreRules
 from lspfleet.protocol.requests import Caller
-from lspfleet.protocol.worker_messages import Record
+from lspfleet.protocol.worker_messages import SweepCopy
 
 
-class Place(NamedTuple):
+class CopyPlace(NamedTuple):
     """Where a copy of a checkout goes, and for which server of which real root."""
 
     original: str
@@ -35,7 +36,7 @@ class Place(NamedTuple):
     server: str
 
 
-class Copies:
+class CopySweeps:
     """Gets the answers that a job's earlier states wait for."""
 
     def __init__(self, core: Core) -> None:
@@ -56,7 +57,7 @@ class Copies:
         inside = {
             path: top + path.removeprefix(original) for path in state.copy_for if is_within(path, original)
         }
-        request: Record = {
+        request: SweepCopy = {
             "op": "record",
             "paths": list(inside.values()),
             "written": [copied for path, copied in inside.items() if path in undone],
@@ -99,10 +100,12 @@ class Copies:
         self, job: Job, original: str, top: str, undone: Mapping[str, TextChange], caller: Caller
     ) -> list[Launch]:
         contents = changes.contents_before(self._core.home.texts, undone)
-        return make(self._core, Place(original, top, job.root, job.language, job.server), contents, caller)
+        return make(
+            self._core, CopyPlace(original, top, job.root, job.language, job.server), contents, caller
+        )
 
 
-def make(core: Core, place: Place, contents: Mapping[str, Content], caller: Caller) -> list[Launch]:
+def make(core: Core, place: CopyPlace, contents: Mapping[str, Content], caller: Caller) -> list[Launch]:
     """Copy what a checker reads below the root, and link all else. Returns the ways to start its server."""
     config = core.scheduler.config
     wants = core.work_trees.interest(config).wants
@@ -116,7 +119,7 @@ def make(core: Core, place: Place, contents: Mapping[str, Content], caller: Call
     if not all(is_within(path, original) for path in contents):
         raise Unavailable("a changed file lies outside the checkout")
     try:
-        Copy(original, top, IgnoreRules(original, caller.env), is_needed, {}).update(contents)
+        CheckoutCopy(original, top, IgnoreRules(original, caller.env), is_needed, {}).update(contents)
         os.utime(os.path.dirname(top))
     except OSError as error:
         raise Unavailable(f"the project cannot be copied: {error}") from None

@@ -13,7 +13,7 @@ from lspfleet.coordinator.checks import listing
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
-from lspfleet.coordinator.dispatch.planning import EditPlan, Group, outcome
+from lspfleet.coordinator.dispatch.planning import EditPlan, FileGroup, outcome
 from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, Relay
 from lspfleet.coordinator.runs.account_checks import AccountChecks
 from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
@@ -23,7 +23,7 @@ from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange
 from lspfleet.coordinator.state.jobs import Job
-from lspfleet.coordinator.state.told import Told
+from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.errors import CoordinatorError
 from lspfleet.protocol import results
 from lspfleet.protocol.requests import AfterEdit, BeforeEdit, Hello
@@ -31,11 +31,11 @@ from lspfleet.protocol.requests import AfterEdit, BeforeEdit, Hello
 _CATCH_UP_SECONDS = 0.5
 
 
-class _Part(NamedTuple):
+class _EditPart(NamedTuple):
     """The share of an edit that one server answers for."""
 
     job_id: int
-    group: Group
+    group: FileGroup
     # What its files held just before. None if they must be compared with what the job has.
     texts: dict[str, TextChange] | None
 
@@ -126,7 +126,7 @@ class EditOperations:
             paths += [path for path in left if now[path] != left[path]]
         return structs.replace(work, paths=paths)
 
-    async def _take_in(self, hello: Hello, relay: Relay, work: AfterEdit) -> tuple[EditPlan, list[_Part]]:
+    async def _take_in(self, hello: Hello, relay: Relay, work: AfterEdit) -> tuple[EditPlan, list[_EditPart]]:
         name = work.handle.conversation
         jobs = self._job_runner.jobs(name)
         store = Baselines(self._ledger, name)
@@ -176,9 +176,9 @@ class EditOperations:
         work: AfterEdit,
         builder: JobBuilder,
         step: StepWrites,
-        group: Group,
+        group: FileGroup,
         saved: Mapping[str, SavedBaseline],
-    ) -> _Part:
+    ) -> _EditPart:
         name = work.handle.conversation
         jobs = self._job_runner.jobs(name)
         job = builder.job_for(group, step)
@@ -187,14 +187,14 @@ class EditOperations:
         if saved.keys().isdisjoint(written) and jobs.changes(job).keys() >= written.keys():  # it asks again
             builder.add(job, written, are_owed=True, renamed=work.renamed, elsewhere=work.elsewhere)
             if not work.owed:
-                Told(self._ledger, name).forget_findings(job.id)  # it wants the whole answer
-            return _Part(job.id, group, None)
+                ToldRecord(self._ledger, name).forget_findings(job.id)  # it wants the whole answer
+            return _EditPart(job.id, group, None)
         builder.add_step(job, group, step)
         # The library's plain report is on all that has changed in the file since `before_edit`.
         asked = {path: each._replace(old=saved[path].text) for path, each in written.items() if path in saved}
-        return _Part(job.id, group, None if is_behind else written if work.owed else written | asked)
+        return _EditPart(job.id, group, None if is_behind else written if work.owed else written | asked)
 
-    async def _advance(self, relay: Relay, parts: list[_Part]) -> dict[str, results.Outcome]:
+    async def _advance(self, relay: Relay, parts: list[_EditPart]) -> dict[str, results.Outcome]:
         """Returns the outcomes that are pending."""
         jobs = self._job_runner.jobs(relay.conversation)
         pending = dict[str, results.Outcome]()
@@ -221,7 +221,7 @@ class EditOperations:
         return pending
 
     async def _work_off(
-        self, relay: Relay, hello: Hello, work: AfterEdit, parts: list[_Part]
+        self, relay: Relay, hello: Hello, work: AfterEdit, parts: list[_EditPart]
     ) -> dict[str, results.Outcome]:
         """The jobs that this edit has led to, then those of earlier steps, which must not hold it up."""
         unfinished = {job.id for job in self._job_runner.unfinished(relay.conversation)}
@@ -233,14 +233,14 @@ class EditOperations:
         return await self._job_runner.work_off(relay, hello, work.handle, lambda job: work.owed)
 
     def _report(
-        self, work: AfterEdit, edit: EditPlan, parts: list[_Part], pending: Mapping[str, results.Outcome]
+        self, work: AfterEdit, edit: EditPlan, parts: list[_EditPart], pending: Mapping[str, results.Outcome]
     ) -> results.Report:
         name = work.handle.conversation
         by_job = {part.job_id: part for part in parts}
         jobs = self._job_runner.jobs(name)
         news = ReportBuilder(self._ledger, name, will_follow=work.owed)
         asked = {path for part in parts for path in part.group.paths}
-        told = Told(self._ledger, name)
+        told = ToldRecord(self._ledger, name)
         includes_earlier = False
 
         def is_wanted(path: str) -> bool:

@@ -8,23 +8,23 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from lspfleet.base.tolerance import tolerated
-from lspfleet.config import routing
+from lspfleet.config.readers import language_of
 from lspfleet.coordinator.checks import last_word
-from lspfleet.coordinator.checks.planning import Planned
+from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs import stop
-from lspfleet.coordinator.runs.account_checks import NO_RULING, AccountChecks, Ruling
+from lspfleet.coordinator.runs.account_checks import NO_RULING, AccountChecks, ChecksOutcome
 from lspfleet.coordinator.runs.caveats import caveat, unfinished
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.last_sweep import NO_TIME, LastSweep
 from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
-from lspfleet.coordinator.runs.stop import Leftovers
+from lspfleet.coordinator.runs.stop import OpenItems
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.steps import Steps
-from lspfleet.coordinator.state.told import Told
+from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.protocol import results
 from lspfleet.protocol.requests import GetAccount, Hello
@@ -36,7 +36,7 @@ _UNCONFIRMED = "its errors could not be checked again, so they may be fixed. Che
 
 
 @dataclasses.dataclass
-class _Inquiry:
+class _AccountQuery:
     """What one request has learnt so far. It holds even if the time runs out."""
 
     conversation: str
@@ -45,7 +45,7 @@ class _Inquiry:
     is_due: bool = True
     # What the servers have left open.
     caveats: list[results.Caveat] = dataclasses.field(default_factory=list)
-    ruling: Ruling = NO_RULING
+    ruling: ChecksOutcome = NO_RULING
 
 
 class EndOfRun:
@@ -70,7 +70,7 @@ class EndOfRun:
     async def account(self, hello: Hello, work: GetAccount) -> results.Account:
         name = work.of or work.handle.conversation
         is_final = work.is_final and name == work.handle.conversation
-        inquiry = _Inquiry(name, is_final)
+        inquiry = _AccountQuery(name, is_final)
         deadline = time.monotonic() + (work.wait + work.timeout if work.within is None else work.within)
         try:
             # Whatever takes the time, the agent must hear what is known before its hook gives up.
@@ -89,7 +89,7 @@ class EndOfRun:
     def _has_said_it_all(self, name: str) -> bool:
         """An earlier stop has, and nothing has been written or found since."""
         writes = Writes(self._ledger, name)
-        has_unheard = Told(self._ledger, name).lacks_errors_at_the_end()
+        has_unheard = ToldRecord(self._ledger, name).lacks_errors_at_the_end()
         return not (has_unheard or writes.unproved() or writes.lacks_a_verdict())
 
     def _late(self, name: str) -> list[results.Caveat]:
@@ -102,7 +102,7 @@ class EndOfRun:
         return self._late(name) or ([caveat(list(paths), NO_TIME)] if paths else [])
 
     async def _bring_up_to_date(
-        self, hello: Hello, work: GetAccount, inquiry: _Inquiry, deadline: float
+        self, hello: Hello, work: GetAccount, inquiry: _AccountQuery, deadline: float
     ) -> None:
         """The checks run while the servers finish, and then have the last word."""
         name = inquiry.conversation
@@ -123,7 +123,12 @@ class EndOfRun:
         )
 
     async def _ask_servers(
-        self, hello: Hello, relay: Relay, work: GetAccount, inquiry: _Inquiry, running: list[Planned]
+        self,
+        hello: Hello,
+        relay: Relay,
+        work: GetAccount,
+        inquiry: _AccountQuery,
+        running: list[PlannedCheck],
     ) -> list[results.Caveat]:
         """First about the errors on the account, so that none is listed that has been fixed."""
         name = inquiry.conversation
@@ -146,7 +151,7 @@ class EndOfRun:
             caveats += await LastSweep(self._core, self._one_off_sweeps, relay, running).run()
         return caveats
 
-    def _leftovers(self, inquiry: _Inquiry) -> Leftovers:
+    def _leftovers(self, inquiry: _AccountQuery) -> OpenItems:
         """At the end of a run, they stand in for the reports that were still owed."""
         name = inquiry.conversation
         ruling = inquiry.ruling
@@ -158,19 +163,19 @@ class EndOfRun:
 
         def is_checked(path: str) -> bool:
             """What a server has not got to is no gap where a check has, or is still at it."""
-            language = routing.language_of(path, self._scheduler.config)
+            language = language_of(path, self._scheduler.config)
             return last_word.has_judged(ruling.verdicts, path, language, or_will=True)
 
         files = _as_files(news.unheard_outcomes(), news.roots)
         caveats = inquiry.caveats + [each for each in news.caveats if each["is_news"]]
-        return Leftovers(
+        return OpenItems(
             [each for each in AccountRows(self._ledger, name).errors() if each.id not in ruling.unconfirmed],
             [each for each in files if not (each["root"] and is_checked(each["path"]))],
             [each for each in caveats if not all(map(is_checked, each["paths"]))],
             ruling,
         )
 
-    def _answer(self, work: GetAccount, inquiry: _Inquiry) -> results.Account:
+    def _answer(self, work: GetAccount, inquiry: _AccountQuery) -> results.Account:
         name = inquiry.conversation
         left = self._leftovers(inquiry)
         if inquiry.is_final:
@@ -181,7 +186,7 @@ class EndOfRun:
             left = left if inquiry.is_due else left._replace(errors=[])
             return stop.decide(self._ledger, name, left, is_continued=work.is_continued)
         if inquiry.is_final:
-            Told(self._ledger, name).add_errors([each.id for each in left.errors], at_a_stop=True)
+            ToldRecord(self._ledger, name).add_errors([each.id for each in left.errors], at_a_stop=True)
         late = [caveat([], f"`{each}` has not ended yet. Ask again") for each in left.ruling.late]
         return {
             "errors": [each.as_debt() for each in left.errors],

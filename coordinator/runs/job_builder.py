@@ -10,13 +10,13 @@ from typing import NamedTuple
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
-from lspfleet.coordinator.dispatch.planning import Group, Plan
+from lspfleet.coordinator.dispatch.planning import FileGroup, RequestPlan
 from lspfleet.coordinator.runs.authorship import Attribution
 from lspfleet.coordinator.state import accounts
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange
 from lspfleet.coordinator.state.jobs import EarlierState, Job, Jobs
-from lspfleet.coordinator.state.unchecked import Unchecked
+from lspfleet.coordinator.state.unchecked import UncheckedPaths
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes, moved_projects
 from lspfleet.coordinator.worktrees.arrivals import CONFLICT
@@ -73,7 +73,7 @@ class JobBuilder:
         self._ledger = ledger
         self._conversation = conversation
 
-    def add_step(self, job: Job, group: Group, step: StepWrites) -> None:
+    def add_step(self, job: Job, group: FileGroup, step: StepWrites) -> None:
         """Its share for one server joins that job."""
         root = group.launches[0].root
         compared = step.changes
@@ -103,18 +103,18 @@ class JobBuilder:
     def _wanted(self, paths: Collection[str], step: StepWrites) -> list[str]:
         return [path for path in paths if not step.changes[path].is_plain or self._interest.wants(path)]
 
-    def add_rest(self, plan: Plan, step: StepWrites) -> None:
+    def add_rest(self, plan: RequestPlan, step: StepWrites) -> None:
         """The files that make no job. One that could not be judged is named, and tried again at the end."""
         served = {path for group in plan.groups for path in group.paths}
         troubles = {path: each for path, each in plan.decided.items() if each["status"] != "skipped"}
         troubled = {path: step.changes[path] for path in troubles.keys() & step.changes.keys()}
         if not step.are_owed:
-            Unchecked(self._ledger, self._conversation).add(troubles)
+            UncheckedPaths(self._ledger, self._conversation).add(troubles)
         self._writes.add_unjudged(troubled, step.kind_of)
         unread = (item for item in step.changes.items() if item[0] not in served and item[0] not in troubled)
         self._writes.add_unread(dict(itertools.islice(unread, _MOST_UNREAD)), step.kind_of)
 
-    def add_dependents(self, job: Job, users: list[Group]) -> None:
+    def add_dependents(self, job: Job, users: list[FileGroup]) -> None:
         """Each project that uses the job's files gets a job of its own, or they join the one that it has."""
         written = self._jobs.changes(job)
         waiting = {
@@ -166,7 +166,7 @@ class JobBuilder:
             self._account.expect_mended_back(top)  # git has brought back an earlier text of its own
         accounts.expect_returns(self._ledger, top)
 
-    def _look_behind_hiders(self, job: Job, group: Group, written: Mapping[str, TextChange]) -> None:
+    def _look_behind_hiders(self, job: Job, group: FileGroup, written: Mapping[str, TextChange]) -> None:
         """An earlier step may have hidden old errors that this one lets show again. They are not new.
 
         That step broke an import or the syntax, changed the same config, or deleted the same file. Or it
@@ -207,7 +207,7 @@ class JobBuilder:
             text = changes.carried_over(self._folder, write, onto=text) if text.kind != "unknown" else text
         return text
 
-    def job_for(self, group: Group, step: StepWrites) -> Job:
+    def job_for(self, group: FileGroup, step: StepWrites) -> Job:
         launch = group.launches[0]
 
         def fits(job: Job) -> bool:

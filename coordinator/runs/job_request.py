@@ -7,7 +7,7 @@ from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import EarlierState, Job
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.protocol import worker_messages
-from lspfleet.protocol.worker_messages import Baselines, Saved
+from lspfleet.protocol.worker_messages import Baselines, SavedFile
 
 
 def undone_for(folder: str, state: EarlierState, own: Mapping[str, TextChange]) -> Mapping[str, TextChange]:
@@ -39,8 +39,8 @@ def describe_job(
 
 
 def baselines(folder: str, undone: Mapping[str, TextChange]) -> Baselines:
-    def saved(change: TextChange) -> Saved:
-        found: Saved = {"text_file": _file(folder, change.old.digest)}
+    def saved(change: TextChange) -> SavedFile:
+        found: SavedFile = {"text_file": _file(folder, change.old.digest)}
         if change.new.kind != "unknown":
             found["left_file"] = _file(folder, change.new.digest)
         if not change.is_plain:

@@ -11,23 +11,24 @@ from collections.abc import Callable, Iterator, Mapping
 from lspfleet.base.system import half_of_the_cores
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
+from lspfleet.config.readers import language_of
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import dependents
-from lspfleet.coordinator.dispatch.planning import Group, outcome
+from lspfleet.coordinator.dispatch.planning import FileGroup, outcome
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs import job_request
 from lspfleet.coordinator.runs.account_checks import AccountChecks
 from lspfleet.coordinator.runs.account_updater import AccountUpdater
-from lspfleet.coordinator.runs.copies import Copies
+from lspfleet.coordinator.runs.copies import CopySweeps
 from lspfleet.coordinator.runs.job_builder import JobBuilder
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import Job, Jobs
 from lspfleet.coordinator.state.steps import Steps
-from lspfleet.coordinator.state.told import Told
+from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.protocol import worker_messages
-from lspfleet.protocol.requests import AfterEdit, BeforeStep, Handle, Hello, Work
+from lspfleet.protocol.requests import AfterEdit, BeforeStep, Handle, Hello, ServerRequest
 from lspfleet.protocol.results import Outcome
 from lspfleet.protocol.worker_messages import BLIND, CheckedEdit, Progress
 
@@ -49,7 +50,7 @@ class JobRunner:
         self._checks = checks
         self._scheduler = core.scheduler
         self.account_updater = AccountUpdater(core)
-        self._copies = Copies(core)
+        self._copies = CopySweeps(core)
         self._cores = asyncio.Semaphore(half_of_the_cores())
         # By conversation: its calls in flight, and the task that does its jobs while there is none.
         self._calls = collections.Counter[str]()
@@ -60,7 +61,7 @@ class JobRunner:
         self.notices: dict[str, set[str]] = {}
 
     @contextlib.contextmanager
-    def standing_by(self, hello: Hello, work: Work) -> Iterator[None]:
+    def standing_by(self, hello: Hello, work: ServerRequest) -> Iterator[None]:
         """A call has the slot to itself. It also brings the environment that the jobs need afterwards."""
         handle = work.handle
         name = work.handle.conversation
@@ -132,13 +133,13 @@ class JobRunner:
             # It waits for its server without holding up other jobs. A failure shows again in the slice.
             with tolerating(Pending, Unavailable):
                 if not now.wants_copy:
-                    waiting = Relay(self._core, hello, Work(handle=handle, wait=_FOR_EVER))
+                    waiting = Relay(self._core, hello, ServerRequest(handle=handle, wait=_FOR_EVER))
                     await waiting.reach(launches, job.since)
             is_long = now.progress and now.progress.get("seconds_left", 0) > _LONG_REST_SECONDS
             if is_long and job.id not in self._longest_rests:
                 await self.weigh_checks(hello, handle.conversation, now)
             async with self._cores:
-                work = Work(handle=handle, wait=_SLICE_SECONDS, timeout=_SLICE_SECONDS)
+                work = ServerRequest(handle=handle, wait=_SLICE_SECONDS, timeout=_SLICE_SECONDS)
                 await self.advance(Relay(self._core, hello, work), now, launches, operation="job")
         if (now := jobs.get(job.id)) and now.progress and now.progress.get("is_left_to_a_check"):
             self._checks.take_over(hello, handle.conversation)
@@ -156,7 +157,7 @@ class JobRunner:
         path = next(iter(jobs.changes(job)), "")
 
         def route() -> list[Launch]:
-            language = job.language or routing.language_of(path, config)
+            language = job.language or language_of(path, config)
             if language not in config.settings.languages or not os.path.isdir(job.root):
                 return []
             return routing.route(
@@ -226,7 +227,7 @@ class JobRunner:
         if paths is None:
             paths = [path for path, known in jobs.owed(job).items() if not known]
         folder = self._core.home.texts
-        faulty = list(Told(self._scheduler.ledger, relay.conversation).findings(job.id))
+        faulty = list(ToldRecord(self._scheduler.ledger, relay.conversation).findings(job.id))
         tops = Steps(self._scheduler.ledger, relay.conversation).tops()
         request: worker_messages.CheckEdit = {
             "op": "after_edit",
@@ -285,13 +286,13 @@ class JobRunner:
 
     async def _users(
         self, relay: Relay, job: Job, launches: list[Launch], answer: CheckedEdit
-    ) -> list[Group]:
+    ) -> list[FileGroup]:
         """Once a sweep is done, the other projects that its edit can have broken."""
         progress = answer.get("progress")
         if job.purpose != "edit" or not progress or not progress["is_done"] or progress["is_private"]:
             return []
         written = self.jobs(relay.conversation).changes(job)
-        group = Group(launches, [path for path, each in written.items() if each.is_plain], job.language)
+        group = FileGroup(launches, [path for path, each in written.items() if each.is_plain], job.language)
         links = self._core.work_trees.links(Steps(self._scheduler.ledger, relay.conversation).tops())
         users = await asyncio.to_thread(dependents.of, group, self._scheduler.config, relay.caller, links)
         # A project inside the root was swept too, but its own server has the right environment.

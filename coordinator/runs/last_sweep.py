@@ -4,19 +4,19 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
-from lspfleet.config import routing
-from lspfleet.coordinator.checks.planning import Planned
+from lspfleet.config.readers import language_of
+from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs.caveats import caveat, unfinished
 from lspfleet.coordinator.runs.job_builder import cause, cause_of
 from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult
-from lspfleet.coordinator.runs.parents import OpenWork, Parents
+from lspfleet.coordinator.runs.parents import MergeParents, OpenWork
 from lspfleet.coordinator.state import accounts
 from lspfleet.coordinator.state.accounts import AccountRows, place
 from lspfleet.coordinator.state.baselines import TextChange
-from lspfleet.coordinator.state.steps import Steps, Watch
+from lspfleet.coordinator.state.steps import Steps, WatchedTree
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import changes, states
 from lspfleet.coordinator.worktrees.git import Git
@@ -32,7 +32,7 @@ class LastSweep:
     """Puts what it finds on one conversation's account."""
 
     def __init__(
-        self, core: Core, one_off_sweeps: OneOffSweeps, relay: Relay, running: list[Planned]
+        self, core: Core, one_off_sweeps: OneOffSweeps, relay: Relay, running: list[PlannedCheck]
     ) -> None:
         """It leaves to the type checks that are `running` what they will see anyway."""
         self._core = core
@@ -66,17 +66,17 @@ class LastSweep:
         return caveats
 
     def _is_checked(self, path: str) -> bool:
-        language = routing.language_of(path, self._config)
+        language = language_of(path, self._config)
         return any(
             each.tool.language == language and is_within(path, each.folder) for each in self._type_checks
         )
 
-    async def _find_clashes(self, watch: Watch) -> list[SweepResult]:
+    async def _find_clashes(self, watch: WatchedTree) -> list[SweepResult]:
         """The errors that neither the checkout had before a merge, nor any commit that was brought in."""
         git = Git(watch.top, self._config, self._relay.caller.env)
         interest = self._core.work_trees.interest(self._config)
         work = OpenWork.of(self._writes)
-        parents = await asyncio.to_thread(Parents, git, work, watch.parents, interest, self._folder)
+        parents = await asyncio.to_thread(MergeParents, git, work, watch.parents, interest, self._folder)
         has_earlier_work = self._writes.has_own_before_an_arrival()
         earlier = await asyncio.to_thread(parents.before_the_merge, has_earlier_work=has_earlier_work)
         sweeps: list[SweepResult] = []
@@ -99,7 +99,7 @@ class LastSweep:
             self._enter(each, errors, step)
         return sweeps
 
-    def _have_others_written(self, work: OpenWork, watch: Watch, tree: WorkTree) -> bool:
+    def _have_others_written(self, work: OpenWork, watch: WatchedTree, tree: WorkTree) -> bool:
         now = states.load(self._folder, watch.state)
         wants = self._core.work_trees.interest(self._config).wants
         return not now or any(map(wants, work.written_by_others(tree, now)))

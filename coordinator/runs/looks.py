@@ -8,17 +8,17 @@ from collections.abc import Callable, Collection, Mapping
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.runs import authorship, shell_commands
-from lspfleet.coordinator.runs.authorship import Attribution, Evidence
+from lspfleet.coordinator.runs.authorship import Attribution, AuthorshipEvidence
 from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
 from lspfleet.coordinator.state import baselines
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.state.jobs import Jobs
-from lspfleet.coordinator.state.steps import Step, Steps, Watch
-from lspfleet.coordinator.state.unchecked import Unchecked
+from lspfleet.coordinator.state.steps import Step, Steps, WatchedTree
+from lspfleet.coordinator.state.unchecked import UncheckedPaths
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.coordinator.worktrees import differences, states
 from lspfleet.coordinator.worktrees.git import Git
-from lspfleet.coordinator.worktrees.states import State
+from lspfleet.coordinator.worktrees.states import CheckoutState
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import is_dependency
 from lspfleet.files.ignores import is_small
@@ -37,7 +37,7 @@ _START_UNSEEN = (
 )
 
 
-class Look:
+class WorkTreeInspection:
     """One look at one work tree, for one conversation. Its methods raise Unavailable."""
 
     def __init__(self, core: Core, hello: Hello, conversation: str, top: str) -> None:
@@ -64,7 +64,7 @@ class Look:
             self._tree.look, self._git, self._config, self._caller, latest, is_thorough=is_thorough
         )
         known = self._steps.watches().get(self._top)
-        watch = known or Watch(self._top, "", 0, now.name, self._ledger.now(), began, [], {})
+        watch = known or WatchedTree(self._top, "", 0, now.name, self._ledger.now(), began, [], {})
         seen = [each for each in steps if each.phase != "missed"]
         if watch.state != now.name:
             then = await asyncio.to_thread(states.load, self._folder, watch.state)
@@ -72,7 +72,7 @@ class Look:
                 start = watch.seen_at or min(each.since for each in seen)
                 if known and not then:
                     with self._ledger.transaction():
-                        Unchecked(self._ledger, self._conversation).add_for([self._top], _STATE_LOST)
+                        UncheckedPaths(self._ledger, self._conversation).add_for([self._top], _STATE_LOST)
                 is_sure = is_certain and (bool(then) or self._is_newer_than(start))
                 watch = await self._book(watch, then, start, now, seen, is_certain=is_sure)
             elif known:
@@ -89,7 +89,7 @@ class Look:
         """Whether a thorough look could find more."""
         return self._tree.listing.is_watched or bool(self._tree.packages.readers)
 
-    def _linked_tops(self, now: State) -> list[str]:
+    def _linked_tops(self, now: CheckoutState) -> list[str]:
         targets = [each for each in self._tree.links.values() if not is_within(each, self._top)]
         tops = (
             shell_commands.tops_for(targets, self._config, known=now.checkouts) if targets else now.checkouts
@@ -113,7 +113,9 @@ class Look:
         """The earliest time that a file can have if it was written at that time of the ledger's."""
         return int((moment + time.time() - self._ledger.now()) * 1e9) - CLOCK_TICK_NANOSECONDS
 
-    async def _note_outside_changes(self, watch: Watch, then: State | None, now: State) -> None:
+    async def _note_outside_changes(
+        self, watch: WatchedTree, then: CheckoutState | None, now: CheckoutState
+    ) -> None:
         writes = Writes(self._ledger, self._conversation)
         claimed = writes.claimed_since(watch.seen_at)
         by_others = writes.claimed_since(watch.seen_at, own_too=False)
@@ -130,12 +132,14 @@ class Look:
             with self._ledger.transaction():
                 Jobs(self._ledger, self._conversation).forget_findings(self._top)
 
-    async def _book_missed(self, watch: Watch, now: State, step: Step, *, is_first_look: bool) -> Watch:
+    async def _book_missed(
+        self, watch: WatchedTree, now: CheckoutState, step: Step, *, is_first_look: bool
+    ) -> WatchedTree:
         """It began after the last report, if no more is known."""
         if is_first_look and not step.since:
             if any(is_within(each, self._top) for each in step.paths or [step.folder]):
                 with self._ledger.transaction():
-                    Unchecked(self._ledger, self._conversation).add_for(
+                    UncheckedPaths(self._ledger, self._conversation).add_for(
                         step.paths or [self._top], _START_UNSEEN
                     )
             return watch
@@ -147,14 +151,14 @@ class Look:
 
     async def _book(
         self,
-        watch: Watch,
-        then: State | None,
+        watch: WatchedTree,
+        then: CheckoutState | None,
         start: float,
-        now: State,
+        now: CheckoutState,
         steps: list[Step],
         *,
         is_certain: bool,
-    ) -> Watch:
+    ) -> WatchedTree:
         """`then` is the state at `start`, unless none was kept."""
         then = then or await asyncio.to_thread(differences.worked_out, self._git, now, self._on_disk(start))
         found = await asyncio.to_thread(self._differences, then, start, now, steps)
@@ -170,7 +174,7 @@ class Look:
         return _with_commits(watch, verdict)
 
     def _differences(
-        self, then: State, start: float, now: State, steps: list[Step]
+        self, then: CheckoutState, start: float, now: CheckoutState, steps: list[Step]
     ) -> Mapping[str, TextChange]:
         found = differences.between(
             self._git, self._folder, self._tree.listing, then, now, self._on_disk(start)
@@ -186,7 +190,9 @@ class Look:
             if change.new.kind == "packages" or last_change(path) in period
         }
 
-    def _evidence(self, start: float, steps: list[Step], found: Mapping[str, TextChange]) -> Evidence:
+    def _evidence(
+        self, start: float, steps: list[Step], found: Mapping[str, TextChange]
+    ) -> AuthorshipEvidence:
         rivals = self._steps.of_others(self._top)
         began = max(each.since for each in steps)
         writers = [each for each in rivals if not each.only_reads]
@@ -200,7 +206,7 @@ class Look:
                 path, names, has_come_or_gone=Text("absent") in found[path]
             )
 
-        return Evidence(
+        return AuthorshipEvidence(
             since=self._on_disk(start) + CLOCK_TICK_NANOSECONDS // 2,
             claims=writes.claimed_since(start) | (writes.of_others_since(start) if only_reads else {}),
             being_edited=baselines.being_edited(self._ledger),
@@ -235,7 +241,7 @@ class Look:
             builder.add_rest(planned.plan, step)
 
 
-def _with_commits(watch: Watch, verdict: Attribution) -> Watch:
+def _with_commits(watch: WatchedTree, verdict: Attribution) -> WatchedTree:
     """A commit of its own is no excuse for an error, so its ancestors stand in for it."""
     own = dict(watch.own_commits)
 

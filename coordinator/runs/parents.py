@@ -15,7 +15,7 @@ from lspfleet.coordinator.worktrees import changes
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.listing import CheckedFiles
 from lspfleet.coordinator.worktrees.since import changes_since
-from lspfleet.coordinator.worktrees.states import State
+from lspfleet.coordinator.worktrees.states import CheckoutState
 from lspfleet.coordinator.worktrees.work_tree import WorkTree
 from lspfleet.errors import FleetError
 from lspfleet.files.checkouts import is_within
@@ -40,7 +40,7 @@ class OpenWork(NamedTuple):
             writes.not_passed(), writes.brought_in(), writes.not_passed_with_git(), writes.open_since()
         )
 
-    def written_by_others(self, tree: WorkTree, state: State) -> set[str]:
+    def written_by_others(self, tree: WorkTree, state: CheckoutState) -> set[str]:
         """The files that somebody else may have changed meanwhile. An error that involves one is in doubt."""
 
         def is_so(path: str, digest: str) -> bool:
@@ -59,7 +59,7 @@ class OpenWork(NamedTuple):
         return seen | {path for path, digest in files if is_so(path, digest)}
 
 
-class Parents:
+class MergeParents:
     """The commits that a run has brought into one checkout."""
 
     def __init__(

@@ -8,8 +8,8 @@ from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import Baselines
 from lspfleet.coordinator.state.jobs import Job, Jobs
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.told import Told
-from lspfleet.coordinator.state.unchecked import Unchecked
+from lspfleet.coordinator.state.told import ToldRecord
+from lspfleet.coordinator.state.unchecked import UncheckedPaths
 from lspfleet.files.stamps import last_change
 from lspfleet.findings.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Cause, Caveat, Diagnostic, Outcome
@@ -43,7 +43,7 @@ class ReportBuilder:
         self._conversation = conversation
         self._will_follow = will_follow
         self._jobs = Jobs(ledger, conversation)
-        self._told = Told(ledger, conversation)
+        self._told = ToldRecord(ledger, conversation)
         self._account = AccountRows(ledger, conversation)
 
     def take(
@@ -109,7 +109,7 @@ class ReportBuilder:
         return late or (bool(elsewhere) and (job.revision > 1 or not fresh))
 
     def take_unchecked(self) -> None:
-        unchecked = Unchecked(self._ledger, self._conversation).take()
+        unchecked = UncheckedPaths(self._ledger, self._conversation).take()
         self.outcomes = unchecked | self.outcomes
         self.fresh += unchecked
 

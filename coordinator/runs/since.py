@@ -7,16 +7,17 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from lspfleet.config import routing
+from lspfleet.config.launch import digest
 from lspfleet.config.permissions import Permissions
 from lspfleet.config.project import Project
+from lspfleet.config.readers import language_of
 from lspfleet.coordinator.checks import judge, last_word, own_checks
 from lspfleet.coordinator.checks.checkout import Overlay
-from lspfleet.coordinator.checks.judge import Judge
-from lspfleet.coordinator.checks.verdicts import Verdict, gaps
+from lspfleet.coordinator.checks.judge import CheckJudge
+from lspfleet.coordinator.checks.verdicts import CheckVerdict, gaps
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
-from lspfleet.coordinator.dispatch.planning import Group, Plan
+from lspfleet.coordinator.dispatch.planning import FileGroup, RequestPlan
 from lspfleet.coordinator.dispatch.relay import Relay
 from lspfleet.coordinator.runs import copies
 from lspfleet.coordinator.runs.caveats import caveat, unfinished
@@ -33,7 +34,7 @@ from lspfleet.protocol.requests import Hello, Since
 _NO_TIME = "not checked in time. Allow more with --timeout"
 
 
-class _Work(NamedTuple):
+class _ChangesSince(NamedTuple):
     """The differences from the commit, and the places that the caller asks about."""
 
     places: list[str]
@@ -55,7 +56,7 @@ class _Work(NamedTuple):
 class SinceOperation:
     """Asks the servers, and then gives the project's checks the last word."""
 
-    def __init__(self, core: Core, one_off_sweeps: OneOffSweeps, check_judge: Judge) -> None:
+    def __init__(self, core: Core, one_off_sweeps: OneOffSweeps, check_judge: CheckJudge) -> None:
         self._core = core
         self._one_off_sweeps = one_off_sweeps
         self._judge = check_judge
@@ -92,7 +93,7 @@ class SinceOperation:
         errors = await asyncio.to_thread(self._last_word, hello, work, found, verdicts)
 
         def is_judged(path: str) -> bool:
-            return last_word.has_judged(verdicts, path, routing.language_of(path, config))
+            return last_word.has_judged(verdicts, path, language_of(path, config))
 
         caveats = [each for each in caveats if not all(map(is_judged, each["paths"]))]
         caveats += [caveat([folder], reason) for folder, reason in gaps(verdicts)]
@@ -106,11 +107,11 @@ class SinceOperation:
             "warnings": [*config.problems, *(last_word.advice(each) for each in verdicts if each.advisory)],
         }
 
-    def _read(self, hello: Hello, request: Since) -> _Work:
+    def _read(self, hello: Hello, request: Since) -> _ChangesSince:
         config = self._scheduler.config
         folder = self._core.home.texts
         interest = self._core.work_trees.interest(config)
-        work = _Work([os.path.realpath(each) for each in request.paths], {}, {})
+        work = _ChangesSince([os.path.realpath(each) for each in request.paths], {}, {})
         for top in _work_trees(work.places):
             git = Git(top, config, hello.env, request.index)
             if request.is_staged:
@@ -122,7 +123,7 @@ class SinceOperation:
                 work.changes.update(since.changes_since(git, request.revision, interest, folder))
         return work
 
-    async def _sweep(self, relay: Relay, group: Group, work: _Work) -> SweepResult:
+    async def _sweep(self, relay: Relay, group: FileGroup, work: _ChangesSince) -> SweepResult:
         root = group.launches[0].root
         compared = work.changes
         if former := moved_projects.former_root(root, planning.root_markers(group), work.changes):
@@ -137,7 +138,7 @@ class SinceOperation:
             return await self._sweep_the_index(relay, group, compared, top, work.staged[top])
 
     async def _sweep_the_index(
-        self, relay: Relay, group: Group, undone: Mapping[str, TextChange], top: str, staged: Overlay
+        self, relay: Relay, group: FileGroup, undone: Mapping[str, TextChange], top: str, staged: Overlay
     ) -> SweepResult:
         """A server gets a copy of the checkout that holds it."""
         config = self._scheduler.config
@@ -146,14 +147,14 @@ class SinceOperation:
             raise Unavailable(
                 "the index of a project that is not trusted cannot be judged. Stash the other changes"
             )
-        copy = f"{self._core.home.copies}/index-{routing.digest(top)}/{os.path.basename(top)}"
-        place = copies.Place(top, copy, launch.root, group.language, launch.name)
+        copy = f"{self._core.home.copies}/index-{digest(top)}/{os.path.basename(top)}"
+        place = copies.CopyPlace(top, copy, launch.root, group.language, launch.name)
         launches = await asyncio.to_thread(copies.make, self._core, place, staged, relay.caller)
         if not launches:
             raise Unavailable(f"{launch.name} cannot be run on the index of {top}. Stash the other changes")
         moved = {copy + path.removeprefix(top): undone[path] for path in group.paths if is_within(path, top)}
         sweep = await self._one_off_sweeps.sweep(
-            relay, Group(launches, list(moved), group.language), moved, may_copy=True
+            relay, FileGroup(launches, list(moved), group.language), moved, may_copy=True
         )
 
         def real(text: str) -> str:
@@ -167,8 +168,15 @@ class SinceOperation:
         )
 
     async def _verdicts(
-        self, hello: Hello, work: _Work, plan: Plan, faulty: set[str], deadline: float, *, is_proved: bool
-    ) -> list[Verdict]:
+        self,
+        hello: Hello,
+        work: _ChangesSince,
+        plan: RequestPlan,
+        faulty: set[str],
+        deadline: float,
+        *,
+        is_proved: bool,
+    ) -> list[CheckVerdict]:
         config = self._scheduler.config
         planned = []
         for top in await asyncio.to_thread(judge.tops_of, [*work.changes, *faulty], config):
@@ -189,9 +197,9 @@ class SinceOperation:
     def _last_word(
         self,
         hello: Hello,
-        work: _Work,
+        work: _ChangesSince,
         found: list[tuple[results.Diagnostic, str, str]],
-        verdicts: list[Verdict],
+        verdicts: list[CheckVerdict],
     ) -> list[results.Diagnostic]:
         config = self._scheduler.config
         errors = [each for each in found if each[0]["severity"] == "error"]

@@ -16,16 +16,16 @@ from lspfleet.base import shell
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.runs import shell_commands
-from lspfleet.coordinator.runs.looks import Look
+from lspfleet.coordinator.runs.looks import WorkTreeInspection
 from lspfleet.coordinator.state.baselines import Baselines
 from lspfleet.coordinator.state.steps import Step, Steps
-from lspfleet.coordinator.state.unchecked import Unchecked
+from lspfleet.coordinator.state.unchecked import UncheckedPaths
 from lspfleet.coordinator.state.writes import Writes
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import is_installed
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, last_change
-from lspfleet.protocol.requests import AfterEdit, BeforeStep, Hello, Missed
+from lspfleet.protocol.requests import AfterEdit, BeforeStep, Hello, MissedCall
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ _MOST_REMEMBERED = 1000
 _SIDE_BY_SIDE_SECONDS = 1.0
 
 
-class _Memory:
+class _RunMemory:
     """What is known of one conversation's run. If it is lost, that costs only a look."""
 
     def __init__(self) -> None:
@@ -57,10 +57,10 @@ class StepWatcher:
         self._ledger = core.scheduler.ledger
         self._locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
         self._running: set[asyncio.Task[Any]] = set()
-        self._memories = collections.OrderedDict[str, _Memory]()
+        self._memories = collections.OrderedDict[str, _RunMemory]()
 
-    def _memory(self, conversation: str) -> _Memory:
-        memory = self._memories.setdefault(conversation, _Memory())
+    def _memory(self, conversation: str) -> _RunMemory:
+        memory = self._memories.setdefault(conversation, _RunMemory())
         self._memories.move_to_end(conversation)
         if len(self._memories) > _MOST_REMEMBERED:
             self._memories.popitem(last=False)
@@ -111,7 +111,7 @@ class StepWatcher:
         if work.within is None and (failed := [problems[top] for top in tops if top in problems]):
             raise failed[0]
 
-    async def missed(self, hello: Hello, note: Missed) -> None:
+    async def missed(self, hello: Hello, note: MissedCall) -> None:
         """A hook could not reach us."""
         steps = Steps(self._ledger, note.conversation)
         since = note.began and self._ledger.now() - (time.time() - note.began)
@@ -210,7 +210,7 @@ class StepWatcher:
         """What only this finds was written unseen at some time in the run."""
         for top in Steps(self._ledger, conversation).tops():
             with tolerating(Unavailable):
-                if (look := Look(self._core, hello, conversation, top)).is_fallible:
+                if (look := WorkTreeInspection(self._core, hello, conversation, top)).is_fallible:
                     await look.take([], is_certain=False)
                     await look.take([Step("", since, "running", [])], is_certain=False, is_thorough=True)
 
@@ -260,7 +260,7 @@ class StepWatcher:
         with self._ledger.transaction():
             for top in filter(os.path.isdir, problems):
                 reason = f"no command's writes there are checked: {problems[top]}. Use `lspfleet check`"
-                Unchecked(self._ledger, name).add_for([top], reason)
+                UncheckedPaths(self._ledger, name).add_for([top], reason)
 
     async def _look(
         self, hello: Hello, name: str, tops: Iterable[str], steps: list[Step], *, is_certain: bool = False
@@ -270,7 +270,7 @@ class StepWatcher:
         waiting = list(tops)
         watched = set(Steps(self._ledger, name).tops()) if waiting else set()
         for top in waiting:
-            look = Look(self._core, hello, name, top)
+            look = WorkTreeInspection(self._core, hello, name, top)
             try:
                 await look.take(steps, is_certain=is_certain)
             except Unavailable as problem:

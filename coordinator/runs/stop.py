@@ -2,31 +2,31 @@
 
 from typing import NamedTuple
 
-from lspfleet.coordinator.runs.account_checks import Ruling
+from lspfleet.coordinator.runs.account_checks import ChecksOutcome
 from lspfleet.coordinator.state.accounts import AccountError
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.stops import Stops
-from lspfleet.coordinator.state.told import Told
+from lspfleet.coordinator.state.stops import StopRecord
+from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.protocol import results
 from lspfleet.protocol.facts import fact_about
 
 _UNCHECKED = "Some of the agent's changes were not checked. See `lspfleet check --since HEAD`."
 
 
-class Leftovers(NamedTuple):
+class OpenItems(NamedTuple):
     """All that is open at the end of a run."""
 
     errors: list[AccountError]
     # What the servers could not judge.
     files: list[results.FileReport]
     caveats: list[results.Caveat]
-    ruling: Ruling
+    ruling: ChecksOutcome
 
 
-def decide(ledger: Ledger, conversation: str, left: Leftovers, *, is_continued: bool) -> results.Account:
+def decide(ledger: Ledger, conversation: str, left: OpenItems, *, is_continued: bool) -> results.Account:
     """Its errors, files and caveats block the stop. Without any, the run may end."""
-    told = Told(ledger, conversation)
-    stops = Stops(ledger, conversation)
+    told = ToldRecord(ledger, conversation)
+    stops = StopRecord(ledger, conversation)
     notes = [each for each in left.ruling.notes if told.is_news(each)]
     notes += [
         f"`{each}` is still running. The agent gets its result in the next run." for each in left.ruling.late
@@ -49,6 +49,6 @@ def decide(ledger: Ledger, conversation: str, left: Leftovers, *, is_continued: 
     return {"errors": [], "files": [], "caveats": [], "notes": notes, "remaining": remaining}
 
 
-def _is_news(file: results.FileReport, told: Told) -> bool:
+def _is_news(file: results.FileReport, told: ToldRecord) -> bool:
     """A hook says each trouble only once."""
     return file["status"] not in ("unavailable", "unconfirmed") or told.is_news(fact_about(file))

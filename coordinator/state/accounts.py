@@ -14,7 +14,7 @@ from lspfleet.coordinator.state.unchecked import note_expiry
 from lspfleet.files.checkouts import is_within
 from lspfleet.findings.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Cause, Debt, Diagnostic
-from lspfleet.protocol.worker_messages import Tracked
+from lspfleet.protocol.worker_messages import TrackedErrors
 
 _EXPIRY_SECONDS = 7 * 86_400
 _GONE_EXPIRY_SECONDS = 86_400
@@ -260,7 +260,7 @@ def mark_gone(ledger: Ledger, ids: Iterable[int]) -> None:
         ledger.execute("UPDATE account SET state = 'gone' WHERE id = ?", (each,))
 
 
-def record_fates(ledger: Ledger, entries: list[AccountError], followed: Tracked) -> None:
+def record_fates(ledger: Ledger, entries: list[AccountError], followed: TrackedErrors) -> None:
     """An entry that is gone by now was missing in another look, and this slower one must not revive it."""
     ledger.execute(
         "UPDATE account SET state = 'there', is_shelved = FALSE WHERE state != 'gone'"

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, Text, TextChange, load_changes
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.told import Told
+from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.findings.fingerprints import fingerprints, not_among
 from lspfleet.protocol.results import Cause, Diagnostic, Outcome
 from lspfleet.protocol.worker_messages import Progress
@@ -209,7 +209,7 @@ class Jobs:
 
     def _forget_fixed(self, job: Job, progress: Progress) -> None:
         """An error that was fixed is news if it comes back."""
-        told = Told(self._ledger, self._conversation)
+        told = ToldRecord(self._ledger, self._conversation)
         judged = set(progress["judged_again"])
         found = [each for each in progress["found"] if each["path"] in judged]
         new = set(map(id, not_among(found, told.findings(job.id))))
@@ -226,7 +226,7 @@ class Jobs:
             self.drop(job)
         # Another job may find the same errors.
         for each in self.all() if (told := fingerprints(news)) else ():
-            Told(self._ledger, self._conversation).add_findings(each.id, told)
+            ToldRecord(self._ledger, self._conversation).add_findings(each.id, told)
 
     def drop(self, job: Job) -> None:
         self._ledger.execute("DELETE FROM jobs WHERE id = ?", (job.id,))

@@ -1,6 +1,6 @@
 """The ledger's rows for waiters, slots and leases. Runs inside the caller's transaction."""
 
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.coordinator.state.ledger import Ledger
 
 

@@ -87,20 +87,20 @@ class FleetState(NamedTuple):
     failed: list[Slot]
 
 
-class Grant(NamedTuple):
+class GrantLease(NamedTuple):
     """Give a waiter a lease on a server."""
 
     ticket: int
     server_id: int
 
 
-class Reserve(NamedTuple):
+class ReserveServer(NamedTuple):
     """Write a server's row, and grant it to all who wait for its key."""
 
     tickets: list[int]
 
 
-class Dismiss(NamedTuple):
+class DismissWaiter(NamedTuple):
     """Take a waiter out of the queue."""
 
     ticket: int
@@ -115,7 +115,7 @@ class StopServer(NamedTuple):
     conversation: str | None = None
 
 
-class Drain(NamedTuple):
+class DrainServer(NamedTuple):
     """Stop or resume giving new leases on a server."""
 
     server_id: int
@@ -135,7 +135,7 @@ class EndCleanup(NamedTuple):
     failure: str | None
 
 
-Action = Grant | Reserve | Dismiss | StopServer | Drain | EmptySlot | EndCleanup
+Action = GrantLease | ReserveServer | DismissWaiter | StopServer | DrainServer | EmptySlot | EndCleanup
 
 
 def decide(snapshot: FleetState, settings: Settings, now: float) -> list[Action]:
@@ -191,7 +191,7 @@ class _Plan:
             slot = waiter.slot
             server = live.get(waiter.key)
             if waiter.held_until is not None and waiter.held_until <= self._now:
-                self.actions.append(Dismiss(waiter.ticket))
+                self.actions.append(DismissWaiter(waiter.ticket))
             elif heading.setdefault(slot.conversation, waiter.key) != waiter.key:
                 continue
             elif slot.server_id is not None and (server is None or server.id != slot.server_id):
@@ -199,7 +199,7 @@ class _Plan:
             elif server is None:
                 wanted.setdefault(waiter.key, []).append(waiter)
             elif server.state != "draining" or slot.protected_until > self._now:
-                self.actions.append(Grant(waiter.ticket, server.id))
+                self.actions.append(GrantLease(waiter.ticket, server.id))
                 self._leased.add(server.id)
                 self._slots[server.id] += slot.server_id is None
         for slot in moving.values():
@@ -264,13 +264,13 @@ class _Plan:
             lacking = self._exceeded([*present, need])
             may_overflow = overflows and limit == lacking == "max_servers"
             if may_overflow or (lacking is None and not someone_is_ahead):
-                self.actions.append(Reserve([waiter.ticket for waiter in group]))
+                self.actions.append(ReserveServer([waiter.ticket for waiter in group]))
                 present.append(need)
             else:
                 someone_is_ahead = someone_is_ahead or lacking != "max_servers"
             promised.append(need)
 
-        self.actions += [Drain(s.id, False) for s in staying.values() if s.state == "draining"]
+        self.actions += [DrainServer(s.id, False) for s in staying.values() if s.state == "draining"]
 
     def _exceeded(self, weights: Collection[float]) -> str | None:
         """The limit that a fleet of these sizes would break. One server is always allowed."""
@@ -297,7 +297,7 @@ class _Plan:
             # The one that last finished a request is the least likely to be hung.
             victim = max(busy, key=lambda s: (s.state == "draining", not self._is_protected(s), s.used_at))
             if victim.state != "draining":
-                self.actions.append(Drain(victim.id, True))
+                self.actions.append(DrainServer(victim.id, True))
         else:
             return False
         del staying[victim.id]

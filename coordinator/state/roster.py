@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.errors import Multiline, Unavailable
 from lspfleet.printable import many_lines
@@ -13,7 +13,7 @@ _LONGEST_PROTECTION_SECONDS = 600
 _HISTORY_SECONDS = 7 * 86_400
 
 
-class Roster:
+class ServerRoster:
     """Reads and writes the servers, and what is known of their cost and their failures."""
 
     def __init__(self, ledger: Ledger) -> None:

@@ -1,6 +1,6 @@
 """Everything that can happen to a fleet, as one transaction each: record it, run the policy, commit, act.
 
-Nothing here waits or touches a process. That is left to `Effects`, so the whole can be simulated.
+Nothing here waits or touches a process. That is left to `SchedulerEffects`, so the whole can be simulated.
 """
 
 import contextlib
@@ -11,30 +11,30 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.config.settings import Config, Settings
 from lspfleet.coordinator.state import policy
 from lspfleet.coordinator.state.leases import Leases
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.ownership import Ownership, Purpose, fence
-from lspfleet.coordinator.state.roster import Roster
+from lspfleet.coordinator.state.roster import ServerRoster
 from lspfleet.errors import FleetError
 from lspfleet.protocol.requests import Handle, Runner
 from lspfleet.protocol.results import EndingKind
 
 
-class Ending(NamedTuple):
+class ServerEnding(NamedTuple):
     """Why a server ended, as its callers are told."""
 
     cause: str
     kind: EndingKind = "final"
 
 
-class Effects(Protocol):
+class SchedulerEffects(Protocol):
     """What is to be done once a transaction has been committed."""
 
     def spawn(self, server_id: int, launch: Launch) -> None: ...
-    def stop(self, server_id: int, ending: Ending) -> None: ...
+    def stop(self, server_id: int, ending: ServerEnding) -> None: ...
     def granted(self, ticket: int, server_id: int) -> None: ...
     def fenced(self, conversation: str, error: FleetError) -> None: ...
     def cleaned(self, conversation: str, failure: str | None) -> None: ...
@@ -44,11 +44,11 @@ class Effects(Protocol):
 class Scheduler:
     """Records each event in the ledger, and carries out what the policy then decides."""
 
-    def __init__(self, ledger: Ledger, config: Config, effects: Effects) -> None:
+    def __init__(self, ledger: Ledger, config: Config, effects: SchedulerEffects) -> None:
         self.ledger = ledger
         self.config = config
         self.ownership = Ownership(ledger)
-        self.roster = Roster(ledger)
+        self.roster = ServerRoster(ledger)
         self.leases = Leases(ledger)
         self.new_ticket = itertools.count(1).__next__
         self._effects = effects
@@ -78,19 +78,19 @@ class Scheduler:
 
     def _apply(self, action: policy.Action) -> None:
         match action:
-            case policy.Grant(ticket, server_id):
+            case policy.GrantLease(ticket, server_id):
                 self._grant(ticket, server_id)
-            case policy.Reserve(tickets):
+            case policy.ReserveServer(tickets):
                 launch = self._launches[tickets[0]]
                 server_id = self.roster.reserve(launch)
                 self._after_commit.append(partial(self._effects.spawn, server_id, launch))
                 for ticket in tickets:
                     self._grant(ticket, server_id)
-            case policy.Dismiss(ticket):
+            case policy.DismissWaiter(ticket):
                 self.leases.dismiss(ticket)
             case policy.StopServer(server_id, kind, detail, conversation):
-                self._stop(server_id, kind, Ending(detail), conversation)
-            case policy.Drain(server_id, draining):
+                self._stop(server_id, kind, ServerEnding(detail), conversation)
+            case policy.DrainServer(server_id, draining):
                 self.roster.set_draining(server_id, draining)
             case policy.EmptySlot(conversation):
                 self.leases.empty_slot(conversation)
@@ -102,12 +102,14 @@ class Scheduler:
         if self.leases.grant(ticket, server_id, self._end_of_grace()):
             self._after_commit.append(partial(self._effects.granted, ticket, server_id))
 
-    def _stop(self, server_id: int, event: str, ending: Ending, conversation: str | None = None) -> None:
+    def _stop(
+        self, server_id: int, event: str, ending: ServerEnding, conversation: str | None = None
+    ) -> None:
         self.roster.set_stopping(server_id)
         self.ledger.event(event, ending.cause, server_id, conversation)
         self._after_commit.append(partial(self._effects.stop, server_id, ending))
 
-    def _abort(self, server_id: int, event: str, ending: Ending) -> bool:
+    def _abort(self, server_id: int, event: str, ending: ServerEnding) -> bool:
         """Stop a server although it may be busy. Returns False if it is on its way out already."""
         if self.roster.state(server_id) in ("stopping", None):
             return False
@@ -185,7 +187,7 @@ class Scheduler:
                 self._after_commit.append(partial(self._effects.fenced, found.id, fence(found.id, purpose)))
             if (server_id := self.leases.slot_server(found.id)) and server_id in self.roster.stuck():
                 self.roster.set_stuck(server_id, None)
-                self._after_commit.append(partial(self._effects.stop, server_id, Ending("")))
+                self._after_commit.append(partial(self._effects.stop, server_id, ServerEnding("")))
 
     # What workers do.
 
@@ -203,7 +205,7 @@ class Scheduler:
         with self._change():
             self.roster.set_outdated(server_id, cause)
 
-    def ended(self, server_id: int, ending: Ending) -> None:
+    def ended(self, server_id: int, ending: ServerEnding) -> None:
         with self._change():
             if self._abort(server_id, "crashed" if ending.kind == "crash" else "failed", ending):
                 self.roster.record_failure(server_id, ending.cause, forgive_one=ending.kind == "crash")
@@ -222,7 +224,7 @@ class Scheduler:
             for server_id, mib in samples.items():
                 if mib > (limit := self.settings.max_server_mib):
                     cause = f"ended for using {mib:.0f} MiB of memory, over max_server_mib = {limit:g}"
-                    if self._abort(server_id, "killed", Ending(cause)):
+                    if self._abort(server_id, "killed", ServerEnding(cause)):
                         self.roster.record_failure(server_id, cause, forgive_one=True)
 
     # What the coordinator does.
@@ -255,7 +257,7 @@ class Scheduler:
     def sweep(self) -> None:
         with self._change():
             for server_id in self.roster.stuck():
-                self._after_commit.append(partial(self._effects.stop, server_id, Ending("")))
+                self._after_commit.append(partial(self._effects.stop, server_id, ServerEnding("")))
             self._clean_up(self.ownership.lapsed(self.settings.owner_ttl_minutes * 60), "lapse")
 
     def forget_old(self) -> None:
@@ -263,7 +265,7 @@ class Scheduler:
             self.ownership.forget_old()
             self.roster.forget_old()
 
-    def stop_everything(self, ending: Ending) -> None:
+    def stop_everything(self, ending: ServerEnding) -> None:
         with self._change():
             self.leases.revoke_all()
             for server_id in self.roster.ids():

@@ -26,7 +26,7 @@ class Step(NamedTuple):
     until: float | None = None
 
 
-class Watch(NamedTuple):
+class WatchedTree(NamedTuple):
     """A work tree that a conversation's steps can write to. schema.sql says what each field is for."""
 
     top: str
@@ -75,8 +75,8 @@ class Steps:
             query = "DELETE FROM steps WHERE conversation = ? AND id = ? AND phase = ?"
             self._ledger.execute(query, (self._conversation, step.id, step.phase))
 
-    def watches(self) -> dict[str, Watch]:
-        query = f"SELECT {', '.join(Watch._fields)} FROM watches WHERE conversation = ? ORDER BY top"
+    def watches(self) -> dict[str, WatchedTree]:
+        query = f"SELECT {', '.join(WatchedTree._fields)} FROM watches WHERE conversation = ? ORDER BY top"
         return {watch.top: watch for watch in map(_watch, self._ledger.execute(query, (self._conversation,)))}
 
     def tops(self) -> list[str]:
@@ -93,7 +93,7 @@ class Steps:
         name: str | None = self._ledger.value(query, os.fsencode(top))
         return name
 
-    def watch(self, watch: Watch) -> None:
+    def watch(self, watch: WatchedTree) -> None:
         self._ledger.execute(
             "INSERT OR REPLACE INTO watches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (self._conversation, os.fsencode(watch.top), *watch[1:-2], *map(json.dumps, watch[-2:])),
@@ -125,11 +125,11 @@ class Steps:
         self._ledger.execute(query, (heir, self._ledger.now(), self._conversation))
 
 
-def _watch(row: tuple[Any, ...]) -> Watch:
-    return Watch._make((os.fsdecode(row[0]), *row[1:-2], *map(json.loads, row[-2:])))
+def _watch(row: tuple[Any, ...]) -> WatchedTree:
+    return WatchedTree._make((os.fsdecode(row[0]), *row[1:-2], *map(json.loads, row[-2:])))
 
 
-def forget_old(ledger: Ledger) -> list[Watch]:
+def forget_old(ledger: Ledger) -> list[WatchedTree]:
     """Returns the watches that are left."""
     oldest = ledger.now() - RUN_SECONDS
     query = "SELECT DISTINCT conversation, top FROM steps JOIN watches USING (conversation) WHERE since < ?"
@@ -141,4 +141,4 @@ def forget_old(ledger: Ledger) -> list[Watch]:
         " ?2, ?3)",
         (ledger.now(), RUN_SECONDS, EXPIRY_SECONDS),
     )
-    return list(map(_watch, ledger.execute(f"SELECT {', '.join(Watch._fields)} FROM watches")))
+    return list(map(_watch, ledger.execute(f"SELECT {', '.join(WatchedTree._fields)} FROM watches")))

@@ -10,7 +10,7 @@ from lspfleet.coordinator.state.writes import Writes
 _MOST_BLOCKS = 3
 
 
-class Stops:
+class StopRecord:
     """One conversation's record."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:

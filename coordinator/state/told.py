@@ -16,7 +16,7 @@ from lspfleet.protocol import wire
 _OWN_ERRORS = "SELECT id FROM account WHERE conversation = ?"
 
 
-class Told:
+class ToldRecord:
     """One conversation's record. schema.sql explains the kinds of row."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:

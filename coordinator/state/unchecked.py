@@ -15,7 +15,7 @@ _MOST_PATHS = 100
 _EXPIRY_SECONDS = 30 * 86_400
 
 
-class Unchecked:
+class UncheckedPaths:
     """One conversation's files and folders that were not judged, each with the cause."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
@@ -48,7 +48,7 @@ class Unchecked:
 def note_expiry(ledger: Ledger, query: str, oldest: float, reason: str) -> None:
     """Nothing is dropped for its age in silence. The query gives a conversation and a path for each row."""
     for conversation, rows in itertools.groupby(sorted(ledger.execute(query, (oldest,))), lambda row: row[0]):
-        Unchecked(ledger, conversation).add_for([os.fsdecode(path) for _, path in rows], reason)
+        UncheckedPaths(ledger, conversation).add_for([os.fsdecode(path) for _, path in rows], reason)
 
 
 def forget_old(ledger: Ledger) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.worktrees import commits
-from lspfleet.coordinator.worktrees.commits import Marks, NewCommits
+from lspfleet.coordinator.worktrees.commits import NewCommits, RepositoryPosition
 from lspfleet.coordinator.worktrees.git import Git, blob_name
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
@@ -18,7 +18,7 @@ _MOST_NAMED_PATHS = 100
 Texts = tuple[bytes | None, bytes | None]
 
 
-class _Move(NamedTuple):
+class _CommitDifference(NamedTuple):
     """The difference between two commits, which git may have merged into the files. Empty for no files."""
 
     start: str
@@ -27,10 +27,10 @@ class _Move(NamedTuple):
     is_guess: bool = False
 
 
-class Arrivals:
+class CommitArrivals:
     """One step's dealings with commits. Files are named from the top. Its methods raise Unavailable."""
 
-    def __init__(self, git: Git, before: Marks, after: Marks, since: int) -> None:
+    def __init__(self, git: Git, before: RepositoryPosition, after: RepositoryPosition, since: int) -> None:
         self._git = git
         self._before = before
         self._after = after
@@ -121,28 +121,31 @@ class Arrivals:
                     self.sources |= dict.fromkeys([move.end] if move.end and "^" not in move.end else [])
         return expected
 
-    def _moves(self) -> Iterator[_Move]:
+    def _moves(self) -> Iterator[_CommitDifference]:
         """HEAD can move and leave the files alone, so each is only a candidate."""
         before, after = self._before, self._after
         # A stash's third parent has the untracked files.
         for each in (each for each in after.stashes if each not in before.stashes):
-            yield from (_Move(each, f"{each}^"), _Move(f"{each}^3", ""))
+            yield from (_CommitDifference(each, f"{each}^"), _CommitDifference(f"{each}^3", ""))
         bases = self.new.bases(after.heads[:1]) if before.heads != after.heads else []
         pending = [each for each in after.heads[1:] if each not in before.heads]
-        yield from (_Move(f"{each}^", each, is_guess=True) for each in pending)
+        yield from (_CommitDifference(f"{each}^", each, is_guess=True) for each in pending)
         for commit in dict.fromkeys([*bases, *pending, *self.sources]):
             if commit != self._head:
                 with tolerating(Unavailable):  # they may have no common ancestor
-                    yield _Move(
+                    yield _CommitDifference(
                         self._git.lines("merge-base", self._head, commit)[0],
                         commit,
                         commit not in bases + pending,
                     )
-        yield from (_Move(self._head, each) for each in bases[:1])
-        yield from (_Move(f"{each}^", each) for each in [*self._picked(), *pending])
+        yield from (_CommitDifference(self._head, each) for each in bases[:1])
+        yield from (_CommitDifference(f"{each}^", each) for each in [*self._picked(), *pending])
         for each in before.stashes:
             is_kept = each in after.stashes
-            yield from (_Move(f"{each}^", each, is_kept), _Move("", f"{each}^3", is_kept))
+            yield from (
+                _CommitDifference(f"{each}^", each, is_kept),
+                _CommitDifference("", f"{each}^3", is_kept),
+            )
 
     def _picked(self) -> list[str]:
         """The commits of other branches that the step has made again on this one, oldest first."""
@@ -172,7 +175,9 @@ class Arrivals:
         return texts
 
 
-def _explained(change: Texts, expected: bytes | None, moved: Texts, move: _Move) -> list[bytes | None]:
+def _explained(
+    change: Texts, expected: bytes | None, moved: Texts, move: _CommitDifference
+) -> list[bytes | None]:
     """What the file holds with that move made too, if that is closer to what it really holds."""
     old, new = change
     if not move.is_guess and CONFLICT in (new or b"") and CONFLICT not in (old or b""):

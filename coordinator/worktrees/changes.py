@@ -8,7 +8,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, texts
-from lspfleet.files.copy import Content, Link
+from lspfleet.files.copy import Content, Symlink
 
 
 def content(folder: str, text: Text) -> bytes | None:
@@ -75,7 +75,7 @@ def contents_before(folder: str, undone: Mapping[str, TextChange]) -> dict[str, 
             continue
         old = content(folder, change.old)
         if change.old.kind == "link":
-            found[path] = Link(os.fsdecode(old or b""))
+            found[path] = Symlink(os.fsdecode(old or b""))
         elif change.new.kind in ("unknown", "link") or os.path.islink(path):
             found[path] = old
         else:

@@ -19,7 +19,7 @@ MOST_COMMITS = 500
 _PENDING = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD")
 
 
-class Marks(NamedTuple):
+class RepositoryPosition(NamedTuple):
     """Where a repository stood."""
 
     # Of the files that change when the others do.
@@ -29,14 +29,14 @@ class Marks(NamedTuple):
     stashes: list[str]
 
 
-NO_MARKS = Marks([], [], [])
+NO_MARKS = RepositoryPosition([], [], [])
 
 
 def has_repository(top: str) -> bool:
     return os.path.lexists(os.path.join(top, ".git"))
 
 
-def marks(git: Git, last: Marks) -> Marks:
+def marks(git: Git, last: RepositoryPosition) -> RepositoryPosition:
     own, shared = checkouts.git_folders(git.top)
     branch = text_or_empty(f"{own}/HEAD").removeprefix("ref:").strip()
     if not branch:
@@ -53,7 +53,7 @@ def marks(git: Git, last: Marks) -> Marks:
         heads = git.commits(["HEAD", *_PENDING, *squashed, "refs/stash"])
         if heads.pop("refs/stash", None):
             stashes = git.lines("rev-list", "-g", f"-{_MOST_STASHES}", "refs/stash", "--")
-    return Marks(found, list(heads.values()), stashes)
+    return RepositoryPosition(found, list(heads.values()), stashes)
 
 
 class Commit(NamedTuple):
@@ -80,7 +80,7 @@ def log(git: Git, *revisions: str) -> list[Commit]:
 class NewCommits:
     """The commits that have appeared between two marks. Its methods raise Unavailable."""
 
-    def __init__(self, git: Git, before: Marks, after: Marks, since: int) -> None:
+    def __init__(self, git: Git, before: RepositoryPosition, after: RepositoryPosition, since: int) -> None:
         """The first were taken at `since`, in nanoseconds of the wall clock."""
         self._git = git
         self._before = before

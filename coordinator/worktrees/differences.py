@@ -8,14 +8,14 @@ from lspfleet.coordinator.state.baselines import Text, TextChange
 from lspfleet.coordinator.worktrees import changes, commits, states
 from lspfleet.coordinator.worktrees.git import FILE, LINK, Git, blob_name, holds
 from lspfleet.coordinator.worktrees.listing import TreeListing
-from lspfleet.coordinator.worktrees.states import Entry, Installed, State
+from lspfleet.coordinator.worktrees.states import CheckoutState, FileEntry, PackagesEntry
 from lspfleet.errors import Unavailable
 from lspfleet.files import texts
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, last_change
 
 
 def between(
-    git: Git, folder: str, listing: TreeListing, then: State, now: State, since: int
+    git: Git, folder: str, listing: TreeListing, then: CheckoutState, now: CheckoutState, since: int
 ) -> dict[str, TextChange]:
     """By real path. `then` was taken at `since`, in nanoseconds of the wall clock.
 
@@ -42,7 +42,7 @@ def between(
     return found
 
 
-def _listed(folder: str, own: Installed | None, other: Installed | None) -> Text:
+def _listed(folder: str, own: PackagesEntry | None, other: PackagesEntry | None) -> Text:
     """Its listing, with a line for each package that was patched."""
     listing = b""
     if own:
@@ -54,14 +54,14 @@ def _listed(folder: str, own: Installed | None, other: Installed | None) -> Text
     return Text("packages", texts.store(folder, listing))
 
 
-def as_texts(git: Git, folder: str, entries: Mapping[str, Entry | None]) -> dict[str, Text]:
+def as_texts(git: Git, folder: str, entries: Mapping[str, FileEntry | None]) -> dict[str, Text]:
     """Puts those that only git has into the folder of texts."""
     blobs: dict[str, bytes] = {}
     if wanted := [each.blob for each in entries.values() if each and each.blob]:
         with tolerating(Unavailable):
             blobs = git.contents(wanted)
 
-    def text(entry: Entry | None) -> Text:
+    def text(entry: FileEntry | None) -> Text:
         if entry is None:
             return Text("absent")
         if entry.blob in blobs:
@@ -73,7 +73,7 @@ def as_texts(git: Git, folder: str, entries: Mapping[str, Entry | None]) -> dict
     return {name: text(each) for name, each in entries.items()}
 
 
-def worked_out(git: Git, now: State, moment: int) -> State:
+def worked_out(git: Git, now: CheckoutState, moment: int) -> CheckoutState:
     """The state at a moment for which none was kept, as far as the files' times and git can tell.
 
     A file that has been written since is taken to have held what the last commit of that time has.
@@ -89,13 +89,13 @@ def worked_out(git: Git, now: State, moment: int) -> State:
             continue
         if name in now.files and now.files[name].is_link:
             if (blob := links.get(name)) and blob != blob_name(os.fsencode(os.readlink(path)), like=blob):
-                files[name] = Entry(0, f"blob {blob}", blob, is_link=True)
+                files[name] = FileEntry(0, f"blob {blob}", blob, is_link=True)
         elif committed is None:
-            files[name] = Entry(0, "unknown")
+            files[name] = FileEntry(0, "unknown")
         elif not (blob := committed.get(name)):
             del files[name]
         elif not holds(path, blob):
-            files[name] = Entry(0, f"blob {blob}", blob)
+            files[name] = FileEntry(0, f"blob {blob}", blob)
     packages = {
         each: now.packages[each] for each in now.packages if last_change(each, or_its_folder=False) < moment
     }

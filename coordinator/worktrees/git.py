@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.permissions import Access, Permissions
+from lspfleet.config.permissions import Permissions, ProgramAccess
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config
 from lspfleet.confinement.launcher import Launcher
@@ -70,7 +70,7 @@ class Git:
         return Permissions(Project(self.top, None), self._config, self._runners_env)
 
     @functools.cached_property
-    def _access(self) -> Access:
+    def _access(self) -> ProgramAccess:
         return self._permissions.for_git(_VARIABLES)
 
     @functools.cached_property

@@ -9,7 +9,7 @@ from lspfleet.config.ecosystem import ecosystem_of
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Router
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.worktrees.states import Installed
+from lspfleet.coordinator.worktrees.states import PackagesEntry
 from lspfleet.errors import Unavailable
 from lspfleet.files import texts
 from lspfleet.files.checkouts import is_within
@@ -20,20 +20,20 @@ from lspfleet.protocol.requests import Caller
 _PATCHES = PatchWatch()
 
 
-class Reader(NamedTuple):
+class ReadingProject(NamedTuple):
     """A project whose checker reads something."""
 
     root: str
     language: str
 
 
-def projects_in(top: str, names: Collection[str], config: Config) -> dict[Reader, list[str]]:
+def projects_in(top: str, names: Collection[str], config: Config) -> dict[ReadingProject, list[str]]:
     """The outermost of each language, each with its folders that have a manifest.
 
     `names` are the tree's files, from its top. A checker covers the projects inside its own too.
     """
     by_extension = {os.path.splitext(name)[1]: name for name in names}
-    found: dict[Reader, list[str]] = {}
+    found: dict[ReadingProject, list[str]] = {}
     for key, language in config.settings.languages.items():
         if language.reach == "file" or not (own := by_extension.keys() & language.extensions):
             continue
@@ -41,7 +41,7 @@ def projects_in(top: str, names: Collection[str], config: Config) -> dict[Reader
         marked = {os.path.dirname(path) for name in names if (path := f"{top}/{name}").endswith(endings)}
         for folder in sorted(marked or {os.path.dirname(f"{top}/{by_extension[min(own)]}")}):
             around = (each for each in found if each.language == key and is_within(folder, each.root))
-            reader = next(around, None) or Reader(Project(folder, language).root, key)
+            reader = next(around, None) or ReadingProject(Project(folder, language).root, key)
             found.setdefault(reader, []).append(folder)
     return found
 
@@ -52,7 +52,7 @@ class InstalledPackages:
     def __init__(self, texts_folder: str) -> None:
         self._texts_folder = texts_folder
         # By folder of packages. One that no project needs any more stays, since its removal is a change.
-        self.readers: dict[str, set[Reader]] = {}
+        self.readers: dict[str, set[ReadingProject]] = {}
         self._folders: dict[str, PackageFolder] = {}
         # By folder, its last listing and the name under which that is stored.
         self._stored: dict[str, tuple[str, str]] = {}
@@ -61,7 +61,7 @@ class InstalledPackages:
         # By folder, the installed packages of those names. It is worked out again when either changes.
         self._imported: dict[str, list[str]] = {}
 
-    def find(self, projects: dict[Reader, list[str]], config: Config, caller: Caller) -> None:
+    def find(self, projects: dict[ReadingProject, list[str]], config: Config, caller: Caller) -> None:
         for reader, members in projects.items():
             language = config.settings.languages[reader.language]
             for member in members if ecosystem_of(language.support).manifest_names else ():
@@ -78,7 +78,9 @@ class InstalledPackages:
             known |= names
             self._imported.clear()
 
-    def look(self, last: dict[str, Installed], config: Config, *, is_thorough: bool) -> dict[str, Installed]:
+    def look(
+        self, last: dict[str, PackagesEntry], config: Config, *, is_thorough: bool
+    ) -> dict[str, PackagesEntry]:
         found = {}
         for folder, readers in self.readers.items():
             listing = self._listing(folder, last.get(folder))
@@ -88,10 +90,10 @@ class InstalledPackages:
             packages = [*self._imported[folder], *(last[folder].imported if folder in last else ())]
             endings = config.settings.languages[language].support.package_endings
             stamps = _PATCHES.stamps(dict.fromkeys(packages, endings), is_thorough=is_thorough)
-            found[folder] = Installed(listing, {package: each.number for package, each in stamps.items()})
+            found[folder] = PackagesEntry(listing, {package: each.number for package, each in stamps.items()})
         return last | found
 
-    def _listing(self, folder: str, last: Installed | None) -> str:
+    def _listing(self, folder: str, last: PackagesEntry | None) -> str:
         listing = self._folders.setdefault(folder, PackageFolder(folder)).listing()
         known = self._stored.get(folder)
         if not (known and last and known == (listing, last.listing)):

@@ -88,7 +88,7 @@ def _differing(git: Git, blobs: dict[str, str], interest: CheckedFiles, commit: 
     if git.may_run_filters:
         command = ("diff-index", "--name-only", commit) if commit else ("diff-files", "--name-only")
         suspects |= names.intersection(git.names(*command))
-    borders = checkouts.Borders(git.top)
+    borders = checkouts.ProjectBoundary(git.top)
     found = {
         name
         for name in suspects

@@ -17,7 +17,7 @@ UNREAD = "unread "
 TOO_LARGE = "large "
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     """One file or link."""
 
     stamp: int
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
         return self.digest.startswith(UNREAD)
 
 
-class Installed(NamedTuple):
+class PackagesEntry(NamedTuple):
     """One folder of packages."""
 
     # The name of the text that lists them.
@@ -42,37 +42,37 @@ class Installed(NamedTuple):
     imported: dict[str, int]
 
 
-class State(NamedTuple):
+class CheckoutState(NamedTuple):
     """What a checkout's files and links held at one moment, and which packages were installed for it."""
 
     # Its own name in the folder of texts, and those of the states that it is stored as a difference from.
     chain: tuple[str, ...]
     # By path from the top.
-    files: dict[str, Entry]
+    files: dict[str, FileEntry]
     # By the real path of their folder.
-    packages: dict[str, Installed]
+    packages: dict[str, PackagesEntry]
     # Its submodules, and the other checkouts inside it. Each has a state of its own.
     checkouts: list[str]
     # The folders whose files are not listed, as paths from the top that end in a slash.
     unlisted: list[str]
-    marks: commits.Marks
+    marks: commits.RepositoryPosition
 
     @property
     def name(self) -> str:
         return self.chain[-1] if self.chain else ""
 
-    def rewritten(self, other: "State") -> list[str]:
+    def rewritten(self, other: "CheckoutState") -> list[str]:
         """The files that were written between the two, even if they hold the same again."""
         return [path for path, entry in self.files.items() if other.files.get(path) != entry]
 
-    def differing(self, other: "State") -> list[str]:
+    def differing(self, other: "CheckoutState") -> list[str]:
         """The files and links that hold something else."""
         paths = (
             {path for path, _ in self.files.items() ^ other.files.items()} if self.name != other.name else ()
         )
         return sorted(path for path in paths if not _are_alike(self.files.get(path), other.files.get(path)))
 
-    def with_other_packages(self, other: "State") -> list[str]:
+    def with_other_packages(self, other: "CheckoutState") -> list[str]:
         """The folders in which a package has come, gone or been patched."""
         return [
             folder
@@ -83,17 +83,17 @@ class State(NamedTuple):
         ]
 
 
-NOTHING = State((), {}, {}, [], [], commits.NO_MARKS)
+NOTHING = CheckoutState((), {}, {}, [], [], commits.NO_MARKS)
 
 
-def _are_alike(one: Entry | None, other: Entry | None) -> bool:
+def _are_alike(one: FileEntry | None, other: FileEntry | None) -> bool:
     """A file that was read only for one of them has two digests."""
     if not (one and other and one.is_link == other.is_link):
         return False
     return one.digest == other.digest or (one.stamp == other.stamp and bool(one.stamp))
 
 
-def store(folder: str, state: State, earlier: State) -> State:
+def store(folder: str, state: CheckoutState, earlier: CheckoutState) -> CheckoutState:
     """Returns it with its name."""
     changed = {path: entry for path, entry in state.files.items() if earlier.files.get(path) != entry}
     if len(earlier.chain) >= _LONGEST_CHAIN or 2 * len(changed) > len(state.files):
@@ -111,20 +111,20 @@ def store(folder: str, state: State, earlier: State) -> State:
 
 
 @functools.lru_cache(maxsize=8)
-def _load(folder: str, name: str) -> State:
+def _load(folder: str, name: str) -> CheckoutState:
     state = NOTHING._replace(files={})
     for own_name, stored in reversed(list(_differences(folder, name))):
         for path, entry in stored["files"].items():
             state.files.pop(path, None)
-            state.files.update({path: Entry(*entry)} if entry else {})
-        packages = {key: Installed(*each) for key, each in (stored["packages"] or {}).items()}
-        state = State(
+            state.files.update({path: FileEntry(*entry)} if entry else {})
+        packages = {key: PackagesEntry(*each) for key, each in (stored["packages"] or {}).items()}
+        state = CheckoutState(
             (*state.chain, own_name),
             state.files,
             state.packages if stored["packages"] is None else packages,
             stored["checkouts"],
             stored["unlisted"],
-            commits.Marks(*stored["marks"]),
+            commits.RepositoryPosition(*stored["marks"]),
         )
     return state
 
@@ -137,14 +137,14 @@ def _differences(folder: str, name: str) -> Iterator[tuple[str, Any]]:
         name = stored["earlier"]
 
 
-def load(folder: str, name: str) -> State | None:
+def load(folder: str, name: str) -> CheckoutState | None:
     """None if it is lost."""
     with tolerating(OSError, ValueError):
         return _load(folder, name) if name else None
     return None
 
 
-def needed_texts(state: State) -> Iterator[str]:
+def needed_texts(state: CheckoutState) -> Iterator[str]:
     yield from state.chain
     yield from (each.digest for each in state.files.values() if each.is_copied)
     yield from (each.listing for each in state.packages.values())

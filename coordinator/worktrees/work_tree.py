@@ -11,8 +11,8 @@ from lspfleet.config.settings import Config
 from lspfleet.coordinator.worktrees import commits, states
 from lspfleet.coordinator.worktrees.git import Git, blob_name
 from lspfleet.coordinator.worktrees.listing import CheckedFiles, TreeListing
-from lspfleet.coordinator.worktrees.projects import InstalledPackages, Reader, projects_in
-from lspfleet.coordinator.worktrees.states import Entry, State
+from lspfleet.coordinator.worktrees.projects import InstalledPackages, ReadingProject, projects_in
+from lspfleet.coordinator.worktrees.states import CheckoutState, FileEntry
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources, stamps, symlinks, texts
 from lspfleet.files.checkouts import is_within
@@ -50,7 +50,7 @@ class WorkTree:
 
     def look(
         self, git: Git, config: Config, caller: Caller, latest: str | None, *, is_thorough: bool
-    ) -> State:
+    ) -> CheckoutState:
         """It reads only the files that differ from the `latest` state, whose texts are sure to be kept."""
         with self._lock:
             last = self._known(latest)
@@ -64,7 +64,7 @@ class WorkTree:
                     name: each.digest for name, each in files.items() if self._is_manifest(name)
                 }
             self._find_projects(config, caller, is_thorough)
-            now = State(
+            now = CheckoutState(
                 last.chain,
                 files,
                 self.packages.look(last.packages, config, is_thorough=is_thorough),
@@ -82,7 +82,7 @@ class WorkTree:
     def _is_manifest(self, name: str) -> bool:
         return name.rpartition("/")[2] in self._manifest_names
 
-    def _known(self, name: str | None) -> State:
+    def _known(self, name: str | None) -> CheckoutState:
         """A state whose stored form is lost may have lost its texts too."""
         if not (name and os.path.exists(f"{self._folder}/{name}")):
             return states.NOTHING
@@ -96,18 +96,20 @@ class WorkTree:
                 projects_in(self.listing.top, self.listing.own_names(), config), config, caller
             )
 
-    def _files(self, git: Git, config: Config, found: dict[str, int], last: State) -> dict[str, Entry]:
+    def _files(
+        self, git: Git, config: Config, found: dict[str, int], last: CheckoutState
+    ) -> dict[str, FileEntry]:
         stale = [name for name, stamp in found.items() if not self._holds(last.files.get(name), name, stamp)]
         indexed: dict[str, str] = {}
         with tolerating(Unavailable):
             indexed = git.indexed() if len(stale) > _FEW and commits.has_repository(git.top) else {}
-        reader = _Reader(self, config, indexed)
+        reader = _StateReader(self, config, indexed)
         files = {name: last.files[name] for name in found.keys() & last.files.keys()}
         for name in sorted(stale):
             files[name] = reader.entry(name, found[name], last.files.get(name))
         return files
 
-    def _holds(self, entry: Entry | None, name: str, stamp: int) -> bool:
+    def _holds(self, entry: FileEntry | None, name: str, stamp: int) -> bool:
         if not entry or stamp == RACY or stamp != entry.stamp:
             return False
         # The project may have begun to import from its folder.
@@ -141,7 +143,7 @@ class WorkTrees:
         tree = self._trees.get(max(holding, key=len)) if holding else None
         return bool(tree and tree.listing.is_ignored(folder))
 
-    def readers_of(self, packages: str) -> set[Reader]:
+    def readers_of(self, packages: str) -> set[ReadingProject]:
         return {
             each for tree in list(self._trees.values()) for each in tree.packages.readers.get(packages, ())
         }
@@ -151,7 +153,7 @@ class WorkTrees:
         return {link: target for tree in trees for link, target in tree.links.items()}
 
 
-class _Reader:
+class _StateReader:
     """Reads the files for one state. It copies only so much, and little that is not source."""
 
     def __init__(self, tree: WorkTree, config: Config, indexed: dict[str, str]) -> None:
@@ -161,15 +163,15 @@ class _Reader:
         self._room_for_source = config.settings.max_state_mib * 2**20 / 4
         self._room_for_data = min(MAX_DATA_BYTES, self._room_for_source)
 
-    def entry(self, name: str, stamp: int, known: Entry | None) -> Entry:
+    def entry(self, name: str, stamp: int, known: FileEntry | None) -> FileEntry:
         path = f"{self._tree.listing.top}/{name}"
         if not (found := stamps.status(path, follow_symlinks=False)):
-            return Entry(RACY, "")
+            return FileEntry(RACY, "")
         if stat.S_ISLNK(found.st_mode):
-            return Entry(stamp, self._store(os.fsencode(os.readlink(path))), is_copied=True, is_link=True)
+            return FileEntry(stamp, self._store(os.fsencode(os.readlink(path))), is_copied=True, is_link=True)
         outline = f"{found.st_size} {found.st_mtime_ns}"
         if self._tree.listing.is_unread(path):
-            return Entry(stamp, states.UNREAD + outline)
+            return FileEntry(stamp, states.UNREAD + outline)
         language_name = self._config.detector.language(path) or ""
         language = self._config.settings.languages.get(language_name)
         is_source = bool(language and language.reach != "file")
@@ -180,10 +182,12 @@ class _Reader:
                 if language and is_source:
                     imported = language.support.imported_packages(content.decode(errors="replace"))
                     self._tree.packages.note_imports(language_name, imported)
-                return self._kept(Entry(stamp, texts.name_of(content)), name, content, known, is_source)
-        return Entry(stamp, states.TOO_LARGE + outline)
+                return self._kept(FileEntry(stamp, texts.name_of(content)), name, content, known, is_source)
+        return FileEntry(stamp, states.TOO_LARGE + outline)
 
-    def _kept(self, entry: Entry, name: str, content: bytes, known: Entry | None, is_source: bool) -> Entry:
+    def _kept(
+        self, entry: FileEntry, name: str, content: bytes, known: FileEntry | None, is_source: bool
+    ) -> FileEntry:
         if known and known.digest == entry.digest and not known.is_link:
             return known._replace(stamp=entry.stamp)
         if (blob := self._indexed.get(name)) and blob == blob_name(content, like=blob):

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from lspfleet.agents.ancestry import owner_of_hook
 from lspfleet.agents.hosts import HOSTS, Moment
 from lspfleet.agents.lspfleet_hook import DEFAULT_SECONDS
-from lspfleet.agents.options import Options
+from lspfleet.agents.options import HookOptions
 from lspfleet.agents.payload import Payload
 from lspfleet.agents.turn_event import SPARE_SECONDS, TurnEvent, seconds_for_the_fleet
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client import wording
-from lspfleet.client.link import Link, describe_runner
+from lspfleet.client.link import CoordinatorLink, describe_runner
 from lspfleet.client.steps import drive, run
 from lspfleet.errors import FleetError
 from lspfleet.printable import untagged
@@ -42,7 +42,7 @@ class HookEvent:
     """Answers one event of an agent host."""
 
     def __init__(
-        self, options: Options, payload: Payload, began: float, set_alarm: Callable[[float], None]
+        self, options: HookOptions, payload: Payload, began: float, set_alarm: Callable[[float], None]
     ) -> None:
         self._options = options
         self._payload = payload
@@ -50,7 +50,7 @@ class HookEvent:
         self._set_alarm = set_alarm
         self._deadline = began + (options.seconds or DEFAULT_SECONDS)
         owner = owner_of_hook(options.host, os.environ, os.getppid())
-        self._link = Link(describe_runner(options.host, owner, False), keep_warm=None)
+        self._link = CoordinatorLink(describe_runner(options.host, owner, False), keep_warm=None)
         self._turn_event = TurnEvent(options.host, payload, self._deadline)
         self._id = payload.conversation
         # What the person is to be told.
@@ -104,7 +104,7 @@ class HookEvent:
 
     def _what_is_left(self) -> str:
         handle = drive(self._turn_event.claim(), self._call)
-        terms: results.Terms | None = self._call({"op": "begin_turn", "handle": handle})
+        terms: results.TurnTerms | None = self._call({"op": "begin_turn", "handle": handle})
         if not (terms and terms["stop_seconds"]):
             return ""
         limits = terms["stop_seconds"], self._options.seconds

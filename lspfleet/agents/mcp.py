@@ -26,7 +26,7 @@ from lspfleet.agents.mcp_opening import INSTRUCTIONS
 from lspfleet.agents.read_guard import ReadGuard
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client.answers import Change
-from lspfleet.client.link import Link, describe_runner
+from lspfleet.client.link import CoordinatorLink, describe_runner
 from lspfleet.client.navigating import refuse_if_incomplete
 from lspfleet.client.steps import run
 from lspfleet.errors import BadRequest, Fenced, FleetError, Settled, Unsupported
@@ -120,7 +120,9 @@ def _find_slot(preferred: str | None, call: str | None) -> results.Sibling:
         "prefer": preferred,
         "call": call,
     }
-    with contextlib.closing(Link(describe_runner(own["name"], own["pid"], False), keep_warm=None)) as link:
+    with contextlib.closing(
+        CoordinatorLink(describe_runner(own["name"], own["pid"], False), keep_warm=None)
+    ) as link:
         hooks: results.Sibling | None = run(link.call(request))
         if hooks:
             run(link.call({"op": "dispose", "conversation": own["conversation"]}))

@@ -41,8 +41,8 @@ _ANSWERED = "lspfleet-answered-"
 
 def begin() -> None:
     """Take over stdin and stdout. The SDK finds our ends of them in `sys`."""
-    output = _Output(os.fdopen(os.dup(1), "wb"))
-    source = _Input(os.fdopen(os.dup(0), "rb"), output)
+    output = _SdkOutput(os.fdopen(os.dup(1), "wb"))
+    source = _SdkInput(os.fdopen(os.dup(0), "rb"), output)
     # No child process may read or write the host's messages.
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -52,7 +52,7 @@ def begin() -> None:
     threading.Thread(target=source.listen, daemon=True).start()
 
 
-class _Opening:
+class _EarlyAnswers:
     """The answers that can be given before the SDK has loaded."""
 
     def __init__(self) -> None:
@@ -102,7 +102,7 @@ def _offer(*, changes: bool) -> _Object:
     return {"capabilities": capabilities, "instructions": INSTRUCTIONS}
 
 
-class _Output(io.RawIOBase):
+class _SdkOutput(io.RawIOBase):
     """The SDK's stdout, which leaves out the answers that have been given already."""
 
     def __init__(self, host: io.BufferedWriter) -> None:
@@ -129,13 +129,13 @@ class _Output(io.RawIOBase):
             self._host.flush()
 
 
-class _Input(io.RawIOBase):
+class _SdkInput(io.RawIOBase):
     """The SDK's stdin, which replays the requests that came before it had loaded."""
 
-    def __init__(self, host: io.BufferedReader, output: _Output) -> None:
+    def __init__(self, host: io.BufferedReader, output: _SdkOutput) -> None:
         self._host = host
         self._output = output
-        self._opening: _Opening | None = _Opening()
+        self._opening: _EarlyAnswers | None = _EarlyAnswers()
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._rest = memoryview(b"")
 

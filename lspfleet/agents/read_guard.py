@@ -14,6 +14,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.client.answers import Change, Listing, Location, Symbol
 from lspfleet.client.reports import Account, Diagnostic, Report
 from lspfleet.config import routing
+from lspfleet.config.readers import language_of
 from lspfleet.config.settings import ConfigFile
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files import checkouts
@@ -83,7 +84,7 @@ class ReadGuard:
         """Those of the workspace, for that file's language."""
         config = ConfigFile(Home()).config
         found: list[str] = []
-        if language := routing.language_of(path, config):
+        if language := language_of(path, config):
             for folder in self._workspace:
                 with tolerating(Unavailable):
                     setup = routing.route(folder, language, config, Caller(self._env))[0].setup

@@ -15,7 +15,7 @@ _HEADER_LINES = re.compile(rb"(?:[\w-]+:[^\r\n]*\r\n)*(?:[\w-]*|[\w-]+:[^\r\n]*\
 _LENGTH = re.compile(rb"^content-length: *(\d{1,18}) *\r$", re.IGNORECASE | re.MULTILINE)
 
 
-class Garbage(Exception):
+class FramingError(Exception):
     """The stream is not LSP, and nothing after this point can be trusted."""
 
 
@@ -46,10 +46,10 @@ class Deframer:
         if end < 0 and len(self._buffer) < _LONGEST_HEADER and _HEADER_LINES.fullmatch(self._buffer):
             return False
         if end < 0 or not (length := _LENGTH.search(self._buffer, 0, end + 1)):
-            raise Garbage(f"{bytes(self._buffer[:200])!r} in place of a Content-Length header")
+            raise FramingError(f"{bytes(self._buffer[:200])!r} in place of a Content-Length header")
         self._length = int(length[1])
         if self._length > MAX_MESSAGE_BYTES:
-            raise Garbage(f"a message of {self._length / 2**20:.0f} MiB, over the limit of 64 MiB")
+            raise FramingError(f"a message of {self._length / 2**20:.0f} MiB, over the limit of 64 MiB")
         del self._buffer[: end + 4]
         return True
 
@@ -58,7 +58,7 @@ def _parse(body: bytearray) -> LspObject:
     try:
         message = json.loads(body.decode(errors="replace"))
     except (ValueError, RecursionError) as error:
-        raise Garbage(f"{bytes(body[:200])!r}, which is not JSON ({error})") from None
+        raise FramingError(f"{bytes(body[:200])!r}, which is not JSON ({error})") from None
     if not isinstance(message, dict):
-        raise Garbage(f"{bytes(body[:200])!r}, which is not a JSON object")
+        raise FramingError(f"{bytes(body[:200])!r}, which is not a JSON object")
     return message

@@ -60,7 +60,7 @@ def _unquoted(word: str) -> str:
     return word
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     """One simple command of a script."""
 
     words: list[str]
@@ -70,14 +70,14 @@ class Command(NamedTuple):
     may_fail: bool = False
 
 
-def script(text: str) -> Iterator[Command]:
+def script(text: str) -> Iterator[ShellCommand]:
     """Its commands and assignments in the order of the text, whatever conditions stand around them."""
     for node in _nodes(text):
         if node.type == "command":
             own = (each for each in node.children if each.type == "variable_assignment")
-            yield Command(_words(node), dict(map(_assignment, own)), _may_fail(node))
+            yield ShellCommand(_words(node), dict(map(_assignment, own)), _may_fail(node))
         elif node.type == "variable_assignment" and node.parent and node.parent.type != "command":
-            yield Command([], dict([_assignment(node)]))
+            yield ShellCommand([], dict([_assignment(node)]))
 
 
 def _assignment(node: Node) -> tuple[str, str]:

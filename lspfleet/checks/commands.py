@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from lspfleet import languages
 from lspfleet.base import shell
-from lspfleet.checks.recipes import Just, Make
-from lspfleet.checks.tasks import LONGEST_COMMAND, Reader, Script, TaskRunner
+from lspfleet.checks.recipes import JustfileReader, MakefileReader
+from lspfleet.checks.tasks import LONGEST_COMMAND, ProjectFileReader, Script, TaskRunner
 from lspfleet.checks.tools import Check, Tool
 from lspfleet.files.checkouts import is_within
 
@@ -33,7 +33,7 @@ _MOST_COMMANDS = 5000
 class CommandFinder:
     """Follows the scripts of one checkout."""
 
-    def __init__(self, top: str, tools: Mapping[str, Tool], reader: Reader) -> None:
+    def __init__(self, top: str, tools: Mapping[str, Tool], reader: ProjectFileReader) -> None:
         self._top = top
         self._tools = tools
         self._reader = reader
@@ -43,8 +43,8 @@ class CommandFinder:
         supports = languages.all_support()
         runners = (runner for each in supports for runner in each.task_runners())
         self.task_runners: list[TaskRunner] = [
-            Make(reader),
-            Just(reader),
+            MakefileReader(reader),
+            JustfileReader(reader),
             *(each(reader) for each in runners),
         ]
         self._launchers = _LAUNCHERS | {name: e for each in supports for name, e in each.launchers.items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lspfleet.checks import output, pre_commit, workflows
 from lspfleet.checks.commands import CommandFinder
-from lspfleet.checks.tasks import Reader, Script
+from lspfleet.checks.tasks import ProjectFileReader, Script
 from lspfleet.checks.tools import Check, Tool
 
 _MOST_KEPT = 256
@@ -14,15 +14,15 @@ _MOST_KEPT = 256
 _MOST_ALIKE = 2
 
 
-class _Kept(NamedTuple):
+class _CachedDiscovery(NamedTuple):
     """An answer, with all that it depends on."""
 
     checks: list[Check]
     tools: Mapping[str, Tool]
-    reader: Reader
+    reader: ProjectFileReader
 
 
-_kept: dict[tuple[str, str], _Kept] = {}
+_kept: dict[tuple[str, str], _CachedDiscovery] = {}
 _lock = threading.Lock()
 
 
@@ -37,7 +37,7 @@ def in_pre_commit(top: str, tools: Mapping[str, Tool]) -> list[Check]:
 def in_tasks(folder: str, top: str, tools: Mapping[str, Tool]) -> list[Check]:
     """In the scripts of one folder whose names say that they check."""
 
-    def find(finder: CommandFinder, _: Reader) -> Iterable[Check]:
+    def find(finder: CommandFinder, _: ProjectFileReader) -> Iterable[Check]:
         series = (each for runner in finder.task_runners for each in runner.checking_scripts(folder))
         return [check for scripts in series for check in finder.checks_in(scripts)]
 
@@ -46,7 +46,7 @@ def in_tasks(folder: str, top: str, tools: Mapping[str, Tool]) -> list[Check]:
 
 def in_command(script: Script, top: str, tools: Mapping[str, Tool]) -> list[Check]:
     """For a command that a person has named. If any part of it is unknown, it runs just as it is."""
-    finder = CommandFinder(top, tools, Reader())
+    finder = CommandFinder(top, tools, ProjectFileReader())
     known = finder.checks_in([script], counts_rewrites=True)
     if known and not finder.has_unknown:
         return known
@@ -60,16 +60,16 @@ def _found(
     key: tuple[str, str],
     top: str,
     tools: Mapping[str, Tool],
-    find: Callable[[CommandFinder, Reader], Iterable[Check]],
+    find: Callable[[CommandFinder, ProjectFileReader], Iterable[Check]],
 ) -> list[Check]:
     if (kept := _kept.get(key)) and kept.tools is tools and not kept.reader.is_outdated():
         return kept.checks
-    reader = Reader()
+    reader = ProjectFileReader()
     checks = distinct(find(CommandFinder(top, tools, reader), reader))
     with _lock:
         if len(_kept) >= _MOST_KEPT:
             _kept.clear()
-        _kept[key] = _Kept(checks, tools, reader)
+        _kept[key] = _CachedDiscovery(checks, tools, reader)
     return checks
 
 

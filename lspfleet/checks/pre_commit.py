@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.checks.commands import CommandFinder
-from lspfleet.checks.tasks import Reader, Script
-from lspfleet.checks.tools import Check, Hook, Tool
+from lspfleet.checks.tasks import ProjectFileReader, Script
+from lspfleet.checks.tools import Check, PreCommitHook, Tool
 from lspfleet.files.manifests import strings, within
 
 CONFIG = ".pre-commit-config.yaml"
@@ -38,7 +38,9 @@ _ENDINGS = {
 }
 
 
-def checks_in(top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader: Reader) -> Iterator[Check]:
+def checks_in(
+    top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader: ProjectFileReader
+) -> Iterator[Check]:
     """Those that run before a commit or a push."""
     config = reader.field(path := f"{top}/{CONFIG}", "", dict)
     defaults = {name: each for tool in tools.values() for name, each in tool.hooks.items()}
@@ -65,7 +67,7 @@ def _words(hook: dict[str, Any], key: str) -> list[str]:
     return [str(each) for each in within(hook, key, list) if isinstance(each, str | int | float)]
 
 
-def _hook(config: object, repository: object, hook: dict[str, Any]) -> Hook:
+def _hook(config: object, repository: object, hook: dict[str, Any]) -> PreCommitHook:
     def patterns(key: str) -> list[str]:
         found = (within(level, key, str) for level in (config, hook))
         return [re.compile(each).pattern for each in found if each]
@@ -77,7 +79,7 @@ def _hook(config: object, repository: object, hook: dict[str, Any]) -> Hook:
     address = within(repository, "repo", str)
     packages = ",".join(_words(hook, "additional_dependencies"))
     is_installed = address != "local" or bool(packages)
-    return Hook(
+    return PreCommitHook(
         patterns("files"),
         patterns("exclude"),
         [ending for each in endings for ending in each] if all(endings) else [],
@@ -88,7 +90,7 @@ def _hook(config: object, repository: object, hook: dict[str, Any]) -> Hook:
     )
 
 
-def program_folders(hook: Hook, env: Mapping[str, str], user_cache: str) -> list[str]:
+def program_folders(hook: PreCommitHook, env: Mapping[str, str], user_cache: str) -> list[str]:
     """Where pre-commit has installed the hook, if it has."""
     index = Path(env.get("PRE_COMMIT_HOME") or f"{user_cache}/pre-commit", "db.db")
     if not (hook.repository and index.is_absolute() and index.is_file()):
@@ -107,7 +109,7 @@ def program_folders(hook: Hook, env: Mapping[str, str], user_cache: str) -> list
     return []
 
 
-def pinned_version(hook: Hook, config: str) -> str | None:
+def pinned_version(hook: PreCommitHook, config: str) -> str | None:
     """Where the revision is a commit, `autoupdate --freeze` leaves the version in a comment."""
     frozen = re.search(rf"{re.escape(hook.revision)}\W+frozen: (\S+)", config)
     found = re.fullmatch(r"v?(\d+(?:\.\d+)+)", frozen[1] if frozen else hook.revision)

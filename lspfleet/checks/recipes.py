@@ -94,7 +94,7 @@ def _add_with_needs(name: str, recipes: Mapping[str, _Recipe], order: list[str],
         order.append(name)
 
 
-class Make(_RecipeRunner):
+class MakefileReader(_RecipeRunner):
     """Reads a Makefile."""
 
     programs = ("make", "gmake")
@@ -105,7 +105,7 @@ class Make(_RecipeRunner):
     reference = re.compile(r"(?<!\$)\$[({]([\w.-]+)[)}]")
 
 
-class Just(_RecipeRunner):
+class JustfileReader(_RecipeRunner):
     """Reads a justfile."""
 
     programs = ("just",)

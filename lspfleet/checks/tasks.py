@@ -36,7 +36,7 @@ class Script(NamedTuple):
     program_folders: tuple[str, ...] = ()
 
 
-class Reader:
+class ProjectFileReader:
     """Reads a project's files, and can later tell whether any of them has changed."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class Reader:
 class TaskRunner:
     """Knows one such program, and the file in which it finds its scripts."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: ProjectFileReader) -> None:
         self._reader = reader
 
     def called_by(self, words: list[str], folder: str) -> list[Script] | None:

@@ -12,7 +12,7 @@ from msgspec import Struct
 _SETTINGS = re.compile(r"\.(?:jsonc?|toml|cfg|ini|ya?ml|lock|mod|sum|work|xml)$|^\.|\.config\.\w+$")
 
 
-class Usual(Struct, frozen=True, forbid_unknown_fields=True):
+class UsualCommand(Struct, frozen=True, forbid_unknown_fields=True):
     """A command for a project that configures the tool, and names no command itself."""
 
     # File name to a pattern that its text must match. The command runs in the folder with such a file.
@@ -45,7 +45,7 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True):
     # Other ways in which its command begins.
     aliases: list[str] = []
     # The first that fits is taken.
-    usual: list[Usual] = []
+    usual: list[UsualCommand] = []
     # No test runs unless it passes. So its usual command is added unless a check's command matches this.
     needed_unless: str = ""
     # What is run in its place, since it would also run tests or a build. It may be another tool.
@@ -125,7 +125,7 @@ def is_setting(path: str) -> bool:
     return bool(_SETTINGS.search(path.rpartition("/")[2]))
 
 
-class Hook(Struct, frozen=True):
+class PreCommitHook(Struct, frozen=True):
     """How pre-commit runs a check."""
 
     # Patterns that a path from the top must match, and those that it must not.
@@ -162,7 +162,7 @@ class Check(Struct, frozen=True):
     env: dict[str, str] = {}
     # Those that run before it.
     generators: "list[Check]" = []
-    hook: Hook | None = None
+    hook: PreCommitHook | None = None
     # Where its program is, if the project keeps an environment just for it.
     program_folders: list[str] = []
 

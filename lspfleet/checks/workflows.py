@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lspfleet.checks.commands import CommandFinder
-from lspfleet.checks.tasks import Reader, Script
+from lspfleet.checks.tasks import ProjectFileReader, Script
 from lspfleet.checks.tools import Check, Tool
 from lspfleet.files.manifests import strings, within
 
@@ -18,7 +18,9 @@ _COUNTS_REWRITES = re.compile(r"git (?:--no-pager )?(?:diff|status)")
 _MOST_VARIANTS = 20
 
 
-def checks_in(top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader: Reader) -> Iterator[Check]:
+def checks_in(
+    top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader: ProjectFileReader
+) -> Iterator[Check]:
     folder = f"{top}/.github/workflows"
     for name in (each for each in reader.names_in(folder) if each.endswith((".yml", ".yaml"))):
         workflow = reader.field(f"{folder}/{name}", "", dict)
@@ -26,7 +28,7 @@ def checks_in(top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader
             is_for_another_system = re.search("windows|macos", str(within(job, "runs-on", str)))
             if isinstance(job, dict) and not (is_for_another_system or job.get("continue-on-error") is True):
                 around = Script("", top, f"{folder}/{name}", str(key))
-                scripts = list(_Job(workflow, job, around, tools, reader).scripts())
+                scripts = list(_WorkflowJob(workflow, job, around, tools, reader).scripts())
                 has_diff = any(_COUNTS_REWRITES.search(each.text) for each in scripts)
                 yield from finder.checks_in(scripts, counts_rewrites=has_diff)
 
@@ -39,11 +41,16 @@ def _judges_changes(workflow: dict[Any, Any]) -> bool:
     return bool(named) and not is_for_releases
 
 
-class _Job:
+class _WorkflowJob:
     """One job of a workflow."""
 
     def __init__(
-        self, workflow: object, job: object, around: Script, tools: Mapping[str, Tool], reader: Reader
+        self,
+        workflow: object,
+        job: object,
+        around: Script,
+        tools: Mapping[str, Tool],
+        reader: ProjectFileReader,
     ) -> None:
         self._levels = workflow, job
         self._around = around

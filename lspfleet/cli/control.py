@@ -17,7 +17,7 @@ from lspfleet.client import launcher
 from lspfleet.client.blocking import connect
 from lspfleet.client.calls import ReleaseOutcome
 from lspfleet.client.inspection import status
-from lspfleet.client.link import Link, dial
+from lspfleet.client.link import CoordinatorLink, dial
 from lspfleet.client.steps import run
 from lspfleet.errors import CoordinatorError
 from lspfleet.protocol import results, wire
@@ -41,7 +41,7 @@ def release(arguments: Namespace) -> int:
 
 def restart(arguments: Namespace) -> int:
     _stop(Home(), restart=True)
-    if connection := run(Link(_RUNNER, keep_warm=None).connection(start=True)):
+    if connection := run(CoordinatorLink(_RUNNER, keep_warm=None).connection(start=True)):
         connection.close()
     return 0
 

@@ -20,7 +20,7 @@ from lspfleet.cli.frontends import MCP_REMEDY, has_mcp
 from lspfleet.cli.servers import existing_folder
 from lspfleet.client import inspection
 from lspfleet.client.blocking import Fleet, connect
-from lspfleet.config import routing
+from lspfleet.config.readers import language_of
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.confinement import launcher
 from lspfleet.errors import FleetError
@@ -177,7 +177,7 @@ def _servers(folder: str, config: Config) -> Iterator[Finding]:
     # One file from each folder is enough to find the roots.
     samples: dict[str, dict[str, str]] = collections.defaultdict(dict)
     for path in itertools.islice(source_files(folder), _MOST_FILES):
-        language = routing.language_of(path, config)
+        language = language_of(path, config)
         if language and os.path.dirname(path) not in samples.get(language, ()):
             with tolerating(FleetError):  # such a file says nothing of its server
                 data = sources.read_bytes(path)

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from lspfleet.cli.commands import NOT_DONE
-from lspfleet.client.link import Link, describe_runner
+from lspfleet.client.link import CoordinatorLink, describe_runner
 from lspfleet.client.steps import run as perform
 from lspfleet.printable import one_line
 from lspfleet.protocol.results import ListedCheck
@@ -24,7 +24,9 @@ def run(arguments: Namespace) -> int:
 
 
 def listed_for(folder: str) -> list[ListedCheck]:
-    with contextlib.closing(Link(describe_runner("lspfleet-cli", None, True), keep_warm=None)) as link:
+    with contextlib.closing(
+        CoordinatorLink(describe_runner("lspfleet-cli", None, True), keep_warm=None)
+    ) as link:
         found: list[ListedCheck] = perform(link.call({"op": "checks", "paths": [os.path.abspath(folder)]}))
     return found
 

@@ -14,11 +14,12 @@ from lspfleet.cli.status import table
 from lspfleet.config import programs, routing
 from lspfleet.config.catalog import ServerEntry
 from lspfleet.config.project import Project
+from lspfleet.config.readers import language_of
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.config.validation import suggestion
 from lspfleet.conformance.bench import bench
 from lspfleet.conformance.samples import sample_for
-from lspfleet.conformance.suite import Suite
+from lspfleet.conformance.suite import ConformanceSuite
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.installing import drafts, packages
 from lspfleet.printable import one_line
@@ -134,7 +135,7 @@ def conform(arguments: Namespace) -> int:
     if not languages:
         raise BadRequest(f"no language has {name} among its servers. Add it to one in {Home().config}")
     language, sample = sample_for(name, languages, arguments.samples)
-    if routing.language_of(sample.file, config) != language:
+    if language_of(sample.file, config) != language:
         raise BadRequest(f"the sample's file {sample.file} is not a {language} file")
     router = routing.Router(Project(os.getcwd(), settings.languages[language]), config, this_process())
     router.resolve(name)  # it says why the server cannot run
@@ -149,7 +150,9 @@ def conform(arguments: Namespace) -> int:
             link.symlink_to(router.package(name, program))
         shared = entry.keeps_folders_apart
         seconds = arguments.timeout
-        for result in Suite(chat, root, sample, cross_file=reaches, shared=shared, seconds=seconds).run():
+        for result in ConformanceSuite(
+            chat, root, sample, cross_file=reaches, shared=shared, seconds=seconds
+        ).run():
             results.append(result)
             if not arguments.json:
                 print(f"{result.verdict:10}{result.step:16}{one_line(result.note)}".rstrip(), flush=True)

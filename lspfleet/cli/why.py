@@ -14,9 +14,10 @@ from lspfleet.cli.commands import NOT_DONE
 from lspfleet.cli.project_checks import listed_for
 from lspfleet.cli.servers import this_process
 from lspfleet.client.blocking import Conversation
-from lspfleet.config import routing
+from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project, has_marker
-from lspfleet.config.routing import Launch, Router
+from lspfleet.config.readers import language_of
+from lspfleet.config.routing import Router
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.confinement import launcher
 from lspfleet.errors import BadRequest, FleetError
@@ -77,7 +78,7 @@ def run(arguments: Namespace) -> int:
 
 def chosen_for(path: str, config: Config) -> tuple[Explanation, str]:
     """Also the key of its server. It starts nothing."""
-    if not (language := routing.language_of(path, config)):
+    if not (language := language_of(path, config)):
         raise BadRequest(f"no language is configured for {path}")
     project = Project(os.path.dirname(path), config.settings.languages[language])
     router = Router(project, config, this_process())

@@ -8,17 +8,17 @@ import stat
 from lspfleet.base.home import Home
 from lspfleet.client.answers import Change
 from lspfleet.errors import BadRequest, Unavailable
-from lspfleet.files.checkouts import Borders, Foreign, is_within
+from lspfleet.files.checkouts import ForeignReason, ProjectBoundary, is_within
 from lspfleet.writing import transaction
-from lspfleet.writing.steps import InTheWay, MakeFolder, Move, Step, Write, content, folders_for
+from lspfleet.writing.steps import MakeFolder, Move, Step, Write, WriteConflict, content, folders_for
 
 
 def verify(change: Change) -> dict[str, bytes | None]:
     """Returns what each of its files holds now."""
-    borders = Borders(change.root)
+    borders = ProjectBoundary(change.root)
     for path in [file["path"] for file in change.files] + [path for move in change.moves for path in move]:
         if foreign := borders.foreign(os.path.realpath(path)):
-            where = f"{foreign} {change.root}" if foreign is Foreign.OUTSIDE else foreign
+            where = f"{foreign} {change.root}" if foreign is ForeignReason.OUTSIDE else foreign
             raise BadRequest(f"the change reaches {path}, {where}. Nothing was written")
     for source, target in change.moves:
         if not os.path.lexists(source) or os.path.lexists(target):
@@ -29,7 +29,7 @@ def verify(change: Change) -> dict[str, bytes | None]:
 def _read(path: str, digest: str | None) -> bytes | None:
     try:
         found = content(path)
-    except InTheWay:
+    except WriteConflict:
         raise _changed(path) from None
     except OSError as error:
         raise Unavailable(f"{path} cannot be read: {error.strerror}. Nothing was written") from error

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lspfleet.client import navigating
 from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
-from lspfleet.client.link import Link, PathName, describe_runner
+from lspfleet.client.link import CoordinatorLink, PathName, describe_runner
 from lspfleet.client.steps import Steps, run
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 
@@ -83,7 +83,7 @@ class Conversation:
 class Fleet:
     """One runner's way into the fleet. It is thread-safe."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: CoordinatorLink) -> None:
         self._calls = FleetCalls(link)
 
     release = _blocking(FleetCalls.release)
@@ -118,4 +118,4 @@ def connect(
     `keep_warm` leaves a server running when its last slot lets go, and None means the setting of that name.
     Servers are found and run with `env`, which defaults to this process's environment.
     """
-    return Fleet(Link(describe_runner(name, pid, detached), keep_warm, env))
+    return Fleet(CoordinatorLink(describe_runner(name, pid, detached), keep_warm, env))

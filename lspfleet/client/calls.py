@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal
 
-from lspfleet.client.link import Link, PathName, absolute
+from lspfleet.client.link import CoordinatorLink, PathName, absolute
 from lspfleet.client.reports import Account, ProjectReport, Report, parse_account, parse_report
 from lspfleet.client.steps import Steps
 from lspfleet.errors import FleetError, Multiline
@@ -45,7 +45,7 @@ class Edit:
 class FleetCalls:
     """The calls of a `Fleet`."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: CoordinatorLink) -> None:
         self.link = link
         self._claimed: dict[str, wire.Message] = {}
         # Claims that were cancelled before their answer came, and may have succeeded.
@@ -120,7 +120,7 @@ class FleetCalls:
 class ConversationCalls:
     """The calls of a `Conversation`, other than navigation."""
 
-    def __init__(self, link: Link, handle: wire.Message) -> None:
+    def __init__(self, link: CoordinatorLink, handle: wire.Message) -> None:
         self._link = link
         self.handle = handle
         self.id: str = handle["conversation"]

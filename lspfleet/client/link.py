@@ -13,7 +13,7 @@ from typing import Any
 from lspfleet.base import system
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.client.steps import Exchange, Steps, Writing
+from lspfleet.client.steps import Exchange, Steps, WriteStep
 from lspfleet.errors import BadRequest, CoordinatorError
 from lspfleet.protocol import notes, wire
 from lspfleet.version import VERSION, is_older
@@ -52,7 +52,7 @@ def describe_runner(name: str | None, pid: int | None, detached: bool) -> wire.M
     return {"name": name, "pid": process, "identity": identity, "attended": pid is None}
 
 
-class Link:
+class CoordinatorLink:
     """A pool of connections. Each carries one request at a time, and closing it cancels that request."""
 
     def __init__(
@@ -82,7 +82,7 @@ class Link:
         if self.home.has_journals:
             from lspfleet.writing.transaction import recover
 
-            self._notices += yield Writing(partial(recover, self.home, paths))
+            self._notices += yield WriteStep(partial(recover, self.home, paths))
 
     def take_notices(self) -> list[str]:
         notices = self._notices

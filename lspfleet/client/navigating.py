@@ -23,7 +23,7 @@ from lspfleet.client.answers import (
 from lspfleet.client.calls import ConversationCalls
 from lspfleet.client.link import PathName
 from lspfleet.client.reports import Caveat, Report
-from lspfleet.client.steps import Steps, Writing
+from lspfleet.client.steps import Steps, WriteStep
 from lspfleet.errors import Multiline, Unavailable
 from lspfleet.protocol import results, wire
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT
@@ -52,7 +52,7 @@ def _navigate(
     return (yield from chat.send(request))
 
 
-def _at_place(action: str, read: Callable[[Any, list[str]], T], doc: str) -> "AtPlace[T]":
+def _at_place(action: str, read: Callable[[Any, list[str]], T], doc: str) -> "PositionQuery[T]":
     def call(
         chat: ConversationCalls,
         path: PathName,
@@ -72,7 +72,7 @@ def _at_place(action: str, read: Callable[[Any, list[str]], T], doc: str) -> "At
     return call
 
 
-class AtPlace(Protocol[T_co]):
+class PositionQuery(Protocol[T_co]):
     """The type of a call that asks about one place in a file."""
 
     def __call__(
@@ -229,7 +229,7 @@ def apply_change(
     with chat.telling_of_recovery():
         yield functools.partial(applying.verify, change)
         yield from chat.before_edit(*change.paths)
-        yield Writing(functools.partial(applying.write, change))
+        yield WriteStep(functools.partial(applying.write, change))
     report = yield from chat.after_edit(
         *change.paths, elsewhere=elsewhere, renamed=change.renamed, wait=wait, timeout=timeout
     )

@@ -18,14 +18,14 @@ class Exchange(NamedTuple):
     seconds: float
 
 
-class Writing(NamedTuple):
+class WriteStep(NamedTuple):
     """A function that writes the user's files. Neither a cancellation nor a signal should cut it short."""
 
     function: Callable[[], Any]
 
 
 # A step is one of those, or any function that blocks.
-Steps = Generator[Exchange | Writing | Callable[[], Any], Any, T]
+Steps = Generator[Exchange | WriteStep | Callable[[], Any], Any, T]
 
 
 def run(steps: Steps[T]) -> T:
@@ -50,8 +50,8 @@ def drive(steps: Generator[S, Any, T], perform: Callable[[S], Any]) -> T:
             return value
 
 
-def _perform(step: Exchange | Writing | Callable[[], Any]) -> Any:
-    if isinstance(step, Writing):
+def _perform(step: Exchange | WriteStep | Callable[[], Any]) -> Any:
+    if isinstance(step, WriteStep):
         from lspfleet.writing import signals
 
         with signals.put_off():

@@ -13,8 +13,9 @@ from lspfleet.checks.tools import Check
 from lspfleet.config import programs
 from lspfleet.config.catalog import ServerEntry
 from lspfleet.config.checks import USUAL
+from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project, search_path, user_cache
-from lspfleet.config.routing import Launch, Router, installed_folder
+from lspfleet.config.routing import Router, installed_folder
 from lspfleet.config.settings import Config
 from lspfleet.errors import Unavailable
 from lspfleet.files.paths import first_executable, text_or_empty

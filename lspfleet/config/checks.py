@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lspfleet.checks import discovery
 from lspfleet.checks.tasks import Script
-from lspfleet.checks.tools import Check, Tool, Usual
+from lspfleet.checks.tools import Check, Tool, UsualCommand
 from lspfleet.config import choices
 from lspfleet.config.choices import FolderChoices
 from lspfleet.config.project import Project, has_marker
@@ -124,5 +124,5 @@ class _UsualCommands:
                     source = folder if "*" in marker else f"{folder}/{marker}"
                     yield Check(name, tool, words, self._place(tool, usual, folder), source, USUAL)
 
-    def _place(self, tool: Tool, usual: Usual, folder: str) -> str:
+    def _place(self, tool: Tool, usual: UsualCommand, folder: str) -> str:
         return Project(folder, self._settings.languages.get(tool.language)).root if usual.at_root else folder

@@ -11,7 +11,7 @@ from lspfleet.base.home import user_home
 from lspfleet.config.catalog import Choices, UserChoices
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Settings, known_checkers
-from lspfleet.config.validation import Validator, merge
+from lspfleet.config.validation import ConfigValidator, merge
 from lspfleet.files import checkouts, manifests
 from lspfleet.files.paths import exists, whole_text
 
@@ -74,12 +74,14 @@ def _in_repository(project: Project, settings: Settings, problems: list[str]) ->
             except (OSError, ValueError, RecursionError) as error:
                 problems.append(f"{path} is passed over: {error}.")
                 continue
-            validator = Validator()
+            validator = ConfigValidator()
             yield FolderChoices(path, folder, _allowed_in_repository(table, settings, validator))
             problems += [f"{path}: {problem}. That key is ignored." for problem in validator.problems]
 
 
-def _allowed_in_repository(table: dict[str, Any], settings: Settings, validator: Validator) -> UserChoices:
+def _allowed_in_repository(
+    table: dict[str, Any], settings: Settings, validator: ConfigValidator
+) -> UserChoices:
     for key in _USERS_OWN.intersection(table):
         validator.reject(
             key, "it can run a command or loosen a guard, so it belongs in the user's own config"

@@ -15,7 +15,7 @@ from lspfleet.files.paths import exists
 from lspfleet.languages.interface import LanguageSupport
 
 
-class Setup(Struct, frozen=True):
+class ServerSetup(Struct, frozen=True):
     """What a server is given beyond the project's own files. If that changes, another server answers."""
 
     # Where the third-party code or the compile commands are, and why that place was chosen.
@@ -44,7 +44,7 @@ class Setup(Struct, frozen=True):
     obstacle: str = ""
 
 
-class Surroundings(NamedTuple):
+class EcosystemContext(NamedTuple):
     """What an ecosystem may go by, besides the project's files."""
 
     choices: Choices
@@ -69,7 +69,7 @@ class Ecosystem:
     manifest_names: ClassVar[tuple[str, ...]] = ()
     lock_names: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, project: Project, around: Surroundings) -> None:
+    def __init__(self, project: Project, around: EcosystemContext) -> None:
         self.project = project
         self.around = around
 
@@ -77,11 +77,11 @@ class Ecosystem:
         """Those that may check this project."""
         return servers
 
-    def setup(self, server: str) -> Setup:
-        return Setup()
+    def setup(self, server: str) -> ServerSetup:
+        return ServerSetup()
 
     @staticmethod
-    def prepare(root: str, setup: Setup) -> None:
+    def prepare(root: str, setup: ServerSetup) -> None:
         """Fill the scratch folder. A worker does that before it starts the server. Raises OSError."""
 
     @classmethod

@@ -13,25 +13,25 @@ MOST_SERVERS = 24
 _SERVERS_IF_UNREADABLE = 4
 
 
-class Memory(NamedTuple):
+class MemorySize(NamedTuple):
     """How much memory there is, and what that figure comes from."""
 
     bytes: int | None
     origin: str
 
 
-def available(filesystem: Path = Path("/")) -> Memory:
+def available(filesystem: Path = Path("/")) -> MemorySize:
     """The smaller of RAM, rounded up to a whole GiB, and this process's cgroup limit."""
     ram = _ram()
     limit = cgroups.memory_limit(filesystem)
     if limit is not None and (ram is None or limit < ram):
-        return Memory(limit, f"a cgroup limit of {limit / GIB:.3g} GiB")
+        return MemorySize(limit, f"a cgroup limit of {limit / GIB:.3g} GiB")
     if ram is not None:
-        return Memory(ram, f"{ram // GIB} GiB of RAM")
-    return Memory(None, "a guess, since the host's memory is unreadable")
+        return MemorySize(ram, f"{ram // GIB} GiB of RAM")
+    return MemorySize(None, "a guess, since the host's memory is unreadable")
 
 
-def derived_cap(memory: Memory) -> int:
+def derived_cap(memory: MemorySize) -> int:
     if memory.bytes is None:
         return _SERVERS_IF_UNREADABLE
     return min(max(math.floor(memory.bytes / 4 / _SERVER_BYTES), 1), MOST_SERVERS)

@@ -29,7 +29,7 @@ _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY", re.IGNOREC
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s]+@")
 
 
-class Access(NamedTuple):
+class ProgramAccess(NamedTuple):
     """What one program gets."""
 
     # None if it runs unconfined.
@@ -93,7 +93,7 @@ class Permissions:
 
     def for_server(
         self, name: str, entry: ServerEntry, variables: Iterable[str], scratch: list[str]
-    ) -> Access:
+    ) -> ProgramAccess:
         """It needs these `variables`, and may write to the `scratch` folders."""
         confine: list[bool | None] = [entry.confine]
         allowances = [(self._project.root, entry.allow)]
@@ -102,23 +102,23 @@ class Permissions:
             confine += [chosen.confine, own.confine]
             allowances += [(folder, chosen.allow), (folder, own.allow)]
         if not _last(confine):
-            return Access(None, self.env, [])
+            return ProgramAccess(None, self.env, [])
         access = self._confined(allowances, (*variables, *entry.key_env), scratch)
         if not access.policy:
             return access
         listens = entry.listens or bool(entry.socket)
         return access._replace(policy=replace(access.policy, listens=listens, builds=entry.builds))
 
-    def for_git(self, variables: Iterable[str]) -> Access:
+    def for_git(self, variables: Iterable[str]) -> ProgramAccess:
         """That holds for the filters that git runs too."""
         if _last(each.choices.confine for each in self._entries) is False:
-            return Access(None, self.env, [])
+            return ProgramAccess(None, self.env, [])
         allowances = [(each.folder, each.choices.allow) for each in self._entries]
         return self._confined(allowances, tuple(variables), [])
 
     def _confined(
         self, allowances: list[tuple[str, Allowances]], variables: tuple[str, ...], scratch: list[str]
-    ) -> Access:
+    ) -> ProgramAccess:
         allowed = Allowances(
             read=[path for folder, each in allowances for path in self._resolved(each.read, folder)],
             write=[path for folder, each in allowances for path in self._resolved(each.write, folder)],
@@ -134,7 +134,7 @@ class Permissions:
         }
         withheld = sorted(self.env.keys() - env.keys())
         if launcher.obstacle():
-            return Access(None, env, withheld, allowed)
+            return ProgramAccess(None, env, withheld, allowed)
         home = self._config.home
         readable = [home.cache, home.installed, home.copies, *allowed.read]
         if self._top.startswith(f"{home.state}/"):  # LSPFLEET_HOME may be any folder
@@ -147,7 +147,7 @@ class Permissions:
             network=allowed.network,
             project=self._project.root,
         )
-        return Access(policy, env, withheld, allowed)
+        return ProgramAccess(policy, env, withheld, allowed)
 
     def _resolved(self, paths: list[str], folder: str) -> Iterable[str]:
         """A link in the project could lead anywhere, so what the user has named there must stay there."""

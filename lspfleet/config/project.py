@@ -12,7 +12,7 @@ from lspfleet.config.catalog import Language
 from lspfleet.files import checkouts
 from lspfleet.files.paths import exists, folder_and_parents, is_shared, text_or_empty
 from lspfleet.files.patterns import matches
-from lspfleet.languages.interface import Members
+from lspfleet.languages.interface import WorkspaceMembers
 
 
 def has_marker(folder: str, markers: Mapping[str, str]) -> bool:
@@ -156,8 +156,8 @@ def _is_member(project: str | None, marker: str, language: Language) -> bool:
     return not included or any(matches(pattern, f"{name}/file") for pattern in included)
 
 
-def _guess_members(marker: str) -> Members:
+def _guess_members(marker: str) -> WorkspaceMembers:
     """For a format that a user has added: every word that names a folder."""
     top = escape(os.path.dirname(marker))
     words = {os.path.normpath(each) for each in re.findall(r"[\w./*@-]+", text_or_empty(marker))}
-    return Members([each for each in words if each[0] not in "./" and glob(f"{top}/{each}/")], [])
+    return WorkspaceMembers([each for each in words if each[0] not in "./" and glob(f"{top}/{each}/")], [])

@@ -1,188 +1,38 @@
 """Choosing the servers for a file, from its project and the environment of the runner that asks."""
 
-import fnmatch
 import functools
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from lspfleet.checks.arguments import options_of
 from lspfleet.checks.tools import Check
 from lspfleet.config import checks, choices, programs
-from lspfleet.config.catalog import Allowances, Language, ServerEntry, ServerOptions
-from lspfleet.config.ecosystem import Setup, Surroundings, ecosystem_of
+from lspfleet.config.catalog import Language, ServerEntry, ServerOptions
+from lspfleet.config.ecosystem import EcosystemContext, ServerSetup, ecosystem_of
+from lspfleet.config.launch import DownloadPlace, Launch, digest
 from lspfleet.config.permissions import Permissions
 from lspfleet.config.project import Project, search_path, user_cache
+from lspfleet.config.readers import candidates
 from lspfleet.config.settings import Config
 from lspfleet.config.validation import merge
-from lspfleet.confinement import denials
-from lspfleet.confinement.policy import Policy
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import NPM_FOLDER
-from lspfleet.files.extends import with_bases
-from lspfleet.files.paths import first_executable, folder_and_parents
-from lspfleet.languages import support_named
-from lspfleet.languages.interface import LanguageSupport
+from lspfleet.files.paths import first_executable
 from lspfleet.protocol.requests import Caller
 
 _PLACEHOLDER = re.compile(r"\{(root|python|environment|package|scratch|cache|user_cache|configured)\}")
 # The user's own such folders are read-only to a confined server.
 _CONFINED_ENV = {"TMPDIR": "{private}", "XDG_CACHE_HOME": "{cache}"}
 
-# The kinds of file that a config can extend.
-_EXTENDED_ENDINGS = ".json", ".toml"
-
-
-class DownloadPlace(Struct, frozen=True):
-    """Where and how a worker downloads for its server, which cannot do that itself."""
-
-    folder: str
-    # All of the runner's variables, since npm's settings may be among them.
-    env: dict[str, str]
-
-
-class Launch(Struct, frozen=True):
-    """All that a worker needs to run one server. Launches with one key are interchangeable."""
-
-    key: str
-    name: str
-    root: str
-    # The catalog's entry, with its executable resolved and its placeholders filled.
-    server: ServerEntry
-    env: dict[str, str]
-    languages: dict[str, Language]
-    # That of the project's language.
-    support_name: str = ""
-    # Set if an outside client speaks to it: that client's working folder, which becomes the server's.
-    client_folder: str | None = None
-    setup: Setup = Setup()
-    # The folders that the project's settings leave out.
-    excluded: list[str] = []
-    # They run in its worker, beside it.
-    linters: "list[Launch]" = []
-    # What the project configures and does not get.
-    notices: list[str] = []
-    # The project or the user has chosen it. Otherwise it only stands in.
-    is_chosen: bool = False
-    # Its command is one of the project's checks, which runs to its end and speaks no LSP.
-    is_check: bool = False
-    # If worktrees share the server, the key that it would have for this one alone.
-    folder_key: str | None = None
-    # None if it runs unconfined.
-    policy: Policy | None = None
-    allowances: Allowances = Allowances()
-    # The names of the runner's variables that it does not get.
-    withheld: list[str] = []
-    # Its own folders in our cache, each with the folder that it is kept for.
-    scratch_folders: dict[str, str] = {}
-    downloads: DownloadPlace | None = None
-
-    @property
-    def support(self) -> LanguageSupport:
-        return support_named(self.support_name)
-
-    def denial_in(self, said: str) -> str | None:
-        """The cause and the remedy, if these words of the server show that confinement has stopped it."""
-        return denials.explain(said, self.name, self.policy, self.withheld)
-
-    def private_to(self, conversation: str) -> "Launch":
-        return structs.replace(self, key=digest([self.folder_key or self.key, conversation]), folder_key=None)
-
-
-def digest(value: object) -> str:
-    return hashlib.blake2b(ascii(value).encode(), digest_size=12).hexdigest()
-
-
-def language_of(path: str, config: Config) -> str | None:
-    return config.detector.language(path)
-
-
-def why_unread(path: str, launch: Launch) -> str | None:
-    """The cause and the remedy, if the file is a component that the server cannot read."""
-    extension = os.path.splitext(path)[1]
-    languages = launch.languages.values()
-    if any(extension in each.extensions for each in languages):
-        return None
-    for language in (each for each in languages if extension in each.components):
-        project = Project(launch.root, language)
-        remedy = launch.setup.obstacle or language.support.remedy_for_component(extension, project)
-        cause = f"{launch.name} cannot read {extension} files here"
-        return f"{cause}, so it checks neither them nor their use of other files. {remedy}"
-    return None
-
-
-def is_read_by(path: str, launch: Launch) -> bool:
-    """Whether the server reads the file, although it is not in its language."""
-    inputs = (each for language in launch.languages.values() for each in language.inputs)
-    return _matches(os.path.basename(path), [*inputs, *launch.server.inputs, *launch.server.restart_on])
-
-
-class Inputs:
-    """Says which language may read a file as an input. It looks at each folder once, so it lasts one plan."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._config_names: dict[str, set[str]] = {}
-        self._input_names: dict[str, set[str]] = {}
-        for key, language in config.settings.languages.items():
-            if language.reach != "file":
-                names = _candidates(key, config) + language.linters
-                servers = [config.settings.servers[each] for each in names]
-                self._config_names[key] = {each for server in servers for each in server.restart_on}
-                self._input_names[key] = set(language.inputs).union(*(each.inputs for each in servers))
-        self._configs_for = functools.cache(self._find_configs)
-        self._is_marked = functools.cache(self._find_marker)
-
-    def language_of(self, path: str) -> str | None:
-        """A server's config comes before other inputs."""
-        own = language_of(path, self._config)
-        if own and self._config.settings.languages[own].reach != "file":
-            return None
-        folder, name = os.path.split(path)
-        may_be_extended = name.endswith(_EXTENDED_ENDINGS)
-        for key, names in self._config_names.items():
-            if _matches(name, names) or (may_be_extended and path in self._configs_for(folder, key)):
-                return key
-        # Such a file may just as well belong to a project in another language.
-        for key, names in self._input_names.items():
-            if _matches(name, names) and self._is_marked(folder, key):
-                return key
-        return None
-
-    def _find_configs(self, folder: str, language: str) -> set[str]:
-        """Those of this folder and its parents, with all that they extend."""
-        names = self._config_names[language]
-        return set(with_bases([f"{each}/{name}" for each in folder_and_parents(folder) for name in names]))
-
-    def _find_marker(self, folder: str, language: str) -> bool:
-        return Project(folder, self._config.settings.languages[language]).is_marked
-
-
-def is_for_another_server(path: str, launch: Launch, config: Config) -> bool:
-    """Whether it is an input of some server, but not of this one."""
-    inputs = (each for server in config.settings.servers.values() for each in server.inputs)
-    return _matches(os.path.basename(path), inputs) and not is_read_by(path, launch)
-
-
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
-
 
 def route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch]:
     """The installed servers for this language's files in a folder, best first."""
     return Router(Project(folder, config.settings.languages[language]), config, caller).launches(language)
-
-
-def _candidates(language: str, config: Config) -> list[str]:
-    """A linter never stands in for a type checker, unless the user has said so."""
-    names = config.settings.languages[language].servers
-    checkers = [name for name in names if config.settings.servers[name].cross_file]
-    return names if language in config.ordered_by_user else checkers or names
 
 
 def resolve(name: str, project: Project, config: Config, caller: Caller) -> Launch:
@@ -199,7 +49,9 @@ class Router:
         self.permissions = Permissions(project, config, caller.env)
         self._caller = Caller(self.permissions.env, caller.scripts)
         self.choices, self.choice_origins, self._problems = choices.for_project(project, config.settings)
-        around = Surroundings(self.choices, self._caller.env, self.permissions.distrust, config.home.cache)
+        around = EcosystemContext(
+            self.choices, self._caller.env, self.permissions.distrust, config.home.cache
+        )
         self.ecosystem = ecosystem_of(project.language.support)(project, around)
         self.tool_folders = self.ecosystem.tool_folders() if around.is_trusted else []
 
@@ -277,7 +129,7 @@ class Router:
 
     def _names(self, language: str, *, is_by_user: bool) -> list[str]:
         servers = self._config.settings.servers
-        names = _candidates(language, self._config)
+        names = candidates(language, self._config)
         if chosen := self.choices.checkers.get(language):
             return [chosen] if servers[chosen].navigates else [chosen, *(e for e in names if e != chosen)]
         return [
@@ -306,7 +158,7 @@ class Router:
             return "the project has a config for it"
         if self._is_own(launch):
             return "it is installed in the project"
-        names = self.ecosystem.suitable(_candidates(language, self._config))
+        names = self.ecosystem.suitable(candidates(language, self._config))
         return f"it is the first of {', '.join(names)} that is installed"
 
     def _rank(self, name: str) -> tuple[bool, bool]:
@@ -455,7 +307,7 @@ class Router:
         return f"{self._config.home.cache}/{digest([self.permissions.repository, purpose])}"
 
 
-def _as_read(language: Language, entry: ServerEntry, setup: Setup) -> Language:
+def _as_read(language: Language, entry: ServerEntry, setup: ServerSetup) -> Language:
     """The language with all the extensions that this server's own search for files takes."""
     if language.any_case and language.units:  # a build names its files, so those in capitals are no exception
         extensions, units = ([*each, *map(str.upper, each)] for each in (language.extensions, language.units))

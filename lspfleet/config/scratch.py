@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.ecosystem import ecosystem_of
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 
 _UNUSED_SECONDS = 14 * 86_400
 _ROOT_NOTE = "root"

@@ -18,7 +18,7 @@ from lspfleet.checks.tools import Tool
 from lspfleet.config import memory, migrations
 from lspfleet.config.catalog import GENERAL_VALUES, Language, ServerEntry, UserChoices
 from lspfleet.config.detection import LanguageDetector
-from lspfleet.config.validation import GUARDS, Validator, merge, suggestion
+from lspfleet.config.validation import GUARDS, ConfigValidator, merge, suggestion
 from lspfleet.errors import BadRequest
 from lspfleet.files import stamps
 from lspfleet.languages import catalog as built_in_catalog
@@ -145,7 +145,7 @@ class ConfigFile:
             return b""
 
 
-def parse(data: bytes, host: memory.Memory, home: Home) -> Config:
+def parse(data: bytes, host: memory.MemorySize, home: Home) -> Config:
     """Raises BadRequest only if no key can be read."""
     if len(data) > MAX_CONFIG_BYTES:
         raise BadRequest("the file is over the limit of 1 MiB")
@@ -160,7 +160,7 @@ def parse(data: bytes, host: memory.Memory, home: Home) -> Config:
     mib = (host.bytes or 24 * memory.GIB) / 2**20
     derived = {"max_servers": cap, "memory_budget_mib": mib / 4, "max_server_mib": mib / 2}
     defaults = derived | _built_in()
-    validator = Validator()
+    validator = ConfigValidator()
     given = validator.valid(given, defaults, Settings) or {}
     _drop_unknown_values(given, validator)
     settings = _with_known_names(msgspec.convert(merge(defaults, given), Settings), validator)
@@ -184,7 +184,7 @@ def _built_in() -> dict[str, Any]:
     return built_in_catalog()
 
 
-def _drop_unknown_values(given: dict[str, Any], validator: Validator) -> None:
+def _drop_unknown_values(given: dict[str, Any], validator: ConfigValidator) -> None:
     """Some fields name code of ours. There is code only for the values that the built-in catalog has."""
     for table, built_in in _built_in().items():
         for name, entry in given.get(table, {}).items():
@@ -195,7 +195,7 @@ def _drop_unknown_values(given: dict[str, Any], validator: Validator) -> None:
                     validator.reject(f"{table}.{name}.{key}", f"{entry.pop(key)!r} is not one of {choices}")
 
 
-def _cap(given: object, host: memory.Memory) -> tuple[int, str, tuple[str, ...]]:
+def _cap(given: object, host: memory.MemorySize) -> tuple[int, str, tuple[str, ...]]:
     if given == "memory":
         return memory.MOST_SERVERS, "as many as the memory budget allows", ()
     is_number = isinstance(given, int | float) and not isinstance(given, bool)
@@ -206,7 +206,7 @@ def _cap(given: object, host: memory.Memory) -> tuple[int, str, tuple[str, ...]]
     return cap, f"derived from {host.origin}", () if given is None else (warning,)
 
 
-def _with_known_names(settings: Settings, validator: Validator) -> Settings:
+def _with_known_names(settings: Settings, validator: ConfigValidator) -> Settings:
     """Without what names a server or a language that there is not."""
 
     def known(names: Iterable[str], place: str) -> list[str]:
@@ -251,7 +251,7 @@ def _with_guard_up(settings: Settings, guard: str) -> Settings:
 
 
 def known_checkers(
-    checkers: dict[str, str], settings: Settings, validator: Validator, place: str
+    checkers: dict[str, str], settings: Settings, validator: ConfigValidator, place: str
 ) -> dict[str, str]:
     """Those that name a language, and one of its servers."""
     kept = {}

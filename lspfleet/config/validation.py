@@ -29,7 +29,7 @@ def merge(base: Table, over: Table) -> Table:
     return merged
 
 
-class Validator:
+class ConfigValidator:
     """Takes the wrong keys out of a user's tables, and keeps a sentence about each."""
 
     def __init__(self) -> None:

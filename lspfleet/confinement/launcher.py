@@ -17,7 +17,7 @@ _HARMLESS_DEVICES = ("/dev/zero", "/dev/random", "/dev/urandom")
 _SHARED_MEMORY = "/dev/shm"
 
 
-class Mechanism(NamedTuple):
+class SandboxMechanism(NamedTuple):
     """What confines programs on this system."""
 
     name: str
@@ -36,16 +36,16 @@ def obstacle() -> str | None:
     return None if landlock.version() else "its kernel offers no Landlock"
 
 
-def mechanism() -> Mechanism:
+def mechanism() -> SandboxMechanism:
     """For a system that has no `obstacle`."""
     if sys.platform == "darwin":
-        return Mechanism("Seatbelt", [])
+        return SandboxMechanism("Seatbelt", [])
     gaps = []
     if landlock.version() < landlock.LIMITS_SIGNALS:
         gaps.append("a server can send signals to your other processes (closed in Linux 6.12)")
     if landlock.version() < landlock.MOVES_FILES:
         gaps.append("a server cannot move files between its folders, as cargo must (possible in Linux 5.19)")
-    return Mechanism(f"Landlock {landlock.version()} and seccomp", gaps)
+    return SandboxMechanism(f"Landlock {landlock.version()} and seccomp", gaps)
 
 
 class Launcher:

@@ -15,7 +15,7 @@ from lspfleet.base.tolerance import tolerating
 _CLOCK_TICK_NANOSECONDS = 20_000_000
 
 
-class _Listing(NamedTuple):
+class _FolderListing(NamedTuple):
     """The entries of a folder, and when that last changed."""
 
     # None if it does not prove that the folder is unchanged.
@@ -45,7 +45,7 @@ class ReadRules:
             if self._latest[folder] is not first:
                 yield from (path for path, _ in self._latest[folder].entries - first.entries)
 
-    def _list(self, folder: str) -> _Listing:
+    def _list(self, folder: str) -> _FolderListing:
         changed_at = _changed_at(folder)
         is_settled = changed_at < time.time_ns() - _CLOCK_TICK_NANOSECONDS
         entries = set()
@@ -55,7 +55,7 @@ class ReadRules:
                 for entry in found
                 if entry.path not in self._not_allowed_whole and not entry.is_symlink()
             }
-        return _Listing(changed_at if is_settled else None, entries)
+        return _FolderListing(changed_at if is_settled else None, entries)
 
 
 def _parents(path: str) -> Iterator[str]:

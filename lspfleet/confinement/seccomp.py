@@ -92,7 +92,7 @@ _SET_MODE_FILTER = 1
 _KEEP_SPECULATION = 4
 
 
-class _Is(NamedTuple):
+class _ArgumentEquals(NamedTuple):
     """A condition on the lower half of an argument."""
 
     argument: int
@@ -105,7 +105,7 @@ class _Rule(NamedTuple):
 
     call: str
     answer: int
-    conditions: tuple[_Is, ...] = ()
+    conditions: tuple[_ArgumentEquals, ...] = ()
 
 
 def program(policy: Policy, machine: str) -> bytes:
@@ -128,15 +128,21 @@ def program(policy: Policy, machine: str) -> bytes:
 def _socket_rules(policy: Policy) -> Iterator[_Rule]:
     """No setting lets it reach a Unix socket, such as the fleet's, Docker's or the SSH agent's."""
     if policy.listens:
-        yield _Rule("socket", _ALLOW, (_Is(0, socket.AF_UNIX), _Is(1, socket.SOCK_STREAM, _SOCKET_TYPE)))
+        yield _Rule(
+            "socket",
+            _ALLOW,
+            (_ArgumentEquals(0, socket.AF_UNIX), _ArgumentEquals(1, socket.SOCK_STREAM, _SOCKET_TYPE)),
+        )
         yield _Rule("connect", _DENY)
     if policy.network:
         for family in (socket.AF_INET, socket.AF_INET6):
-            yield _Rule("socket", _ALLOW, (_Is(0, family),))
+            yield _Rule("socket", _ALLOW, (_ArgumentEquals(0, family),))
     yield _Rule("socket", _DENY)
     # Programs talk to their children through these. A pair for datagrams could send to any address.
     for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
-        yield _Rule("socketpair", _ALLOW, (_Is(0, socket.AF_UNIX), _Is(1, kind, _SOCKET_TYPE)))
+        yield _Rule(
+            "socketpair", _ALLOW, (_ArgumentEquals(0, socket.AF_UNIX), _ArgumentEquals(1, kind, _SOCKET_TYPE))
+        )
     yield _Rule("socketpair", _DENY)
     # It can make sockets without the call of that name.
     yield _Rule("io_uring_setup", _ABSENT)
@@ -149,7 +155,7 @@ def _file_rules(policy: Policy) -> Iterator[_Rule]:
     """
     for call, mode in (("chmod", 1), ("fchmod", 1), ("fchmodat", 2), ("fchmodat2", 2)):
         if policy.builds:
-            yield _Rule(call, _ALLOW, (_Is(mode, 0o755, 0o7777),))
+            yield _Rule(call, _ALLOW, (_ArgumentEquals(mode, 0o755, 0o7777),))
         yield _Rule(call, _SUCCEED_AND_DO_NOTHING)
     for call in ("chown", "fchown", "fchownat", "lchown"):
         yield _Rule(call, _SUCCEED_AND_DO_NOTHING)
@@ -166,7 +172,9 @@ def _file_rules(policy: Policy) -> Iterator[_Rule]:
         # Landlock sees no write in these two modes, and the file is emptied all the same.
         for call, flags in (("open", 1), ("openat", 2)):
             for access in (os.O_RDONLY, os.O_ACCMODE):
-                yield _Rule(call, _DENY, (_Is(flags, os.O_TRUNC | access, os.O_TRUNC | os.O_ACCMODE),))
+                yield _Rule(
+                    call, _DENY, (_ArgumentEquals(flags, os.O_TRUNC | access, os.O_TRUNC | os.O_ACCMODE),)
+                )
 
 
 def _process_rules() -> Iterator[_Rule]:
@@ -174,7 +182,7 @@ def _process_rules() -> Iterator[_Rule]:
         if "key" in call or call.startswith(("mq_", "msg", "sem", "shm")):
             yield _Rule(call, _DENY)
     # With a limit on another process, the kernel would kill that one.
-    yield _Rule("prlimit64", _ALLOW, (_Is(0, 0),))
+    yield _Rule("prlimit64", _ALLOW, (_ArgumentEquals(0, 0),))
     yield _Rule("prlimit64", _DENY)
 
 

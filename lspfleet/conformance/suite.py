@@ -17,7 +17,7 @@ _ROUNDS = 2
 _LONGEST_PAUSE_SECONDS = 10
 
 
-class Result(NamedTuple):
+class StepResult(NamedTuple):
     """How one step of the suite went."""
 
     step: str
@@ -25,7 +25,7 @@ class Result(NamedTuple):
     note: str = ""
 
 
-class _Ends(Exception):
+class _StepEnded(Exception):
     """A step has its verdict."""
 
     def __init__(self, verdict: Verdict, note: str) -> None:
@@ -33,7 +33,7 @@ class _Ends(Exception):
         self.note = note
 
 
-class Suite:
+class ConformanceSuite:
     """Tries one server on a sample.
 
     The server has not started yet, and the root has no file of the sample.
@@ -57,7 +57,7 @@ class Suite:
         self._file = root / sample.file
         self._caller = root / sample.caller if cross_file and sample.caller else None
 
-    def run(self) -> Iterator[Result]:
+    def run(self) -> Iterator[StepResult]:
         # The order matters: the first step meets a cold server, and the fourth a caller that is unopened.
         steps: dict[str, Callable[[], str | None]] = {
             "cold edit": self._cold_edit,
@@ -71,9 +71,9 @@ class Suite:
         for name, step in steps.items():
             self._write(self._sample.project)
             try:
-                yield Result(name, "pass", step() or "")
-            except _Ends as end:
-                yield Result(name, end.verdict, end.note.replace(f"{self._root}/", ""))
+                yield StepResult(name, "pass", step() or "")
+            except _StepEnded as end:
+                yield StepResult(name, end.verdict, end.note.replace(f"{self._root}/", ""))
 
     def _cold_edit(self) -> None:
         report = self._edit(self._sample.bad, elsewhere=False)
@@ -92,13 +92,13 @@ class Suite:
 
     def _breaks_caller(self) -> str | None:
         if not self._caller:
-            raise _Ends("n/a", "it checks each file alone, or the sample has no caller")
+            raise _StepEnded("n/a", "it checks each file alone, or the sample has no caller")
         report = self._edit(self._sample.changed, elsewhere=True)
         if any(each.path == str(self._caller) for each in report.elsewhere):
             return None
         self._expect(report, "the changed text", is_faulty=False)
         if report.elsewhere_complete:
-            raise _Ends("fail", "an edit that breaks the caller was called clean")
+            raise _StepEnded("fail", "an edit that breaks the caller was called clean")
         self._expect(self._check(self._caller), "the broken caller", is_faulty=True)
         return "It finds the error in an unopened caller, but cannot show that it is new"
 
@@ -116,11 +116,11 @@ class Suite:
 
     def _broken_config(self) -> None:
         if not (broken := self._sample.broken_config):
-            raise _Ends("n/a", "the sample has no config for it")
+            raise _StepEnded("n/a", "the sample has no config for it")
         self._write(broken)
         report = self._check(self._file)
         if report.files[0].status == "checked" and not _faults(report):
-            raise _Ends("fail", f"a file was called clean although {', '.join(broken)} is broken")
+            raise _StepEnded("fail", f"a file was called clean although {', '.join(broken)} is broken")
         for name in broken.keys() - self._sample.project.keys():
             (self._root / name).unlink()
         self._write(self._sample.project)
@@ -133,7 +133,7 @@ class Suite:
     def _worktrees(self) -> None:
         """Each in turn has the fault, while the other has the good text under the same name."""
         if not self._is_shared:
-            raise _Ends("n/a", "its entry lacks keeps_folders_apart")
+            raise _StepEnded("n/a", "its entry lacks keeps_folders_apart")
         sample = self._sample
         first, second = two_worktrees(self._root)
         watched = sample.caller if self._caller else sample.file
@@ -147,11 +147,11 @@ class Suite:
     def _expect(self, report: Report, what: str, *, is_faulty: bool) -> None:
         [file], faults = report.files, _faults(report)
         if file.status != "checked":
-            raise _Ends("unproved" if file.status == "unconfirmed" else "fail", f"{file.reason}")
+            raise _StepEnded("unproved" if file.status == "unconfirmed" else "fail", f"{file.reason}")
         if is_faulty and not faults:
-            raise _Ends("fail", f"{what} was called clean")
+            raise _StepEnded("fail", f"{what} was called clean")
         if faults and not is_faulty:
-            raise _Ends("fail", f"{what} got the finding: {faults[0].message}")
+            raise _StepEnded("fail", f"{what} got the finding: {faults[0].message}")
 
     def _check(self, path: Path) -> Report:
         return self._chat.check(path, wait=self._seconds, timeout=self._seconds)

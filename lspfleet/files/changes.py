@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 
-class Kind(IntEnum):
+class ChangeKind(IntEnum):
     """What has happened to a file. The numbers are those of LSP's FileChangeType."""
 
     CREATED = 1
@@ -16,5 +16,5 @@ class FileEvent(NamedTuple):
     """A file or folder has been created, changed or deleted."""
 
     path: str
-    kind: Kind
+    kind: ChangeKind
     is_folder: bool = False

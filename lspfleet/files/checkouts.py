@@ -10,7 +10,7 @@ from lspfleet.files.paths import text_or_empty
 _GIT_FILE_BYTES = 4096
 
 
-class Foreign(StrEnum):
+class ForeignReason(StrEnum):
     """Why a file is not the project's own. Each value follows "is" in a sentence."""
 
     OUTSIDE = "outside the root"
@@ -100,35 +100,35 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(os.path.join(folder, ""))
 
 
-class Borders:
+class ProjectBoundary:
     """Tells a root's own files from the rest. It remembers each folder, so it serves one request."""
 
     def __init__(self, root: str) -> None:
         self._root = root
         # An installed package has a manifest, and so may be taken for a root.
         above = os.path.relpath(root, top_of(root) or "/").split("/")
-        self._known = {root: None if PACKAGE_FOLDERS.isdisjoint(above) else Foreign.DEPENDENCY}
+        self._known = {root: None if PACKAGE_FOLDERS.isdisjoint(above) else ForeignReason.DEPENDENCY}
 
-    def foreign(self, real_path: str) -> Foreign | None:
+    def foreign(self, real_path: str) -> ForeignReason | None:
         """Why this file is not ours to write, if it is not."""
         if is_within(real_path, self._root):
             return self.foreign_folder(os.path.dirname(real_path) if real_path != self._root else real_path)
-        return Foreign.DEPENDENCY if is_installed(real_path) else Foreign.OUTSIDE
+        return ForeignReason.DEPENDENCY if is_installed(real_path) else ForeignReason.OUTSIDE
 
-    def foreign_folder(self, folder: str) -> Foreign | None:
+    def foreign_folder(self, folder: str) -> ForeignReason | None:
         """The same for a folder in the root."""
         if folder not in self._known:
             self._known[folder] = self.foreign_folder(os.path.dirname(folder)) or _border_at(folder)
         return self._known[folder]
 
 
-def _border_at(folder: str) -> Foreign | None:
+def _border_at(folder: str) -> ForeignReason | None:
     def has(name: str) -> bool:
         return os.path.lexists(os.path.join(folder, name))
 
     name = os.path.basename(folder)
     if name in PACKAGE_FOLDERS or any(map(has, PACKAGE_MARKERS)) or (name == "vendor" and has("modules.txt")):
-        return Foreign.DEPENDENCY
+        return ForeignReason.DEPENDENCY
     if name == ".git" or has(".git"):
-        return Foreign.WORKTREE if _linked_git_folder(folder) else Foreign.CHECKOUT
+        return ForeignReason.WORKTREE if _linked_git_folder(folder) else ForeignReason.CHECKOUT
     return None

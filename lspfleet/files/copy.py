@@ -23,7 +23,7 @@ _CACHES_AMONG_PACKAGES = (".cache", ".tmp", ".vite", ".vite-temp", ".astro", ".v
 CLOCK = ""
 
 
-class Link(NamedTuple):
+class Symlink(NamedTuple):
     """A symbolic link."""
 
     target: str
@@ -42,11 +42,11 @@ class _Folder(NamedTuple):
 
 
 # None stands for a file that is absent.
-Content = bytes | Link | None
-_Entry = bytes | Link | _File | _Folder
+Content = bytes | Symlink | None
+_Entry = bytes | Symlink | _File | _Folder
 
 
-class Copy:
+class CheckoutCopy:
     """Brings a copy up to date. Only what differs is written, so that tools keep their caches warm in it.
 
     A confined program may have written anything there, so no link in it is ever followed.
@@ -154,7 +154,7 @@ class Copy:
                 entries[name] = _Folder(is_ignored=f"{source}/{name}" in ignored)
             else:
                 entries[name] = (
-                    self._leading_here(f"{source}/{name}", other) if isinstance(other, Link) else other
+                    self._leading_here(f"{source}/{name}", other) if isinstance(other, Symlink) else other
                 )
         return {name: entry for name, entry in entries.items() if entry is not None}
 
@@ -165,34 +165,34 @@ class Copy:
             shared = checkouts.git_folders(os.path.dirname(path))[1]
             return os.fsencode(f"gitdir: {shared}/worktrees/lspfleet-copy\n")
         if entry.is_symlink():
-            return self._leading_here(path, Link(os.readlink(path)))
+            return self._leading_here(path, Symlink(os.readlink(path)))
         if entry.is_file():
             is_copied = self._is_needed(path) and entry.stat().st_size <= MAX_SOURCE_BYTES
-            return _File(path) if is_copied else Link(path)
+            return _File(path) if is_copied else Symlink(path)
         if entry.name == NPM_FOLDER:
             return _Folder(is_ignored=True)
         if holds_packages(path):
-            return Link(path)
+            return Symlink(path)
         if not entry.is_dir() or holds_no_source(path) or checkouts.is_linked_worktree(path):
             return None
         if not self._is_needed(f"{path}/") or (path in ignored and not (parent.is_ignored or is_small(path))):
-            return None if entry.name in self._left_to_tools else Link(path)
+            return None if entry.name in self._left_to_tools else Symlink(path)
         return _Folder(is_ignored=path in ignored)
 
     def _among_packages(self, entry: os.DirEntry[str]) -> _Entry | None:
         if entry.is_symlink():
-            return self._leading_here(entry.path, Link(os.readlink(entry.path)))
+            return self._leading_here(entry.path, Symlink(os.readlink(entry.path)))
         if entry.name in _CACHES_AMONG_PACKAGES:
             return None
-        return _Folder(is_ignored=True) if entry.name.startswith("@") else Link(entry.path)
+        return _Folder(is_ignored=True) if entry.name.startswith("@") else Symlink(entry.path)
 
-    def _leading_here(self, path: str, link: Link) -> Link:
+    def _leading_here(self, path: str, link: Symlink) -> Symlink:
         """A link within the checkout, such as a workspace's to one of its packages, must stay in the copy."""
         folder = os.path.dirname(path)
         target = os.path.normpath(os.path.join(folder, link.target))
         is_own = checkouts.is_within(path, self._original)
         checkout = self._original if is_own else self._packages_from or self._original
-        return Link(os.path.relpath(target, folder) if checkouts.is_within(target, checkout) else target)
+        return Symlink(os.path.relpath(target, folder) if checkouts.is_within(target, checkout) else target)
 
     def _update_entry(
         self, source: str, target: str, entry: _Entry, present: os.DirEntry[str] | None
@@ -220,11 +220,11 @@ class Copy:
             (shutil.rmtree if stat.S_ISDIR(found.st_mode) else os.unlink)(path)
 
 
-def _origin_of(entry: bytes | Link | _File) -> object:
+def _origin_of(entry: bytes | Symlink | _File) -> object:
     """It differs whenever the content does."""
     if isinstance(entry, _File):
         return stamps.file_stamp(entry.path) or stamps.RACY
-    return entry.target if isinstance(entry, Link) else texts.name_of(entry)
+    return entry.target if isinstance(entry, Symlink) else texts.name_of(entry)
 
 
 def _stamp(path: str) -> int | None:
@@ -232,8 +232,8 @@ def _stamp(path: str) -> int | None:
     return hash((found.st_ino, found.st_size, found.st_ctime_ns)) if found else None
 
 
-def _write(path: str, entry: bytes | Link | _File) -> None:
-    if isinstance(entry, Link):
+def _write(path: str, entry: bytes | Symlink | _File) -> None:
+    if isinstance(entry, Symlink):
         os.symlink(entry.target, path)
     elif isinstance(entry, _File):
         shutil.copy(entry.path, path)

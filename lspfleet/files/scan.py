@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts, stamps, symlinks
-from lspfleet.files.changes import FileEvent, Kind
+from lspfleet.files.changes import ChangeKind, FileEvent
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import NPM_FOLDER, is_dependency
 from lspfleet.files.ignores import is_small, may_be_source
@@ -24,7 +24,7 @@ SERVER_HEAD_START_NANOSECONDS = 100_000_000
 
 
 @dataclass(slots=True)
-class Folder:
+class ScannedFolder:
     """What a scan knows of one folder."""
 
     # It lies in an ignored folder or beside the root, so git is not asked about what it holds.
@@ -71,7 +71,7 @@ class Scan:
         self._found: list[FileEvent] = []
         # When the server started, in nanoseconds of the wall clock.
         self.began = time.time_ns() - SERVER_HEAD_START_NANOSECONDS
-        self._folders: dict[str, Folder] = {}
+        self._folders: dict[str, ScannedFolder] = {}
         self._links: set[str] = set()
         # The project's links to folders as they were at the start, with their targets.
         self._folder_links: dict[str, str] = {}
@@ -281,9 +281,9 @@ class Scan:
                 raise Unavailable(f"{self._root} has over {limit:,} files")
             pending += [f"{path.rstrip('/')}/{name}" for name in folder.folders]
 
-    def _add_folder(self, path: str) -> Folder:
-        folder = self._folders[path] = Folder(is_foreign=not self._scope.is_own(path))
-        self._record(FileEvent(path, Kind.CREATED, is_folder=True))
+    def _add_folder(self, path: str) -> ScannedFolder:
+        folder = self._folders[path] = ScannedFolder(is_foreign=not self._scope.is_own(path))
+        self._record(FileEvent(path, ChangeKind.CREATED, is_folder=True))
         return folder
 
     def _put_apart(self, path: str) -> None:
@@ -293,7 +293,7 @@ class Scan:
         self._forget(path)
         self.set_apart.add(path)
 
-    def _list(self, path: str, folder: Folder) -> None:
+    def _list(self, path: str, folder: ScannedFolder) -> None:
         entries = []
         with tolerating(OSError):
             entries = list(os.scandir(path))
@@ -319,19 +319,19 @@ class Scan:
         folder.folders = folders
         folder.size = len(entries)
 
-    def _ask_git(self, folder: Folder, paths: list[str]) -> None:
+    def _ask_git(self, folder: ScannedFolder, paths: list[str]) -> None:
         """Learn which of these entries of the folder it ignores."""
         if not folder.is_foreign:
             unknown = [path for path in paths if os.path.basename(path) not in folder.is_ignored]
             ignored = self._scope.rules.ignored_among(unknown)
             folder.is_ignored |= {os.path.basename(path): path in ignored for path in unknown}
 
-    def _has_file(self, path: str, folder: Folder) -> bool:
+    def _has_file(self, path: str, folder: ScannedFolder) -> bool:
         name = os.path.basename(path)
         is_ignored = folder.is_foreign or folder.is_ignored.get(name, False)
         return name == ".gitignore" or self._scope.has_file(path, is_ignored=is_ignored)
 
-    def _is_followed(self, path: str, parent: Folder) -> bool:
+    def _is_followed(self, path: str, parent: ScannedFolder) -> bool:
         """Whether this folder is to be followed from its parent."""
         name = os.path.basename(path)
         if name == NPM_FOLDER and not parent.is_foreign:
@@ -383,13 +383,13 @@ class Scan:
             self._meeting_hard_link(path)
         if old != new or new == RACY or written:
             known[name] = new
-            self._record(FileEvent(path, Kind.CREATED if old is None else Kind.CHANGED))
+            self._record(FileEvent(path, ChangeKind.CREATED if old is None else ChangeKind.CHANGED))
             if new == RACY:
                 self._racy.add((folder, name))
 
     def _drop(self, folder: str, name: str) -> None:
         if self._folders[folder].stamps.pop(name, None) is not None:
-            self._record(FileEvent(os.path.join(folder, name), Kind.DELETED))
+            self._record(FileEvent(os.path.join(folder, name), ChangeKind.DELETED))
 
     def _forget(self, top: str) -> None:
         pending = [top]
@@ -398,8 +398,8 @@ class Scan:
             self._leaving(path)
             pending += [os.path.join(path, name) for name in folder.folders]
             for name in folder.stamps:
-                self._record(FileEvent(os.path.join(path, name), Kind.DELETED))
-            self._record(FileEvent(path, Kind.DELETED, is_folder=True))
+                self._record(FileEvent(os.path.join(path, name), ChangeKind.DELETED))
+            self._record(FileEvent(path, ChangeKind.DELETED, is_folder=True))
 
     def _record(self, change: FileEvent) -> None:
         if self._started:

@@ -21,7 +21,7 @@ _UNSUGGESTED = {
 }
 
 
-class _Placed(NamedTuple):
+class _PlacedDiagnostic(NamedTuple):
     """A diagnostic, with all by which it can be recognized in another text."""
 
     diagnostic: Diagnostic
@@ -36,7 +36,7 @@ class _Placed(NamedTuple):
     number: int
 
 
-_Pair = tuple[_Placed, _Placed]
+_Pair = tuple[_PlacedDiagnostic, _PlacedDiagnostic]
 
 
 def _code(each: Diagnostic) -> str | None:
@@ -57,7 +57,7 @@ def _words(message: str) -> Hashable:
 
 
 # What an old and a new diagnostic must share to be the same one, surest first.
-_LIKENESSES: tuple[Callable[[_Placed], Hashable], ...] = (
+_LIKENESSES: tuple[Callable[[_PlacedDiagnostic], Hashable], ...] = (
     lambda each: (each.place, each.line, each.diagnostic["column"], each.message),
     lambda each: (each.place, each.line, _words(each.message)),
     lambda each: (each.line, each.message),  # its line was moved
@@ -100,14 +100,16 @@ def successors(before: Answer, after: Answer) -> dict[int, int]:
     return {was.number: now.number for was, now in pairs}
 
 
-def _are_akin(one: _Placed, other: _Placed) -> bool:
+def _are_akin(one: _PlacedDiagnostic, other: _PlacedDiagnostic) -> bool:
     def differing(first: str, second: str) -> int:
         return len(set(_WORD.findall(first)) ^ set(_WORD.findall(second)))
 
     return differing(one.message, other.message) <= 2 and differing(one.line, other.line) <= 2
 
 
-def _compare(before: Answer, after: Answer) -> tuple[list[_Placed], list[_Placed], list[_Pair]]:
+def _compare(
+    before: Answer, after: Answer
+) -> tuple[list[_PlacedDiagnostic], list[_PlacedDiagnostic], list[_Pair]]:
     """Those that are only in the one, those that are only in the other, and those that are in both."""
     old_lines = Lines(before.text)
     places: Sequence[Sequence[Hashable]]
@@ -158,12 +160,12 @@ def _span(each: Diagnostic, indents: Callable[[int], int]) -> tuple[int, int | N
     return each["column"] - indents(each["line"]), width
 
 
-def _placed(answer: Answer, lines: Lines, places: Sequence[Hashable]) -> list[_Placed]:
+def _placed(answer: Answer, lines: Lines, places: Sequence[Hashable]) -> list[_PlacedDiagnostic]:
     numbers = ((each, min(each["line"], len(places))) for each in answer.diagnostics)
     stripped = functools.cache(lambda number: lines.line(number).strip())
     indents = _indents(lines)
     return [
-        _Placed(
+        _PlacedDiagnostic(
             each,
             places[n - 1],
             stripped(n),
@@ -177,11 +179,14 @@ def _placed(answer: Answer, lines: Lines, places: Sequence[Hashable]) -> list[_P
 
 
 def _unmatched(
-    old: list[_Placed], new: list[_Placed], likeness: Callable[[_Placed], Hashable], pairs: list[_Pair]
-) -> tuple[list[_Placed], list[_Placed]]:
+    old: list[_PlacedDiagnostic],
+    new: list[_PlacedDiagnostic],
+    likeness: Callable[[_PlacedDiagnostic], Hashable],
+    pairs: list[_Pair],
+) -> tuple[list[_PlacedDiagnostic], list[_PlacedDiagnostic]]:
     """Those that match are added to `pairs`."""
 
-    def key(each: _Placed) -> Hashable:
+    def key(each: _PlacedDiagnostic) -> Hashable:
         return each.diagnostic["severity"], each.code, likeness(each)
 
     spare = collections.defaultdict(list)

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
     from lspfleet.checks.tasks import TaskRunner
     from lspfleet.config.ecosystem import Ecosystem
+    from lspfleet.config.launch import Launch
     from lspfleet.config.project import Project
-    from lspfleet.config.routing import Launch
     from lspfleet.protocol.results import Diagnostic, ErrorKind
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.check.coverage import Coverage
-    from lspfleet.workers.check.reach import Reach
+    from lspfleet.workers.check.reach import ReachAnalysis
     from lspfleet.workers.freshness.strategies import Strategy
     from lspfleet.workers.process.downloader import Downloader
     from lspfleet.workers.refactoring.move import MoveDrafter
@@ -33,7 +33,7 @@ _UNKNOWN_NAME = re.compile(
 )
 
 
-class Members(NamedTuple):
+class WorkspaceMembers(NamedTuple):
     """The folders that belong to a workspace, as paths from its own with wildcards."""
 
     included: list[str]
@@ -72,7 +72,7 @@ class LanguageSupport:
         """Whether the folder is itself imported, so that a project's root lies above it."""
         return False
 
-    def workspace_members(self, marker: str) -> Members | None:
+    def workspace_members(self, marker: str) -> WorkspaceMembers | None:
         """Read one of the catalog's `workspace_markers`."""
         return None
 
@@ -163,7 +163,7 @@ class LanguageSupport:
         """Whether no other file can tell the two texts apart. The catalog's `grammar` names who is asked."""
         return False
 
-    def reach(self, launch: Launch) -> type[Reach] | None:
+    def reach(self, launch: Launch) -> type[ReachAnalysis] | None:
         """The class that knows which files any other edit can affect. The `grammar` names who is asked."""
         return None
 

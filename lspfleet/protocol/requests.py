@@ -89,7 +89,7 @@ class Request(Struct, forbid_unknown_fields=True):
     """The base of all requests, and the form of one that has no fields."""
 
 
-class Hook(Request):
+class ForwardHook(Request):
     """A hook's event, which needs no hello. Each field is in hexadecimal, since the hook loads no JSON."""
 
     # Each joined by null bytes: its Python, pid, parent and arguments, and then its variables.
@@ -98,7 +98,7 @@ class Hook(Request):
     event: str
 
 
-class ById(Request):
+class ConversationRequest(Request):
     """A request about a conversation that the runner names by its id."""
 
     conversation: str
@@ -119,7 +119,7 @@ class Leave(Request):
     handles: list[Handle]
 
 
-class Paths(Request, kw_only=True):
+class PathsRequest(Request, kw_only=True):
     """A request about files."""
 
     paths: list[str] = []
@@ -130,7 +130,7 @@ class Paths(Request, kw_only=True):
             _check_path(path)
 
 
-class Work(Paths):
+class ServerRequest(PathsRequest):
     """A request that may use a conversation's server."""
 
     handle: Handle
@@ -141,7 +141,7 @@ class Work(Paths):
         _check_name("a conversation's id", self.handle.conversation)
 
 
-class BeginTurn(Work):
+class BeginTurn(ServerRequest):
     """Marks a conversation as busy."""
 
     # From a hook: the agent's present folder, and the id of the MCP call that it is about to make.
@@ -156,14 +156,14 @@ class BeginTurn(Work):
     is_prompt: bool = False
 
 
-class Hurried(Work):
+class HurriedRequest(ServerRequest):
     """A request that may be holding up an agent."""
 
     # One limit for all, in place of `wait` and `timeout`.
     within: Seconds | None = None
 
 
-class BeforeEdit(Hurried):
+class BeforeEdit(HurriedRequest):
     """These files are about to be edited."""
 
     # Other edits of these files may be running beside this one, as an agent's parallel tool calls do.
@@ -210,7 +210,7 @@ class BeforeStep(BeforeEdit, kw_only=True):
         _check_path(self.folder)
 
 
-class Missed(Request):
+class MissedCall(Request):
     """A hook's note that it could not reach the coordinator at one end of a call."""
 
     conversation: str
@@ -222,7 +222,7 @@ class Missed(Request):
     began: float = 0
 
 
-class GetAccount(Hurried):
+class GetAccount(HurriedRequest):
     """Asks for the errors that a conversation has introduced, and that are still there."""
 
     # Another conversation, whose account is wanted.
@@ -234,7 +234,7 @@ class GetAccount(Hurried):
     is_continued: bool = False
 
 
-class Since(Work, kw_only=True):
+class Since(ServerRequest, kw_only=True):
     """Asks for the errors that are new since a git revision."""
 
     revision: str
@@ -243,14 +243,14 @@ class Since(Work, kw_only=True):
     index: str = ""
 
 
-class Navigate(Work, kw_only=True):
-    """A question to a server about one file. The worker parses the `arguments` as `Arguments`."""
+class Navigate(ServerRequest, kw_only=True):
+    """A question to a server about one file. The worker parses the `arguments` as `NavigationArguments`."""
 
     action: str
     arguments: dict[str, Any] = {}
 
 
-class Arguments(Request):
+class NavigationArguments(Request):
     """The arguments of `Navigate`. Each action reads those that it needs."""
 
     line: int | None = None
@@ -271,14 +271,14 @@ class Arguments(Request):
     params: dict[str, Any] | None = None
 
 
-class Move(Work):
+class Move(ServerRequest):
     """Asks for the edits that a move needs. Its two paths are the old and the new."""
 
     # The new path is a folder, which need not exist yet.
     into: bool = False
 
 
-class Attach(Work, kw_only=True):
+class Attach(ServerRequest, kw_only=True):
     """Connects `lspfleet stdio` to a server or language of the catalog, or else to a command."""
 
     root: str
@@ -287,7 +287,7 @@ class Attach(Work, kw_only=True):
     command: list[str] = []
 
 
-class Carried(Request):
+class AttachedMessage(Request):
     """One message of an attached connection."""
 
     message: dict[str, Any] | None = None
@@ -308,7 +308,7 @@ class FindSibling(Request):
     call: str | None = None
 
 
-class Tell(Request):
+class TellFact(Request):
     """Records that a conversation is told a fact, and asks whether that is news."""
 
     conversation: str

@@ -134,7 +134,7 @@ class Cause(TypedDict):
     count: int
 
 
-class Remainder(TypedDict):
+class AccountRemainder(TypedDict):
     """What is left on the account, now that some of it is mended."""
 
     mended: int
@@ -157,7 +157,7 @@ class Report(TypedDict):
     is_late: NotRequired[bool]
     # The files that no earlier report has passed over.
     fresh: NotRequired[list[str]]
-    remainder: NotRequired[Remainder]
+    remainder: NotRequired[AccountRemainder]
     # What the conversation should know once, such as which checker stands in for a missing one.
     notices: NotRequired[list[str]]
     # The commands of the project's checks that read what the step wrote, and that it does not include.
@@ -201,7 +201,7 @@ class ListedCheck(TypedDict):
     problem: str | None
 
 
-class Terms(TypedDict):
+class TurnTerms(TypedDict):
     """What a hook needs to know of the settings."""
 
     # 0 if a stop is never to be blocked.
@@ -305,13 +305,13 @@ class Change(Completeness):
 
 
 class Attached(TypedDict):
-    """The first message after `Attach`. Then come `Passed` ones, and at last the result, `BridgeEnded`."""
+    """The first message after `Attach`. Each `ServerMessage` follows, and at last `BridgeEnded`."""
 
     attached: str
     grace: float
 
 
-class Passed(TypedDict):
+class ServerMessage(TypedDict):
     """One LSP message from the server to its outside client."""
 
     message: LspObject

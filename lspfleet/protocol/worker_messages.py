@@ -23,14 +23,14 @@ class WorkerArguments(TypedDict):
     watch: str
 
 
-class Check(TypedDict):
+class CheckFiles(TypedDict):
     """Asks for the diagnostics of files as they are on disk."""
 
     op: Literal["check"]
     paths: list[str]
 
 
-class Saved(TypedDict):
+class SavedFile(TypedDict):
     """What a file held in an earlier state."""
 
     # Where that text is kept, or None if the file did not exist.
@@ -42,7 +42,7 @@ class Saved(TypedDict):
 
 
 # By the path of each file that was written. None where nothing was saved.
-Baselines = dict[str, Saved | None]
+Baselines = dict[str, SavedFile | None]
 
 
 class EarlierState(TypedDict):
@@ -92,7 +92,7 @@ class CheckEdit(TypedDict):
     folder: str
 
 
-class Record(TypedDict):
+class SweepCopy(TypedDict):
     """Asks the server of a copy about some files. The answer is the name of its answers in `folder`."""
 
     op: Literal["record"]
@@ -117,7 +117,7 @@ class KnownError(TypedDict):
     is_shelved: bool
 
 
-class Track(TypedDict):
+class TrackErrors(TypedDict):
     """Asks what has become of errors that were found earlier."""
 
     op: Literal["follow"]
@@ -125,7 +125,7 @@ class Track(TypedDict):
     folder: str
 
 
-class Fate(TypedDict):
+class ErrorFate(TypedDict):
     """What has become of one error."""
 
     id: int
@@ -146,12 +146,12 @@ class NavigationCall(TypedDict):
     arguments: dict[str, Any]
 
 
-class Tracked(TypedDict):
-    """The answer to `Track`. It leaves out the errors of which there is no telling."""
+class TrackedErrors(TypedDict):
+    """The answer to `TrackErrors`. It leaves out the errors of which there is no telling."""
 
     # The ids of those whose file has the very same answer.
     unchanged: list[int]
-    fates: list[Fate]
+    fates: list[ErrorFate]
 
 
 class RunCheck(TypedDict):
@@ -175,7 +175,7 @@ class CheckResult(TypedDict):
     seconds: float
 
 
-Request = Check | CheckEdit | Record | Track | NavigationCall
+Request = CheckFiles | CheckEdit | SweepCopy | TrackErrors | NavigationCall
 
 
 class CallTerms(TypedDict):
@@ -224,8 +224,8 @@ class Lsp(TypedDict):
 ToWorker = Call | Cancel | Stop | Lsp
 
 
-class Checked(TypedDict):
-    """The answer to `Check`."""
+class CheckedPaths(TypedDict):
+    """The answer to `CheckFiles`."""
 
     files: dict[str, Outcome]
 
@@ -267,7 +267,7 @@ class CopyWanted(TypedDict):
     paths: list[str]
 
 
-class CheckedEdit(Checked):
+class CheckedEdit(CheckedPaths):
     """The answer to `CheckEdit`."""
 
     progress: NotRequired[Progress]
@@ -317,14 +317,14 @@ class Listening(TypedDict):
     kind: Literal["listening"]
 
 
-class Outdated(TypedDict):
+class ServerOutdated(TypedDict):
     """The server must be replaced."""
 
     kind: Literal["outdated"]
     cause: str
 
 
-class Ended(TypedDict):
+class ServerGone(TypedDict):
     """The server has ended, or could not be started."""
 
     kind: Literal["ended"]
@@ -332,11 +332,11 @@ class Ended(TypedDict):
     ending: EndingKind
 
 
-class Tidy(TypedDict):
+class NoChildLeft(TypedDict):
     """The worker has no child left."""
 
     kind: Literal["tidy"]
 
 
-Event = Spawned | Ready | Outdated | Ended
-FromWorker = Reply | Event | Listening | Lsp | Tidy
+Event = Spawned | Ready | ServerOutdated | ServerGone
+FromWorker = Reply | Event | Listening | Lsp | NoChildLeft

@@ -10,7 +10,7 @@ Send = Callable[[LspObject], None]
 _UNREGISTER = "client/unregisterCapability"
 
 
-class Callbacks:
+class ServerRequests:
     """Passes the requests of one server after another to the client."""
 
     def __init__(self, to_client: Send, to_server: Send) -> None:

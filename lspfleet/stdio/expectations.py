@@ -20,7 +20,7 @@ class _Wait(NamedTuple):
     version: object
 
 
-class Expectations:
+class AwaitedDiagnostics:
     """Holds a lease while the client may be waiting for diagnostics."""
 
     def __init__(self, to_bridge: Callable[[wire.Message], None], new_lease: Callable[[], int]) -> None:

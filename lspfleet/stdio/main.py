@@ -9,11 +9,11 @@ from typing import cast
 
 from lspfleet.agents.ancestry import agent_process
 from lspfleet.base import system
-from lspfleet.base.framing import Garbage, LspObject
+from lspfleet.base.framing import FramingError, LspObject
 from lspfleet.base.positions import to_path
 from lspfleet.base.tolerance import tolerating
 from lspfleet.client.calls import FleetCalls
-from lspfleet.client.link import Link, describe_runner
+from lspfleet.client.link import CoordinatorLink, describe_runner
 from lspfleet.client.steps import run
 from lspfleet.errors import BadRequest, Fenced, FleetError
 from lspfleet.printable import one_line
@@ -44,7 +44,7 @@ class _Client:
         self._target = target
         self._last_server = ""
         self._fleet = FleetCalls(
-            Link(describe_runner("lspfleet-stdio", None, detached=False), keep_warm=False)
+            CoordinatorLink(describe_runner("lspfleet-stdio", None, detached=False), keep_warm=False)
         )
         self._streams = Streams(self._from_client)
         self._proxy = Proxy(self._streams.send, self._to_bridge, self._attach, wait, timeout)
@@ -69,7 +69,7 @@ class _Client:
             run(self._fleet.close())
         try:
             closed.result()
-        except Garbage as garbage:
+        except FramingError as garbage:
             raise BadRequest(f"the client sent {garbage}") from None
         return 0 if self._proxy.shut_down else 1
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.protocol import wire
-from lspfleet.stdio.callbacks import Callbacks, Send
-from lspfleet.stdio.expectations import Expectations
-from lspfleet.stdio.replay import Replay
+from lspfleet.stdio.callbacks import Send, ServerRequests
+from lspfleet.stdio.expectations import AwaitedDiagnostics
+from lspfleet.stdio.replay import SessionReplay
 from lspfleet.stdio.result_ids import ResultIds
 
 _NOT_INITIALIZED = -32002
@@ -64,7 +64,7 @@ class Proxy:
         wait: float,
         timeout: float,
     ) -> None:
-        self.replay = Replay()
+        self.replay = SessionReplay()
         self.was_initialized = self.shut_down = False
         # Set if initialize fails, which no client recovers from.
         self.failed = asyncio.Event()
@@ -74,10 +74,10 @@ class Proxy:
         self._wait = wait
         self._timeout = timeout
         self._new_number = itertools.count(_INITIALIZE + 1).__next__
-        self._callbacks = Callbacks(
+        self._callbacks = ServerRequests(
             to_client, lambda message: to_bridge({"message": message, "urgent": True})
         )
-        self._expectations = Expectations(to_bridge, self._new_number)
+        self._expectations = AwaitedDiagnostics(to_bridge, self._new_number)
         self._result_ids = ResultIds()
         self._requests: dict[int, _Request] = {}
         self._has_server = self._is_ready = self._just_crashed = False

@@ -4,7 +4,7 @@ from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines
 
 
-class Replay:
+class SessionReplay:
     """Records the client's documents and settings, for the next server."""
 
     def __init__(self) -> None:

@@ -42,7 +42,7 @@ class Streams:
         except OSError:
             tolerated()
             self.close()
-        except framing.Garbage as garbage:
+        except framing.FramingError as garbage:
             self.close(garbage)
 
     def send(self, message: LspObject) -> None:

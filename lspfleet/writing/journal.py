@@ -31,7 +31,7 @@ _LOCK_SECONDS = 10
 _KINDS: dict[str, Any] = {"Write": Write, "Move": Move, "Folder": MakeFolder}
 
 
-class Damaged(Exception):
+class DamagedJournal(Exception):
     """The journal cannot be read."""
 
 
@@ -124,9 +124,9 @@ class Journal:
             self.discarded = body["discarded"]
             self.steps = [_KINDS[kind](*fields) for kind, *fields in body["steps"]]
             if cursor not in range(len(self.steps) + 1):
-                raise Damaged
+                raise DamagedJournal
         except (ValueError, KeyError, TypeError, IsADirectoryError):
-            raise Damaged from None
+            raise DamagedJournal from None
         self.is_cursor_sure = body.get("boot", self._boot) == self._boot
         return True
 

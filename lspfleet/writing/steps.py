@@ -12,7 +12,7 @@ from typing import NamedTuple
 from lspfleet.base.tolerance import tolerating
 
 
-class InTheWay(Exception):
+class WriteConflict(Exception):
     """Somebody else has changed what is at this path."""
 
 
@@ -31,7 +31,7 @@ class Write(NamedTuple):
         if found == self.new:
             return
         if found != self.old and not (may_be_half_done and self.is_torn(found)):
-            raise InTheWay(self.path)
+            raise WriteConflict(self.path)
         if self.new is None:
             os.unlink(self.path)
             return
@@ -68,9 +68,9 @@ class Move(NamedTuple):
             try:
                 os.rename(self.source, self.target)
             except FileNotFoundError:
-                raise InTheWay(self.source) from None
+                raise WriteConflict(self.source) from None
         elif os.path.lexists(self.source):
-            raise InTheWay(self.target)
+            raise WriteConflict(self.target)
 
 
 class MakeFolder(NamedTuple):
@@ -104,7 +104,7 @@ def content(path: str) -> bytes | None:
     if not os.path.lexists(path):
         return None
     if not stat.S_ISREG(os.lstat(path).st_mode):
-        raise InTheWay(path)
+        raise WriteConflict(path)
     with open(path, "rb", buffering=0) as file:
         return file.readall()
 

@@ -9,8 +9,8 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.printable import named, one_line, shown_path
-from lspfleet.writing.journal import Damaged, Journal, open_roots
-from lspfleet.writing.steps import InTheWay, Move, Step, Write, content
+from lspfleet.writing.journal import DamagedJournal, Journal, open_roots
+from lspfleet.writing.steps import Move, Step, Write, WriteConflict, content
 
 
 def commit(home: Home, root: str, title: str, steps: list[Step], discarded: Iterable[str] = ()) -> None:
@@ -25,10 +25,10 @@ def commit(home: Home, root: str, title: str, steps: list[Step], discarded: Iter
                 _forward(journal, resumed=False)
                 journal.sync_files()
             except BaseException as error:
-                _undo_at_once(journal, step_began=not isinstance(error, InTheWay))
+                _undo_at_once(journal, step_began=not isinstance(error, WriteConflict))
                 raise
             _finish(journal)
-    except InTheWay as path:
+    except WriteConflict as path:
         raise Unavailable(
             f"{path} has changed since the change was worked out. Nothing was written"
         ) from None
@@ -51,7 +51,7 @@ def recover(home: Home, paths: Iterable[str]) -> list[str]:
             with journal.locked():
                 try:
                     notices += [_resume(journal)] if journal.load() else []
-                except Damaged:
+                except DamagedJournal:
                     notices.append(_give_up(journal))
     except FileNotFoundError:  # a cleaner has just removed the journals
         tolerated()
@@ -75,7 +75,7 @@ def _forward(journal: Journal, *, resumed: bool) -> list[str]:
         step = journal.steps[index]
         try:
             step.perform(may_be_half_done=resumed and index == first)
-        except InTheWay as path:
+        except WriteConflict as path:
             if not (resumed and isinstance(step, Write)):
                 raise
             kept.append(str(path))
@@ -93,7 +93,7 @@ def _backward(journal: Journal, *, step_began: bool = True) -> list[str]:
             journal.steps[index].inverse().perform(
                 may_be_half_done=index == cursor or not journal.is_cursor_sure
             )
-        except InTheWay as path:
+        except WriteConflict as path:
             kept.append(str(path))
     journal.sync_files()
     journal.end()
@@ -125,7 +125,7 @@ def _resume(journal: Journal) -> str:
     kept = []
     is_complete = journal.cursor == len(journal.steps)
     if (is_complete and _has_lasted(journal)) or (journal.is_cursor_sure and _others_built_on_it(journal)):
-        with tolerating(InTheWay, OSError):  # then it is undone after all
+        with tolerating(WriteConflict, OSError):  # then it is undone after all
             kept = _forward(journal, resumed=True)
             journal.sync_files()
             _finish(journal)
@@ -148,7 +148,7 @@ def _has_lasted(journal: Journal) -> bool:
         return True
     moves = [each for each in journal.steps if isinstance(each, Move)]
     writes = (each for each in journal.steps if isinstance(each, Write))
-    with tolerating(InTheWay):
+    with tolerating(WriteConflict):
         return all(content(_after(moves, each.path)) == each.new for each in writes) and not any(
             os.path.lexists(each.source) and not os.path.lexists(each.target) for each in moves
         )
@@ -161,7 +161,7 @@ def _others_built_on_it(journal: Journal) -> bool:
     balance = 0
     for index, step in enumerate(journal.steps):
         if isinstance(step, Write):
-            with tolerating(InTheWay):
+            with tolerating(WriteConflict):
                 found = content(_after(moves, step.path))
                 as_left = [step.old] * (index >= journal.cursor) + [step.new] * (index <= journal.cursor)
                 if found not in as_left and not (index == journal.cursor and step.is_torn(found)):

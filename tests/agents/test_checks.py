@@ -169,6 +169,41 @@ def test_a_check_that_a_server_stands_for_runs_only_to_confirm_an_error(box):
     assert listed["seconds"] > 0
 
 
+def test_a_server_stands_for_the_main_program_where_a_file_has_a_nearer_one(box):
+    files = {"lax/tsconfig.json": {"compilerOptions": {"strict": False}}, "lax/a.ts": "export {};\n"}
+    run = started(box, files | {"main.ts": "export {};\n", ".gitignore": "node_modules"}, "tsc")
+    assert run.edit("lax/a.ts", "export const a = 1;\n") + run.stop() == "" and runs_of_checks(box) == []
+    assert places(run.edit("lax/a.ts", "export const a: number = null;\n")) == ["lax/a.ts:1"]
+
+
+@pytest.mark.everyday
+@pytest.mark.parametrize("is_stopping", [True, False], ids=["at a stop", "between steps"])
+def test_a_long_sweep_is_left_to_a_check_that_is_cheaper(box, monkeypatch, is_stopping):
+    script = '#!/bin/sh\ngrep -q "def x" a.mock || { echo "z.mock:1: x is gone"; exit 1; }\n'
+    write(box.folder / "bin/mockcheck", script).chmod(0o755)
+    monkeypatch.setenv("PATH", str(box.folder / "bin"), prepend=os.pathsep)
+    tool = {"kind": "types", "language": "mock", "servers": ["mock"], "untried_seconds": 0.1}
+    box.configure(tools={"mockcheck": tool})
+    files = {"a.mock": "def x\n", "z.mock": ""} | {f"held{n}.mock": "HOLD never\n" for n in range(5)}
+    root = committed(box.project("a", with_check("mockcheck", **files)))
+    assert Run(root).prompt() + Run(root).shell("true") == ""
+    assert "not checked yet" in Run(root, seconds=2).edit("a.mock", "")
+    told = Run(root).stop() if is_stopping else until(Run(root).end_batch, every=0.5)
+    assert places(told) == ["z.mock:1"] and "not checked" not in told
+
+
+@pytest.mark.all_servers
+def test_a_fresh_worktrees_check_starts_from_the_main_checkouts_cache(box):
+    run = started(box, {"mypy.ini": "[mypy]\n", "a.py": "a = 1\n"})
+    assert run.edit("a.py", "a = 2\n") + run.stop() == ""
+    [cache] = box.home.glob("cache/*/view/project/.mypy_cache")
+    write(cache / "mark", "")
+    sh(run.root, "git worktree add -q ../tree")
+    other = Run(box.folder / "tree", "other")
+    other.edit("a.py", "a:1= 2\n")
+    assert places(other.stop()) == ["a.py:1"] and list(box.home.glob("cache/*/view/tree/.mypy_cache/mark"))
+
+
 @pytest.mark.all_servers
 def test_a_generator_runs_before_its_check_and_leaves_the_checkout_alone(box):
     generator = '#!/bin/sh\nmkdir -p out && echo "export const $(cat schema.prisma) = 1" > out/client.ts\n'

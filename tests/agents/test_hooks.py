@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sqlite3
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ import lspfleet
 from lspfleet.coordinator.runs.job_runner import OVERDUE_SECONDS
 from support.agent import EVENTS, Agent
 from support.projects import PYTHON, TYPESCRIPT, real_project
-from support.sandbox import until, write
+from support.sandbox import LSPFLEET, until, write
 
 each_host = pytest.mark.parametrize("host", EVENTS)
 
@@ -169,6 +170,23 @@ def test_a_late_result_comes_with_the_next_event_and_only_once(box, host):
     text = agent.after_tool(tool_name="Bash", tool_input={"command": "ls"})
     assert "a.mock:2:1: error: late" in text and "old" not in text
     assert agent.event(agent.prompt) == ""
+
+
+def test_the_coordinator_answers_a_tools_hooks_and_the_command_answers_without_one(box, monkeypatch):
+    root = box.project("a", {})
+    assert "error: first" in Agent("qwen", root).edit("a.mock", "ERROR first\n")
+    assert box.cli("stop").returncode == 0
+    assert "error: second" in Agent("qwen", root).edit("b.mock", "ERROR second\n")
+    monkeypatch.setattr("support.agent.LSPFLEET", str(Path(LSPFLEET).with_name("no-such-command")))
+    assert "error: third" in Agent("qwen", root).edit("c.mock", "ERROR third\n")
+
+
+def test_a_hook_for_another_fleet_is_not_answered_by_the_one_at_its_socket(box):
+    root = box.project("a", {})
+    assert Agent("qwen", root).edit("a.mock", "") == ""
+    unusable = write(box.folder / "file", "")
+    told = Agent("qwen", root, env={"LSPFLEET_HOME": str(unusable)}).edit("a.mock", "ERROR new\n")
+    assert told.startswith("This edit was not checked")
 
 
 def test_a_frozen_fleet_is_reported_before_the_hosts_deadline(box):

@@ -4,8 +4,8 @@ import pytest
 
 from lspfleet.checks.tools import Check, Tool
 from lspfleet.coordinator.checks import last_word
-from lspfleet.coordinator.checks.last_word import Complaint
-from lspfleet.coordinator.checks.verdicts import Verdict
+from lspfleet.coordinator.checks.last_word import ServerError
+from lspfleet.coordinator.checks.verdicts import CheckVerdict
 
 
 def error(line=1, code="odd", message="it is odd", path="/p/a.py"):
@@ -14,11 +14,11 @@ def error(line=1, code="odd", message="it is odd", path="/p/a.py"):
 
 def verdict(name, *, kind="types", folder="/p", new=(), old=(), **fields):
     check = Check(name, Tool(kind, "python", servers=[name]), [name], folder, "/p/ci")
-    return Verdict(check, name, [*new, *old], new, **{"is_whole": True} | fields)
+    return CheckVerdict(check, name, [*new, *old], new, **{"is_whole": True} | fields)
 
 
 def complaint(server="mypy", found=None, **fields):
-    return Complaint(
+    return ServerError(
         found or error(), "python", server, is_linter=False, is_chosen=True, certain="^sure "
     )._replace(**fields)
 

@@ -6,7 +6,7 @@ import lspfleet
 from lspfleet.base.home import Home
 from lspfleet.base.system import cgroups
 from lspfleet.config import memory
-from lspfleet.config.memory import GIB, Memory
+from lspfleet.config.memory import GIB, MemorySize
 from lspfleet.config.settings import ConfigFile
 from support.sandbox import until, write
 
@@ -15,7 +15,7 @@ from support.sandbox import until, write
     ("gib", "cap"), [(0.5, 1), (8, 1), (16, 3), (32, 6), (64, 12), (1024, 24), (None, 4)]
 )
 def test_the_cap_follows_from_memory(gib, cap):
-    assert memory.derived_cap(Memory(gib and int(gib * GIB), "")) == cap
+    assert memory.derived_cap(MemorySize(gib and int(gib * GIB), "")) == cap
 
 
 V2 = "30 25 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"

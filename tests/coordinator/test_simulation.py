@@ -28,7 +28,7 @@ from lspfleet.config import memory
 from lspfleet.config.settings import parse
 from lspfleet.coordinator.state import policy
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.scheduler import Ending, Scheduler
+from lspfleet.coordinator.state.scheduler import Scheduler, ServerEnding
 from lspfleet.errors import CleanupFailed, Fenced, OwnedElsewhere, Unavailable
 from lspfleet.protocol.requests import Runner
 
@@ -274,7 +274,7 @@ class Fleet(RuleBasedStateMachine):
             self.scheduler.stuck(server_id, "it will not die")
         elif event in ("crash", "failure"):
             process.doomed = True
-            self.scheduler.ended(server_id, Ending("it died", event))
+            self.scheduler.ended(server_id, ServerEnding("it died", event))
         elif event == "ages":
             process.outdated = True
             self.scheduler.outdated(server_id, "its config changed")

@@ -6,7 +6,7 @@ import pytest
 
 from lspfleet.base.home import Home
 from lspfleet.config import memory, settings
-from lspfleet.config.routing import language_of
+from lspfleet.config.readers import language_of
 from support.environments import edit, places
 from support.projects import PYTHON, C, project_for, real_project
 from support.runs import Run, committed

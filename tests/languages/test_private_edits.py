@@ -96,7 +96,7 @@ def test_a_series_of_edits_is_judged_as_each_would_be_alone():
         changed[index : index + chance.randrange(2 + len(lines) // 12)] = [chance.choice(pieces)]
         old, new = "".join(lines), "".join(changed)
         try:
-            whole = private_edits._Pair(*(parse(Lines(each).with_ends) for each in (old, new))).alike()
+            whole = private_edits._TreePair(*(parse(Lines(each).with_ends) for each in (old, new))).alike()
             lines = changed
         except SyntaxError:
             whole = False

@@ -8,7 +8,7 @@ import pytest
 
 from support.projects import project_for
 from support.runs import sh
-from support.sandbox import write
+from support.sandbox import SERVERS, write
 from support.tables import in_one_fleet, in_one_fleet_with
 
 TYPESCRIPT_SERVERS = ["tsc", "typescript-language-server"]
@@ -399,3 +399,22 @@ def test_a_star_import_reaches_the_submodules_that_a_package_lists(box):
         "c.py": "from kit import *\nf = a.f" + CALL,
     }
     assert after(box, "pyright", files, "kit/a.py", *RETYPED)[0] == {"c.py"}
+
+
+@pytest.mark.all_servers
+@pytest.mark.parametrize(
+    ("old", "new", "broken"), [("= 1", "= 2", set()), ("label: string", "label: number", {"Page.vue"})]
+)
+def test_a_component_affects_its_users_only_if_its_type_changes(box, old, new, broken):
+    script = '<script setup lang="ts">\n{}\n</script>\n<template>{}</template>\n'.format
+    files = {
+        "tsconfig.json": tsconfig(skipLibCheck=True, lib=["es2022", "dom"]),
+        "package.json": {"dependencies": {"vue": "3"}},
+        "Card.vue": script("defineProps<{ label: string }>();\nconst size = 1;", "{{ size }}"),
+        "Page.vue": script('import Card from "./Card.vue";', '<Card label="one" />'),
+        "apart.ts": "export {};",
+    }
+    box.configure(log_level="debug")
+    root = project_for(box, "typescript-language-server", files)
+    (root / "node_modules").symlink_to(SERVERS / "frameworks/node_modules")
+    assert edited(box, root, "Card.vue", old, new) == (broken, broken)

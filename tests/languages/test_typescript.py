@@ -1,6 +1,7 @@
 """TypeScript projects as they are: workspaces, worktrees, built packages and generated types."""
 
 import json
+import os
 
 import pytest
 
@@ -135,3 +136,12 @@ def test_no_file_is_clean_while_the_base_of_its_config_is_broken(box):
     assert "base.json is missing" in box.chat().check(root / "a.ts").text()
     write(root / "base.json", "{}")
     assert box.chat().check(root / "a.ts").clean
+
+
+def test_a_link_to_an_installed_file_from_elsewhere_keeps_the_server(box):
+    files = {"node_modules/dep/index.d.ts": "export declare const one: number;", "a.ts": 'import "dep";'}
+    root, chat = project_for(box, "tsc", files), box.chat()
+    for number in range(3):
+        assert chat.check(root / "a.ts").clean
+        os.link(root / "node_modules/dep/index.d.ts", box.folder / f"link-{number}")
+    assert len(box.events("spawned")) == 1

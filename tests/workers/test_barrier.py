@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from lspfleet.files.changes import Kind
+from lspfleet.files.changes import ChangeKind
 from lspfleet.workers.sync.documents import MOST_OPEN
 from support.sandbox import messages, until, write
 from support.tables import in_one_fleet
@@ -180,6 +180,6 @@ def test_a_file_is_never_open_when_the_server_hears_of_its_creation(box):
     records = box.records("workspace/didChangeWatchedFiles", *syncs)
     heard = [each["message"] for each in records if gone.as_uri() in str(each)]
     # A change may follow it, if the job looked while the file was still being written.
-    creation = {"uri": gone.as_uri(), "type": Kind.CREATED.value}
+    creation = {"uri": gone.as_uri(), "type": ChangeKind.CREATED.value}
     (created,) = (at for at, each in enumerate(heard) if creation in each["params"].get("changes", ()))
     assert heard[created - 1]["method"] == "textDocument/didClose"

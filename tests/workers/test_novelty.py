@@ -8,16 +8,16 @@ from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
 from lspfleet.workers.check.novelty import (
     MOST_SHOWN,
-    Earlier,
-    Situation,
+    BaselineSituation,
+    BaselineSource,
+    EarlierAnswer,
     Verdict,
-    Way,
     against_both,
     judge,
     way_to_ask,
 )
 
-PLAIN = Situation(
+PLAIN = BaselineSituation(
     has_stored_answer=False,
     differing_sources=1,
     sees_shown_text=True,
@@ -25,13 +25,16 @@ PLAIN = Situation(
     may_copy=True,
 )
 WAYS = {
-    "only text differs": ({}, Way.SHOW_OLD_TEXT),
-    "an answer is stored": ({"has_stored_answer": True, "differs_beyond_text": True}, Way.STORED),
-    "a config differs": ({"differs_beyond_text": True}, Way.ASK_A_COPY),
-    "too much text differs": ({"differing_sources": MOST_SHOWN + 1}, Way.ASK_A_COPY),
-    "no copy can be had": ({"differs_beyond_text": True, "may_copy": False}, Way.SHOW_OLD_TEXT),
-    "the server reads only the disk": ({"sees_shown_text": False}, Way.NONE),
-    "and nothing needs showing": ({"sees_shown_text": False, "differing_sources": 0}, Way.SHOW_OLD_TEXT),
+    "only text differs": ({}, BaselineSource.SHOW_OLD_TEXT),
+    "an answer is stored": ({"has_stored_answer": True, "differs_beyond_text": True}, BaselineSource.STORED),
+    "a config differs": ({"differs_beyond_text": True}, BaselineSource.ASK_A_COPY),
+    "too much text differs": ({"differing_sources": MOST_SHOWN + 1}, BaselineSource.ASK_A_COPY),
+    "no copy can be had": ({"differs_beyond_text": True, "may_copy": False}, BaselineSource.SHOW_OLD_TEXT),
+    "the server reads only the disk": ({"sees_shown_text": False}, BaselineSource.NONE),
+    "and nothing needs showing": (
+        {"sees_shown_text": False, "differing_sources": 0},
+        BaselineSource.SHOW_OLD_TEXT,
+    ),
 }
 
 
@@ -59,22 +62,27 @@ def fingerprints(lines):
 BOTH = ["bad one", "bad two"]
 # What is known of the earlier state, the errors that are new, and whether the others are in doubt.
 VERDICTS = {
-    "an exact answer": (BOTH, Earlier(answer(["bad one"])), ["bad two"], False),
-    "a close answer": (BOTH, Earlier(answer(["bad one"]), "why"), ["bad two"], True),
-    "a close answer with no error": (BOTH, Earlier(answer([]), "why"), BOTH, False),
+    "an exact answer": (BOTH, EarlierAnswer(answer(["bad one"])), ["bad two"], False),
+    "a close answer": (BOTH, EarlierAnswer(answer(["bad one"]), "why"), ["bad two"], True),
+    "a close answer with no error": (BOTH, EarlierAnswer(answer([]), "why"), BOTH, False),
     "a sweep from then": (
         BOTH,
-        Earlier(answer(BOTH), "why", fingerprints=fingerprints(BOTH[:1])),
+        EarlierAnswer(answer(BOTH), "why", fingerprints=fingerprints(BOTH[:1])),
         BOTH[1:],
         False,
     ),
     "a module that is gone": (
         ["import kit"],
-        Earlier(answer(["import kit"]), gone={"kit"}),
+        EarlierAnswer(answer(["import kit"]), gone={"kit"}),
         ["import kit"],
         False,
     ),
-    "one that never was": (["import other"], Earlier(answer(["import other"]), gone={"kit"}), [], False),
+    "one that never was": (
+        ["import other"],
+        EarlierAnswer(answer(["import other"]), gone={"kit"}),
+        [],
+        False,
+    ),
 }
 
 
@@ -92,7 +100,7 @@ seeded = settings(derandomize=True, max_examples=60, deadline=None, database=Non
 @seeded
 @given(texts, texts)
 def test_an_error_is_new_exactly_if_the_earlier_state_lacks_it(old, new):
-    found = {each["message"] for each in judge(answer(new), Earlier(answer(old)), {}).new}
+    found = {each["message"] for each in judge(answer(new), EarlierAnswer(answer(old)), {}).new}
     assert found == {line for line in set(new) - set(old) if line.startswith("bad")}
 
 
@@ -100,7 +108,7 @@ def test_an_error_is_new_exactly_if_the_earlier_state_lacks_it(old, new):
 @given(texts, texts)
 def test_a_close_answer_leaves_no_error_in_silence(old, new):
     now = answer(new)
-    verdict = judge(now, Earlier(answer(old), "why"), {})
+    verdict = judge(now, EarlierAnswer(answer(old), "why"), {})
     assert verdict.doubt or verdict.new == now.diagnostics
 
 
@@ -108,6 +116,6 @@ def test_a_close_answer_leaves_no_error_in_silence(old, new):
 @given(texts, st.sets(st.sampled_from(NAMES)), st.booleans())
 def test_an_error_that_was_only_hidden_is_not_new_unless_that_is_in_doubt(lines, hidden, is_in_doubt):
     now = answer(lines)
-    first = judge(now, Earlier(answer(lines, hidden)), {})
-    second = Verdict([], "why") if is_in_doubt else judge(now, Earlier(answer(lines)), {})
+    first = judge(now, EarlierAnswer(answer(lines, hidden)), {})
+    second = Verdict([], "why") if is_in_doubt else judge(now, EarlierAnswer(answer(lines)), {})
     assert against_both(first, second).new == (first.new if is_in_doubt else [])

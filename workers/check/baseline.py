@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.routing import is_read_by
+from lspfleet.config.readers import is_read_by
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, symlinks
 from lspfleet.files.checkouts import is_within
@@ -15,14 +15,14 @@ from lspfleet.findings.answer import Answer
 from lspfleet.findings.moved_files import MovedFiles
 from lspfleet.languages import support_named
 from lspfleet.printable import named
-from lspfleet.protocol.worker_messages import EarlierState, JobRequest, Saved
+from lspfleet.protocol.worker_messages import EarlierState, JobRequest, SavedFile
 from lspfleet.workers.check import stored_answers
 from lspfleet.workers.check.absent_files import AbsentFiles, files_named_in
 from lspfleet.workers.check.diagnostics import is_unresolved_import
-from lspfleet.workers.check.novelty import Earlier, Situation
+from lspfleet.workers.check.novelty import BaselineSituation, EarlierAnswer
 from lspfleet.workers.check.private_edits import is_private
-from lspfleet.workers.check.reach import Change
-from lspfleet.workers.check.stored_answers import CopysAnswers, Findings
+from lspfleet.workers.check.reach import SourceChanges
+from lspfleet.workers.check.stored_answers import CopysAnswers, SweepFingerprints
 from lspfleet.workers.check.sweep_order import WORD, EditedText, SweepOrder, module_word
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.sync.answer_cache import digest
@@ -65,7 +65,7 @@ class Baseline:
         )
         self.order = SweepOrder(self.changed, checker.documents.language)
 
-    def change_of(self, edits: Mapping[str, EditedText]) -> Change:
+    def change_of(self, edits: Mapping[str, EditedText]) -> SourceChanges:
         """Under all the paths that links give those files."""
         checker = self._checker
         targets = checker.barrier.scan.links(tuple(checker.documents.languages)) if edits else {}
@@ -76,9 +76,9 @@ class Baseline:
         # A server cannot be shown that a file is absent. An empty one comes closest.
         emptied = checker.session.launch.support.emptied
         overlay = {path: emptied(new or "") if old is None else old for path, (old, new) in edits.items()}
-        return Change(edits, overlay)
+        return SourceChanges(edits, overlay)
 
-    def _load(self, path: str, saved: Saved) -> None:
+    def _load(self, path: str, saved: SavedFile) -> None:
         decode = partial(self._checker.documents.decode, path)
         with tolerating(Unavailable):
             old = _content(saved["text_file"])
@@ -127,7 +127,7 @@ class Baseline:
 
     # What is stored
 
-    def from_copy(self, path: str, origin: str) -> Earlier | None:
+    def from_copy(self, path: str, origin: str) -> EarlierAnswer | None:
         """Raises Unavailable if the copy was asked about the file in vain, or if others wrote it since."""
         if not (self._copy and origin in self._copy.answers):
             return None
@@ -169,9 +169,9 @@ class Baseline:
 
     # What a server can be shown
 
-    def situation(self, path: str, now: Answer, *, is_cached: bool) -> Situation:
+    def situation(self, path: str, now: Answer, *, is_cached: bool) -> BaselineSituation:
         inputs = self.changed_inputs - self._packages
-        return Situation(
+        return BaselineSituation(
             has_stored_answer=is_cached and not inputs,
             differing_sources=len(self.overlay),
             sees_shown_text=self._checker.strategy.sees_overlay(path, self.overlay),
@@ -180,11 +180,11 @@ class Baseline:
             may_copy=self.state["may_copy"] and not self._checker.session.failure,
         )
 
-    def cached(self, path: str, answer: Answer) -> Earlier:
+    def cached(self, path: str, answer: Answer) -> EarlierAnswer:
         """For an answer from `from_cache`."""
         return self._earlier(path, answer, self._gap_of(self.changed_inputs), self._removed_packages)
 
-    def shown(self, path: str, now: Answer, answer: Answer) -> Earlier:
+    def shown(self, path: str, now: Answer, answer: Answer) -> EarlierAnswer:
         """For an answer that the server gave when it was shown the overlay."""
         gap = self._gap_of(self.changed_inputs)
         if absent := self._absent_for(path, now):
@@ -197,20 +197,20 @@ class Baseline:
         origin = self.origin(path) or path
         return self._absent_files.felt_by(origin, self.overlay.get(origin, now.text))
 
-    def _earlier(self, path: str, answer: Answer, gap: str | None, gone: set[str]) -> Earlier:
+    def _earlier(self, path: str, answer: Answer, gap: str | None, gone: set[str]) -> EarlierAnswer:
         if path in self._arrived:  # its imports were found where it came from
             answer = answer._replace(
                 diagnostics=[e for e in answer.diagnostics if not is_unresolved_import(e)]
             )
         may_lack_names = not gap and answer.diagnostics and path not in self.edits
         if may_lack_names and (unparsed := files_named_in(answer.text, self._repaired)):
-            return Earlier(answer, f"{_names(unparsed)} did not parse before", gone)
+            return EarlierAnswer(answer, f"{_names(unparsed)} did not parse before", gone)
         known = self._findings.fingerprints.get(path) if gap and self._findings else None
-        return Earlier(answer, gap, gone, known)
+        return EarlierAnswer(answer, gap, gone, known)
 
     @functools.cached_property
-    def _findings(self) -> Findings | None:
-        return stored_answers.load(self.state["findings"], Findings, self._checker.name)
+    def _findings(self) -> SweepFingerprints | None:
+        return stored_answers.load(self.state["findings"], SweepFingerprints, self._checker.name)
 
     def _gap_of(self, inputs: set[str]) -> str | None:
         if inputs & self._packages & self.changed_inputs:

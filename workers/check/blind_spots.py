@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Launch
 from lspfleet.errors import Unavailable
 from lspfleet.findings.answer import Answer
 from lspfleet.printable import named, shown_path

@@ -17,7 +17,7 @@ from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import CopyWanted, JobRequest
 from lspfleet.workers.check import novelty
 from lspfleet.workers.check.baseline import Baseline
-from lspfleet.workers.check.novelty import Earlier, Verdict, Way
+from lspfleet.workers.check.novelty import BaselineSource, EarlierAnswer, Verdict
 from lspfleet.workers.check.sweep_throttle import Hear
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.sync.documents import Overlay
@@ -27,7 +27,7 @@ Ask = Callable[[Iterable[str], Overlay, Hear], Awaitable[None]]
 
 
 @dataclass
-class _Case:
+class _OpenComparison:
     """One file on its way to a verdict."""
 
     path: str
@@ -59,7 +59,7 @@ class Comparison:
         self._baselines = {0: baseline}
         self._on_verdict = on_verdict
         # By path, the files that wait for the server.
-        self._open: dict[str, _Case] = {}
+        self._open: dict[str, _OpenComparison] = {}
         # By the index of a state, the files that only a copy can answer for.
         self._for_copy = collections.defaultdict[int, set[str]](set)
 
@@ -75,14 +75,14 @@ class Comparison:
 
     def add(self, path: str, now: Answer) -> None:
         """The verdict comes at once, unless the server must be asked again."""
-        self._compare(_Case(path, now, Verdict(now.diagnostics)))
+        self._compare(_OpenComparison(path, now, Verdict(now.diagnostics)))
 
-    def _baseline(self, case: _Case) -> Baseline:
+    def _baseline(self, case: _OpenComparison) -> Baseline:
         if case.state not in self._baselines:
             self._baselines[case.state] = Baseline(self._checker, self._job["states"][case.state], self._job)
         return self._baselines[case.state]
 
-    def _compare(self, case: _Case) -> None:
+    def _compare(self, case: _OpenComparison) -> None:
         baseline = self._baseline(case)
         path = case.path
         if not case.now.diagnostics or (origin := baseline.origin(path)) is None:
@@ -97,16 +97,16 @@ class Comparison:
         cached = baseline.from_cache(origin) if self._is_current(case) else None
         situation = baseline.situation(path, case.now, is_cached=bool(cached))
         way = novelty.way_to_ask(situation)
-        if way is Way.STORED and cached:
+        if way is BaselineSource.STORED and cached:
             verdict = self._judge(case, baseline.cached(path, cached))
             # A stored answer is truer than old text, which cannot make a file absent.
             if baseline.has_absent_files or not situation.sees_shown_text or self._is_plain(case, verdict):
                 return self._conclude(case, verdict)
             case.suspects = verdict.new
-        elif way is Way.ASK_A_COPY:
+        elif way is BaselineSource.ASK_A_COPY:
             self._for_copy[case.state].add(origin)
             return self._on_verdict(path, None)
-        elif way is Way.NONE:
+        elif way is BaselineSource.NONE:
             return self._conclude(case, None)
         if not baseline.overlay:
             return self._conclude(case, self._judge(case, baseline.shown(path, case.now, case.now)))
@@ -125,7 +125,9 @@ class Comparison:
                     by_origin[case.origin].append(case)
             await ask(by_origin, self._baseline(first).overlay, partial(self._hear_old, by_origin))
 
-    def _hear_old(self, by_origin: dict[str, list[_Case]], origin: str, old: Answer | Unavailable) -> None:
+    def _hear_old(
+        self, by_origin: dict[str, list[_OpenComparison]], origin: str, old: Answer | Unavailable
+    ) -> None:
         for case in by_origin[origin]:
             now = case.now
             if isinstance(old, Unavailable) or (old.doubt and old.diagnostics and not now.doubt):
@@ -146,26 +148,26 @@ class Comparison:
     def _hear_again(self, path: str, again: Answer | Unavailable) -> None:
         case = self._open[path]
         assert case.unconfirmed
-        gone = set(map(id, self._judge(case, Earlier(again)).new if isinstance(again, Answer) else []))
+        gone = set(map(id, self._judge(case, EarlierAnswer(again)).new if isinstance(again, Answer) else []))
         lasting = [each for each in case.unconfirmed.new if id(each) not in gone]
         self._conclude(case, case.unconfirmed._replace(new=lasting))
 
-    def _conclude(self, case: _Case, verdict: Verdict | None) -> None:
+    def _conclude(self, case: _OpenComparison, verdict: Verdict | None) -> None:
         """With one state. An error that is new against it may have been only hidden there."""
         self._open.pop(case.path, None)
         if case.state:
             verdict = novelty.against_both(case.verdict, verdict) if verdict else case.verdict
         has_further = case.state + 1 < len(self._job["states"])
         if verdict and has_further and any(map(matching.matters, verdict.new)):
-            self._compare(_Case(case.path, case.now, verdict, case.state + 1))
+            self._compare(_OpenComparison(case.path, case.now, verdict, case.state + 1))
         else:
             self._on_verdict(case.path, verdict)
 
-    def _judge(self, case: _Case, earlier: Earlier) -> Verdict:
+    def _judge(self, case: _OpenComparison, earlier: EarlierAnswer) -> Verdict:
         has_both = earlier.answer.diagnostics and earlier.answer[:2] != case.now[:2]
         return novelty.judge(case.now, earlier, self._baseline(case).renamed if has_both else {})
 
-    def _may_be_unseen(self, case: _Case, verdict: Verdict) -> bool:
+    def _may_be_unseen(self, case: _OpenComparison, verdict: Verdict) -> bool:
         """A server that reads imports from the disk finds the new errors under the old text too."""
         has_errors = any(map(matching.matters, case.now.diagnostics))
         has_only_old = has_errors and not any(map(matching.matters, verdict.new))
@@ -173,10 +175,10 @@ class Comparison:
             case.path, self._baseline(case).overlay
         )
 
-    def _is_current(self, case: _Case) -> bool:
+    def _is_current(self, case: _OpenComparison) -> bool:
         return self._checker.cache.current(case.path) == case.now
 
-    def _is_plain(self, case: _Case, verdict: Verdict) -> bool:
+    def _is_plain(self, case: _OpenComparison, verdict: Verdict) -> bool:
         errors = list(filter(matching.matters, verdict.new))
         order = self._baseline(case).order
         return not errors or order.explain(case.path, case.now._replace(diagnostics=errors))

@@ -10,7 +10,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import ServerEntry
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
-from lspfleet.files.checkouts import Borders, Foreign
+from lspfleet.files.checkouts import ForeignReason, ProjectBoundary
 from lspfleet.files.stamps import file_stamp
 from lspfleet.findings.answer import Answer
 from lspfleet.workers.freshness.checker import Checker
@@ -23,7 +23,7 @@ NOTHING = Answer([], "")
 _FEW = 8
 
 
-class Uncovered(Exception):
+class NotCovered(Exception):
     """The checker's command line would pass over the file."""
 
 
@@ -67,12 +67,12 @@ class Coverage:
     def _of_this_project(self, files: list[str]) -> list[str]:
         """A checker may cover a nested worktree too, but that has its own copy of the edited files."""
         launch = self._session.launch
-        borders = Borders(launch.root)
+        borders = ProjectBoundary(launch.root)
         excluded = tuple(f"{each}/" for each in launch.excluded)
         return [
             path
             for path in dict.fromkeys(files)
-            if (self._scan.covers(path) or borders.foreign(path) is not Foreign.WORKTREE)
+            if (self._scan.covers(path) or borders.foreign(path) is not ForeignReason.WORKTREE)
             and not f"{path}/".startswith(excluded)
         ]
 
@@ -122,7 +122,7 @@ class Coverage:
             return known
         checker.documents.present(overlay)
         generation = checker.cache.generation
-        with tolerating(Uncovered):
+        with tolerating(NotCovered):
             must_open = path in overlay or checker.documents.unusually_named([path])
             if must_open or not (answer := await self._ask_unopened(path)):
                 return await self._ask_opened(path, overlay)

@@ -14,7 +14,7 @@ from lspfleet.findings.answer import Answer
 from lspfleet.findings.moved_files import MovedFiles
 from lspfleet.findings.saved_answers import load_answer, name_of, save_answer
 from lspfleet.protocol.results import Diagnostic
-from lspfleet.protocol.worker_messages import KnownError, Track, Tracked
+from lspfleet.protocol.worker_messages import KnownError, TrackedErrors, TrackErrors
 from lspfleet.workers.check.coverage import Coverage
 
 # Adds to a file's answer what the linters among these sources find.
@@ -27,9 +27,9 @@ class ErrorTracker:
     Filled in file by file, so that whatever is finished at the deadline can be used.
     """
 
-    def __init__(self, coverage: Coverage, request: Track, with_linting: WithLinting) -> None:
+    def __init__(self, coverage: Coverage, request: TrackErrors, with_linting: WithLinting) -> None:
         self._with_linting = with_linting
-        self.result: Tracked = {"unchanged": [], "fates": []}
+        self.result: TrackedErrors = {"unchanged": [], "fates": []}
         self._coverage = coverage
         self._checker = coverage.checker
         self._folder = request["folder"]

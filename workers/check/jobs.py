@@ -12,7 +12,7 @@ from lspfleet.protocol.worker_messages import BLIND, CheckEdit, JobRequest, Prog
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
-from lspfleet.workers.check.reach import Reach
+from lspfleet.workers.check.reach import ReachAnalysis
 from lspfleet.workers.check.report import EditReport
 from lspfleet.workers.check.sweep import Sweep
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
@@ -35,7 +35,7 @@ class ActiveJob:
     _sweep: Sweep
     _task: asyncio.Task[None]
 
-    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder, reach: Reach) -> None:
+    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder, reach: ReachAnalysis) -> None:
         self.job: JobRequest | None = None
         # The calls that are using it, and what will drop it once there is none.
         self.users = 0
@@ -158,7 +158,7 @@ class ActiveJob:
 class ActiveJobs:
     """The jobs that this worker has begun, kept for a while between calls."""
 
-    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder, reach: Reach) -> None:
+    def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder, reach: ReachAnalysis) -> None:
         self._coverage = coverage
         self._blind_spots = blind_spots
         self._reach = reach

@@ -21,7 +21,7 @@ from lspfleet.workers.check.sweep_order import WORD
 MOST_SHOWN = 200
 
 
-class Way(Enum):
+class BaselineSource(Enum):
     """A way to get a file's findings in an earlier state."""
 
     STORED = auto()
@@ -30,7 +30,7 @@ class Way(Enum):
     NONE = auto()
 
 
-class Situation(NamedTuple):
+class BaselineSituation(NamedTuple):
     """All that decides the way, for one file and one earlier state."""
 
     has_stored_answer: bool
@@ -42,15 +42,19 @@ class Situation(NamedTuple):
     may_copy: bool
 
 
-def way_to_ask(situation: Situation) -> Way:
+def way_to_ask(situation: BaselineSituation) -> BaselineSource:
     if situation.has_stored_answer:
-        return Way.STORED
+        return BaselineSource.STORED
     if situation.may_copy and (situation.differs_beyond_text or situation.differing_sources > MOST_SHOWN):
-        return Way.ASK_A_COPY
-    return Way.SHOW_OLD_TEXT if situation.sees_shown_text or not situation.differing_sources else Way.NONE
+        return BaselineSource.ASK_A_COPY
+    return (
+        BaselineSource.SHOW_OLD_TEXT
+        if situation.sees_shown_text or not situation.differing_sources
+        else BaselineSource.NONE
+    )
 
 
-class Earlier(NamedTuple):
+class EarlierAnswer(NamedTuple):
     """What is known of one file in an earlier state."""
 
     answer: Answer
@@ -70,7 +74,7 @@ class Verdict(NamedTuple):
     doubt: str | None = None
 
 
-def judge(now: Answer, earlier: Earlier, renamed: Mapping[str, str]) -> Verdict:
+def judge(now: Answer, earlier: EarlierAnswer, renamed: Mapping[str, str]) -> Verdict:
     """What it returns are the very objects in `now`, in their order."""
     old = _without_imports_of(earlier.gone, earlier.answer)
     new = matching.introduced(old, now)

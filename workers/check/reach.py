@@ -10,11 +10,11 @@ from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.sync.documents import Overlay
 
 
-class Unbounded(Exception):
+class UnboundedReach(Exception):
     """The edit may affect any file. The message says why, for the log."""
 
 
-class Change(NamedTuple):
+class SourceChanges(NamedTuple):
     """How the sources differ from an earlier state."""
 
     edits: Mapping[str, EditedText]
@@ -22,7 +22,7 @@ class Change(NamedTuple):
     overlay: Overlay
 
 
-class Affected(NamedTuple):
+class AffectedFiles(NamedTuple):
     """The files that are known so far to need a check."""
 
     paths: set[str]
@@ -30,7 +30,7 @@ class Affected(NamedTuple):
     is_private: bool = False
 
 
-class Reach:
+class ReachAnalysis:
     """Proves that an edit leaves most files as they were. This base proves nothing."""
 
     def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
@@ -38,6 +38,6 @@ class Reach:
         self._checker = coverage.checker
         self._blind_spots = blind_spots
 
-    def affected(self, change: Change, throttle: SweepThrottle) -> AsyncIterator[Affected]:
+    def affected(self, change: SourceChanges, throttle: SweepThrottle) -> AsyncIterator[AffectedFiles]:
         """The nearest files come first, and the last item is the whole. Raises Unbounded at any point."""
-        raise Unbounded("its language has no way to tell")
+        raise UnboundedReach("its language has no way to tell")

@@ -15,13 +15,13 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import texts
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
-from lspfleet.protocol.worker_messages import Record
+from lspfleet.protocol.worker_messages import SweepCopy
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.diagnostics import is_unresolved_import
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.freshness.checker import Outcomes
 
-T = TypeVar("T", "CopysAnswers", "Findings")
+T = TypeVar("T", "CopysAnswers", "SweepFingerprints")
 
 
 class CopysAnswers(Struct):
@@ -34,7 +34,7 @@ class CopysAnswers(Struct):
     answers: dict[str, Answer | None]
 
 
-class Findings(Struct):
+class SweepFingerprints(Struct):
     """What one sweep found, without the texts. No copy could have the packages of that time."""
 
     server: str
@@ -42,7 +42,7 @@ class Findings(Struct):
     fingerprints: dict[str, list[str]]
 
 
-async def ask_copy(coverage: Coverage, request: Record) -> str:
+async def ask_copy(coverage: Coverage, request: SweepCopy) -> str:
     """Returns the name of its `CopysAnswers`. A file that the checker does not cover has no findings."""
     made = CopysAnswers(
         coverage.checker.name, time.time_ns(), dict.fromkeys(request["paths"], Answer([], ""))
@@ -69,7 +69,7 @@ async def ask_copy(coverage: Coverage, request: Record) -> str:
 
 
 class FindingsWriter:
-    """Stores the `Findings` of one server's sweeps."""
+    """Stores the `SweepFingerprints` of one server's sweeps."""
 
     def __init__(self, server: str) -> None:
         self._server = server
@@ -83,7 +83,7 @@ class FindingsWriter:
 
         A checker says little of a file whose import fails, so what it found there is left out.
         """
-        known = load(earlier, Findings, self._server)
+        known = load(earlier, SweepFingerprints, self._server)
         found = (
             {path: each for path, each in known.fingerprints.items() if path not in swept} if known else {}
         )
@@ -93,7 +93,7 @@ class FindingsWriter:
                 found[path] = []
             elif not any(map(is_unresolved_import, faulty[path].diagnostics)):
                 found[path] = self._last[path][1]
-        stored = msgspec.to_builtins(Findings(self._server, found))
+        stored = msgspec.to_builtins(SweepFingerprints(self._server, found))
         return texts.store(folder, json.dumps(stored, sort_keys=True).encode())
 
     def _fingerprints(self, path: str, answer: Answer) -> list[str]:

@@ -24,7 +24,7 @@ from lspfleet.workers.check.coverage import NOTHING, Coverage
 from lspfleet.workers.check.diagnostics import without
 from lspfleet.workers.check.novelty import MOST_SHOWN, Verdict
 from lspfleet.workers.check.private_edits import is_private
-from lspfleet.workers.check.reach import Affected, Change, Reach, Unbounded
+from lspfleet.workers.check.reach import AffectedFiles, ReachAnalysis, SourceChanges, UnboundedReach
 from lspfleet.workers.check.sweep_order import EditedText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.freshness.checker import LIMIT
@@ -52,7 +52,7 @@ class Sweep:
         self,
         coverage: Coverage,
         blind_spots: BlindSpotFinder,
-        reach: Reach,
+        reach: ReachAnalysis,
         throttle: SweepThrottle,
         baseline: Baseline,
         spared: set[str],
@@ -121,17 +121,17 @@ class Sweep:
             async for affected in self._affected(baseline.change):
                 await self._judge_in_order(await self._throttle.files_among({*affected.paths, *first}), first)
             self.is_private = affected.is_private and not baseline.unknown
-        except Unbounded as cause:
+        except UnboundedReach as cause:
             log.debug("all files are swept: %s", cause)
             is_plain = not (baseline.has_absent_files or baseline.changed_inputs)
             files = await self._throttle.files(baseline.overlay.keys() if is_plain else None)
             await self._judge_in_order(files, first)
 
-    def _affected(self, change: Change) -> AsyncIterator[Affected]:
+    def _affected(self, change: SourceChanges) -> AsyncIterator[AffectedFiles]:
         if self.baseline.changed_inputs:
-            raise Unbounded("an input that is no source has changed")
+            raise UnboundedReach("an input that is no source has changed")
         if len(change.overlay) > MOST_SHOWN:
-            raise Unbounded("too many files have changed")
+            raise UnboundedReach("too many files have changed")
         return self._reach.affected(change, self._throttle)
 
     async def _judge_in_order(self, files: list[str], first: list[str]) -> None:
@@ -195,7 +195,7 @@ class Sweep:
             if await self._shows(since):
                 async for affected in self._affected(self.baseline.change_of(since)):
                     stale |= affected.paths
-        except Unbounded:
+        except UnboundedReach:
             tolerated()
             return
         for path in earlier.verdicts.keys() - stale - earlier.spared - self.spared:

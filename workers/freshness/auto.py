@@ -10,10 +10,16 @@ from msgspec import structs
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path
 from lspfleet.base.tolerance import tolerated
-from lspfleet.workers.freshness.planting import Overtaken, Unnoticed
+from lspfleet.workers.freshness.planting import DocumentChanged, FaultUnnoticed
 from lspfleet.workers.freshness.publications import has_errors
-from lspfleet.workers.freshness.strategies import Findings, PlantedFault, Pull, Push, unnoticed
-from lspfleet.workers.freshness.trial import Behaviour, BehaviourFile, Trial, sources_of
+from lspfleet.workers.freshness.strategies import (
+    Findings,
+    PlantedFault,
+    PullStrategy,
+    PushStrategy,
+    unnoticed,
+)
+from lspfleet.workers.freshness.trial import BehaviourFile, BehaviourProbe, ServerBehaviour, sources_of
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
@@ -26,12 +32,12 @@ _PAUSE_SECONDS = 60
 _UNPROVED_SECONDS = 3
 
 
-class Auto(PlantedFault, Push, Pull):
+class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
     """The strategy for an unknown server. A trial shows which of the other ways work for it."""
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
-        self._behaviour: Behaviour | None = None
+        self._behaviour: ServerBehaviour | None = None
         self._trying = asyncio.Lock()
         self._failed_on: set[str] = set()
         # The time that trials have had before they were cut short, and when the last of them was.
@@ -45,7 +51,7 @@ class Auto(PlantedFault, Push, Pull):
     async def ask(self, document: Document) -> Findings | None:
         try:
             behaviour = self._behaviour or await self._learn(document)
-        except Overtaken:
+        except DocumentChanged:
             tolerated()
             return None
         if not behaviour:
@@ -59,7 +65,7 @@ class Auto(PlantedFault, Push, Pull):
         if behaviour.pushes_by != "tracer":
             self._taken[document.path] = self._state(document), self.publications.latest(document.path)
         if behaviour.answers_pulls:
-            found.append(pulled := await Pull.ask(self, document))
+            found.append(pulled := await PullStrategy.ask(self, document))
             self._pulled_sources |= behaviour.sources | sources_of(pulled.items if pulled else [])
         return None if None in found else self._merged(document.path, list(filter(None, found)))
 
@@ -115,7 +121,7 @@ class Auto(PlantedFault, Push, Pull):
             self._documents.retract(path)
             self._adopt(structs.replace(behaviour, is_erratic=True))
 
-    async def _learn(self, document: Document) -> Behaviour | None:
+    async def _learn(self, document: Document) -> ServerBehaviour | None:
         async with self._trying:
             if not self._behaviour and (kept := BehaviourFile(self._session).load()):
                 self._adopt(kept)
@@ -130,16 +136,16 @@ class Auto(PlantedFault, Push, Pull):
     async def _try(self, document: Document) -> None:
         began = time.monotonic()
         try:
-            self._adopt(await Trial(self._session, self._planter, self.publications, document).run())
-        except Unnoticed:
+            self._adopt(await BehaviourProbe(self._session, self._planter, self.publications, document).run())
+        except FaultUnnoticed:
             tolerated()
             self._failed_on.add(document.path)
-        except (Overtaken, asyncio.CancelledError):
+        except (DocumentChanged, asyncio.CancelledError):
             self._wasted_at = time.monotonic()
             self._wasted_seconds += self._wasted_at - began
             raise
 
-    def _adopt(self, behaviour: Behaviour) -> None:
+    def _adopt(self, behaviour: ServerBehaviour) -> None:
         if behaviour != self._behaviour:
             BehaviourFile(self._session).save(behaviour)
         self._behaviour = behaviour

@@ -22,7 +22,7 @@ from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import AnswerCache, digest
 from lspfleet.workers.sync.barrier import DiskBarrier
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
-from lspfleet.workers.sync.restart_triggers import Root
+from lspfleet.workers.sync.restart_triggers import ServerRoot
 from lspfleet.workers.sync.rwlock import ReadWriteLock
 
 # Enough requests in flight to keep a server busy, and few enough to give way to others quickly.
@@ -34,7 +34,7 @@ _LONGEST_MESSAGE = 10_000
 Outcomes = dict[str, Answer | Unavailable]
 
 
-class Limit(NamedTuple):
+class TimeLimit(NamedTuple):
     """The time that a request has, on the loop's clock."""
 
     deadline: float
@@ -49,13 +49,13 @@ class Limit(NamedTuple):
 
 
 # Unset where a question is not worth finishing once its asker has gone.
-LIMIT: ContextVar[Limit | None] = ContextVar("limit", default=None)
+LIMIT: ContextVar[TimeLimit | None] = ContextVar("limit", default=None)
 
 
 class Checker:
     """Gets a server's diagnostics for files as they are on disk, or with other text in their place."""
 
-    def __init__(self, session: Session, root: Root, watch: str, crash: Callable[[str], None]) -> None:
+    def __init__(self, session: Session, root: ServerRoot, watch: str, crash: Callable[[str], None]) -> None:
         self.session = session
         self.name = session.launch.name
         self.crash = crash

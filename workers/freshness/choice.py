@@ -2,16 +2,22 @@
 
 from lspfleet import languages
 from lspfleet.config.catalog import ServerEntry
-from lspfleet.workers.freshness.auto import Auto
-from lspfleet.workers.freshness.strategies import PlantedFault, Prompted, Pull, Push, Strategy
+from lspfleet.workers.freshness.auto import AutoStrategy
+from lspfleet.workers.freshness.strategies import (
+    PlantedFault,
+    PromptedStrategy,
+    PullStrategy,
+    PushStrategy,
+    Strategy,
+)
 
 _GENERAL: dict[str, type[Strategy]] = {
-    "auto": Auto,
-    "pull": Pull,
-    "push": Push,
+    "auto": AutoStrategy,
+    "pull": PullStrategy,
+    "push": PushStrategy,
     "probe": PlantedFault,
     "tracer": PlantedFault,
-    "prompted": Prompted,
+    "prompted": PromptedStrategy,
 }
 
 

@@ -27,15 +27,15 @@ _PLACES = 8
 _TRACER_SECONDS = 1.5
 
 
-class Overtaken(Exception):
+class DocumentChanged(Exception):
     """The document has changed or closed."""
 
 
-class Unnoticed(Exception):
+class FaultUnnoticed(Exception):
     """The server did not react to a planted fault as it must."""
 
 
-class Planter:
+class FaultPlanter:
     """Plants a fault in a document, and waits for the server to report it.
 
     Whoever uses it has the server alone. Each method leaves the document's own text in the server.
@@ -74,7 +74,7 @@ class Planter:
 
     def show(self, document: Document, text: str) -> None:
         if self._documents.get(document.path) is not document:
-            raise Overtaken
+            raise DocumentChanged
         self._documents.resend(document, text)
 
     @contextlib.contextmanager
@@ -99,9 +99,9 @@ class Planter:
 
         has_ended = await self._publications.patiently(lambda: condition() or is_overtaken() or has_failed())
         if is_overtaken():
-            raise Overtaken
+            raise DocumentChanged
         if not has_ended or (has_failed() and not condition()):
-            raise Unnoticed
+            raise FaultUnnoticed
 
     def probe(self, document: Document) -> tuple[str, Callable[[Publication], bool]]:
         """A faulty text, and what tells its findings: they lie where no recent text had a line."""
@@ -146,7 +146,7 @@ class Planter:
         if has_errors(items := await self.after_probe(document, 1)):
             return items
         if (items := await self._traced(document)) is None:
-            raise Unnoticed
+            raise FaultUnnoticed
         return items
 
     async def _traced(self, document: Document) -> list[Any] | None:
@@ -155,7 +155,7 @@ class Planter:
         Needed by jdtls 1.57.0.
         """
         if document.path in self._responsive:
-            with tolerating(Unnoticed):
+            with tolerating(FaultUnnoticed):
                 return await self._trace_once(document)
             self._responsive.discard(document.path)
         return await self._trace_once(document)

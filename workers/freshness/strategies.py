@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.config.routing import Launch
-from lspfleet.workers.freshness.planting import Overtaken, Planter, Unnoticed
+from lspfleet.config.launch import Launch
+from lspfleet.workers.freshness.planting import DocumentChanged, FaultPlanter, FaultUnnoticed
 from lspfleet.workers.freshness.publications import Publications
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
@@ -71,7 +71,7 @@ class Strategy:
         return False
 
 
-class Pull(Strategy):
+class PullStrategy(Strategy):
     """The strategy that asks. A server answers in the light of all that it was sent before."""
 
     pulls = True
@@ -80,7 +80,7 @@ class Pull(Strategy):
         return Findings(await self._session.pull(document.uri, document.language_id))
 
 
-class Push(Strategy):
+class PushStrategy(Strategy):
     """The strategy that waits for a publication which names the document's version."""
 
     pushes = True
@@ -133,7 +133,7 @@ class Push(Strategy):
         return published()
 
 
-class Prompted(Strategy):
+class PromptedStrategy(Strategy):
     """The strategy for a server that publishes when it is asked.
 
     It answers a pull with "unchanged", but only after it has published all that it finds.
@@ -156,7 +156,7 @@ class PlantedFault(Strategy):
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
-        self._planter = Planter(session, documents, self.publications)
+        self._planter = FaultPlanter(session, documents, self.publications)
         self.canary = ""  # each answer has one
         self._flushing = asyncio.Lock()
         # The files whose last change the server may have overlooked.
@@ -179,10 +179,10 @@ class PlantedFault(Strategy):
             if way == "tracer":
                 return Findings(await planter.with_tracer(document), self._doubt_besides(document.path))
             return Findings(await planter.after_probe(document, publications))
-        except Overtaken:
+        except DocumentChanged:
             tolerated()
             return None
-        except Unnoticed:
+        except FaultUnnoticed:
             tolerated()
             return Findings([], unnoticed(session.launch))
 
@@ -193,7 +193,7 @@ class PlantedFault(Strategy):
             for other in self._documents.revised_besides(path):
                 self._untraced.add(other.path)
                 for _ in range(_TRACING_ATTEMPTS):
-                    with tolerating(Unnoticed):
+                    with tolerating(FaultUnnoticed):
                         await self._planter.with_tracer(other)
                         self._untraced.discard(other.path)
                         break

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.routing import digest
-from lspfleet.workers.freshness.planting import Planter, Unnoticed
+from lspfleet.config.launch import digest
+from lspfleet.workers.freshness.planting import FaultPlanter, FaultUnnoticed
 from lspfleet.workers.freshness.publications import Publication, Publications
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
@@ -22,7 +22,7 @@ from lspfleet.workers.sync.documents import Document
 _QUIET_SECONDS = 1.0
 
 
-class Behaviour(Struct, frozen=True):
+class ServerBehaviour(Struct, frozen=True):
     """How a server delivers its diagnostics."""
 
     # It flags a fault when it is asked.
@@ -49,12 +49,12 @@ class BehaviourFile:
         key = digest([session.version, program, msgspec.to_builtins(entry)])
         self._file = Path(Home().cache, "trials", f"{key}.json")
 
-    def load(self) -> Behaviour | None:
+    def load(self) -> ServerBehaviour | None:
         with tolerating(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(self._file.read_bytes(), type=Behaviour)
+            return msgspec.json.decode(self._file.read_bytes(), type=ServerBehaviour)
         return None
 
-    def save(self, behaviour: Behaviour) -> None:
+    def save(self, behaviour: ServerBehaviour) -> None:
         with tolerating(OSError):
             self._file.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._file.parent.mkdir(exist_ok=True)
@@ -63,21 +63,21 @@ class BehaviourFile:
             draft.replace(self._file)
 
 
-class Trial:
+class BehaviourProbe:
     """Finds out a server's behaviour.
 
-    It borrows one document. It raises what `Planter` does, and what a pull does.
+    It borrows one document. It raises what `FaultPlanter` does, and what a pull does.
     """
 
     def __init__(
-        self, session: Session, planter: Planter, publications: Publications, document: Document
+        self, session: Session, planter: FaultPlanter, publications: Publications, document: Document
     ) -> None:
         self._session = session
         self._planter = planter
         self._publications = publications
         self._document = document
 
-    async def run(self) -> Behaviour:
+    async def run(self) -> ServerBehaviour:
         planter = self._planter
         document = self._document
         async with planter.holding(document, hides_text=True):
@@ -94,21 +94,21 @@ class Trial:
                 for_probe = [each for each in heard if each.version == version]
                 pushed = [item for each in heard if is_flagged(each) for item in each.items]
                 if pulled and not for_probe and _messages(pushed) <= _messages(pulled):
-                    return Behaviour(True, "nothing", sources=sources_of(pulled))
+                    return ServerBehaviour(True, "nothing", sources=sources_of(pulled))
                 if not pulled and self._session.launch.server.tracer:
-                    return Behaviour(False, "tracer")
+                    return ServerBehaviour(False, "tracer")
                 # The first clears the probe's findings, and the second changes none.
                 cleared = await self._publications_for("")
                 cleared_version = document.version
                 for_same = [e for e in await self._publications_for("\n") if e.version == document.version]
         for_cleared = [each for each in cleared if each.version == cleared_version]
         if for_probe and for_cleared and for_same:
-            return Behaviour(bool(pulled), "version", max(map(len, (for_probe, for_cleared, for_same))))
+            return ServerBehaviour(bool(pulled), "version", max(map(len, (for_probe, for_cleared, for_same))))
         if pushed and (count := sum(not is_flagged(each) for each in cleared)):
-            return Behaviour(bool(pulled), "probe", count)
+            return ServerBehaviour(bool(pulled), "probe", count)
         if pulled:
-            return Behaviour(True, "nothing", sources=sources_of(pulled), is_erratic=bool(pushed))
-        raise Unnoticed
+            return ServerBehaviour(True, "nothing", sources=sources_of(pulled), is_erratic=bool(pushed))
+        raise FaultUnnoticed
 
     async def _pull(self, is_pushed: Callable[[], bool]) -> list[Any] | None:
         """None if it offers no pull. That may be registered late."""
@@ -127,7 +127,7 @@ class Trial:
 
     async def _listen(self, document: Document, condition: Callable[[], bool]) -> None:
         if not await self._publications.within(_QUIET_SECONDS, condition):
-            raise Unnoticed
+            raise FaultUnnoticed
 
     async def _publications_for(self, text: str) -> list[Publication]:
         with self._publications.watching(self._document.path) as heard:

@@ -9,7 +9,7 @@ from typing import cast
 from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.detection import LanguageDetector
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
 from lspfleet.findings.answer import Answer
@@ -24,7 +24,7 @@ from lspfleet.workers.process.companion import Companion
 from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.answer_cache import AnswerCache
 from lspfleet.workers.sync.barrier import Outdated
-from lspfleet.workers.sync.restart_triggers import Root
+from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 # The findings, or why there are none.
 Linted = asyncio.Task[Answer | str]
@@ -39,7 +39,7 @@ _MOST_FILES_TO_SHOW = 20
 class Linter:
     """One linter that runs beside a checker."""
 
-    def __init__(self, launch: Launch, tree: ProcessTree, root: Root, changes: AnswerCache) -> None:
+    def __init__(self, launch: Launch, tree: ProcessTree, root: ServerRoot, changes: AnswerCache) -> None:
         """The checker's `changes` say what has happened on disk."""
         self.name = launch.name
         self.launch = launch

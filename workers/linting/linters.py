@@ -14,7 +14,7 @@ from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.linting.linter import Linted, Linter, present_text
 from lspfleet.workers.process.tree import ProcessTree
-from lspfleet.workers.sync.restart_triggers import Root
+from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 _FOLLOWING_SECONDS = 3
 _SYNTAX = re.compile(r"syntax|pars", re.IGNORECASE)
@@ -33,7 +33,7 @@ class LintResult(NamedTuple):
     is_late: bool
 
 
-class Review:
+class LintRun:
     """Some files that are being linted. It can be read at any time."""
 
     def __init__(self, linters: list[Linter], texts: _Texts) -> None:
@@ -79,7 +79,7 @@ class Review:
         return found
 
 
-async def verdicts_of(reviews: list[Review], seconds: float) -> dict[str, LintResult]:
+async def verdicts_of(reviews: list[LintRun], seconds: float) -> dict[str, LintResult]:
     await asyncio.gather(*(each.wait(seconds) for each in reviews if each.has_files))
     return {path: verdict for each in reviews for path, verdict in each.verdicts().items()}
 
@@ -87,7 +87,7 @@ async def verdicts_of(reviews: list[Review], seconds: float) -> dict[str, LintRe
 class Linters:
     """The linters that run beside one checker."""
 
-    def __init__(self, checker: Checker, tree: ProcessTree, root: Root) -> None:
+    def __init__(self, checker: Checker, tree: ProcessTree, root: ServerRoot) -> None:
         launches = checker.session.launch.linters
         self._checker = checker
         self.members = [Linter(each, tree, root, checker.cache) for each in launches]
@@ -98,15 +98,15 @@ class Linters:
         for linter in self.members:
             linter.close()
 
-    def of_files(self, paths: Iterable[str]) -> Review:
-        return Review(self.members, self._present(paths) if self.members else {})
+    def of_files(self, paths: Iterable[str]) -> LintRun:
+        return LintRun(self.members, self._present(paths) if self.members else {})
 
-    def of_edits(self, baseline: Baseline, paths: Collection[str]) -> Review:
-        return Review(self.members, _edited(baseline, paths) if self.members else {})
+    def of_edits(self, baseline: Baseline, paths: Collection[str]) -> LintRun:
+        return LintRun(self.members, _edited(baseline, paths) if self.members else {})
 
-    def by_one(self, linter: Linter, path: str, baseline: Baseline) -> Review:
+    def by_one(self, linter: Linter, path: str, baseline: Baseline) -> LintRun:
         texts = _edited(baseline, [path]) if path in baseline.changed else self._present([path])
-        return Review([linter], texts)
+        return LintRun([linter], texts)
 
     def _present(self, paths: Iterable[str]) -> _Texts:
         texts = ((path, present_text(self._checker, path)) for path in paths)

@@ -12,7 +12,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.extends import with_bases
 from lspfleet.files.ignores import source_files

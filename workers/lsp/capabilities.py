@@ -4,7 +4,7 @@ import os
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.version import VERSION
 
 _ACTION_KINDS = ["", "quickfix", "refactor", "source"]

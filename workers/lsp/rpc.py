@@ -64,7 +64,7 @@ class Rpc(asyncio.Protocol):
         try:
             for message in self._deframer.feed(data) if self._deframer else ():
                 self._dispatch(message)
-        except framing.Garbage as garbage:
+        except framing.FramingError as garbage:
             self._deframer = None
             self._on_break(f"sent {garbage}")
 
@@ -74,7 +74,7 @@ class Rpc(asyncio.Protocol):
                 try:
                     self.receive(message)
                 except (AttributeError, KeyError, TypeError, ValueError) as error:
-                    raise framing.Garbage(f"a malformed {method} ({error!r})") from None
+                    raise framing.FramingError(f"a malformed {method} ({error!r})") from None
             case {"id": int(number)} if reply := self._replies.get(number):
                 if not reply.done():
                     reply.set_result(message)

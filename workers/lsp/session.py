@@ -8,7 +8,7 @@ from typing import Any
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines, to_path
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.errors import Unavailable
 from lspfleet.workers.lsp.capabilities import workspace_folders
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, Rpc

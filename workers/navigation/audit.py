@@ -10,11 +10,11 @@ from typing import Protocol
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Unavailable
-from lspfleet.files.checkouts import Foreign, is_within
+from lspfleet.files.checkouts import ForeignReason, is_within
 from lspfleet.files.dependencies import PACKAGE_FOLDERS
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, preprocessor
-from lspfleet.workers.navigation.locations import Spot, whole_words
+from lspfleet.workers.navigation.locations import FilePosition, whole_words
 from lspfleet.workers.navigation.request import NavigationRequest
 
 _IMPORTED = re.compile(r"""\b(?:from|import|require|include)[ \t(]*["'<]?([\w@~#./-]*\w)""")
@@ -25,10 +25,10 @@ class KnownUses(Protocol):
     """The uses that have been found so far."""
 
     @property
-    def spots(self) -> Collection[Spot]: ...
+    def spots(self) -> Collection[FilePosition]: ...
     @property
-    def declarations(self) -> Collection[Spot]: ...
-    async def adopt(self, spot: Spot) -> bool: ...
+    def declarations(self) -> Collection[FilePosition]: ...
+    async def adopt(self, spot: FilePosition) -> bool: ...
 
 
 class UsesAudit:
@@ -53,11 +53,13 @@ class UsesAudit:
         self._using_packages = set(map(packages.of, users))
         self._declaring_packages = {packages.of(spot.path) for spot in uses.declarations}
         self._declaring_stems = {_stem(spot.path) for spot in uses.declarations}
-        self._imported: dict[tuple[str, str], list[Spot]] = {}
+        self._imported: dict[tuple[str, str], list[FilePosition]] = {}
 
     async def examine(self, path: str) -> None:
         request = self._request
-        spots = (Spot(path, found.start()) for found in self._pattern.finditer(request.places.text(path)))
+        spots = (
+            FilePosition(path, found.start()) for found in self._pattern.finditer(request.places.text(path))
+        )
         if not (unlisted := [spot for spot in spots if spot not in self._uses.spots]):
             return
         try:
@@ -77,7 +79,7 @@ class UsesAudit:
         is_near = self._packages.of(path) in self._declaring_packages
         return self._request.entry.searches_open_files and is_near and not is_unusual
 
-    async def _definitions(self, spot: Spot) -> list[Spot]:
+    async def _definitions(self, spot: FilePosition) -> list[FilePosition]:
         try:
             return await self._request.definitions(spot)
         # Needed by gopls 0.20.0.
@@ -85,7 +87,7 @@ class UsesAudit:
             tolerated()
             return []
 
-    async def _examine_names(self, spots: list[Spot]) -> None:
+    async def _examine_names(self, spots: list[FilePosition]) -> None:
         request = self._request
         path = spots[0].path
         for spot in spots:
@@ -113,7 +115,7 @@ class UsesAudit:
         if offsets is None:
             offsets = preprocessor.conditional_uses(text, self._pattern)
         for offset in offsets:
-            if (spot := Spot(path, offset)) not in self._uses.spots:
+            if (spot := FilePosition(path, offset)) not in self._uses.spots:
                 targets = await self._definitions(spot)
                 # In such code, a server may go by the name alone, and still list no use.
                 if not targets or any(each in self._uses.spots for each in targets):
@@ -126,7 +128,7 @@ class UsesAudit:
         leads_to_a_copy = False
         for found in _IMPORTED.finditer(request.places.text(path)):
             if self._may_lead_home(found[1]):
-                spot = Spot(path, found.end() - 1)
+                spot = FilePosition(path, found.end() - 1)
                 key = (os.path.dirname(path), found[1])
                 if not self._imported.get(key):
                     targets = await self._definitions(spot)
@@ -143,7 +145,7 @@ class UsesAudit:
             return not self._homes.isdisjoint(parts)
         return ("/".join(module.split("/")[:2]) if module.startswith("@") else parts[0]) in self._homes
 
-    async def _is_flagged(self, spot: Spot) -> bool:
+    async def _is_flagged(self, spot: FilePosition) -> bool:
         """A line in a comment has no definition either, and nor has a package without an `__init__.py`."""
         lines = self._request.places.lines(spot.path)
         answer = await self._request.checker.current(spot.path)
@@ -154,7 +156,7 @@ class UsesAudit:
     def _is_copy(self, path: str) -> bool:
         """Whether this is a build, a stub or an installed copy of what has the symbol."""
         request = self._request
-        if request.borders.foreign(path) is Foreign.DEPENDENCY:
+        if request.borders.foreign(path) is ForeignReason.DEPENDENCY:
             installed = _PACKAGE_FOLDER.split(path)[-1]
             return any(is_within(installed, name) for name in self._homes)
         if not is_within(path, request.root) or self._packages.of(path) not in self._using_packages:

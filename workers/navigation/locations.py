@@ -26,14 +26,14 @@ FUNCTIONS = ("function", "method", "constructor")
 _VARIABLES = ("variable", "constant")
 
 
-class Spot(NamedTuple):
+class FilePosition(NamedTuple):
     """A character in a file, which is named by its real path."""
 
     path: str
     offset: int
 
 
-class Declared(NamedTuple):
+class DeclaredSymbol(NamedTuple):
     """One of the symbols that a server lists."""
 
     place: Symbol
@@ -45,7 +45,7 @@ class Declared(NamedTuple):
     is_local: bool = False
 
 
-class Places:
+class PositionDescriber:
     """Describes positions in any file. It reads each file once, so it serves one request."""
 
     def __init__(self, checker: Checker) -> None:
@@ -85,28 +85,28 @@ class Places:
         """
         return not (self.lines(path) and path in self._not_plain)
 
-    def spot(self, location: LspObject) -> Spot:
+    def spot(self, location: LspObject) -> FilePosition:
         uri, span = _uri_and_range(location)
         path = self.real_path(uri)
-        return Spot(path, self.lines(path).offset(span["start"]) if span else 0)
+        return FilePosition(path, self.lines(path).offset(span["start"]) if span else 0)
 
-    def params(self, spot: Spot) -> LspObject:
+    def params(self, spot: FilePosition) -> LspObject:
         position = self.lines(spot.path).position(spot.offset)
         return {"textDocument": {"uri": to_uri(spot.path)}, "position": position}
 
-    def word(self, spot: Spot) -> tuple[Spot, str]:
+    def word(self, spot: FilePosition) -> tuple[FilePosition, str]:
         """The name that the spot is in or next to, and where that begins."""
         text = self.text(spot.path)
         start = spot.offset
         start -= len(_leading_word(text[max(start - _LONGEST_NAME, 0) : start][::-1]))
         if not _leading_word(text, start) and text[start : start + 1] in "#'\"@~":  # as in #private
             start += 1
-        return Spot(spot.path, start), _leading_word(text, start)
+        return FilePosition(spot.path, start), _leading_word(text, start)
 
-    def line_of(self, spot: Spot) -> int:
+    def line_of(self, spot: FilePosition) -> int:
         return self.lines(spot.path).place(spot.offset)[0]
 
-    def of_spot(self, spot: Spot) -> Place:
+    def of_spot(self, spot: FilePosition) -> Place:
         return self._describe(spot.path, *self.lines(spot.path).place(spot.offset))
 
     def at(self, uri: str, span: LspObject | None) -> Place:
@@ -124,10 +124,12 @@ class Places:
             "text": self.lines(path).line(line)[:_LONGEST_LINE],
         }
 
-    def of_symbols(self, symbols: Any, uri: str, parent: Declared | None = None) -> Iterator[Declared]:
+    def of_symbols(
+        self, symbols: Any, uri: str, parent: DeclaredSymbol | None = None
+    ) -> Iterator[DeclaredSymbol]:
         """Symbols in either of LSP's forms, flattened."""
         container = f"{parent.place['container']}.{parent.place['name']}".lstrip(".") if parent else ""
-        by_name: dict[str, Declared] = {}
+        by_name: dict[str, DeclaredSymbol] = {}
         for symbol in symbols or ():
             name = str(symbol["name"])
             if "location" in symbol:
@@ -159,13 +161,13 @@ class Places:
         return place
 
 
-def _within(parent: Declared | None, place: Symbol, lines: range) -> Declared:
+def _within(parent: DeclaredSymbol | None, place: Symbol, lines: range) -> DeclaredSymbol:
     if parent is None:
-        return Declared(place, lines)
+        return DeclaredSymbol(place, lines)
     kind, outer = place["kind"], parent.place["kind"]
     # A variable or a property may hold a function, or an object whose methods are worth listing.
     is_inner = outer in FUNCTIONS or (outer in (*_VARIABLES, "property") and kind != "method")
-    return Declared(
+    return DeclaredSymbol(
         place, lines, parent.is_inner or is_inner or kind == "type-parameter", is_inner and kind in _VARIABLES
     )
 

@@ -11,9 +11,9 @@ from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.protocol.results import Hover, Listing, Place, Symbol
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
-from lspfleet.workers.navigation.locations import FUNCTIONS, Declared, Spot
+from lspfleet.workers.navigation.locations import FUNCTIONS, DeclaredSymbol, FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest, as_list, work_off
-from lspfleet.workers.navigation.uses import Uses
+from lspfleet.workers.navigation.uses import UsesFinder
 
 P = TypeVar("P", bound=Place)
 
@@ -54,9 +54,9 @@ async def implementations(request: NavigationRequest, method: str) -> Listing[Pl
     return _listing(request, _ordered(map(request.places.of_location, found)), is_indexed=is_indexed)
 
 
-async def _search(request: NavigationRequest) -> tuple[bool, Uses]:
+async def _search(request: NavigationRequest) -> tuple[bool, UsesFinder]:
     is_indexed = await request.until_indexed(everywhere=True)
-    uses = Uses(request)
+    uses = UsesFinder(request)
     await uses.search(await target.find(request))
     return is_indexed, uses
 
@@ -70,7 +70,7 @@ async def callers(request: NavigationRequest, method: str) -> Listing[Symbol]:
             sites = [request.places.at(call["from"]["uri"], site) for site in call["fromRanges"]]
             found += [{**caller, **site} for site in sites] or [caller]
     listed = {os.path.realpath(each["path"]) for each in found}
-    unlisted: dict[str, list[Spot]] = {}
+    unlisted: dict[str, list[FilePosition]] = {}
     for spot in uses.spots.keys() - uses.declarations:
         if spot.path not in listed and _is_called(request, spot):
             unlisted.setdefault(spot.path, []).append(spot)
@@ -85,7 +85,7 @@ async def callers(request: NavigationRequest, method: str) -> Listing[Symbol]:
     return _listing(request, _ordered(found), is_indexed=is_indexed)
 
 
-def _is_called(request: NavigationRequest, spot: Spot) -> bool:
+def _is_called(request: NavigationRequest, spot: FilePosition) -> bool:
     (_, start), name = request.places.word(spot)
     text = request.places.text(spot.path)
     return bool(_ARGUMENTS.match(text, start + len(name))) and not text.endswith(
@@ -94,7 +94,7 @@ def _is_called(request: NavigationRequest, spot: Spot) -> bool:
 
 
 def _with_callers(
-    request: NavigationRequest, calls: list[Spot], declared: list[Declared]
+    request: NavigationRequest, calls: list[FilePosition], declared: list[DeclaredSymbol]
 ) -> Iterator[Symbol]:
     names = {(each.place["line"], each.place["column"]) for each in declared}
     by_line = {
@@ -119,7 +119,7 @@ async def callees(request: NavigationRequest, method: str) -> Listing[Symbol]:
 
 
 async def _calls(
-    request: NavigationRequest, method: str, spot: Spot, direction: str, side: str
+    request: NavigationRequest, method: str, spot: FilePosition, direction: str, side: str
 ) -> list[tuple[Symbol, LspObject]]:
     """The function on the other side of each call, and the call."""
     return [

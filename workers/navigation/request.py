@@ -9,11 +9,11 @@ from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.files.checkouts import Borders, Foreign, top_of, worktrees
-from lspfleet.protocol.requests import Arguments
+from lspfleet.files.checkouts import ForeignReason, ProjectBoundary, top_of, worktrees
+from lspfleet.protocol.requests import NavigationArguments
 from lspfleet.protocol.results import LeftOut
-from lspfleet.workers.freshness.checker import WINDOW, Checker, Limit
-from lspfleet.workers.navigation.locations import Declared, Places, Spot
+from lspfleet.workers.freshness.checker import WINDOW, Checker, TimeLimit
+from lspfleet.workers.navigation.locations import DeclaredSymbol, FilePosition, PositionDescriber
 
 DEFINITION = "textDocument/definition"
 REFERENCES = "textDocument/references"
@@ -31,7 +31,7 @@ class NavigationRequest:
     The caller has a turn. Leaving the `with` closes the files that were opened on the way.
     """
 
-    def __init__(self, checker: Checker, path: str, given: Arguments, limit: Limit) -> None:
+    def __init__(self, checker: Checker, path: str, given: NavigationArguments, limit: TimeLimit) -> None:
         self.checker = checker
         self.path = path
         self.given = given
@@ -39,8 +39,8 @@ class NavigationRequest:
         self.name = checker.name
         self.entry = checker.session.launch.server
         self.root = given.root if given.is_from_other_project else checker.session.launch.root
-        self.places = Places(checker)
-        self.borders = Borders(self.root)
+        self.places = PositionDescriber(checker)
+        self.borders = ProjectBoundary(self.root)
         self.support = checker.session.launch.support
         self.file = {"textDocument": {"uri": to_uri(path)}}
         # By path, the line and the reason for each file that the answer should cover and does not.
@@ -84,15 +84,15 @@ class NavigationRequest:
             return await self.checker.session.rpc.request(method, params)
         return answer
 
-    async def ask_at(self, method: str, spot: Spot, **more: object) -> Any:
+    async def ask_at(self, method: str, spot: FilePosition, **more: object) -> Any:
         self.open([spot.path])
         return await self.ask(method, self.places.params(spot) | more, for_writing="newName" in more)
 
-    async def definitions(self, spot: Spot) -> list[Spot]:
+    async def definitions(self, spot: FilePosition) -> list[FilePosition]:
         found = await self.ask_at(DEFINITION, spot) if self.offers(DEFINITION) else None
         return list(map(self.places.spot, as_list(found)))
 
-    async def declared(self, path: str) -> list[Declared]:
+    async def declared(self, path: str) -> list[DeclaredSymbol]:
         if not self.offers(method := "textDocument/documentSymbol"):
             return []
         with self.checker.documents.using(path, briefly=True) as document:
@@ -135,9 +135,9 @@ class NavigationRequest:
         """A server that worktrees share also knows those that lie beside this one."""
         is_shared = self.checker.session.launch.folder_key
         foreign = self.borders.foreign(path)
-        if is_shared and foreign is Foreign.OUTSIDE:
+        if is_shared and foreign is ForeignReason.OUTSIDE:
             return top_of(path) in worktrees(top_of(self.root) or self.root)[1:]
-        return foreign is Foreign.WORKTREE
+        return foreign is ForeignReason.WORKTREE
 
     def gaps(self) -> list[LeftOut]:
         return sorted(self.left_out.values(), key=lambda each: (each["path"], each["line"] or 0))

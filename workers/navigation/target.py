@@ -3,7 +3,7 @@
 from lspfleet.base.positions import Lines
 from lspfleet.errors import BadRequest, Multiline
 from lspfleet.printable import one_line
-from lspfleet.workers.navigation.locations import Spot, columns_of
+from lspfleet.workers.navigation.locations import FilePosition, columns_of
 from lspfleet.workers.navigation.request import DEFINITION, NavigationRequest
 
 _MOST_PROBES = 20
@@ -13,7 +13,7 @@ _MOST_CANDIDATES = 20
 _Place = tuple[int, int]
 
 
-async def find(request: NavigationRequest, *, a_line_will_do: bool = False) -> Spot:
+async def find(request: NavigationRequest, *, a_line_will_do: bool = False) -> FilePosition:
     line = request.given.line
     column = request.given.column
     symbol = request.given.symbol
@@ -32,7 +32,7 @@ async def find(request: NavigationRequest, *, a_line_will_do: bool = False) -> S
     if len(candidates) > 1:
         remedy = "a line" if len(dict(candidates)) == len(candidates) else "a line and a column"
         raise _listing(f"{symbol!r} is ambiguous. Add {remedy}", candidates, lines)
-    return Spot(request.path, lines.start_of(*candidates[0]))
+    return FilePosition(request.path, lines.start_of(*candidates[0]))
 
 
 async def _by_name(request: NavigationRequest, symbol: str) -> list[_Place]:
@@ -56,10 +56,10 @@ async def _by_name(request: NavigationRequest, symbol: str) -> list[_Place]:
 async def _distinct(request: NavigationRequest, uses: list[_Place]) -> list[_Place]:
     """One of these places for each thing that they name."""
     lines = request.places.lines(request.path)
-    by_target: dict[Spot, _Place] = {}
+    by_target: dict[FilePosition, _Place] = {}
     for use in uses[:_MOST_PROBES] if len(uses) > 1 else ():
         if targets := await request.definitions(
-            Spot(request.path, lines.start_of(*use))
+            FilePosition(request.path, lines.start_of(*use))
         ):  # none in a comment
             by_target.setdefault(targets[0], use)
     return list(by_target.values()) or uses

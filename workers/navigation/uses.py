@@ -13,18 +13,18 @@ from functools import partial
 from lspfleet.files.stamps import changed_at
 from lspfleet.workers.navigation import mentions
 from lspfleet.workers.navigation.audit import UsesAudit
-from lspfleet.workers.navigation.locations import Spot, whole_words
+from lspfleet.workers.navigation.locations import FilePosition, whole_words
 from lspfleet.workers.navigation.request import REFERENCES, NavigationRequest, as_list, work_off
 
 
-class Uses:
+class UsesFinder:
     """Finds every use of a symbol."""
 
     def __init__(self, request: NavigationRequest) -> None:
-        self.spots: dict[Spot, None] = {}
-        self.declarations: set[Spot] = set()
+        self.spots: dict[FilePosition, None] = {}
+        self.declarations: set[FilePosition] = set()
         # The spots from which the server must be asked to see all of them.
-        self.origins: list[Spot] = []
+        self.origins: list[FilePosition] = []
         # The files that hold one of the symbol's names.
         self.mentioning: list[str] = []
         self._request = request
@@ -32,7 +32,7 @@ class Uses:
         self._packages = mentions.Packages(request)
         self._unsearched: dict[str, None] = {}
 
-    async def search(self, *starts: Spot) -> None:
+    async def search(self, *starts: FilePosition) -> None:
         """Add the uses of what these spots name."""
         for start in starts:
             self.declarations.update(await self._request.definitions(start) or [start])
@@ -46,12 +46,12 @@ class Uses:
                 names |= wanted
                 await self._account_for(names, starts)
 
-    async def _references(self, spot: Spot) -> list[Spot]:
+    async def _references(self, spot: FilePosition) -> list[FilePosition]:
         found = await self._request.ask_at(REFERENCES, spot, context={"includeDeclaration": True})
         spots = map(self._places.spot, as_list(found))
         return [each for each in spots if not self._request.is_in_another_worktree(each.path)]
 
-    async def _ask(self, *starts: Spot) -> None:
+    async def _ask(self, *starts: FilePosition) -> None:
         for start in starts:
             self.spots |= dict.fromkeys(await self._references(start))
 
@@ -64,7 +64,7 @@ class Uses:
             names |= self._import_names(path, folders=False)
         return names - {"", "default", "this", "self", "super"}
 
-    def _is_exported_without_a_name(self, spot: Spot) -> bool:
+    def _is_exported_without_a_name(self, spot: FilePosition) -> bool:
         return self._request.support.exports_without_a_name(self._places.of_spot(spot)["text"])
 
     def _import_names(self, path: str, *, folders: bool) -> set[str]:
@@ -75,7 +75,7 @@ class Uses:
         is_entry = bool(language and parts[-1] in language.entry_files)
         return set(parts if folders else parts[-1 - is_entry :]) | self._packages.names(package)
 
-    async def _account_for(self, names: set[str], starts: tuple[Spot, ...]) -> None:
+    async def _account_for(self, names: set[str], starts: tuple[FilePosition, ...]) -> None:
         request = self._request
         pattern = whole_words(*names)
         if await self._is_local():
@@ -106,7 +106,7 @@ class Uses:
         self._unsearched.clear()
         self._unsearched.update((path, None) for path in self.mentioning if path not in answered)
 
-    async def _have_analysed(self, starts: tuple[Spot, ...]) -> None:
+    async def _have_analysed(self, starts: tuple[FilePosition, ...]) -> None:
         """Such a server indexes a file when it analyses it, and does not do so again when it changes.
 
         Needed by clangd 22.1.1: https://github.com/clangd/clangd/issues/1178
@@ -130,7 +130,7 @@ class Uses:
         }
         return any(offset in local and lines.text[offset - 1] != "." for _, offset in self.declarations)
 
-    async def adopt(self, spot: Spot) -> bool:
+    async def adopt(self, spot: FilePosition) -> bool:
         """Ask from a file that the server's own search passed over. Returns whether that is a use."""
         found = await self._references(spot)
         if is_use := not self.declarations.isdisjoint(found):

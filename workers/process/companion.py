@@ -9,7 +9,7 @@ import psutil
 from msgspec import structs
 
 from lspfleet.base import processes
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.process import transport
 from lspfleet.workers.process.stderr import StderrLog

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.workers.process.tree import ProcessTree
 
 

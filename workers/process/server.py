@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import Any, NamedTuple
 
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.process import transport
 from lspfleet.workers.process.stderr import StderrLog
@@ -19,7 +19,7 @@ _FROZEN_SECONDS = 15
 _IDLE_SHARE = 0.002
 
 
-class Death(NamedTuple):
+class ExitCause(NamedTuple):
     """Why a server has ended."""
 
     # Follows the server's name in a sentence.
@@ -34,7 +34,7 @@ class ServerProcess:
     rpc: Rpc
 
     def __init__(self, launch: Launch, marker: str, log: str, temporary: str) -> None:
-        self.death: asyncio.Future[Death] = asyncio.get_running_loop().create_future()
+        self.death: asyncio.Future[ExitCause] = asyncio.get_running_loop().create_future()
         self.initialized = False
         self.stderr = StderrLog(log)
         self._socket = launch.server.socket
@@ -49,7 +49,7 @@ class ServerProcess:
 
     def fail(self, what: str, *, violent: bool = False) -> None:
         if not self.death.done():
-            self.death.set_result(Death(what, violent))
+            self.death.set_result(ExitCause(what, violent))
 
     async def _watch(self) -> None:
         exited: asyncio.Future[Any] = self.tree.exited

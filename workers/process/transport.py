@@ -10,14 +10,14 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.workers.lsp.rpc import Rpc
-from lspfleet.workers.process.tree import Child
+from lspfleet.workers.process.tree import ChildProcess
 
 _POLL_SECONDS = 0.005
 # The loop holds its tasks only weakly.
 _dialing: set[asyncio.Task[None]] = set()
 
 
-async def connect(child: Child, socket_pattern: str, on_break: Callable[[str], None]) -> Rpc:
+async def connect(child: ChildProcess, socket_pattern: str, on_break: Callable[[str], None]) -> Rpc:
     """It does not wait for the server."""
     loop = asyncio.get_running_loop()
     if not socket_pattern:

@@ -19,7 +19,7 @@ import psutil
 
 from lspfleet.base import processes, system
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.confinement.launcher import Launcher
 
 _GUARD = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _; kill -KILL 0']
@@ -27,7 +27,7 @@ _TERM_SECONDS = 0.4
 _KILL_SECONDS = 0.25
 
 
-class Child(NamedTuple):
+class ChildProcess(NamedTuple):
     """A process that has been started, with its temporary folder."""
 
     process: subprocess.Popen[bytes]
@@ -60,7 +60,7 @@ class ProcessTree:
         self.server = self.spawn(launch.server.command, launch, stdin=pipe, stderr=pipe)
         self.process = self.server.process
 
-    def spawn(self, command: list[str], launch: Launch, *, stdin: int, stderr: int) -> Child:
+    def spawn(self, command: list[str], launch: Launch, *, stdin: int, stderr: int) -> ChildProcess:
         """Start a program as part of the tree, so that it is counted and ended with the server."""
         # Any of the worktrees that share a server may be deleted under it.
         folder = launch.client_folder or ("/" if launch.folder_key else launch.root)
@@ -79,7 +79,7 @@ class ProcessTree:
             process_group=self._guard.pid,
             umask=0o022,  # the coordinator's own is for its private files
         )
-        return Child(process, temporary)
+        return ChildProcess(process, temporary)
 
     async def output_of(self, command: list[str], launch: Launch | None = None) -> str:
         """Run another program to its end, by default in the way that the server runs."""

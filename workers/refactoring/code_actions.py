@@ -8,7 +8,7 @@ from lspfleet.errors import Unavailable, Unsupported
 from lspfleet.protocol.results import Change, Listing
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
-from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest, as_list
 from lspfleet.workers.refactoring.draft import Draft
 
@@ -68,7 +68,7 @@ async def _imports_by_completion(request: NavigationRequest, span: LspObject) ->
 
     Needed by pyright 1.1.414: https://github.com/microsoft/pyright/issues/251
     """
-    end = Spot(request.path, request.places.lines(request.path).offset(span["end"]))
+    end = FilePosition(request.path, request.places.lines(request.path).offset(span["end"]))
     name = request.places.word(end)[1]
     declaration = re.compile(rf"^(?:(?:async +)?def +|class +|type +)?{re.escape(name)}\b", re.MULTILINE)
     for path in (await mentions.sources_with(request, declaration))[:_MOST_ACTIONS]:

@@ -10,11 +10,11 @@ from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines, to_path, to_uri
 from lspfleet.errors import Unavailable, Unsupported
 from lspfleet.files import sources
-from lspfleet.files.checkouts import Foreign, is_within
+from lspfleet.files.checkouts import ForeignReason, is_within
 from lspfleet.printable import one_line
 from lspfleet.protocol.results import Change, FileWrite
 from lspfleet.workers.navigation.request import NavigationRequest
-from lspfleet.workers.refactoring.splicing import Overlap, Span, hunks, spliced
+from lspfleet.workers.refactoring.splicing import OverlappingEdits, Span, hunks, spliced
 
 _BOM = b"\xef\xbb\xbf"
 
@@ -51,7 +51,7 @@ class Draft:
         self._at: dict[str, _File | None] = {}
         self._edited_uris: set[str] = set()
         # The files that the server would edit although they are not ours to write, and why not.
-        self.withheld: dict[str, Foreign] = {}
+        self.withheld: dict[str, ForeignReason] = {}
         changes = (edit or {}).get("changes") or {}
         plain = [{"textDocument": {"uri": uri}, "edits": edits} for uri, edits in changes.items()]
         for step in (edit or {}).get("documentChanges") or plain:
@@ -73,7 +73,7 @@ class Draft:
 
     def _may_write(self, path: str) -> bool:
         # What lies outside the root stays in the change, so that applying it is refused whole.
-        if (foreign := self._request.borders.foreign(path)) and foreign is not Foreign.OUTSIDE:
+        if (foreign := self._request.borders.foreign(path)) and foreign is not ForeignReason.OUTSIDE:
             self.withheld[path] = foreign
         return path not in self.withheld
 
@@ -194,7 +194,7 @@ class Draft:
     def _spliced(self, file: _File, text: str, spans: list[Span]) -> str:
         try:
             return spliced(text, spans)
-        except Overlap:
+        except OverlappingEdits:
             raise Unavailable(f"the server's edits overlap in {file.origin}. Nothing was written") from None
 
     def change(self, title: str, *, is_indexed: bool = True, root: str = "") -> Change:
@@ -202,7 +202,7 @@ class Draft:
         request = self._request
         root = root or self._request.root
         for path, foreign in self.withheld.items():
-            if foreign is not Foreign.WORKTREE:  # that has its own copy of all that changes here
+            if foreign is not ForeignReason.WORKTREE:  # that has its own copy of all that changes here
                 request.leave_out(path, f"it is {foreign}, which lspfleet never writes")
         texts = {file: self._new_text(file) for file in sorted(self._files, key=_order)}
         changed = {

@@ -8,7 +8,7 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.workers.lsp.rpc import ResponseError
-from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import REFERENCES, NavigationRequest, as_list
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.relocation import Relocation
@@ -50,7 +50,7 @@ class MoveAudit:
             request.places.text(path) for path in self._spans if not documents.language(path)
         )
 
-    def _report(self, spot: Spot) -> None:
+    def _report(self, spot: FilePosition) -> None:
         self._request.leave_out(spot.path, self._why, self._request.places.line_of(spot))
 
     async def examine(self, path: str) -> None:
@@ -58,18 +58,18 @@ class MoveAudit:
         is_covered = SpanIndex(self._spans.get(path, ()))
         for found in _QUOTED_PATH.finditer(text):
             if not is_covered(*found.span(1)) and await self._would_break(
-                Spot(path, found.end() - 1), found[1]
+                FilePosition(path, found.end() - 1), found[1]
             ):
-                self._report(Spot(path, found.start(1)))
+                self._report(FilePosition(path, found.start(1)))
         if self.follows_imports and not (self._spans or self._relocation.takes(path)):
             # In some languages an import has no quotes. Its definition is the start of a file.
             for found in self._names.finditer(_QUOTED_PATH.sub(lambda each: " " * len(each[0]), text)):
-                targets = await self._definitions(spot := Spot(path, found.start()))
+                targets = await self._definitions(spot := FilePosition(path, found.start()))
                 if any(self._relocation.takes(each.path) and each.offset == 0 for each in targets):
                     self._report(spot)
                     break
 
-    async def _would_break(self, spot: Spot, named: str) -> bool:
+    async def _would_break(self, spot: FilePosition, named: str) -> bool:
         relocation = self._relocation
         folder = os.path.dirname(spot.path)
         looks_relative = named.startswith(("./", "../")) or bool(os.path.splitext(named)[1])
@@ -101,7 +101,7 @@ class MoveAudit:
             (stem + ending for stem in stems for ending in self._endings if is_file(stem + ending)), None
         )
 
-    async def _definitions(self, spot: Spot) -> list[Spot]:
+    async def _definitions(self, spot: FilePosition) -> list[FilePosition]:
         try:
             is_code = self._request.checker.documents.language(spot.path)
             found = await self._request.definitions(spot) if is_code else []
@@ -124,7 +124,7 @@ class MoveAudit:
         for path in moved:
             lines = request.places.lines(path)
             for place in (each.place for each in await request.declared(path) if not each.place["container"]):
-                spot = Spot(path, lines.start_of(place["line"], place["column"]))
+                spot = FilePosition(path, lines.start_of(place["line"], place["column"]))
                 found = await request.ask_at(REFERENCES, spot, context={"includeDeclaration": False})
                 for use in map(request.places.spot, as_list(found)):
                     if use.path != path:

@@ -9,9 +9,9 @@ from lspfleet.files.checkouts import is_within
 from lspfleet.protocol.results import Change
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import target
-from lspfleet.workers.navigation.locations import Spot, whole_words
+from lspfleet.workers.navigation.locations import FilePosition, whole_words
 from lspfleet.workers.navigation.request import NavigationRequest
-from lspfleet.workers.navigation.uses import Uses
+from lspfleet.workers.navigation.uses import UsesFinder
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.splicing import Span, SpanIndex
 
@@ -57,13 +57,13 @@ def _touches(name: str, text: str, span: Span) -> bool:
 class RenameDrafter:
     """Works out the edits of one rename. A language can add to what its servers do."""
 
-    def __init__(self, request: NavigationRequest, start: Spot, new: str) -> None:
+    def __init__(self, request: NavigationRequest, start: FilePosition, new: str) -> None:
         self._request = request
         self._places = request.places
         self._start = start
         self._new = new
         self.old = self._places.word(start)[1]
-        self._uses = Uses(request)
+        self._uses = UsesFinder(request)
 
     async def draft(self) -> Draft:
         request = self._request
@@ -85,13 +85,13 @@ class RenameDrafter:
         await self._add_files_passed_over(draft)
         return draft
 
-    async def _ask(self, spot: Spot) -> Draft | None:
+    async def _ask(self, spot: FilePosition) -> Draft | None:
         edit = await self._request.ask_at(_RENAME, spot, newName=self._new)
         # Rust turns a parameter into `self` and back by editing its type too.
         fits = partial(_touches, self.old) if self.old and "self" not in (self.old, self._new) else None
         return Draft(self._request, edit, fits) if edit else None
 
-    async def _try(self, spot: Spot) -> Draft:
+    async def _try(self, spot: FilePosition) -> Draft:
         """From a spot that the caller did not name, so a refusal is not its fault."""
         try:
             return await self._ask(spot) or Draft(self._request)
@@ -99,10 +99,10 @@ class RenameDrafter:
             tolerated()
             return Draft(self._request)
 
-    def _spells_it(self, spot: Spot) -> bool:
+    def _spells_it(self, spot: FilePosition) -> bool:
         return self._places.word(spot) == (spot, self.old)
 
-    def _is_ours(self, spot: Spot) -> bool:
+    def _is_ours(self, spot: FilePosition) -> bool:
         return self._spells_it(spot) and not self._request.borders.foreign(spot.path)
 
     def _renames_the_declaration(self, draft: Draft) -> bool:

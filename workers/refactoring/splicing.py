@@ -21,7 +21,7 @@ class Span(NamedTuple):
     text: str
 
 
-class Overlap(Exception):
+class OverlappingEdits(Exception):
     """Two edits touch the same characters."""
 
 
@@ -39,7 +39,7 @@ def _in_order(lines: Lines, spans: Iterable[Span]) -> Iterator[Span]:
     done = 0
     for start, end, new in sorted(spans, key=lambda span: span[:2]):
         if not done <= start <= end:
-            raise Overlap
+            raise OverlappingEdits
         done = end
         yield Span(start, end, _with_line_ends_of(lines, start, end, new) if _LINE_END.search(new) else new)
 

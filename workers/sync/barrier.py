@@ -8,14 +8,14 @@ import time
 from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.files.changes import FileEvent, Kind
+from lspfleet.files.changes import ChangeKind, FileEvent
 from lspfleet.files.scan import SERVER_HEAD_START_NANOSECONDS, NoScan
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, changed_at, installed_stamp, status
 from lspfleet.files.watched_scan import WatchedScan
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import AnswerCache
 from lspfleet.workers.sync.documents import Documents
-from lspfleet.workers.sync.restart_triggers import RestartTriggers, Root
+from lspfleet.workers.sync.restart_triggers import RestartTriggers, ServerRoot
 from lspfleet.workers.sync.server_scope import ServerScope
 
 
@@ -27,7 +27,7 @@ class DiskBarrier:
     """Tells the server of all that has changed on disk, before each request."""
 
     def __init__(
-        self, session: Session, root: Root, watch: str, documents: Documents, cache: AnswerCache
+        self, session: Session, root: ServerRoot, watch: str, documents: Documents, cache: AnswerCache
     ) -> None:
         launch = session.launch
         self._support = launch.support
@@ -136,7 +136,7 @@ class DiskBarrier:
         for path, kind, _ in (change for change in changes if not change.is_folder):
             # It looked for that behind a link in node_modules, and does not connect the two paths.
             # Needed by TypeScript 5.9.3, tsc 7.1.2.
-            if self._entry.node_package and kind is Kind.CREATED and self._is_built(path):
+            if self._entry.node_package and kind is ChangeKind.CREATED and self._is_built(path):
                 return f"{path} was built"
             name = os.path.basename(path)
             entry = self._entry
@@ -156,10 +156,10 @@ class DiskBarrier:
         events = []
         for path, kind, is_folder in changes:
             # An open document hides the disk, so what it needs is a didChange.
-            if not (kind is Kind.CHANGED and path in shown):
+            if not (kind is ChangeKind.CHANGED and path in shown):
                 events.append((path, kind))
                 if not is_folder:
-                    self._cache.changed(path, created=kind is Kind.CREATED)
+                    self._cache.changed(path, created=kind is ChangeKind.CREATED)
         changed = {change.path for change in changes}
         if self._first_reading:
             self._unread.update(path for path in changed if path.endswith(self._extensions))

@@ -14,10 +14,10 @@ from lspfleet.base.positions import to_uri
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.catalog import Language
 from lspfleet.config.detection import LanguageDetector
-from lspfleet.config.routing import why_unread
+from lspfleet.config.readers import why_unread
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
-from lspfleet.files.changes import Kind
+from lspfleet.files.changes import ChangeKind
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import AnswerCache
 from lspfleet.workers.sync.embedded import EmbeddedFiles
@@ -191,12 +191,12 @@ class Documents:
         for path in ended:
             with tolerating(Unavailable):
                 self.refresh(path)
-        self._pretend(ended, Kind.DELETED)
-        self._pretend(begun, Kind.CREATED)
+        self._pretend(ended, ChangeKind.DELETED)
+        self._pretend(begun, ChangeKind.CREATED)
         for path, text in overlay.items():
             self._show(path, text, None, is_news=True)
 
-    def _pretend(self, paths: Iterable[str], kind: Kind) -> None:
+    def _pretend(self, paths: Iterable[str], kind: ChangeKind) -> None:
         """Tell of the coming or going of those that are only in memory, while they are closed."""
         if self.needs_events_for_overlay and (absent := [p for p in paths if not os.path.lexists(p)]):
             self._tell([(path, kind) for path in absent])
@@ -300,17 +300,17 @@ class Documents:
         if document := self._open.pop(path, None):
             self._session.rpc.notify("textDocument/didClose", {"textDocument": {"uri": document.uri}})
             if document.event_owed and os.path.exists(path):
-                self._tell([(path, Kind.CHANGED)])
+                self._tell([(path, ChangeKind.CHANGED)])
             self._session.wake()
 
     def close_all(self) -> None:
         for path in list(self._open):
             self.close(path)
 
-    def announce(self, changes: list[tuple[str, Kind]]) -> None:
+    def announce(self, changes: list[tuple[str, ChangeKind]]) -> None:
         # tsserver ignores the creation of a file that is open, and then never resolves an import of it.
         # Needed by TypeScript 5.9.3.
-        for path in [path for path, kind in changes if kind is Kind.CREATED and path in self._open]:
+        for path in [path for path, kind in changes if kind is ChangeKind.CREATED and path in self._open]:
             if path in self._overlay:
                 self.present({})
             self.close(path)
@@ -322,22 +322,22 @@ class Documents:
                     with tolerating(Unavailable, OSError):
                         self._bring_to_mind(path, kind)
 
-    def _bring_to_mind(self, path: str, kind: Kind) -> None:
+    def _bring_to_mind(self, path: str, kind: ChangeKind) -> None:
         """For a server that an event does not convince. What is opened, it knows at once."""
         entry = self._session.launch.server
-        if entry.reads_disk_late and kind is Kind.DELETED:
+        if entry.reads_disk_late and kind is ChangeKind.DELETED:
             self._show(path, "", None, is_news=False)
             self.close(path)
         elif entry.reads_disk_late:
             with self.using(path):
                 self._revised.add(path)
-        elif entry.trusts_file_times and kind is Kind.CHANGED:
+        elif entry.trusts_file_times and kind is ChangeKind.CHANGED:
             found = os.stat(path)
             if found.st_mtime_ns != found.st_ctime_ns:  # its writer may have kept the old time
                 with self.using(path, briefly=True):
                     pass
 
-    def _tell(self, changes: list[tuple[str, Kind]]) -> None:
+    def _tell(self, changes: list[tuple[str, ChangeKind]]) -> None:
         self.revision += 1
         events = [{"uri": to_uri(path), "type": kind.value} for path, kind in changes]
         self.tell_of_disk("workspace/didChangeWatchedFiles", {"changes": events})

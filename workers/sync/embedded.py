@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lspfleet.files.changes import FileEvent, Kind
+from lspfleet.files.changes import ChangeKind, FileEvent
 from lspfleet.files.stamps import changed_at
 
 
@@ -20,7 +20,10 @@ class EmbeddedFiles:
         known = self._stamps
         self._stamps = {path: changed_at(path) for path in self._stamps}
         return [
-            FileEvent(path, (Kind.CHANGED if known[path] else Kind.CREATED) if now else Kind.DELETED)
+            FileEvent(
+                path,
+                (ChangeKind.CHANGED if known[path] else ChangeKind.CREATED) if now else ChangeKind.DELETED,
+            )
             for path, now in self._stamps.items()
             if path in known and now != known[path]
         ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from glob import escape, glob
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.extends import with_bases
 from lspfleet.files.packages import PackageFolder, PackageStamp, PatchWatch, installed_among
@@ -13,7 +13,7 @@ from lspfleet.files.paths import exists, folder_and_parents, text_or_empty
 from lspfleet.files.stamps import installed_stamp
 
 
-class Root:
+class ServerRoot:
     """A server's root folder, which may be deleted under it."""
 
     def __init__(self, path: str) -> None:
@@ -34,7 +34,7 @@ class Root:
 class RestartTriggers:
     """Notices the changes that only a new server would see."""
 
-    def __init__(self, launch: Launch, root: Root) -> None:
+    def __init__(self, launch: Launch, root: ServerRoot) -> None:
         self._root = root
         self._support = launch.support
         self._reads_packages = launch.server.node_package is not None

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path
+from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Launch
-from lspfleet.files.changes import FileEvent, Kind
+from lspfleet.files.changes import ChangeKind, FileEvent
 from lspfleet.files.dependencies import is_dependency
 from lspfleet.files.paths import folder_and_parents, is_shared
 from lspfleet.files.scope import Scope
@@ -43,8 +43,8 @@ class ServerScope(Scope):
         return told
 
     def _hold(self, held: dict[str, FileEvent], change: FileEvent) -> None:
-        was_created = change.path in held and held[change.path].kind is Kind.CREATED
-        if not (was_created and change.kind is Kind.CHANGED):
+        was_created = change.path in held and held[change.path].kind is ChangeKind.CREATED
+        if not (was_created and change.kind is ChangeKind.CHANGED):
             held[change.path] = change
 
     def neighbours(self, watchers: Iterable[LspObject]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lspfleet.agents.wiring import codex_trust, documents, hook_tables, plugins, scripts
 from lspfleet.agents.wiring.documents import lookup
-from lspfleet.agents.wiring.hook_tables import Hook
+from lspfleet.agents.wiring.hook_tables import RegisteredHook
 from lspfleet.agents.wiring.layouts import LAYOUTS, SettingsPath
 from lspfleet.base.tolerance import tolerated
 from lspfleet.files import checkouts
@@ -25,10 +25,10 @@ class Health(NamedTuple):
 
 
 def examine(host: str, folder: Path) -> Health:
-    return _Examination(host, folder).run()
+    return _WiringCheck(host, folder).run()
 
 
-class _Examination:
+class _WiringCheck:
     """Reads one host's settings for the user and for a project, and collects what is wrong."""
 
     def __init__(self, host: str, folder: Path) -> None:
@@ -173,7 +173,7 @@ class _Examination:
         hooks = list(hook_tables.all_hooks(content))
         self._examine_trust(hooks, f"lspfleet@{catalog}:{plugins.HOOKS_FILE}")
 
-    def _examine_trust(self, hooks: list[Hook], source: str) -> None:
+    def _examine_trust(self, hooks: list[RegisteredHook], source: str) -> None:
         if not self._layout.needs_trust:
             return
         _, config = next(self._settings())

@@ -27,7 +27,7 @@ _PLAIN_COMMAND = re.compile(
 )
 
 
-class Hook(NamedTuple):
+class RegisteredHook(NamedTuple):
     """One hook in a file, and where it is among those of its event."""
 
     event: str
@@ -67,17 +67,17 @@ def without_forwarder(text: str) -> str:
     return _FORWARDING.sub("", text)
 
 
-def all_hooks(content: Table) -> Iterator[Hook]:
+def all_hooks(content: Table) -> Iterator[RegisteredHook]:
     table = content.get("hooks")
     for event, groups in table.items() if isinstance(table, dict) else ():
         for group_index, group in enumerate(groups if isinstance(groups, list) else ()):
             entries = lookup(group, "hooks")
             for index, entry in enumerate(entries if isinstance(entries, list) else ()):
                 if isinstance(entry, dict):
-                    yield Hook(event, group, entry, (group_index, index))
+                    yield RegisteredHook(event, group, entry, (group_index, index))
 
 
-def our_hooks(content: Table) -> list[Hook]:
+def our_hooks(content: Table) -> list[RegisteredHook]:
     return [hook for hook in all_hooks(content) if re.search(r"lspfleet'? hook ", hook.command)]
 
 
@@ -110,7 +110,7 @@ def register(name: str, command: list[str], content: Table) -> str | None:
     return " ".join(filter(None, [_left_alone(content), warning]))
 
 
-def _lengthen(hook: Hook, least: dict[str, int]) -> None:
+def _lengthen(hook: RegisteredHook, least: dict[str, int]) -> None:
     for key, ticks in least.items():
         if not isinstance(given := hook.entry.get(key), int | float) or given < ticks:
             hook.entry[key] = ticks
@@ -135,5 +135,5 @@ def _left_alone(content: Table) -> str | None:
     return f"Your own commands around lspfleet were left as they are: {wrapped}." if wrapped else None
 
 
-def _events(hooks: list[Hook]) -> str:
+def _events(hooks: list[RegisteredHook]) -> str:
     return ", ".join(sorted({hook.event for hook in hooks}))

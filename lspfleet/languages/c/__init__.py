@@ -10,7 +10,7 @@ from lspfleet.languages.c.ecosystem import CEcosystem
 from lspfleet.languages.interface import LanguageSupport
 
 if TYPE_CHECKING:
-    from lspfleet.config.routing import Launch
+    from lspfleet.config.launch import Launch
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.freshness.strategies import Strategy
 

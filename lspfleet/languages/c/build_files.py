@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lspfleet.base.tolerance import tolerating
 from lspfleet.files.ignores import source_files
 from lspfleet.files.paths import exists, text_or_empty
-from lspfleet.languages.c.compile_database import Command, absolute
+from lspfleet.languages.c.compile_database import CompileCommand, absolute
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 NAMES = (
@@ -34,7 +34,7 @@ _CMAKE_STANDARD = re.compile(r"(?:CXX_STANDARD\s+|cxx_std_)(\d\d)\b")
 _MOST_NESTING = 8
 
 
-class Flags(NamedTuple):
+class CompilerFlags(NamedTuple):
     """The compiler's flags, as far as the build files give them away."""
 
     words: list[str]
@@ -42,31 +42,31 @@ class Flags(NamedTuple):
     are_certain: bool
 
 
-def flags(root: str) -> Flags:
+def flags(root: str) -> CompilerFlags:
     present = [name for name in NAMES if exists(f"{root}/{name}")]
     if present and set(present) <= set(MAKEFILES):
         found = _of_makefile(root, text_or_empty(f"{root}/{present[0]}"))
         if found.are_certain:
             return found
     else:
-        found = Flags(_of_cmake(root), not present)
+        found = CompilerFlags(_of_cmake(root), not present)
     usual = [f"-I{each}" for each in ("include", "src", ".") if os.path.isdir(f"{root}/{each}")]
     return found._replace(words=found.words + absolute(usual, root))
 
 
-def commands(root: str, words: list[str]) -> list[Command]:
+def commands(root: str, words: list[str]) -> list[CompileCommand]:
     """clangd gives a later file the command of one nearby."""
     files = [each for each in source_files(root) if each.lower().endswith(_UNITS)]
     return [command(file, root, words) for file in files or [f"{root}/any.cpp"]]
 
 
-def command(file: str, root: str, words: list[str]) -> Command:
+def command(file: str, root: str, words: list[str]) -> CompileCommand:
     is_c = file.endswith(".c")
     fitting = [each for each in words if not each.startswith("-std=") or ("++" in each) != is_c]
-    return Command(root, file, ["cc" if is_c else "c++", *fitting, "-c", file])
+    return CompileCommand(root, file, ["cc" if is_c else "c++", *fitting, "-c", file])
 
 
-def _of_makefile(root: str, text: str) -> Flags:
+def _of_makefile(root: str, text: str) -> CompilerFlags:
     text = re.sub(r"(?<!\\)#.*", "", text.replace("\\\n", " "))
     values = {"CURDIR": ".", "PWD": "."}
     for name, operator, value in _ASSIGNMENT.findall(text):
@@ -86,7 +86,7 @@ def _of_makefile(root: str, text: str) -> Flags:
         are_certain &= "$" not in flag
         with tolerating(ValueError):
             words += [] if "$" in flag or "`" in flag else shlex.split(flag)
-    return Flags(absolute(words, root), are_certain)
+    return CompilerFlags(absolute(words, root), are_certain)
 
 
 def _of_cmake(root: str) -> list[str]:

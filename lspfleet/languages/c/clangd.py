@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable
 
 from lspfleet.base.framing import LspObject
-from lspfleet.languages.c.includers import Context, Includers, errors_in
+from lspfleet.languages.c.includers import IncludeContext, Includers, errors_in
 from lspfleet.languages.c.syntax import SYNTAX
-from lspfleet.workers.freshness.strategies import Findings, Push
+from lspfleet.workers.freshness.strategies import Findings, PushStrategy
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
 
@@ -19,14 +19,14 @@ _DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
 _ERROR = 1
 
 
-class Clangd(Push):
+class Clangd(PushStrategy):
     """The strategy for clangd."""
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
         self.includers = Includers(session.launch)
         # By path: what a header is checked after, and an open document as it was at its last answer.
-        self._contexts: dict[str, Context] = {}
+        self._contexts: dict[str, IncludeContext] = {}
         self._answered: dict[str, Document] = {}
         documents.tell_of_disk = self._tell
 
@@ -95,7 +95,7 @@ class Clangd(Push):
         self._answered[document.path] = dataclasses.replace(document)
         return True
 
-    async def _set_context(self, document: Document, context: Context | None) -> bool:
+    async def _set_context(self, document: Document, context: IncludeContext | None) -> bool:
         """A command cannot be taken back, so a header without a context keeps the includer's plain one."""
         path = document.path
         known = self._contexts.get(document.path)

@@ -22,7 +22,7 @@ _JOINED = re.compile(r"(-I|-isystem|-iquote|-idirafter)(.+)")
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".def")
 
 
-class Command(NamedTuple):
+class CompileCommand(NamedTuple):
     """The command that compiles one file.
 
     Its file and its search path are absolute, and each such flag is apart from its value.
@@ -38,7 +38,7 @@ class Command(NamedTuple):
         return [value for flag, value in pairs if flag in _FOLDER_FLAGS]
 
 
-def load(path: str) -> list[Command]:
+def load(path: str) -> list[CompileCommand]:
     """It is empty if the file is broken or half written."""
     commands = []
     with tolerating(OSError, ValueError, TypeError, RecursionError):
@@ -48,7 +48,7 @@ def load(path: str) -> list[Command]:
                 file = _real(folder, entry["file"])
                 words = entry.get("arguments") or _split(entry["command"])
                 named = [file if each == entry["file"] else each for each in words]
-                commands.append(Command(folder, file, absolute(named, folder)))
+                commands.append(CompileCommand(folder, file, absolute(named, folder)))
     return commands
 
 
@@ -97,17 +97,18 @@ class CommandRelocator:
         self._generated = f"{scratch}/generated"
         self._moved = functools.cache(self._move)
 
-    def applied_to(self, commands: list[Command]) -> list[Command]:
+    def applied_to(self, commands: list[CompileCommand]) -> list[CompileCommand]:
         # Even the worktree's own database may be a copy, or a link to the main checkout's.
         if not self._main or any(checkouts.is_within(each.file, self._own) for each in commands):
             return commands
         shutil.rmtree(self._generated, ignore_errors=True)
         self._link_generated_headers(self._main)
         return [
-            Command(each.directory, self._moved(each.file), list(self._arguments(each))) for each in commands
+            CompileCommand(each.directory, self._moved(each.file), list(self._arguments(each)))
+            for each in commands
         ]
 
-    def _arguments(self, command: Command) -> Iterator[str]:
+    def _arguments(self, command: CompileCommand) -> Iterator[str]:
         words = command.arguments
         for before, word in zip(["", *words], words, strict=False):
             if before in _FILE_FLAGS and self._moved(word) == word:

@@ -9,13 +9,13 @@ from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
-from lspfleet.config.ecosystem import Ecosystem, Setup
+from lspfleet.config.ecosystem import Ecosystem, ServerSetup
 from lspfleet.config.project import Project
 from lspfleet.files import checkouts, manifests, stamps
 from lspfleet.files.manifests import field, strings
 from lspfleet.files.paths import exists
 from lspfleet.languages.c import build_files, compile_database
-from lspfleet.languages.c.compile_database import DATABASE, Command
+from lspfleet.languages.c.compile_database import DATABASE, CompileCommand
 
 FLAGS = "compile_flags.txt"
 _USUAL_FOLDERS = ("build*", "_build*", "cmake-build-*", "out", "build/*", "out/*", "out/build/*")
@@ -39,7 +39,7 @@ class CEcosystem(Ecosystem):
             root, source, stamps.stamp(source or f"{root}/Makefile")
         )
 
-    def setup(self, server: str) -> Setup:
+    def setup(self, server: str) -> ServerSetup:
         root = self.project.root
         main_project = self.project.in_main_checkout
         source, origin = next(self._sources(self.project), (None, ""))
@@ -50,7 +50,7 @@ class CEcosystem(Ecosystem):
         followed = [source] if source else [f"{root}/{name}" for name in build_files.NAMES]
         is_borrowed = source and not checkouts.is_within(source, self.project.work_tree or root)
         lender = main_project if is_borrowed else self.project.original
-        return Setup(
+        return ServerSetup(
             source,
             origin or "there is no compile database, so the flags come from the project's build files",
             borrowed_from=lender.top if lender else None,
@@ -84,7 +84,7 @@ class CEcosystem(Ecosystem):
             yield from _present(others, "it lies in a build folder")
 
     @staticmethod
-    def prepare(root: str, setup: Setup) -> None:
+    def prepare(root: str, setup: ServerSetup) -> None:
         assert setup.scratch
         source = setup.environment
         if not source:
@@ -137,7 +137,7 @@ def _search_path(root: str, source: str, _stamp: int | None) -> list[str]:
     if source.endswith(DATABASE):
         return list({folder for each in compile_database.load(source) for folder in each.search_path})
     words = compile_database.listed_flags(source) if source else build_files.flags(root).words
-    return Command(root, "", words).search_path
+    return CompileCommand(root, "", words).search_path
 
 
 def _present(paths: list[str], reason: str) -> Iterator[tuple[str, str]]:

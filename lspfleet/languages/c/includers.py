@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.files import manifests
 from lspfleet.files.ignores import source_files
 from lspfleet.files.paths import text_or_empty
 from lspfleet.languages.c import compile_database
-from lspfleet.languages.c.compile_database import DATABASE, Command
+from lspfleet.languages.c.compile_database import DATABASE, CompileCommand
 from lspfleet.languages.c.syntax import SYNTAX
 from lspfleet.workers.sync.documents import Overlay
 
@@ -24,11 +24,11 @@ _CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|endif)", re.MULTILINE)
 _LINKAGE = re.compile(r'extern\s*"C(?:\+\+)?"\s*\{\Z')
 
 
-class Context(NamedTuple):
+class IncludeContext(NamedTuple):
     """How a header is compiled: as part of the file that includes it."""
 
     # That of the file which includes it, directly or not.
-    command: Command
+    command: CompileCommand
     # Flags that put all which the compiler has read by then in front. None if it stands between braces.
     flags: list[str] | None
 
@@ -53,7 +53,7 @@ class Includers:
         self._by_name: dict[str, list[str]] = {}
 
     @functools.cached_property
-    def commands(self) -> dict[str, Command]:
+    def commands(self) -> dict[str, CompileCommand]:
         listed = compile_database.load(f"{self._scratch}/{DATABASE}") if self._scratch else []
         return {each.file: each for each in reversed(listed)}
 
@@ -61,19 +61,19 @@ class Includers:
         """The disk has changed."""
         self._users = None
 
-    def context(self, path: str, overlay: Overlay) -> Context | None:
+    def context(self, path: str, overlay: Overlay) -> IncludeContext | None:
         if not (chain := self.chain(path)):
             return None
         command = self.commands.get(chain[0]) or next(iter(self.commands.values()))
         arguments = [chain[0] if each == command.file else each for each in command.arguments]
-        command = Command(command.directory, chain[0], arguments)
+        command = CompileCommand(command.directory, chain[0], arguments)
         flags = []
         for includer, included in itertools.pairwise(chain):
             text = overlay[includer] if includer in overlay else text_or_empty(includer)
             if (before := _text_before(included, includer, text)) is None:
-                return Context(command, None)
+                return IncludeContext(command, None)
             flags += ["-include", self._stored(before)]
-        return Context(command, flags)
+        return IncludeContext(command, flags)
 
     def chain(self, path: str) -> list[str]:
         """The files from a translation unit to this one, by the way on which the compiler first meets it."""

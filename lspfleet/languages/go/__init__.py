@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from lspfleet.languages.go.ecosystem import GoEcosystem, manifest
-from lspfleet.languages.interface import LanguageSupport, Members
+from lspfleet.languages.interface import LanguageSupport, WorkspaceMembers
 
 if TYPE_CHECKING:
-    from lspfleet.config.routing import Launch
+    from lspfleet.config.launch import Launch
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.check.coverage import Coverage
     from lspfleet.workers.freshness.strategies import Strategy
@@ -24,8 +24,8 @@ class Support(LanguageSupport):
     def ecosystem(self) -> type[GoEcosystem]:
         return GoEcosystem
 
-    def workspace_members(self, marker: str) -> Members | None:
-        return Members(manifest(marker).members, []) if marker.endswith("/go.work") else None
+    def workspace_members(self, marker: str) -> WorkspaceMembers | None:
+        return WorkspaceMembers(manifest(marker).members, []) if marker.endswith("/go.work") else None
 
     def emptied(self, text: str) -> str:
         """Without its package clause, the whole package would not be analysed."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from lspfleet.config.ecosystem import Ecosystem, Setup
+from lspfleet.config.ecosystem import Ecosystem, ServerSetup
 from lspfleet.files import checkouts, manifests
 from lspfleet.files.paths import exists, folder_and_parents
 
@@ -94,7 +94,7 @@ class GoEcosystem(Ecosystem):
     def sources_used(self, members: list[str]) -> list[str]:
         return super().sources_used(members) + self._modules()
 
-    def setup(self, server: str) -> Setup:
+    def setup(self, server: str) -> ServerSetup:
         root = self.project.root
         tags = self.around.choices.build_tags
         work = self._work_file()
@@ -103,7 +103,7 @@ class GoEcosystem(Ecosystem):
         # With this flag, listing the packages may rewrite go.mod and go.sum.
         harmless = [each for each in flags if each.lstrip("-") != "mod=mod"]
         env = {"GOFLAGS": " ".join([*harmless, "-mod=readonly"])} if harmless != flags else {}
-        return Setup(
+        return ServerSetup(
             env=env | ({"GOWORK": "off"} if self._is_another_checkouts(work) else {}),
             options={"buildFlags": [f"-tags={','.join(tags)}"]} if tags else {},
             followed=[f"{each}/go.mod" for each in outside] + ([work] if work and outside else []),

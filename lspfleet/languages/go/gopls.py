@@ -6,17 +6,17 @@ from typing import Any
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_path, to_uri
 from lspfleet.config.project import Project
-from lspfleet.files.changes import Kind
+from lspfleet.files.changes import ChangeKind
 from lspfleet.languages.go import constraints
 from lspfleet.languages.go.ecosystem import Downloads, GoEcosystem, module_of
 from lspfleet.workers.check.coverage import Coverage
-from lspfleet.workers.freshness.strategies import Findings, Pull
+from lspfleet.workers.freshness.strategies import Findings, PullStrategy
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
 
 
-class Gopls(Pull):
+class Gopls(PullStrategy):
     """The strategy for gopls.
 
     gopls keeps what `go list` said of an import cycle or an embedded file, until it loads all anew.
@@ -48,7 +48,10 @@ class Gopls(Pull):
         """An event for this file does it, even where there is none."""
         self._loaded = self._documents.revision
         self._has_cycle = False
-        event = {"uri": to_uri(f"{self._session.launch.root}/vendor/modules.txt"), "type": Kind.CHANGED.value}
+        event = {
+            "uri": to_uri(f"{self._session.launch.root}/vendor/modules.txt"),
+            "type": ChangeKind.CHANGED.value,
+        }
         self._session.rpc.notify("workspace/didChangeWatchedFiles", {"changes": [event]})
 
     async def catch_up(self) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from lspfleet.languages.interface import LanguageSupport
 
 if TYPE_CHECKING:
-    from lspfleet.config.routing import Launch
+    from lspfleet.config.launch import Launch
 
 
 class Support(LanguageSupport):

@@ -8,7 +8,7 @@ import os
 from msgspec import structs
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.config.validation import merge
 from lspfleet.files.ignores import source_files
 

@@ -18,16 +18,16 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.files import sources
 from lspfleet.files.manifests import field, strings, within
 from lspfleet.files.paths import exists
-from lspfleet.languages.interface import LanguageSupport, Members
+from lspfleet.languages.interface import LanguageSupport, WorkspaceMembers
 from lspfleet.languages.python.ecosystem import PythonEcosystem
 
 if TYPE_CHECKING:
     from lspfleet.checks.tasks import TaskRunner
-    from lspfleet.config.routing import Launch
+    from lspfleet.config.launch import Launch
     from lspfleet.protocol.results import Diagnostic
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.check.coverage import Coverage
-    from lspfleet.workers.check.reach import Reach
+    from lspfleet.workers.check.reach import ReachAnalysis
     from lspfleet.workers.freshness.strategies import Strategy
     from lspfleet.workers.refactoring.move import MoveDrafter
     from lspfleet.workers.refactoring.rename import RenameDrafter
@@ -71,11 +71,11 @@ class Support(LanguageSupport):
     def is_package(self, folder: str) -> bool:
         return exists(f"{folder}/__init__.py")
 
-    def workspace_members(self, marker: str) -> Members | None:
+    def workspace_members(self, marker: str) -> WorkspaceMembers | None:
         if not marker.endswith("/pyproject.toml"):
             return None
         workspace = field(marker, "tool.uv.workspace", dict)
-        return Members(strings(workspace.get("members")), strings(workspace.get("exclude")))
+        return WorkspaceMembers(strings(workspace.get("members")), strings(workspace.get("exclude")))
 
     def encoding_of(self, source: bytes) -> str:
         try:
@@ -103,9 +103,9 @@ class Support(LanguageSupport):
         return [os.path.dirname(ty.find_ty_bin())]
 
     def strategies(self) -> Mapping[str, type[Strategy]]:
-        from lspfleet.languages.python.pyrefly import Recheck
+        from lspfleet.languages.python.pyrefly import RecheckStrategy
 
-        return {"recheck": Recheck}
+        return {"recheck": RecheckStrategy}
 
     def coverages(self) -> Mapping[str, type[Coverage]]:
         from lspfleet.languages.python.mypy import MypyCoverage
@@ -134,11 +134,11 @@ class Support(LanguageSupport):
 
         return look_alike(old, new)
 
-    def reach(self, launch: Launch) -> type[Reach] | None:
+    def reach(self, launch: Launch) -> type[ReachAnalysis] | None:
         """The other checkers have plugins or know frameworks, by which any model can change any other."""
-        from lspfleet.languages.python.reach import PythonReach
+        from lspfleet.languages.python.reach import PythonReachAnalysis
 
-        return PythonReach if launch.server.sweep in ("ty", "pyright") else None
+        return PythonReachAnalysis if launch.server.sweep in ("ty", "pyright") else None
 
     def conditional_uses(self, text: str, names: re.Pattern[str]) -> list[int]:
         from lspfleet.languages.python.skipped_code import conditional_uses

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import structs
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.ecosystem import Ecosystem, Setup
+from lspfleet.config.ecosystem import Ecosystem, ServerSetup
 from lspfleet.config.project import Project, search_path
 from lspfleet.files import checkouts, stamps
 from lspfleet.files.manifests import parsed, within
@@ -94,7 +94,7 @@ class PythonEcosystem(Ecosystem):
         locked = (command for name, command in _TOML_LOCKS.items() for e in folders if exists(f"{e}/{name}"))
         return (self.pinned_version(package) and next(locked, "")) or f"pip install {package}"
 
-    def setup(self, server: str) -> Setup:
+    def setup(self, server: str) -> ServerSetup:
         shown = self._setup.places["environment"]
         # ty gives up on a project whose config names an environment that is not there.
         # It also refuses a conda environment as VIRTUAL_ENV.
@@ -164,7 +164,7 @@ class PythonEcosystem(Ecosystem):
             yield EnvironmentPath(prefix, "its python3 is first on the PATH")
 
     @functools.cached_property
-    def _setup(self) -> Setup:
+    def _setup(self) -> ServerSetup:
         root = self.project.root
         env = self.around.env
         place = self._place
@@ -183,7 +183,7 @@ class PythonEcosystem(Ecosystem):
         variables = {"PYTHONPATH": os.pathsep.join([*filter(None, [env.get("PYTHONPATH")]), *extra])}
         read = [*sources, *extra, *requirements.checker_search_path(root)]
         foreign = (checkouts.top_of(path) for path in installed if path not in sources)
-        return Setup(
+        return ServerSetup(
             environment,
             place.reason if place else "",
             borrowed_from=next(foreign, None),
@@ -211,7 +211,7 @@ class PythonEcosystem(Ecosystem):
         return [each for each in dict.fromkeys(folders) if each not in found_anyway and os.path.isdir(each)]
 
     @staticmethod
-    def prepare(root: str, setup: Setup) -> None:
+    def prepare(root: str, setup: ServerSetup) -> None:
         """An environment with no packages of its own, whose search path is the one that is wanted."""
         python = os.path.realpath(setup.places["real_python"] or "")
         real = setup.environment

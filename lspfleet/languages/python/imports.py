@@ -23,7 +23,7 @@ _QUOTED_NAME = re.compile(r"""["'](\w[\w.]*)["']""")
 _BY_CALL = re.compile(r"import_module|__import__")
 
 
-class Imports(NamedTuple):
+class ImportedNames(NamedTuple):
     """Dotted names in lower case. A relative one begins with the name of the folder that it starts from."""
 
     # Each may be a module. For `from a import b`, those are `a` and `a.b`.
@@ -37,7 +37,7 @@ def normalized(name: str) -> str:
     return (name if name.isascii() else unicodedata.normalize("NFKC", name)).lower()
 
 
-def imports_in(path: str, text: str) -> Imports:
+def imports_in(path: str, text: str) -> ImportedNames:
     folders = path.split("/")[:-1]
     names = set[str]()
     starred = set[str]()
@@ -55,7 +55,7 @@ def imports_in(path: str, text: str) -> Imports:
         names.update(f"{module_part(folders[-1])}.{each}" for each in _QUOTED_NAME.findall(text))
     if _BY_CALL.search(text):
         names.update(prefix for each in _QUOTED_NAME.findall(text) for prefix in _prefixes(each))
-    return Imports(*(tuple(sys.intern(normalized(name)) for name in each) for each in (names, starred)))
+    return ImportedNames(*(tuple(sys.intern(normalized(name)) for name in each) for each in (names, starred)))
 
 
 def _statements(text: str) -> Iterator[tuple[str | None, list[str]]]:

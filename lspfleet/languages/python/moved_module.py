@@ -9,7 +9,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.languages.python.source import PythonSource
-from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.refactoring.relocation import Relocation
 
@@ -67,7 +67,7 @@ class MovedModule:
         key = os.path.dirname(importer), dotted.partition(".")[0]
         if key not in self._confirmed:
             for offset in offsets:
-                if found := await self.request.definitions(Spot(importer, offset)):
+                if found := await self.request.definitions(FilePosition(importer, offset)):
                     top = os.path.join(base, key[1])
                     self._confirmed[key] = any(
                         is_within(_without_extension(each.path), top) for each in found

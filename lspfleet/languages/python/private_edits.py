@@ -47,13 +47,13 @@ def added_names(old: str, new: str, *, is_package: bool) -> set[str] | None:
     return remover.names if pair.alike() else None
 
 
-def _parsed(old: str, new: str) -> "_Pair | None":
+def _parsed(old: str, new: str) -> "_TreePair | None":
     before = Lines(old)
     after = Lines(new)
     if (_DIRECTIVE.search(old) or _DIRECTIVE.search(new)) and _directives(before) != _directives(after):
         return None
     with tolerating(SyntaxError, ValueError, RecursionError, MemoryError):
-        return _Pair(*touched_statements(before, after))
+        return _TreePair(*touched_statements(before, after))
     return None
 
 
@@ -116,7 +116,7 @@ def _directives(text: Lines) -> list[list[str]]:
     return [*found, [line for line in lines if has_metadata and line.startswith("#")]]
 
 
-class _Pair:
+class _TreePair:
     """Compares the syntax trees of two texts, less what is private."""
 
     def __init__(self, before: Statements, after: Statements) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
-from lspfleet.workers.freshness.strategies import Findings, Pull
+from lspfleet.workers.freshness.strategies import Findings, PullStrategy
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
 
-class Recheck(Pull):
+class RecheckStrategy(PullStrategy):
     """The strategy for pyrefly, which waits for its rechecks.
 
     pyrefly reads the disk in a queue of rechecks, and answers from the old state meanwhile.

@@ -26,7 +26,7 @@ from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import exists, text_or_empty
 from lspfleet.files.stamps import file_stamp
 from lspfleet.languages.python.imports import (
-    Imports,
+    ImportedNames,
     imports_in,
     is_package,
     module_part,
@@ -38,7 +38,7 @@ from lspfleet.languages.python.private_edits import added_names
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.private_edits import MOST_CHARACTERS
-from lspfleet.workers.check.reach import Affected, Change, Reach, Unbounded
+from lspfleet.workers.check.reach import AffectedFiles, ReachAnalysis, SourceChanges, UnboundedReach
 from lspfleet.workers.check.sweep_order import EditedText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 
@@ -48,7 +48,9 @@ _SEEN_BY_ALL = frozenset({"__builtins__", "builtins", "typing_extensions", "_typ
 class ImportGraph:
     """Who names whom, among some files."""
 
-    def __init__(self, files: Mapping[str, Imports], installed_users: Callable[[str], Iterable[str]]) -> None:
+    def __init__(
+        self, files: Mapping[str, ImportedNames], installed_users: Callable[[str], Iterable[str]]
+    ) -> None:
         """`installed_users` gives the names of the installed packages that may import a file."""
         self._files = files
         self._installed_users = installed_users
@@ -113,7 +115,7 @@ def _closure(start: Iterable[str], next_to: Callable[[str], Iterable[str]]) -> s
     return found
 
 
-class PythonReach(Reach):
+class PythonReachAnalysis(ReachAnalysis):
     """Follows the names in imports. It keeps what it has read of each file."""
 
     def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
@@ -122,29 +124,29 @@ class PythonReach(Reach):
         self._scan = self._checker.barrier.scan
         self._installed = InstalledUsers(launch.root, launch.setup.packages)
         # By path, a file's stamp and its imports.
-        self._read: dict[str, tuple[int | None, Imports]] = {}
+        self._read: dict[str, tuple[int | None, ImportedNames]] = {}
         self._reading = threading.Lock()
 
-    async def affected(self, change: Change, throttle: SweepThrottle) -> AsyncIterator[Affected]:
+    async def affected(self, change: SourceChanges, throttle: SweepThrottle) -> AsyncIterator[AffectedFiles]:
         await throttle.in_turn(lambda: asyncio.sleep(0))  # that brings the scan up to date
-        yield Affected(await asyncio.to_thread(self._affected, change.edits))
+        yield AffectedFiles(await asyncio.to_thread(self._affected, change.edits))
 
     def _affected(self, edits: Mapping[str, EditedText]) -> set[str]:
         for path, edit in edits.items():
             if cause := _concerns_everybody(path, edit):
-                raise Unbounded(cause)
+                raise UnboundedReach(cause)
             if edit.new is not None and not self._scan.covers(path):
-                raise Unbounded(f"the files around {path} are not followed")
+                raise UnboundedReach(f"the files around {path} are not followed")
         graph = ImportGraph(self._imports(), self._installed.of)
         found = set[str]()
         for path, edit in edits.items():
             names = _added_names(path, edit)
             found |= graph.reaching([path]) if names is None else graph.seeing_added(path, names)
         if seen_by_all := [path for path in found if module_part(os.path.basename(path)) in _SEEN_BY_ALL]:
-            raise Unbounded(f"it reaches {seen_by_all[0]}")
+            raise UnboundedReach(f"it reaches {seen_by_all[0]}")
         return found
 
-    def _imports(self) -> dict[str, Imports]:
+    def _imports(self) -> dict[str, ImportedNames]:
         documents = self._checker.documents
         paths = self._scan.files_in("/", tuple(documents.languages))
         paths += documents.unusually_named(self._scan.files(("",)))
@@ -152,7 +154,7 @@ class PythonReach(Reach):
             self._read = {path: self._imports_of(path) for path in paths}
             return {path: imports for path, (_, imports) in self._read.items()}
 
-    def _imports_of(self, path: str) -> tuple[int | None, Imports]:
+    def _imports_of(self, path: str) -> tuple[int | None, ImportedNames]:
         stamp = file_stamp(path)
         known = self._read.get(path)
         return (

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from lspfleet.languages.python.source import PythonSource, own_nodes
 from lspfleet.workers.navigation import mentions
-from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest
 
 
@@ -18,13 +18,13 @@ class PythonNames:
 
     def __init__(self, request: NavigationRequest, name: str) -> None:
         # Where the classes that `relatives` found declare the member.
-        self.members: set[Spot] = set()
+        self.members: set[FilePosition] = set()
         self._request = request
         self._name = name
         self._sources: dict[str, PythonSource | None] = {}
-        self._classes: dict[Spot, ast.ClassDef] = {}
-        self._family: set[Spot] = set()
-        self._ancestors: dict[Spot, set[Spot]] = {}
+        self._classes: dict[FilePosition, ast.ClassDef] = {}
+        self._family: set[FilePosition] = set()
+        self._ancestors: dict[FilePosition, set[FilePosition]] = {}
 
     def _source(self, path: str) -> PythonSource | None:
         if path not in self._sources:
@@ -37,7 +37,7 @@ class PythonNames:
                 )
             else:
                 classes = (node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef))
-                self._classes |= {Spot(path, source.name_start(node)): node for node in classes}
+                self._classes |= {FilePosition(path, source.name_start(node)): node for node in classes}
         return self._sources[path]
 
     def _parsed(self, paths: Iterable[str], sign: str) -> Iterator[tuple[str, PythonSource]]:
@@ -46,12 +46,12 @@ class PythonNames:
             if pattern.search(self._request.places.text(path)) and (source := self._source(path)):
                 yield path, source
 
-    def _members_in(self, paths: Iterable[str]) -> dict[Spot, list[Spot]]:
+    def _members_in(self, paths: Iterable[str]) -> dict[FilePosition, list[FilePosition]]:
         """By class, where it declares the name."""
         name = re.escape(self._name)
         sources = dict(self._parsed(paths, rf"^[ \t]+(?:(?:async +)?def +|class +|self\.)?{name}\b"))
         found = {
-            spot: [Spot(spot.path, offset) for offset in self._declared(sources[spot.path], node)]
+            spot: [FilePosition(spot.path, offset) for offset in self._declared(sources[spot.path], node)]
             for spot, node in self._classes.items()
             if spot.path in sources
         }
@@ -70,7 +70,7 @@ class PythonNames:
         ]
         return source.bindings(owner, self._name) + assigned
 
-    async def relatives(self, declarations: list[Spot], files: list[str]) -> list[Spot]:
+    async def relatives(self, declarations: list[FilePosition], files: list[str]) -> list[FilePosition]:
         """One declaration for each class whose member of this name overrides ours, or is overridden by it."""
         if parameters := await self._parameters_of_overrides(declarations):
             return parameters
@@ -78,7 +78,7 @@ class PythonNames:
         if not (ours := {owner for owner, spots in own.items() if not set(spots).isdisjoint(declarations)}):
             return []
         members = own | self._members_in(files)
-        related: dict[Spot, set[Spot]] = {owner: set() for owner in members}
+        related: dict[FilePosition, set[FilePosition]] = {owner: set() for owner in members}
         for owner in members:
             for ancestor in await self._ancestors_of(owner) & members.keys():
                 related[owner].add(ancestor)
@@ -93,10 +93,10 @@ class PythonNames:
             source = self._source(owner.path)
             assert source
             listed = source.listed(self._classes[owner], ("__slots__", "__match_args__"), self._name)
-            self.members.update(members[owner], (Spot(owner.path, offset) for offset in listed))
+            self.members.update(members[owner], (FilePosition(owner.path, offset) for offset in listed))
         return [members[owner][0] for owner in sorted(family - ours)]
 
-    def _methods(self, path: str) -> Iterator[tuple[Spot, str, Spot]]:
+    def _methods(self, path: str) -> Iterator[tuple[FilePosition, str, FilePosition]]:
         """For each method with a parameter of our name: its place, its name, and the parameter's place."""
         for _, source in self._parsed([path], r"^\s*class\b"):
             for owner in [node for spot, node in self._classes.items() if spot.path == path]:
@@ -105,12 +105,12 @@ class PythonNames:
                         for parameter in (*method.args.args, *method.args.kwonlyargs):
                             if parameter.arg == self._name:
                                 yield (
-                                    Spot(path, source.name_start(method)),
+                                    FilePosition(path, source.name_start(method)),
                                     method.name,
-                                    Spot(path, source.start(parameter)),
+                                    FilePosition(path, source.start(parameter)),
                                 )
 
-    async def _parameters_of_overrides(self, declarations: list[Spot]) -> list[Spot]:
+    async def _parameters_of_overrides(self, declarations: list[FilePosition]) -> list[FilePosition]:
         """A caller may name a parameter, so all overrides of a method must call it the same."""
         for method, name, parameter in self._methods(declarations[0].path):
             if parameter in declarations and not name.startswith("__"):
@@ -122,35 +122,37 @@ class PythonNames:
                 return [each for path in paths for spot, _, each in self._methods(path) if spot in others]
         return []
 
-    async def _ancestors_of(self, owner: Spot) -> set[Spot]:
+    async def _ancestors_of(self, owner: FilePosition) -> set[FilePosition]:
         if owner not in self._ancestors:
             found = self._ancestors[owner] = set()
             if not self._request.borders.foreign(owner.path) and (source := self._source(owner.path)):
                 for base in self._classes[owner].bases if owner in self._classes else ():
                     named = base.value if isinstance(base, ast.Subscript) else base
-                    for parent in await self._request.definitions(Spot(owner.path, source.end(named) - 1)):
+                    for parent in await self._request.definitions(
+                        FilePosition(owner.path, source.end(named) - 1)
+                    ):
                         found |= {parent, *await self._ancestors_of(parent)}
         return self._ancestors[owner]
 
-    async def further_spellings(self, renamed: set[Spot], files: list[str]) -> set[Spot]:
+    async def further_spellings(self, renamed: set[FilePosition], files: list[str]) -> set[FilePosition]:
         """Where the name must change as well, given that it does at these spots."""
         found = self._rebindings(renamed)
         for path, source in self._parsed(files, "^[ \t]*__all__"):
             offsets = list(source.listed(source.tree, ("__all__",), self._name))
             if offsets and await self._has_symbol(path, renamed, set()):
-                found |= {Spot(path, offset) for offset in offsets}
+                found |= {FilePosition(path, offset) for offset in offsets}
         if self._family:
             found |= await self._in_patterns(files)
             self._leave_out_keys(renamed, files)
         return found
 
-    def _rebindings(self, renamed: set[Spot]) -> set[Spot]:
+    def _rebindings(self, renamed: set[FilePosition]) -> set[FilePosition]:
         """A module may bind a name in each branch of an `if` or a `try`."""
         name = re.escape(self._name)
-        found = set[Spot]()
+        found = set[FilePosition]()
         sign = rf"^[ \t]+(?:(?:(?:async +)?def|class|from .* import.*) +{name}\b|{name} *[:=])"
         for path, source in self._parsed(sorted({spot.path for spot in renamed}), sign):
-            bindings = {Spot(path, offset) for offset in source.bindings(source.tree, self._name)}
+            bindings = {FilePosition(path, offset) for offset in source.bindings(source.tree, self._name)}
             if not renamed.isdisjoint(bindings):
                 for spot in bindings - renamed:
                     if re.search(
@@ -162,19 +164,21 @@ class PythonNames:
                         found.add(spot)
         return found
 
-    async def _in_patterns(self, files: list[str]) -> set[Spot]:
+    async def _in_patterns(self, files: list[str]) -> set[FilePosition]:
         """As in `case Point(x=0)`."""
         found = set()
         for path, source in self._parsed(files, r"^\s*case\b"):
             for node in ast.walk(source.tree):
                 if isinstance(node, ast.MatchClass) and self._name in node.kwd_attrs:
-                    for owner in await self._request.definitions(Spot(path, source.end(node.cls) - 1)):
+                    for owner in await self._request.definitions(
+                        FilePosition(path, source.end(node.cls) - 1)
+                    ):
                         if self._family & {owner, *await self._ancestors_of(owner)}:
                             value = source.start(node.kwd_patterns[node.kwd_attrs.index(self._name)])
-                            found.add(Spot(path, source.text.rindex(self._name, 0, value)))
+                            found.add(FilePosition(path, source.text.rindex(self._name, 0, value)))
         return found
 
-    def _leave_out_keys(self, renamed: set[Spot], files: list[str]) -> None:
+    def _leave_out_keys(self, renamed: set[FilePosition], files: list[str]) -> None:
         """A member of a TypedDict is used as a string, and no server says of which dictionary."""
         owners = self._family.union(*(self._ancestors.get(owner, ()) for owner in self._family))
         bases = (base for owner in owners & self._classes.keys() for base in self._classes[owner].bases)
@@ -183,19 +187,21 @@ class PythonNames:
                 for key in re.finditer(
                     rf"""(?<=["']){re.escape(self._name)}["']""", self._request.places.text(path)
                 ):
-                    if (spot := Spot(path, key.start())) not in renamed:
+                    if (spot := FilePosition(path, key.start())) not in renamed:
                         line = self._request.places.line_of(spot)
                         self._request.leave_out(path, "this string may be the key that is renamed", line)
 
-    async def _has_symbol(self, path: str, renamed: set[Spot], seen: set[str]) -> bool:
+    async def _has_symbol(self, path: str, renamed: set[FilePosition], seen: set[str]) -> bool:
         if path in seen or self._request.borders.foreign(path) or not (source := self._source(path)):
             return False
         seen.add(path)
         if bindings := source.bindings(source.tree, self._name):
-            return any(Spot(path, offset) in renamed for offset in bindings)
+            return any(FilePosition(path, offset) in renamed for offset in bindings)
         for node in own_nodes(source.tree):
             if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-                for module in await self._request.definitions(Spot(path, source.module_span(node)[1] - 1)):
+                for module in await self._request.definitions(
+                    FilePosition(path, source.module_span(node)[1] - 1)
+                ):
                     if await self._has_symbol(module.path, renamed, seen):
                         return True
         return False

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from lspfleet.files.manifests import field, strings
-from lspfleet.languages.interface import LanguageSupport, Members
+from lspfleet.languages.interface import LanguageSupport, WorkspaceMembers
 from lspfleet.languages.rust.ecosystem import CargoEcosystem
 
 if TYPE_CHECKING:
-    from lspfleet.config.routing import Launch
+    from lspfleet.config.launch import Launch
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.freshness.strategies import Strategy
 
@@ -26,7 +26,7 @@ class Support(LanguageSupport):
     def ecosystem(self) -> type[CargoEcosystem]:
         return CargoEcosystem
 
-    def workspace_members(self, marker: str) -> Members | None:
+    def workspace_members(self, marker: str) -> WorkspaceMembers | None:
         """A crate that a member depends on by its path is a member too."""
         if not marker.endswith("/Cargo.toml"):
             return None
@@ -34,7 +34,9 @@ class Support(LanguageSupport):
         listed = strings(field(marker, "workspace.members", list))
         used = [os.path.relpath(each, top) for each in CargoEcosystem.all_uses(top)] if listed else []
         excluded = strings(field(marker, "workspace.exclude", list))
-        return Members(listed + [each for each in used if not each.startswith(tuple(excluded))], excluded)
+        return WorkspaceMembers(
+            listed + [each for each in used if not each.startswith(tuple(excluded))], excluded
+        )
 
     def strategies(self) -> Mapping[str, type[Strategy]]:
         from lspfleet.languages.rust.rust_analyzer import RustAnalyzer

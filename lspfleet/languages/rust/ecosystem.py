@@ -7,7 +7,7 @@ from glob import escape, glob
 from typing import Any
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.config.ecosystem import Ecosystem, Setup
+from lspfleet.config.ecosystem import Ecosystem, ServerSetup
 from lspfleet.files import checkouts
 from lspfleet.files.manifests import field, strings, within
 from lspfleet.files.paths import exists, folder_and_parents
@@ -67,14 +67,14 @@ class CargoEcosystem(Ecosystem):
         used = [within(entry, "path", str) for _, entry in dependencies(folder)]
         return [*filter(None, used), *(os.path.realpath(os.path.join(folder, e)) for e in paths if e)]
 
-    def setup(self, server: str) -> Setup:
+    def setup(self, server: str) -> ServerSetup:
         root = self.project.root
         scratch = self.scratch("cargo")
         features = self._features()
         outside = [each for each in self.all_uses(root) if not checkouts.is_within(each, root)]
         locks = [f"{each.root}/Cargo.lock" for each in (self.project, self.project.in_main_checkout) if each]
         inherited = dict.fromkeys([*outside, *map(workspace_of, outside)])
-        return Setup(
+        return ServerSetup(
             env={
                 "CARGO_TARGET_DIR": f"{scratch}/target",
                 "CARGO_BUILD_BUILD_DIR": f"{scratch}/target",
@@ -108,7 +108,7 @@ class CargoEcosystem(Ecosystem):
         return []
 
     @staticmethod
-    def prepare(root: str, setup: Setup) -> None:
+    def prepare(root: str, setup: ServerSetup) -> None:
         """A worktree without a lock file starts from the main checkout's, whose crates are fetched."""
         copy = f"{setup.scratch}/lock/Cargo.lock"
         if lock := next((each for each in setup.followed if each.endswith(".lock") and exists(each)), None):

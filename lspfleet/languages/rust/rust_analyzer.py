@@ -8,14 +8,14 @@ from lspfleet.base.positions import to_path
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.languages.rust.cargo_check import CargoCheck
-from lspfleet.workers.freshness.strategies import Findings, Pull
+from lspfleet.workers.freshness.strategies import Findings, PullStrategy
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
 _NEED_NO_LIBRARY = ("syntax-error", "inactive-code", "unlinked-file")
 
 
-class RustAnalyzer(Pull):
+class RustAnalyzer(PullStrategy):
     """The strategy for rust-analyzer.
 
     rust-analyzer's own findings lack what only the compiler sees, so those of `cargo check` are added.

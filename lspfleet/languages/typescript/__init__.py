@@ -8,18 +8,18 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 from lspfleet.files.manifests import field, strings, within
-from lspfleet.languages.interface import LanguageSupport, Members
+from lspfleet.languages.interface import LanguageSupport, WorkspaceMembers
 from lspfleet.languages.typescript import frameworks
 from lspfleet.languages.typescript.ecosystem import NodeEcosystem
 
 if TYPE_CHECKING:
     from lspfleet.checks.tasks import TaskRunner
+    from lspfleet.config.launch import Launch
     from lspfleet.config.project import Project
-    from lspfleet.config.routing import Launch
     from lspfleet.protocol.results import Diagnostic, ErrorKind
     from lspfleet.workers.check.blind_spots import BlindSpotFinder
     from lspfleet.workers.check.coverage import Coverage
-    from lspfleet.workers.check.reach import Reach
+    from lspfleet.workers.check.reach import ReachAnalysis
     from lspfleet.workers.freshness.strategies import Strategy
     from lspfleet.workers.process.downloader import Downloader
     from lspfleet.workers.refactoring.move import MoveDrafter
@@ -67,13 +67,13 @@ class Support(LanguageSupport):
     def ecosystem(self) -> type[NodeEcosystem]:
         return NodeEcosystem
 
-    def workspace_members(self, marker: str) -> Members | None:
+    def workspace_members(self, marker: str) -> WorkspaceMembers | None:
         places = _MEMBER_KEYS.get(os.path.basename(marker))
         if not places:
             return None
         patterns = [each for keys in places for each in strings(field(marker, keys, list))]
         included = [each for each in patterns if not each.startswith("!")]
-        return Members(included, [each[1:] for each in patterns if each.startswith("!")])
+        return WorkspaceMembers(included, [each[1:] for each in patterns if each.startswith("!")])
 
     def remedy_for_component(self, extension: str, project: Project) -> str:
         return NodeEcosystem.remedy_for(extension, project) or super().remedy_for_component(
@@ -93,7 +93,7 @@ class Support(LanguageSupport):
         return {"tsserver": TsserverStrategy, "biome": Biome}
 
     def coverages(self) -> Mapping[str, type[Coverage]]:
-        from lspfleet.languages.typescript.programs import TscCoverage, TsserverCoverage
+        from lspfleet.languages.typescript.coverage import TscCoverage, TsserverCoverage
 
         return {"tsc": TscCoverage, "tsserver": TsserverCoverage}
 
@@ -126,10 +126,10 @@ class Support(LanguageSupport):
 
         return looks_alike(path, old, new)
 
-    def reach(self, launch: Launch) -> type[Reach] | None:
-        from lspfleet.languages.typescript.reach import TypeScriptReach
+    def reach(self, launch: Launch) -> type[ReachAnalysis] | None:
+        from lspfleet.languages.typescript.reach import TypeScriptReachAnalysis
 
-        return TypeScriptReach if launch.server.sweep in ("tsc", "tsserver") else None
+        return TypeScriptReachAnalysis if launch.server.sweep in ("tsc", "tsserver") else None
 
     def conditional_uses(self, text: str, names: re.Pattern[str]) -> list[int]:
         return []

@@ -2,12 +2,12 @@
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.workers.freshness.strategies import Findings, Push
+from lspfleet.workers.freshness.strategies import Findings, PushStrategy
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.sync.documents import Document
 
 
-class Biome(Push):
+class Biome(PushStrategy):
     """The strategy for biome, which first asks whether it takes the file.
 
     It publishes nothing for a file that its config leaves out, or if it cannot load that.

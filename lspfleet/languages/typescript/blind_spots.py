@@ -16,8 +16,8 @@ from lspfleet.files.manifests import field
 from lspfleet.files.paths import text_or_empty
 from lspfleet.findings.answer import Answer
 from lspfleet.languages.typescript import packages
+from lspfleet.languages.typescript.coverage import ProgramCoverage
 from lspfleet.languages.typescript.ecosystem import NodeEcosystem, is_for_deno
-from lspfleet.languages.typescript.programs import ProgramCoverage
 from lspfleet.languages.typescript.unread_components import (
     UnreadComponents,
     has_old_route_types,

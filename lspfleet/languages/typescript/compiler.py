@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from lspfleet.base.framing import LspObject
-from lspfleet.languages.typescript.exports import Output
+from lspfleet.languages.typescript.exports import DeclarationOutput
 
 # By importer and then by specifier, the files that it leads to. There are none if it is not resolved.
-Imports = Mapping[str, Mapping[str, Collection[str]]]
+Resolutions = Mapping[str, Mapping[str, Collection[str]]]
 
 
 class Program(NamedTuple):
@@ -15,7 +15,7 @@ class Program(NamedTuple):
 
     files: set[str]
     # It has every file of the project. Of installed ones, it has only the imports that leave their package.
-    imports: Imports
+    imports: Resolutions
 
 
 class Compiler(Protocol):
@@ -24,10 +24,12 @@ class Compiler(Protocol):
     The program of that config must be loaded. Its methods raise Unavailable or ResponseError.
     """
 
+    def forget_resolutions(self) -> None: ...
+
     async def options(self, config: str) -> dict[str, Any]: ...
 
     async def program(self, config: str) -> Program: ...
 
-    async def outputs(self, config: str, paths: Collection[str]) -> dict[str, Output]: ...
+    async def outputs(self, config: str, paths: Collection[str]) -> dict[str, DeclarationOutput]: ...
 
     async def diagnostics(self, name: str, config: str) -> list[LspObject]: ...

@@ -7,7 +7,7 @@ from glob import escape, glob
 
 from msgspec import structs
 
-from lspfleet.config.ecosystem import Ecosystem, Setup
+from lspfleet.config.ecosystem import Ecosystem, ServerSetup
 from lspfleet.config.project import Project, search_path
 from lspfleet.files import checkouts
 from lspfleet.files.manifests import field
@@ -120,10 +120,10 @@ class NodeEcosystem(Ecosystem):
             return [each for each in servers if each != "deno"]
         return ["deno"] if "deno" in servers and not exists(f"{root}/tsconfig.json") else servers
 
-    def setup(self, server: str) -> Setup:
+    def setup(self, server: str) -> ServerSetup:
         if server == "deno":
             neighbours = self.all_uses(self.project.root)
-            return Setup(neighbours=neighbours, obstacle="Run the framework's own checker")
+            return ServerSetup(neighbours=neighbours, obstacle="Run the framework's own checker")
         setup = self._with_packages()
         if server == _TAKES_PLUGINS:
             setup = structs.replace(setup, scratch=self.scratch())
@@ -144,12 +144,12 @@ class NodeEcosystem(Ecosystem):
             return structs.replace(setup, components=found, scratch=self.scratch(found))
         return structs.replace(setup, obstacle=obstacle)
 
-    def _with_packages(self) -> Setup:
+    def _with_packages(self) -> ServerSetup:
         neighbours = self.all_uses(self.project.root)
         if not (source := self._packages_source):
             own = _installed(self.project)
-            return Setup(own, "it lies in the project" if own else "", neighbours=neighbours)
-        return Setup(
+            return ServerSetup(own, "it lies in the project" if own else "", neighbours=neighbours)
+        return ServerSetup(
             _installed(source),
             "this worktree has none, and needs the same packages as the main checkout",
             borrowed_from=source.work_tree,

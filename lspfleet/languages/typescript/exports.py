@@ -19,7 +19,7 @@ from lspfleet.languages.typescript.outline import (
     EVERYTHING,
     EXPORT,
     GLOBAL,
-    Code,
+    CodeFragment,
     Definition,
     Outline,
     outline_of,
@@ -46,7 +46,7 @@ _NONE = Outline([])
 Incoming = Callable[[str], frozenset[str]]
 
 
-class Output(NamedTuple):
+class DeclarationOutput(NamedTuple):
     """What the compiler makes of one file in one state."""
 
     # None if it has failed, or has left something out.
@@ -57,7 +57,7 @@ class Output(NamedTuple):
     source: str | None = None
 
 
-class Changes(NamedTuple):
+class ExportChanges(NamedTuple):
     """What others may notice of one file."""
 
     exports: frozenset[str] = frozenset()
@@ -91,7 +91,7 @@ def looks_alike(path: str, old: str, new: str) -> bool:
     # JSX in a body can make a script a module.
     if may_load_other_files(old, new) or not _IS_MODULE.search(new):
         return False
-    return FileVersions(path, old, new).possible(lambda _: frozenset()) == Changes()
+    return FileVersions(path, old, new).possible(lambda _: frozenset()) == ExportChanges()
 
 
 class FileVersions:
@@ -106,7 +106,7 @@ class FileVersions:
         self._declared: tuple[Outline, Outline] | None = None
         self._marks_elisions = False
 
-    def add_outputs(self, old: Output, new: Output) -> None:
+    def add_outputs(self, old: DeclarationOutput, new: DeclarationOutput) -> None:
         texts = [
             each.declarations if text else "" for each, text in zip((old, new), self._texts, strict=True)
         ]
@@ -120,21 +120,21 @@ class FileVersions:
         before, after = (each.stars for each in self._sources or (_NONE, _NONE))
         return {each for each, _ in before | after}, {each for each, _ in before ^ after}
 
-    def possible(self, incoming: Incoming) -> Changes:
+    def possible(self, incoming: Incoming) -> ExportChanges:
         """By the source alone."""
         if not self._sources:
             return self._as_a_whole(incoming)
         before, after = ([(each, each.whole) for each in outline.definitions] for outline in self._sources)
         return _changes(before, after, incoming, self._reassigned())
 
-    def certain(self, incoming: Incoming) -> Changes:
+    def certain(self, incoming: Incoming) -> ExportChanges:
         """What will count as changed whatever the declaration output is."""
         if not self._sources:
             return self.possible(incoming)
         before, after = ([(each, each.header) for each in outline.definitions] for outline in self._sources)
         return _common(self.possible(incoming), _changes(before, after, incoming, ()))
 
-    def best(self, incoming: Incoming) -> Changes:
+    def best(self, incoming: Incoming) -> ExportChanges:
         """With the declaration output, if it has been added and can be used."""
         possible = self.possible(incoming)
         if not (self._sources and self._declared):
@@ -159,18 +159,18 @@ class FileVersions:
         lines = "\n".join((before - after) + (after - before))
         return set(mutable.intersection(re.findall(r"[\w$]+", lines)))
 
-    def _as_a_whole(self, incoming: Incoming) -> Changes:
+    def _as_a_whole(self, incoming: Incoming) -> ExportChanges:
         old, new = self._texts
         is_same = old == new or (
             (code := without_comments(self._path, old)) is not None
             and code == without_comments(self._path, new)
         )
         if is_same and not any(map(incoming, specifiers_in(new))):
-            return Changes()
-        return Changes(frozenset({EVERYTHING}), any(map(may_have_globals, self._texts)))
+            return ExportChanges()
+        return ExportChanges(frozenset({EVERYTHING}), any(map(may_have_globals, self._texts)))
 
 
-_Reading = list[tuple[Definition, Code]]
+_Reading = list[tuple[Definition, CodeFragment]]
 
 
 def _with_declarations(source: Outline, declared: Outline) -> _Reading:
@@ -182,14 +182,14 @@ def _with_declarations(source: Outline, declared: Outline) -> _Reading:
     return headers + [(each, each.whole) for each in declared.definitions]
 
 
-def _common(possible: Changes, other: Changes) -> Changes:
+def _common(possible: ExportChanges, other: ExportChanges) -> ExportChanges:
     exports = possible.exports & other.exports
     if EVERYTHING in possible.exports ^ other.exports:
         exports = other.exports if EVERYTHING in possible.exports else possible.exports
-    return Changes(exports, possible.has_global and other.has_global, possible.private_members)
+    return ExportChanges(exports, possible.has_global and other.has_global, possible.private_members)
 
 
-def _changes(before: _Reading, after: _Reading, incoming: Incoming, known: Iterable[str]) -> Changes:
+def _changes(before: _Reading, after: _Reading, incoming: Incoming, known: Iterable[str]) -> ExportChanges:
     """The `known` names have changed for other reasons."""
     old, new = _by_name(before), _by_name(after)
     changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}.union(known)
@@ -204,7 +204,7 @@ def _changes(before: _Reading, after: _Reading, incoming: Incoming, known: Itera
         for definition in users.pop(waiting.pop(), ()):
             waiting += definition.names - changed
             changed |= definition.names
-    return Changes(
+    return ExportChanges(
         frozenset(name.removeprefix(EXPORT) for name in changed if name.startswith(EXPORT)),
         GLOBAL in changed,
         frozenset(

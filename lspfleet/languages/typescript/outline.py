@@ -44,7 +44,7 @@ _TYPES = ("interface_declaration", "type_alias_declaration", "enum_declaration",
 _BOUND_NAMES = ("identifier", "shorthand_property_identifier_pattern")
 
 
-class Code(NamedTuple):
+class CodeFragment(NamedTuple):
     """Some code without its comments, and what it refers to."""
 
     text: str
@@ -59,8 +59,8 @@ class Definition(NamedTuple):
     # The local names that it declares, and those that begin with EXPORT or GLOBAL.
     names: frozenset[str]
     # All that its type can depend on, and the part of that which declaration output may not show.
-    whole: Code
-    header: Code
+    whole: CodeFragment
+    header: CodeFragment
     private_members: frozenset[str] = frozenset()
     # Declaration output may have left out a part of its type.
     is_elided: bool = False
@@ -83,7 +83,9 @@ def outline_of(path: str, text: str) -> Outline | None:
     """None if it does not parse."""
     parsed = syntax.parse(path, text)
     return (
-        _Reader(parsed, is_declaration=bool(re.search(r"\.d\.[mc]?ts$", path))).outline() if parsed else None
+        _OutlineBuilder(parsed, is_declaration=bool(re.search(r"\.d\.[mc]?ts$", path))).outline()
+        if parsed
+        else None
     )
 
 
@@ -93,7 +95,7 @@ def without_comments(path: str, text: str) -> str | None:
     return _code(_blanked(parsed, keep=b"@")).text if parsed else None
 
 
-def _blanked(parsed: syntax.Parsed, keep: bytes = b"") -> bytes:
+def _blanked(parsed: syntax.ParsedFile, keep: bytes = b"") -> bytes:
     data = bytearray(parsed.data)
     for comment in syntax.comments(parsed):
         span = slice(*comment.byte_range)
@@ -102,18 +104,18 @@ def _blanked(parsed: syntax.Parsed, keep: bytes = b"") -> bytes:
     return bytes(data)
 
 
-def _code(data: bytes, *, names_members: bool = False) -> Code:
+def _code(data: bytes, *, names_members: bool = False) -> CodeFragment:
     """Only in a declaration does `import("a").b` mean the name `b` of that module."""
     text = _LINE_BREAK.sub("\n", data.decode(errors="replace")).strip()
     calls = _IMPORT_CALL.findall(text) if "import" in text or "require" in text else []
     imports = ((specifier, (names_members and name) or EVERYTHING) for specifier, name in calls)
-    return Code(text, frozenset(_WORD.findall(text)), frozenset(imports))
+    return CodeFragment(text, frozenset(_WORD.findall(text)), frozenset(imports))
 
 
-class _Reader:
+class _OutlineBuilder:
     """Makes the outline of one syntax tree."""
 
-    def __init__(self, parsed: syntax.Parsed, *, is_declaration: bool) -> None:
+    def __init__(self, parsed: syntax.ParsedFile, *, is_declaration: bool) -> None:
         self._parsed = parsed
         self._data = _blanked(parsed)
         self._is_declaration = is_declaration
@@ -169,9 +171,9 @@ class _Reader:
         frame = (each for each in statement.children if each.type in ("type", "string", "import_attribute"))
         text = " ".join(map(self._text, [*frame, part]))
         code = (
-            Code(text, imports=frozenset({(self._name(source), original)}))
+            CodeFragment(text, imports=frozenset({(self._name(source), original)}))
             if source
-            else Code(text, frozenset({original}))
+            else CodeFragment(text, frozenset({original}))
         )
         return Definition(frozenset({defined}), code, code)
 
@@ -221,7 +223,7 @@ class _Reader:
         whole = self._without(statement, self._inner_code(declaration, is_inferred_too=False))
         if names is None:
             # It may assign to, or add a member to, whatever it names.
-            return Definition(frozenset({*whole.words, _FLOW}), whole, Code(""))
+            return Definition(frozenset({*whole.words, _FLOW}), whole, CodeFragment(""))
         if GLOBAL in names:
             whole = self._with_augmented_module(declaration, whole)
         header = self._without(statement, self._inner_code(declaration, is_inferred_too=True))
@@ -241,14 +243,14 @@ class _Reader:
             is_any="any" in whole.words,
         )
 
-    def _with_augmented_module(self, declaration: Node, code: Code) -> Code:
+    def _with_augmented_module(self, declaration: Node, code: CodeFragment) -> CodeFragment:
         """`declare module "a"` sees the names of that module, and clashes with them."""
         module = _child(declaration, "module") or declaration
         name = module.child_by_field_name("name")
         seen = {(self._name(name), word) for word in code.words} if name else set()
         return code._replace(imports=code.imports | seen)
 
-    def _without(self, statement: Node, dropped: Iterable[Node]) -> Code:
+    def _without(self, statement: Node, dropped: Iterable[Node]) -> CodeFragment:
         edges = [
             statement.start_byte,
             *(edge for each in dropped for edge in each.byte_range),

@@ -8,7 +8,7 @@ Needed by TypeScript 5.9.3, tsc 7.1.2: https://github.com/microsoft/TypeScript/p
 import re
 from collections.abc import Iterable
 
-from lspfleet.workers.navigation.locations import Spot
+from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.refactoring.draft import Draft
 from lspfleet.workers.refactoring.rename import RenameDrafter
@@ -23,7 +23,7 @@ _IS_VALUE = re.compile(r"```(?:type|java)script\w*\\n(?:\(\w+\) )?(?:const|let|v
 class TypeScriptRename(RenameDrafter):
     """Carries a rename on past the aliases at which TypeScript's servers stop."""
 
-    def __init__(self, request: NavigationRequest, start: Spot, new: str) -> None:
+    def __init__(self, request: NavigationRequest, start: FilePosition, new: str) -> None:
         super().__init__(request, start, new)
         # The aliases at which the name leaves the renamed code, and at which it enters it.
         self._exit = f"{new} as {self.old}"
@@ -41,11 +41,16 @@ class TypeScriptRename(RenameDrafter):
     def _continues_the_rename(self, further: Draft) -> bool:
         return self._through_require(further) or super()._continues_the_rename(further)
 
-    def _aliases(self, draft: Draft) -> set[Spot]:
+    def _aliases(self, draft: Draft) -> set[FilePosition]:
         texts = self._exit, self._entrance
-        return {Spot(path, s.start) for path, spans in draft.spans.items() for s in spans if s.text in texts}
+        return {
+            FilePosition(path, s.start)
+            for path, spans in draft.spans.items()
+            for s in spans
+            if s.text in texts
+        }
 
-    async def _through_barrels(self, first: Draft, sources: Iterable[Spot]) -> Draft:
+    async def _through_barrels(self, first: Draft, sources: Iterable[FilePosition]) -> Draft:
         """`sources` are where the name may come from, if the caller began at an import of it."""
         if not self._aliases(first):
             return first
@@ -53,7 +58,9 @@ class TypeScriptRename(RenameDrafter):
         entrances = self._aliases(whole)
         for source in sources if entrances else ():
             from_source = await self._downstream(await self._try(source))
-            edited = {Spot(path, span.start) for path, spans in from_source.spans.items() for span in spans}
+            edited = {
+                FilePosition(path, span.start) for path, spans in from_source.spans.items() for span in spans
+            }
             if entrances <= edited - self._aliases(from_source):
                 return from_source
         return whole
@@ -68,7 +75,7 @@ class TypeScriptRename(RenameDrafter):
             for path, spans in draft.spans.items():
                 for start, end, text in spans:
                     if text == self._exit and (path, start, end) not in texts:
-                        waiting.append(await self._try(Spot(path, start)))
+                        waiting.append(await self._try(FilePosition(path, start)))
                     texts.setdefault((path, start, end), set()).add(text)
         by_path: dict[str, list[Span]] = {}
         for (path, start, end), offered in texts.items():
@@ -113,9 +120,9 @@ class TypeScriptRename(RenameDrafter):
                 is_member = _MEMBER_ENDS.match(text, whole.end) and not _NO_KEY_FOLLOWS.search(
                     text[max(whole.start - 100, 0) : whole.start]
                 )
-                if is_member and await self._is_value(Spot(path, value)):
+                if is_member and await self._is_value(FilePosition(path, value)):
                     spans[index] = whole
 
-    async def _is_value(self, spot: Spot) -> bool:
+    async def _is_value(self, spot: FilePosition) -> bool:
         """A member's type is written in the same way."""
         return bool(_IS_VALUE.search(repr(await self._request.ask_at("textDocument/hover", spot))))

@@ -15,7 +15,7 @@ _CHUNK_BYTES = 2**12
 _IMPORT_CALL = re.compile(rb"""\bimport\((?:"[^"\n]*+"|'[^'\n]*+')(?:, \{ with: \{[^{}\n]*+\} \})?\)""")
 
 
-class Parsed(NamedTuple):
+class ParsedFile(NamedTuple):
     """A syntax tree with its text."""
 
     root: Node
@@ -23,12 +23,12 @@ class Parsed(NamedTuple):
     language: Language
 
 
-def parse(path: str, text: str) -> Parsed | None:
+def parse(path: str, text: str) -> ParsedFile | None:
     """None if it has an error, or syntax that the grammar does not know."""
     return _parse(text, with_jsx=not path.endswith((".ts", ".mts", ".cts")))
 
 
-def comments(parsed: Parsed) -> list[Node]:
+def comments(parsed: ParsedFile) -> list[Node]:
     query = _comment_query(parsed.language)
     return QueryCursor(query).captures(parsed.root).get("comment", [])
 
@@ -45,7 +45,7 @@ def _grammar(*, with_jsx: bool) -> Language:
     return Language(grammars.language_tsx() if with_jsx else grammars.language_typescript())
 
 
-def _parse(text: str, *, with_jsx: bool) -> Parsed | None:
+def _parse(text: str, *, with_jsx: bool) -> ParsedFile | None:
     data = text.encode(errors="replace")
     readable = _IMPORT_CALL.sub(lambda found: b"_" * len(found[0]), data)
     deadline = time.thread_time() + _PARSE_SECONDS
@@ -55,4 +55,4 @@ def _parse(text: str, *, with_jsx: bool) -> Parsed | None:
 
     language = _grammar(with_jsx=with_jsx)
     root = Parser(language).parse(read).root_node
-    return None if root.has_error or time.thread_time() >= deadline else Parsed(root, data, language)
+    return None if root.has_error or time.thread_time() >= deadline else ParsedFile(root, data, language)

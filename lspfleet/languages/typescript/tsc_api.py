@@ -15,7 +15,7 @@ from lspfleet.files.dependencies import is_installed
 from lspfleet.files.paths import text_or_empty
 from lspfleet.files.stamps import file_stamp
 from lspfleet.languages.typescript.compiler import Program
-from lspfleet.languages.typescript.exports import Output, specifiers_in
+from lspfleet.languages.typescript.exports import DeclarationOutput, specifiers_in
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.process import transport
@@ -138,13 +138,13 @@ class TscApi:
                     found[key] = [response["result"]["resolvedFileName"]] if response.get("result") else []
         return found
 
-    async def outputs(self, config: str, paths: Collection[str]) -> dict[str, Output]:
+    async def outputs(self, config: str, paths: Collection[str]) -> dict[str, DeclarationOutput]:
         found = {}
         async with self._snapshot(config) as (program, _):
             for path in paths:
                 emitted = await self._request("getDeclarationEmit", program | {"files": [path]})
                 texts = [e["text"] for e in emitted["outputFiles"] if not e["fileName"].endswith(".map")]
-                found[path] = Output(
+                found[path] = DeclarationOutput(
                     texts[0] if texts and not emitted["diagnostics"] else None, marks_elisions=True
                 )
         return found

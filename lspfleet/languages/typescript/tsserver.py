@@ -9,12 +9,12 @@ from typing import Any
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
-from lspfleet.config.routing import Launch
+from lspfleet.config.launch import Launch
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import top_of
 from lspfleet.languages.typescript import plugins
 from lspfleet.languages.typescript.compiler import Program
-from lspfleet.languages.typescript.exports import Output
+from lspfleet.languages.typescript.exports import DeclarationOutput
 from lspfleet.workers.freshness.strategies import Findings, Strategy
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
@@ -115,6 +115,9 @@ class Tsserver:
         )
         return [_diagnostic(item) for body in bodies for item in body]
 
+    def forget_resolutions(self) -> None:
+        """It keeps none."""
+
     async def options(self, config: str) -> dict[str, Any]:
         found: dict[str, Any] = await self._request("lspfleet-options", {"projectFileName": config})
         return found
@@ -123,11 +126,11 @@ class Tsserver:
         body = await self._request("lspfleet-program", {"projectFileName": config})
         return Program(set(body["files"]), body["imports"])
 
-    async def outputs(self, config: str, paths: Collection[str]) -> dict[str, Output]:
+    async def outputs(self, config: str, paths: Collection[str]) -> dict[str, DeclarationOutput]:
         body = await self._request("lspfleet-outputs", {"projectFileName": config, "files": list(paths)})
         marks = tuple(map(int, body["version"].split("."))) >= _MARKS_ELISIONS_SINCE
         return {
-            path: Output(each["declarations"], marks, each.get("source"))
+            path: DeclarationOutput(each["declarations"], marks, each.get("source"))
             for path, each in zip(paths, body["outputs"], strict=True)
         }
 

@@ -18,8 +18,8 @@ from msgspec import structs
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config import scratch
+from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project, search_path
-from lspfleet.config.routing import Launch
 from lspfleet.files import checkouts
 from lspfleet.files.ignores import source_files
 from lspfleet.files.paths import first_executable

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection
 from glob import escape, glob
 
-from lspfleet.config.routing import Launch, why_unread
+from lspfleet.config.launch import Launch
+from lspfleet.config.readers import why_unread
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import exists, folder_and_parents, text_or_empty
 from lspfleet.files.scan import Scan

@@ -212,8 +212,6 @@ def main(words: list[str]) -> int:
         f"{max(seconds):.1f}",
     ]
     print(table(["", *outcomes, "median stop, s", "longest"], [[repository.top.name, *row]]))
-    answered = f"{sum(costs.were_answered)} of {len(costs.were_answered)} steps were answered within the hook"
-    print(
-        f"\n{answered}. The median step took {statistics.median(costs.cpu_seconds or [0]):.2f} s of CPU by then."
-    )
+    print(f"\n{sum(costs.were_answered)} of {len(costs.were_answered)} steps were answered within the hook.")
+    print(f"The median step took {statistics.median(costs.cpu_seconds or [0]):.2f} s of CPU by then.")
     return int(not found or any(counts[each] for each in outcomes[2:]))

@@ -49,11 +49,11 @@ _METHOD_NOT_FOUND = -32601
 Findings = dict[str, list[Any]]
 
 
-class Failure(Exception):
+class MypyFailure(Exception):
     """mypy's own words for why it checked nothing."""
 
 
-class Files(FileSystemCache):
+class OverlayFileSystem(FileSystemCache):
     """The disk, with other content for some files."""
 
     def __init__(self) -> None:
@@ -159,13 +159,13 @@ class MypyProject:
     def __init__(self, flags: list[str]) -> None:
         """It starts in the root, and goes to the config's folder, from which the paths in that are meant."""
         self._root = os.getcwd()
-        self._files = Files()
+        self._files = OverlayFileSystem()
         self._flags = [each for each in flags if not each.startswith(_RUN_IN)]
         for each in set(flags).difference(self._flags):
             os.chdir(each.removeprefix(_RUN_IN))
         self._daemon: Server | None = None
         self._sources: list[BuildSource] | None = None
-        self._findings: Findings | Failure | None = None
+        self._findings: Findings | MypyFailure | None = None
         self._open: dict[str, bytes] = {}
         self._follows_silently = False
         self._infers_across_scopes = False
@@ -190,9 +190,9 @@ class MypyProject:
         if self._findings is None:
             try:
                 self._findings = self._check_or_start_over()
-            except Failure as failure:
+            except MypyFailure as failure:
                 self._findings = failure
-        if isinstance(self._findings, Failure):
+        if isinstance(self._findings, MypyFailure):
             raise self._findings
         return self._findings
 
@@ -203,10 +203,10 @@ class MypyProject:
                 self._flags + _FLAGS, said, said, require_targets=False, server_options=True
             )
         except SystemExit:
-            raise Failure(said.getvalue()) from None
+            raise MypyFailure(said.getvalue()) from None
         # mypy goes on with its defaults.
         if re.search(r"^\S+\.(?:toml|ini|cfg): (?!\[)", said.getvalue(), re.MULTILINE):
-            raise Failure(said.getvalue())
+            raise MypyFailure(said.getvalue())
         if self._daemon is None:
             # The daemon refuses to follow imports silently, so that is done here.
             self._follows_silently = options.follow_imports == "silent"
@@ -217,7 +217,7 @@ class MypyProject:
         try:
             found = sources or create_source_list([self._root], options, allow_empty_dir=True)
         except InvalidSourceList as error:
-            raise Failure(str(error)) from None
+            raise MypyFailure(str(error)) from None
         _take_for_source(found, self._daemon.options)
         # Two scripts of one name stop mypy, although a project would check them apart.
         here = os.path.join(os.getcwd(), "")
@@ -229,7 +229,7 @@ class MypyProject:
         is_warm = bool(self._daemon and self._daemon.fine_grained_manager)
         try:
             return self._check()
-        except Failure:
+        except MypyFailure:
             raise
         except (Exception, SystemExit):  # mypy exits on an internal error
             if not is_warm:
@@ -259,7 +259,7 @@ class MypyProject:
             if manager and not manager.blocking_error:
                 break
             if not (broken := {path for path in found if path.endswith((".py", ".pyi"))}):
-                raise Failure(result["out"] + result["err"])
+                raise MypyFailure(result["out"] + result["err"])
             for path in broken:
                 # Text that is not on disk is an earlier one, so a later one must not stand in for it.
                 is_on_disk = self._open.get(path) in (None, _on_disk(path))
@@ -267,7 +267,7 @@ class MypyProject:
                 self._files.shown[path] = _ANYTHING if earlier is None else earlier
                 blockers.setdefault(path, found[path])
         else:
-            raise Failure(f"over {_MOST_BLOCKERS} files cannot be parsed")
+            raise MypyFailure(f"over {_MOST_BLOCKERS} files cannot be parsed")
         self._files.last_read.update(
             (path, each) for path, each in self._open.items() if path not in blockers
         )
@@ -381,7 +381,7 @@ def _answer(project: MypyProject, method: str, params: Any) -> Any:
         return {"error": {"code": _METHOD_NOT_FOUND, "message": f"mypy does not handle {method}"}}
     try:
         findings = project.findings()
-    except Failure as failure:
+    except MypyFailure as failure:
         return {"error": {"code": _REQUEST_FAILED, "message": str(failure).strip()}}
     if method == "lspfleet/findings":
         return {"result": findings}

@@ -7,13 +7,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lspfleet.config.ecosystem import Setup
+from lspfleet.config.ecosystem import ServerSetup
 from lspfleet.languages.typescript import plugins
 
 _NAME = "lspfleet-components"
 
 
-def with_plugin(options: dict[str, Any], setup: Setup) -> dict[str, Any]:
+def with_plugin(options: dict[str, Any], setup: ServerSetup) -> dict[str, Any]:
     if not (setup.components and setup.scratch):
         return options
     plugin = json.dumps(str(Path(__file__).with_name("plugin.cjs")))

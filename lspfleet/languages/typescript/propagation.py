@@ -7,18 +7,18 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from lspfleet.files.dependencies import is_installed
-from lspfleet.languages.typescript.compiler import Imports
+from lspfleet.languages.typescript.compiler import Resolutions
 from lspfleet.languages.typescript.exports import (
     SOURCE,
-    Changes,
+    DeclarationOutput,
+    ExportChanges,
     FileVersions,
-    Output,
     may_have_globals,
     specifiers_in,
     takes_any,
 )
 from lspfleet.languages.typescript.outline import EVERYTHING
-from lspfleet.workers.check.reach import Unbounded
+from lspfleet.workers.check.reach import UnboundedReach
 from lspfleet.workers.check.sweep_order import EditedText
 
 log = logging.getLogger(__name__)
@@ -32,14 +32,16 @@ _LARGEST_SHARE = 0.5
 _FEW_FILES = 100
 
 
-class Spread:
+class ChangePropagation:
     """What an edit has changed in one program, as far as that is known yet.
 
     A file is affected if it imports a changed name. Its own exports may then have changed in turn. Where only
     the declaration output can tell, it waits for that.
     """
 
-    def __init__(self, imports: Imports, edits: Mapping[str, EditedText], read: Callable[[str], str]) -> None:
+    def __init__(
+        self, imports: Resolutions, edits: Mapping[str, EditedText], read: Callable[[str], str]
+    ) -> None:
         """`imports` has those of both states. `read` gives a file's text as it is now."""
         self.affected = set(edits)
         # The files whose output is wanted, in both states.
@@ -60,7 +62,7 @@ class Spread:
                     self._importers[target].append((importer, specifier))
         for path, edit in edits.items():
             if _IMPLICIT.search(path):
-                raise Unbounded(f"{path} needs no import")
+                raise UnboundedReach(f"{path} needs no import")
             if None in edit:
                 self._resolve_anew(path)
 
@@ -77,14 +79,14 @@ class Spread:
 
     def _change_wholly(self, path: str) -> None:
         if may_have_globals(self._read(path)):
-            raise Unbounded(f"it reaches the globals of {path}")
+            raise UnboundedReach(f"it reaches the globals of {path}")
         self.affected.add(path)
         self._note(path, _ALL)
 
-    def add_outputs(self, path: str, old: Output, new: Output) -> None:
+    def add_outputs(self, path: str, old: DeclarationOutput, new: DeclarationOutput) -> None:
         if not SOURCE.search(path):
             if old.source is None or new.source is None:
-                raise Unbounded(f"the compiler has no code for {path}")
+                raise UnboundedReach(f"the compiler has no code for {path}")
             self._versions[path] = FileVersions(f"{path}.ts", old.source, new.source)
         self._versions[path].add_outputs(old, new)
         self._with_output.add(path)
@@ -97,7 +99,7 @@ class Spread:
             for path in sorted(self.affected):
                 self._examine(path)
             if len(self.affected) > max(_FEW_FILES, _LARGEST_SHARE * self._size):
-                raise Unbounded("it affects most files")
+                raise UnboundedReach("it affects most files")
 
     def _examine(self, path: str) -> None:
         if is_installed(path):
@@ -110,7 +112,7 @@ class Spread:
             return
         changes = self._changes(path)
         if changes.has_global:
-            raise Unbounded(f"it reaches the globals of {path}")
+            raise UnboundedReach(f"it reaches the globals of {path}")
         self._note(path, changes.exports | self._passed_on(path))
         self._find_private_readers(path, changes.private_members)
 
@@ -123,7 +125,7 @@ class Spread:
                 if other.startswith(package[0] if package else path):
                     self._note(other, _ALL)
 
-    def _changes(self, path: str) -> Changes:
+    def _changes(self, path: str) -> ExportChanges:
         if path not in self._versions:
             texts = self._edits.get(path) or (self._read(path),) * 2
             self._versions[path] = FileVersions(path, *texts)
