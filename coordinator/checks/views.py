@@ -73,7 +73,9 @@ class CheckoutView:
         checkout = self._checkout
         record = self._cache.get(self._name, _Record) or {}
         known = dict(record)
-        hides = Launcher(confined_as.policy).hides
+        policy = confined_as.policy
+        hides = Launcher(policy).hides
+        hidden = policy and (policy.hidden, policy.readable, policy.credential_variables)
         may_embed = planned.check.tool.kind == "types" and not planned.check.tool.reads
 
         def is_needed(path: str) -> bool:
@@ -90,6 +92,7 @@ class CheckoutView:
             record,
             packages_from=self._packages_from(),
             left_to_tools={name for each in checkout.config.settings.tools.values() for name in each.writes},
+            terms=digest([may_embed, hidden, stamps.stamp(f"{checkout.top}/.gitignore")]),
         )
         try:
             self._make_folders()

@@ -62,13 +62,15 @@ class CheckoutCopy:
         *,
         packages_from: str | None = None,
         left_to_tools: Collection[str] = (),
+        terms: str = "",
     ) -> None:
         """Files and folders that are not needed are linked. So are large ignored folders, unless their name
         is among those `left_to_tools`. It can get its npm packages from another checkout.
 
         `written` is its record of the files, by path: what each was made from, and its stamp. Keep that for
-        the next time.
+        the next time. Unless the `terms` are the same then, all that is needed is decided anew.
         """
+        self._terms = terms
         self._packages_from = packages_from
         self._left_to_tools = left_to_tools
         # The time that the files of this update get, in seconds.
@@ -110,6 +112,13 @@ class CheckoutCopy:
                     yield self._original + path.removeprefix(self._top), sources.read_bytes(path)
 
     def _update_folder(self, source: str, target: str, folder: _Folder) -> None:
+        began_with = self._folder_record(source, target, folder)
+        is_as_left = all(began_with[:2]) and self._written.get(target) == began_with
+        if is_as_left and (below := self._unchanged_subfolders(source, target)) is not None:
+            for name, subfolder in below.items():
+                self._update_folder(f"{source}/{name}", f"{target}/{name}", subfolder)
+            return
+        self._written[target] = []
         wanted = self._entries(source, folder)
         present = {each.name: each for each in os.scandir(target)}
         self._count += len(wanted)
@@ -121,6 +130,30 @@ class CheckoutCopy:
             self._update_entry(f"{source}/{name}", f"{target}/{name}", entry, present.get(name))
         if not wanted and self._other.get(source) and target != self._top:
             shutil.rmtree(target)  # an empty folder would still be a package
+        else:
+            self._written[target] = [began_with[0], *self._folder_record(source, target, folder)[1:]]
+
+    def _folder_record(self, source: str, target: str, folder: _Folder) -> list[object]:
+        """While this stays the same, so do the names in it. A `RACY` stamp proves nothing."""
+        is_plain = source not in self._other and NPM_FOLDER not in source and not self._packages_from
+        origin = _folder_stamp(source) if is_plain else stamps.RACY
+        return [origin, _folder_stamp(target), folder.is_ignored, self._terms]
+
+    def _unchanged_subfolders(self, source: str, target: str) -> dict[str, _Folder] | None:
+        """None if one of its files has changed, or a folder in it may have become another kind."""
+        below = {}
+        for name in os.listdir(target):
+            original = f"{source}/{name}"
+            match self._written.get(copied := f"{target}/{name}"):
+                case [int(origin), stamp]:
+                    if not (origin and origin == stamps.file_stamp(original) and stamp == _stamp(copied)):
+                        return None
+                case [origin, _, bool(is_ignored), _] if origin and origin == _folder_stamp(original):
+                    below[name] = _Folder(is_ignored)
+                case [] | [_, _, _, _]:
+                    return None
+            self._count += 1
+        return below
 
     def _surplus(self, source: str, target: str, folder: _Folder, names: set[str]) -> set[str]:
         """What a tool has left stays if it is a cache or if git would ignore it."""
@@ -201,7 +234,6 @@ class CheckoutCopy:
             if not (present and present.is_dir(follow_symlinks=False)):
                 self._remove(target)
                 os.mkdir(target)
-            self._written[target] = []
             self._update_folder(source, target, entry)
             return
         origin = _origin_of(entry)
@@ -225,6 +257,11 @@ def _origin_of(entry: bytes | Symlink | _File) -> object:
     if isinstance(entry, _File):
         return stamps.file_stamp(entry.path) or stamps.RACY
     return entry.target if isinstance(entry, Symlink) else texts.name_of(entry)
+
+
+def _folder_stamp(path: str) -> int:
+    found = stamps.status(path, follow_symlinks=False)
+    return stamps.settled_stamp(found) if found else stamps.RACY
 
 
 def _stamp(path: str) -> int | None:

@@ -171,7 +171,8 @@ def test_a_check_that_a_server_stands_for_runs_only_to_confirm_an_error(box):
 
 def test_a_server_stands_for_the_main_program_where_a_file_has_a_nearer_one(box):
     files = {"lax/tsconfig.json": {"compilerOptions": {"strict": False}}, "lax/a.ts": "export {};\n"}
-    run = started(box, files | {"main.ts": "export {};\n", ".gitignore": "node_modules"}, "tsc")
+    files |= {"package.json": {}, "main.ts": "export {};\n", ".gitignore": "node_modules"}
+    run = started(box, with_check("tsc --noEmit", **files), "tsc")
     assert run.edit("lax/a.ts", "export const a = 1;\n") + run.stop() == "" and runs_of_checks(box) == []
     assert places(run.edit("lax/a.ts", "export const a: number = null;\n")) == ["lax/a.ts:1"]
 

@@ -416,5 +416,5 @@ def test_a_component_affects_its_users_only_if_its_type_changes(box, old, new, b
     }
     box.configure(log_level="debug")
     root = project_for(box, "typescript-language-server", files)
-    (root / "node_modules").symlink_to(SERVERS / "frameworks/node_modules")
+    (root / "node_modules").symlink_to(SERVERS / "frameworks/vue/node_modules")
     assert edited(box, root, "Card.vue", old, new) == (broken, broken)

@@ -164,8 +164,11 @@ class Comparison:
             self._on_verdict(case.path, verdict)
 
     def _judge(self, case: _OpenComparison, earlier: EarlierAnswer) -> Verdict:
-        has_both = earlier.answer.diagnostics and earlier.answer[:2] != case.now[:2]
-        return novelty.judge(case.now, earlier, self._baseline(case).renamed if has_both else {})
+        verdict = novelty.judge(case.now, earlier, {})
+        # Finding the renames takes a pass over the edited texts.
+        if verdict.new and earlier.answer.diagnostics and (renamed := self._baseline(case).renamed):
+            return novelty.judge(case.now, earlier, renamed)
+        return verdict
 
     def _may_be_unseen(self, case: _OpenComparison, verdict: Verdict) -> bool:
         """A server that reads imports from the disk finds the new errors under the old text too."""

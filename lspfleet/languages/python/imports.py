@@ -55,7 +55,11 @@ def imports_in(path: str, text: str) -> ImportedNames:
         names.update(f"{module_part(folders[-1])}.{each}" for each in _QUOTED_NAME.findall(text))
     if _BY_CALL.search(text):
         names.update(prefix for each in _QUOTED_NAME.findall(text) for prefix in _prefixes(each))
-    return ImportedNames(*(tuple(sys.intern(normalized(name)) for name in each) for each in (names, starred)))
+    return ImportedNames(_interned(names), _interned(starred))
+
+
+def _interned(names: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(sys.intern(normalized(name)) for name in names))
 
 
 def _statements(text: str) -> Iterator[tuple[str | None, list[str]]]:

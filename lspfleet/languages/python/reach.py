@@ -52,8 +52,9 @@ class ImportGraph:
         self, files: Mapping[str, ImportedNames], installed_users: Callable[[str], Iterable[str]]
     ) -> None:
         """`installed_users` gives the names of the installed packages that may import a file."""
-        self._files = files
+        self.files = files
         self._installed_users = installed_users
+        self._users = functools.cache(lambda path: set(self._find_users(path)))
         self._by_name = collections.defaultdict[str, list[str]](list)
         self._by_star = collections.defaultdict[str, list[str]](list)
         for path, imports in files.items():
@@ -66,13 +67,13 @@ class ImportGraph:
         """These files, and all that can see one of them."""
         return _closure(paths, self._users)
 
-    def _users(self, path: str) -> Iterable[str]:
+    def _find_users(self, path: str) -> Iterable[str]:
         for name in names_for(path):
             yield from self._by_name.get(name, ())
         for package in self._installed_users(path):
             yield from self._by_top_name.get(package, ())
         if os.path.basename(path) == "conftest.py":
-            yield from (each for each in self._files if is_within(each, os.path.dirname(path)))
+            yield from (each for each in self.files if is_within(each, os.path.dirname(path)))
 
     @functools.cached_property
     def _by_top_name(self) -> Mapping[str, set[str]]:
@@ -125,6 +126,7 @@ class PythonReachAnalysis(ReachAnalysis):
         self._installed = InstalledUsers(launch.root, launch.setup.packages)
         # By path, a file's stamp and its imports.
         self._read: dict[str, tuple[int | None, ImportedNames]] = {}
+        self._graph = ImportGraph({}, self._installed.of)
         self._reading = threading.Lock()
 
     async def affected(self, change: SourceChanges, throttle: SweepThrottle) -> AsyncIterator[AffectedFiles]:
@@ -137,7 +139,7 @@ class PythonReachAnalysis(ReachAnalysis):
                 raise UnboundedReach(cause)
             if edit.new is not None and not self._scan.covers(path):
                 raise UnboundedReach(f"the files around {path} are not followed")
-        graph = ImportGraph(self._imports(), self._installed.of)
+        graph = self._present_graph()
         found = set[str]()
         for path, edit in edits.items():
             names = _added_names(path, edit)
@@ -146,13 +148,16 @@ class PythonReachAnalysis(ReachAnalysis):
             raise UnboundedReach(f"it reaches {seen_by_all[0]}")
         return found
 
-    def _imports(self) -> dict[str, ImportedNames]:
+    def _present_graph(self) -> ImportGraph:
         documents = self._checker.documents
         paths = self._scan.files_in("/", tuple(documents.languages))
         paths += documents.unusually_named(self._scan.files(("",)))
         with self._reading:
             self._read = {path: self._imports_of(path) for path in paths}
-            return {path: imports for path, (_, imports) in self._read.items()}
+            files = {path: imports for path, (_, imports) in self._read.items()}
+            if files != self._graph.files:
+                self._graph = ImportGraph(files, self._installed.of)
+            return self._graph
 
     def _imports_of(self, path: str) -> tuple[int | None, ImportedNames]:
         stamp = file_stamp(path)
