@@ -9,15 +9,15 @@ from functools import partial
 from lspfleet.base.home import Home
 from lspfleet.config.launch import Launch
 from lspfleet.config.settings import ConfigFile
-from lspfleet.coordinator.processes.runners import RunnerWatch
-from lspfleet.coordinator.processes.supervisor import Supervisor
-from lspfleet.coordinator.processes.tasks import Tasks
+from lspfleet.coordinator.processes.runners import RunnerExitWatch
+from lspfleet.coordinator.processes.supervisor import WorkerSupervisor
+from lspfleet.coordinator.processes.tasks import BackgroundTasks
 from lspfleet.coordinator.processes.worker import ServerEnded, WorkerProcess
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.scheduler import Scheduler, ServerEnding
 from lspfleet.coordinator.worktrees.work_tree import WorkTrees
 from lspfleet.errors import FleetError
-from lspfleet.protocol.requests import Handle, Runner
+from lspfleet.protocol.requests import ConversationHandle, Runner
 
 
 class Lease:
@@ -36,10 +36,10 @@ class Core:
         self, home: Home, ledger: Ledger, config_file: ConfigFile, on_failure: Callable[[BaseException], None]
     ) -> None:
         self.home = home
-        self.tasks = Tasks(on_failure)
+        self.tasks = BackgroundTasks(on_failure)
         self.scheduler = Scheduler(ledger, config_file.config, self)
-        self.supervisor = Supervisor(home, self.scheduler, self.tasks)
-        self.runners = RunnerWatch(partial(self.tasks.call, self.bury))
+        self.supervisor = WorkerSupervisor(home, self.scheduler, self.tasks)
+        self.runners = RunnerExitWatch(partial(self.tasks.call, self.bury))
         self.work_trees = WorkTrees()
         self.stop = self.supervisor.stop
         self.before_spawn: Callable[[], None] = lambda: None
@@ -84,7 +84,9 @@ class Core:
         self.scheduler.stop_everything(ending)
 
     @contextlib.contextmanager
-    def lease(self, handle: Handle, runner: Runner, launch: Launch, operation: str) -> Iterator[Lease]:
+    def lease(
+        self, handle: ConversationHandle, runner: Runner, launch: Launch, operation: str
+    ) -> Iterator[Lease]:
         if self._closed:
             raise ServerEnded(self._closed)
         ticket = self.scheduler.new_ticket()
@@ -98,7 +100,7 @@ class Core:
             self.active = True
             self.scheduler.finish(ticket, answered=lease.answered, pending=lease.pending)
 
-    def warm(self, handle: Handle, runner: Runner, launch: Launch) -> None:
+    def warm(self, handle: ConversationHandle, runner: Runner, launch: Launch) -> None:
         if not self._closed:
             self.scheduler.warm(handle, runner, launch)
 

@@ -17,7 +17,7 @@ from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.settings import ConfigFile
 from lspfleet.coordinator import state_folder
-from lspfleet.coordinator.api.service import Connection, Service
+from lspfleet.coordinator.api.service import RunnerConnection, SocketService
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.installation import Installation
 from lspfleet.coordinator.processes import forkserver, trees
@@ -63,7 +63,7 @@ class Daemon:
         config_file.save_last_good()
         self._core = Core(home, self._ledger, config_file, self._fail)
         self._core.before_spawn = self._check_installation
-        self._service = Service(self._core, self._asked_to_stop)
+        self._service = SocketService(self._core, self._asked_to_stop)
 
     async def run(self, survivors: set[int], on_ready: Callable[[], None]) -> int:
         loop = asyncio.get_running_loop()
@@ -104,7 +104,7 @@ class Daemon:
 
     def _accept(self) -> asyncio.Protocol:
         self._check_installation()
-        return _RefusedConnection() if self._ending.done() else Connection(self._service)
+        return _RefusedConnection() if self._ending.done() else RunnerConnection(self._service)
 
     def _check_installation(self) -> None:
         if change := self._installation.change():

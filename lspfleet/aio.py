@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from lspfleet.client import navigating
 from lspfleet.client.calls import ConversationCalls, Edit, FleetCalls
 from lspfleet.client.link import CoordinatorLink, PathName, describe_runner
-from lspfleet.client.steps import Exchange, Steps, WriteStep
+from lspfleet.client.steps import SocketExchange, Steps, WriteStep
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from lspfleet.writing import signals
 
@@ -36,9 +36,9 @@ async def _run(steps: Steps[T]) -> T:
             return value
 
 
-async def _perform(step: Exchange | WriteStep | Callable[[], Any]) -> Any:
+async def _perform(step: SocketExchange | WriteStep | Callable[[], Any]) -> Any:
     if not isinstance(step, WriteStep):
-        return await (_exchange(*step) if isinstance(step, Exchange) else asyncio.to_thread(step))
+        return await (_exchange(*step) if isinstance(step, SocketExchange) else asyncio.to_thread(step))
     with signals.put_off():
         writing = asyncio.get_running_loop().run_in_executor(None, step.function)
         try:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.printable import named, one_line
-from lspfleet.protocol.worker_messages import Call, CallResult
+from lspfleet.protocol.worker_messages import CallResult, WorkerCall
 
 _LOG_BYTES = 2**20
 
@@ -42,7 +42,7 @@ def start(path: str, level: str) -> None:
     log.setLevel(level.upper())
 
 
-def asked(call: Call) -> float:
+def asked(call: WorkerCall) -> float:
     """Returns the time, for `answered`."""
     _CALL.set(f"#{call['id']}")
     if logging.getLevelName(log.level) != (level := call["terms"]["log_level"].upper()):
@@ -51,7 +51,7 @@ def asked(call: Call) -> float:
     return time.monotonic()
 
 
-def answered(call: Call, answer: CallResult, began: float) -> None:
+def answered(call: WorkerCall, answer: CallResult, began: float) -> None:
     request = call["request"]
     if request["op"] == "navigate":
         what = f"{request['action']} {request['path']}"

@@ -26,16 +26,16 @@ from lspfleet.printable import one_line
 from lspfleet.protocol import wire
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.results import EndingKind
-from lspfleet.protocol.worker_messages import Call, CallResult, FromWorker, ToWorker, WorkerArguments
+from lspfleet.protocol.worker_messages import CallResult, FromWorker, ToWorker, WorkerArguments, WorkerCall
 from lspfleet.workers import logs
 from lspfleet.workers.connection import connect
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.managed import ManagedServer, as_managed
-from lspfleet.workers.passthrough import Passthrough
+from lspfleet.workers.passthrough import LspPassthrough
 from lspfleet.workers.process.server import ServerProcess
 from lspfleet.workers.project_check import CheckWorker
 from lspfleet.workers.shared_server import SharedServer
-from lspfleet.workers.sync.barrier import Outdated
+from lspfleet.workers.sync.barrier import RestartNeeded
 from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def main(connection: socket.socket, assignment: WorkerArguments) -> None:
 class Worker:
     """Runs one server, and answers the coordinator's calls for it."""
 
-    _client: ManagedServer | SharedServer | Passthrough
+    _client: ManagedServer | SharedServer | LspPassthrough
     _server: ServerProcess
 
     def __init__(self, assignment: WorkerArguments) -> None:
@@ -135,7 +135,7 @@ class Worker:
     async def _initialize(self, server: ServerProcess, root: ServerRoot) -> None:
         seconds = self._assignment["start_seconds"]
         if self._launch.client_folder:
-            self._client = Passthrough(server.rpc, self._launch, self._send)
+            self._client = LspPassthrough(server.rpc, self._launch, self._send)
         elif self._launch.folder_key:
             self._client = SharedServer(server, self._launch, self._assignment["watch"])
         else:
@@ -200,23 +200,23 @@ class Worker:
         elif message["kind"] == "call":
             self._calls[number := message["id"]] = self._start(self._serve(message))
             self._calls[number].add_done_callback(lambda _: self._calls.pop(number))
-        elif isinstance(self._client, Passthrough):
+        elif isinstance(self._client, LspPassthrough):
             self._client.from_client(message["message"])
 
-    async def _serve(self, call: Call) -> None:
+    async def _serve(self, call: WorkerCall) -> None:
         answer: CallResult = {}
         began = logs.asked(call)
         try:
             asked_for = msgspec.convert(call["launch"], Launch) if "launch" in call else self._launch
             if cause := self._missed(asked_for):
-                raise Outdated(cause)
+                raise RestartNeeded(cause)
             if isinstance(self._client, SharedServer):
                 answer = await self._client.serve(call, as_managed(asked_for))
             else:
                 answer = await self._client.serve(call)
             if answer.get("pending") or answer.get("unfinished"):
                 self._has_left_one_waiting.set()
-        except Outdated as outdated:
+        except RestartNeeded as outdated:
             self._send({"kind": "outdated", "cause": str(outdated)})
             answer = {"outdated": True}
         except FleetError as error:

@@ -16,9 +16,8 @@ from lspfleet.confinement.denials import is_denial
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.languages import support_named
 from lspfleet.protocol import wire
-from lspfleet.protocol.results import Blindness, Outcome, Status
+from lspfleet.protocol.results import Blindness, FileOutcome, Status
 from lspfleet.protocol.worker_messages import (
-    Call,
     CallResult,
     CheckedEdit,
     CheckEdit,
@@ -26,16 +25,17 @@ from lspfleet.protocol.worker_messages import (
     CopyWanted,
     NavigationCall,
     SweepCopy,
+    WorkerCall,
 )
 from lspfleet.workers import actions
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import coverage_for
 from lspfleet.workers.check.diagnostics import without
-from lspfleet.workers.check.error_tracker import ErrorTracker
+from lspfleet.workers.check.error_tracker import KnownErrorLocator
 from lspfleet.workers.check.jobs import ActiveJob, ActiveJobs
 from lspfleet.workers.check.reach import ReachAnalysis
 from lspfleet.workers.check.report import EditReport
-from lspfleet.workers.check.stored_answers import FindingsWriter, ask_copy
+from lspfleet.workers.check.stored_answers import SweepFingerprintWriter, ask_copy
 from lspfleet.workers.freshness.checker import BATCH, LIMIT, Checker, Outcomes, TimeLimit, batches
 from lspfleet.workers.freshness.choice import strategy_for
 from lspfleet.workers.linting import side_effects
@@ -82,7 +82,7 @@ class ManagedServer:
         reach = _reach_for(launch)(self._coverage, self._blind_spots)
         self._jobs = ActiveJobs(self._coverage, self._blind_spots, reach)
         self._linters = Linters(self._checker, server.tree, root)
-        self._findings = FindingsWriter(launch.name)
+        self._findings = SweepFingerprintWriter(launch.name)
         # The server of a copy has this one thing to do, which goes on from call to call.
         self._copy_sweep: tuple[SweepCopy, asyncio.Task[str]] | None = None
 
@@ -108,7 +108,7 @@ class ManagedServer:
     def initialized(self, result: LspObject) -> None:
         self.session.initialized(result)
 
-    async def serve(self, call: Call) -> CallResult:
+    async def serve(self, call: WorkerCall) -> CallResult:
         request = call["request"]
         terms = call["terms"]
         limit = TimeLimit(asyncio.get_running_loop().time() + terms["timeout"], terms["grace"])
@@ -119,7 +119,7 @@ class ManagedServer:
         if request["op"] == "after_edit":
             return await self._after_edit(request, limit, terms["elsewhere_seconds"])
         if request["op"] == "follow":
-            following = ErrorTracker(self._coverage, request, self._linters.add_to)
+            following = KnownErrorLocator(self._coverage, request, self._linters.add_to)
             async with _until(limit):
                 await following.make()
             return {"result": following.result}
@@ -252,15 +252,15 @@ class ManagedServer:
 
     def _files(
         self, paths: Iterable[str], outcomes: Outcomes, blind: Mapping[str, tuple[Blindness, str]]
-    ) -> dict[str, Outcome]:
-        def describe(path: str, server: str) -> Outcome:
+    ) -> dict[str, FileOutcome]:
+        def describe(path: str, server: str) -> FileOutcome:
             if (found := outcomes.get(path)) is None:
                 return {"status": "pending", "reason": self._too_slow, "server": server}
             if isinstance(found, Unavailable):
                 reason = self.session.launch.denial_in(str(found)) or str(found)
                 return {"status": "unavailable", "reason": reason, "server": server}
             status: Status = "unconfirmed" if found.doubt else "checked"
-            outcome: Outcome = {"status": status, "reason": found.doubt, "server": server}
+            outcome: FileOutcome = {"status": status, "reason": found.doubt, "server": server}
             if path in blind:
                 outcome |= {"status": "unconfirmed", "blind": blind[path][0], "reason": blind[path][1]}
             return outcome | {"diagnostics": found.diagnostics}

@@ -9,14 +9,14 @@ from lspfleet.base.framing import LspObject
 from lspfleet.config.launch import Launch
 from lspfleet.config.validation import merge
 from lspfleet.errors import Unsupported
-from lspfleet.protocol.worker_messages import Call, CallResult, FromWorker
+from lspfleet.protocol.worker_messages import CallResult, FromWorker, WorkerCall
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.lsp.session import section
 
 log = logging.getLogger(__name__)
 
 
-class Passthrough:
+class LspPassthrough:
     """Passes LSP between an outside client and its server."""
 
     def __init__(self, rpc: Rpc, launch: Launch, send: Callable[[FromWorker], None]) -> None:
@@ -38,7 +38,7 @@ class Passthrough:
     def initialized(self, result: LspObject) -> None:
         self._from_server({"id": self._initialize.result()["id"], "result": result})
 
-    async def serve(self, call: Call) -> CallResult:
+    async def serve(self, call: WorkerCall) -> CallResult:
         raise Unsupported("this server belongs to an outside client")
 
     def from_client(self, message: LspObject) -> None:

@@ -10,7 +10,7 @@ from typing import cast
 import msgspec
 
 from lspfleet.checks import output
-from lspfleet.checks.tools import Tool
+from lspfleet.checks.tools import CheckTool
 from lspfleet.config import scratch
 from lspfleet.config.launch import Launch
 from lspfleet.protocol.channel import Channel
@@ -25,7 +25,7 @@ _MOST_BYTES = 32 * 2**20
 _LAST_OUTPUT_SECONDS = 1.0
 
 
-class _Output(asyncio.Protocol):
+class _OutputCollector(asyncio.Protocol):
     """Collects what a check prints."""
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ class CheckWorker:
 
     async def _answer(self, tree: ProcessTree) -> None:
         began = time.monotonic()
-        printed = _Output()
+        printed = _OutputCollector()
         await asyncio.get_running_loop().connect_read_pipe(lambda: printed, tree.process.stdout)
         status = await asyncio.shield(tree.exited)
         seconds = time.monotonic() - began
@@ -96,7 +96,7 @@ class CheckWorker:
         text = printed.data.decode(errors="replace")
         with open(self._assignment["stderr_log"], "wb") as file:
             file.write(printed.data[-(2**16) :])
-        tool = msgspec.convert(request["tool"], Tool)
+        tool = msgspec.convert(request["tool"], CheckTool)
         places = request["folder"], request["copy"], request["original"]
         last_lines = output.last_lines(text, request["copy"])
         result: CheckResult = {

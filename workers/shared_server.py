@@ -15,12 +15,12 @@ from lspfleet.config import scratch
 from lspfleet.config.launch import Launch
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.protocol import wire
-from lspfleet.protocol.worker_messages import Call, CallResult, CallTerms
+from lspfleet.protocol.worker_messages import CallLimits, CallResult, WorkerCall
 from lspfleet.workers.lsp.capabilities import initialize_params, workspace_folders
 from lspfleet.workers.lsp.session import Session, section
 from lspfleet.workers.managed import ManagedServer
 from lspfleet.workers.process.server import ServerProcess
-from lspfleet.workers.sync.barrier import Outdated
+from lspfleet.workers.sync.barrier import RestartNeeded
 from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _IN_USE_SECONDS = 2
 
 
 @dataclass
-class _Folder:
+class _OpenWorktree:
     """One worktree that the server has open."""
 
     launch: Launch
@@ -53,11 +53,11 @@ class SharedServer:
         self._watch = watch
         # It answers the server's requests, and keeps what holds for all folders.
         self._lead = Session(server.rpc, launch)
-        self._folders: dict[str, _Folder] = {}
+        self._folders: dict[str, _OpenWorktree] = {}
         self._changing = asyncio.Lock()
         self._has_fewer_calls = asyncio.Event()
         self._idle_seconds = 0.0
-        self._opening: dict[str, asyncio.Task[_Folder]] = {}
+        self._opening: dict[str, asyncio.Task[_OpenWorktree]] = {}
         server.rpc.receive = self._receive
 
     async def initialize_params(self) -> LspObject:
@@ -84,12 +84,12 @@ class SharedServer:
         folder = self._folders.get(to_path(item["scopeUri"])) if item.get("scopeUri") else None
         return section((folder or self._lead).launch.server.settings, item.get("section"))
 
-    def _about(self, text: str) -> _Folder | None:
+    def _about(self, text: str) -> _OpenWorktree | None:
         """A worktree may lie inside another."""
         named = max((root for root in self._folders if f"{root}/" in text), key=len, default="")
         return self._folders.get(named)
 
-    async def serve(self, call: Call, launch: Launch) -> CallResult:
+    async def serve(self, call: WorkerCall, launch: Launch) -> CallResult:
         """`launch` is that of the worktree which the call is about."""
         terms = call["terms"]
         deadline = time.monotonic() + terms["timeout"]
@@ -106,7 +106,7 @@ class SharedServer:
             try:
                 left = max(deadline - time.monotonic(), 0)
                 return await folder.managed.serve(call | {"terms": terms | {"timeout": left}})
-            except Outdated:  # the server reads a folder's config and packages anew when it is added
+            except RestartNeeded:  # the server reads a folder's config and packages anew when it is added
                 tolerated()
                 folder.is_outdated = True
             finally:
@@ -114,7 +114,7 @@ class SharedServer:
                 folder.used_at = time.monotonic()
                 self._has_fewer_calls.set()
 
-    async def _folder_for(self, launch: Launch, terms: CallTerms) -> _Folder:
+    async def _folder_for(self, launch: Launch, terms: CallLimits) -> _OpenWorktree:
         """Opening one goes on if the caller gives up."""
         while True:
             if not (opening := self._opening.get(launch.root)):
@@ -127,7 +127,7 @@ class SharedServer:
             if folder.launch.folder_key == launch.folder_key and self._folders.get(launch.root) is folder:
                 return folder
 
-    async def _open(self, launch: Launch, terms: CallTerms) -> _Folder:
+    async def _open(self, launch: Launch, terms: CallLimits) -> _OpenWorktree:
         """One at a time, since the server does not say which folder it has finished reading."""
         if earlier := self._folders.get(launch.root):
             earlier.is_outdated = True
@@ -144,7 +144,7 @@ class SharedServer:
                 raise Unavailable(f"{launch.name} cannot open {launch.root}: {error}") from None
             managed = ManagedServer(self._server, launch, root, self._watch, self._lead.for_folder(launch))
             await managed.start()
-            folder = self._folders[launch.root] = _Folder(launch, root, managed)
+            folder = self._folders[launch.root] = _OpenWorktree(launch, root, managed)
             self._tell(added=[launch.root], removed=[])
             indexed = asyncio.create_task(managed.session.until(lambda: managed.session.is_indexed))
             await asyncio.wait([indexed], timeout=_LONGEST_INDEXING_SECONDS)
@@ -160,7 +160,7 @@ class SharedServer:
             for folder in sorted(self._idle(_IN_USE_SECONDS), key=lambda each: each.used_at)[:2]:
                 self._drop(folder)
 
-    def _idle(self, seconds: float) -> list[_Folder]:
+    def _idle(self, seconds: float) -> list[_OpenWorktree]:
         return [
             each
             for root, each in self._folders.items()
@@ -174,7 +174,7 @@ class SharedServer:
                 if folder.root.lost() or 0 < self._idle_seconds <= time.monotonic() - folder.used_at:
                     self._drop(folder)
 
-    def _drop(self, folder: _Folder) -> None:
+    def _drop(self, folder: _OpenWorktree) -> None:
         if self._folders.get(folder.launch.root) is folder:
             folder.managed.close()
             folder.root.close()

@@ -20,7 +20,7 @@ from lspfleet.coordinator.core import Core, Lease
 from lspfleet.coordinator.processes.worker import Heard, ServerEnded, WorkerProcess
 from lspfleet.errors import BadRequest
 from lspfleet.protocol import results, wire
-from lspfleet.protocol.requests import Attach, AttachedMessage, Caller, Hello, parse
+from lspfleet.protocol.requests import AttachClient, AttachedMessage, CallerEnvironment, Hello, parse
 
 # The number of the lease that starts the server.
 _START = 0
@@ -33,7 +33,7 @@ class _HeldLease(NamedTuple):
     scope: contextlib.ExitStack
 
 
-class Bridge:
+class StdioBridge:
     """Passes LSP between one outside client and its private server."""
 
     _worker: WorkerProcess
@@ -43,8 +43,8 @@ class Bridge:
         self,
         core: Core,
         hello: Hello,
-        request: Attach,
-        send: Callable[[results.Attached | results.ServerMessage], None],
+        request: AttachClient,
+        send: Callable[[results.ClientAttached | results.ServerMessage], None],
     ) -> None:
         self._core = core
         self._hello = hello
@@ -60,7 +60,7 @@ class Bridge:
     async def run(self) -> results.BridgeEnded:
         """Returns why the server ended, and the leases that this cut short."""
         scheduler = self._core.scheduler
-        caller = Caller(self._hello.env, self._hello.scripts)
+        caller = CallerEnvironment(self._hello.env, self._hello.scripts)
         launches = await asyncio.to_thread(_launches, self._request, scheduler.config, caller)
         self._launch = scheduler.roster.choose(launches)
         try:
@@ -157,7 +157,7 @@ class Bridge:
             held.scope.close()
 
 
-def _launches(request: Attach, config: Config, caller: Caller) -> list[Launch]:
+def _launches(request: AttachClient, config: Config, caller: CallerEnvironment) -> list[Launch]:
     settings = config.settings
     name = request.server
     root = os.path.realpath(request.root)

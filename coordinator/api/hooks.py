@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from lspfleet.agents.ancestry import owner_of_hook
-from lspfleet.agents.hosts import HOSTS, WIRING, Moment
+from lspfleet.agents.hosts import HOSTS, WIRING, EventKind
 from lspfleet.agents.lspfleet_hook import DEFAULT_SECONDS
 from lspfleet.agents.options import parse_options
-from lspfleet.agents.payload import Payload
+from lspfleet.agents.payload import HookPayload
 from lspfleet.agents.reply import reply
 from lspfleet.agents.turn_event import Requests, TurnEvent
 from lspfleet.base import system
@@ -20,7 +20,7 @@ from lspfleet.errors import BadRequest, FleetError
 from lspfleet.protocol import requests, wire
 from lspfleet.protocol.requests import Hello, Runner
 
-_ABOUT_TOOLS = Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_BATCH
+_ABOUT_TOOLS = EventKind.BEFORE_TOOL, EventKind.AFTER_TOOL, EventKind.AFTER_BATCH
 
 
 class ForwardedEvent:
@@ -42,7 +42,7 @@ class ForwardedEvent:
         is_ours = scripts == os.path.dirname(sys.executable) and self._is_for_this_fleet(env)
         if not (is_ours and is_in_sight and has_folder and self._options.wiring == WIRING):
             raise BadRequest("the hook is of another install, fleet or namespace")
-        self._payload = Payload(HOSTS[self._options.host], given, env)
+        self._payload = HookPayload(HOSTS[self._options.host], given, env)
         if not (self._payload.moment in _ABOUT_TOOLS and self._payload.session) or home.has_journals:
             raise BadRequest("only a runner can end a run, or finish a change that was cut short")
         owner = owner_of_hook(self._options.host, env, int(parent))

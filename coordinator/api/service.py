@@ -8,14 +8,14 @@ from typing import Any
 
 from lspfleet.base import system
 from lspfleet.base.tolerance import tolerated
-from lspfleet.coordinator.api.bridge import Bridge
+from lspfleet.coordinator.api.bridge import StdioBridge
 from lspfleet.coordinator.api.hooks import ForwardedEvent
 from lspfleet.coordinator.checks.judge import CheckJudge
 from lspfleet.coordinator.checks.listing import ChecksListing
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
-from lspfleet.coordinator.operations.conversations import Conversations
-from lspfleet.coordinator.operations.queries import Queries
+from lspfleet.coordinator.operations.conversations import ConversationOperations
+from lspfleet.coordinator.operations.queries import QueryOperations
 from lspfleet.coordinator.operations.siblings import HookRegistry
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.runs.account_checks import AccountChecks
@@ -39,11 +39,11 @@ _MOST_PIPELINED = 1024
 Operation = Callable[[Hello, Any], Awaitable[Any]]
 
 
-class Service:
+class SocketService:
     """Greets runners, and hands each request to its operation."""
 
     def __init__(self, core: Core, stop: Callable[[bool], None]) -> None:
-        self.connections: set[Connection] = set()
+        self.connections: set[RunnerConnection] = set()
         self.core = core
         self._stop = stop
         self._siblings = HookRegistry(core)
@@ -52,9 +52,9 @@ class Service:
         checks = AccountChecks(core, judge)
         job_runner = JobRunner(core, checks)
         watcher = StepWatcher(core)
-        conversations = Conversations(core, self._siblings, watcher)
+        conversations = ConversationOperations(core, self._siblings, watcher)
         one_off_sweeps = OneOffSweeps(core, job_runner)
-        queries = Queries(core, disk, job_runner)
+        queries = QueryOperations(core, disk, job_runner)
         edits = EditOperations(core, disk, job_runner, watcher, checks)
         end_of_run = EndOfRun(core, job_runner, watcher, one_off_sweeps, checks)
         self._operations: dict[str, tuple[type, Operation]] = {
@@ -65,7 +65,7 @@ class Service:
             "end_turn": (requests.ConversationRequest, conversations.end_turn),
             "settle": (requests.ConversationRequest, conversations.settle),
             "dispose": (requests.ConversationRequest, conversations.dispose),
-            "leave": (requests.Leave, conversations.leave),
+            "leave": (requests.LeaveFleet, conversations.leave),
             "tell": (requests.TellFact, conversations.tell),
             "missed": (requests.MissedCall, watcher.missed),
             "route": (requests.PathsRequest, queries.route),
@@ -79,12 +79,12 @@ class Service:
             "warm": (requests.ServerRequest, queries.guarded(queries.warm)),
             "navigate": (requests.Navigate, queries.guarded(queries.navigate)),
             "move": (requests.Move, queries.guarded(queries.move)),
-            "stdio": (requests.Attach, queries.guarded(self._attach)),
-            "find_sibling": (requests.FindSibling, self._siblings.find),
+            "stdio": (requests.AttachClient, queries.guarded(self._attach)),
+            "find_sibling": (requests.FindHookConversation, self._siblings.find),
             "owned": (requests.Request, self._siblings.owned),
         }
 
-    def greet(self, message: wire.Message) -> tuple[Hello, results.Greeting]:
+    def greet(self, message: wire.Message) -> tuple[Hello, results.HelloReply]:
         hello = requests.parse(message, Hello)
         if is_older(hello.version):
             raise CoordinatorError(
@@ -124,27 +124,27 @@ class Service:
             except FleetError as error:
                 log.warning("a runner's %s could not be carried out: %s", note.get("op"), error)
 
-    async def _attach(self, hello: Hello, request: requests.Attach) -> results.BridgeEnded:
+    async def _attach(self, hello: Hello, request: requests.AttachClient) -> results.BridgeEnded:
         [connection] = (each for each in self.connections if each.hello is hello)
-        connection.bridge = Bridge(self.core, hello, request, connection.send)
+        connection.bridge = StdioBridge(self.core, hello, request, connection.send)
         return await connection.bridge.run()
 
-    def stop(self, request: requests.Stop) -> results.Stopping:
+    def stop(self, request: requests.StopCoordinator) -> results.StopReply:
         self._stop(request.restart)
         return {"pid": os.getpid(), "identity": system.process_identity(os.getpid())}
 
 
-class Connection(Channel):
+class RunnerConnection(Channel):
     """One runner's connection, whose requests are answered in order.
 
     Closing the connection is how a runner cancels its request.
     """
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: SocketService) -> None:
         super().__init__(self._enqueue)
         self.working = False
         # Once set, it gets all that arrives.
-        self.bridge: Bridge | None = None
+        self.bridge: StdioBridge | None = None
         self._service = service
         self.hello: Hello | None = None
         self._inbox: asyncio.Queue[wire.Message] = asyncio.Queue(_MOST_PIPELINED)
@@ -184,7 +184,7 @@ class Connection(Channel):
                 self.hello, greeting = self._service.greet(message)
                 return {"result": greeting}
             if message.get("op") == "stop":  # even from a runner that is too old to be greeted
-                return {"result": self._service.stop(requests.parse(message, requests.Stop))}
+                return {"result": self._service.stop(requests.parse(message, requests.StopCoordinator))}
             if message.get("op") == "hook":
                 return {
                     "result": await self._service.answer_hook(requests.parse(message, requests.ForwardHook))

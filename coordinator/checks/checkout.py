@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.state.baselines import Text, TextChange
+from lspfleet.coordinator.state.baselines import SavedText, TextChange
 from lspfleet.coordinator.worktrees import changes, differences
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.states import CheckoutState
@@ -19,13 +19,13 @@ from lspfleet.files import sources, stamps, texts
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.copy import Content, Symlink
 from lspfleet.findings.moved_files import MovedFiles
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 
 # By real path, what differs from the disk.
 Overlay = Mapping[str, Content]
 
 
-class Checkout:
+class CheckoutSnapshot:
     """The files of one checkout, as they were when this was made. Raises Unavailable."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Checkout:
         tree: WorkTree,
         undone: Sequence[Mapping[str, TextChange]],
         config: Config,
-        caller: Caller,
+        caller: CallerEnvironment,
         staged: Overlay | None = None,
     ) -> None:
         """Each of `undone` leads to an earlier state. What is `staged` counts in place of the disk."""
@@ -103,7 +103,7 @@ class Checkout:
         names = set[str]()
         for each in self.state.packages.values():
             with tolerating(Unavailable):
-                listing = changes.content(self.config.home.texts, Text("content", each.listing)) or b""
+                listing = changes.content(self.config.home.texts, SavedText("content", each.listing)) or b""
                 names.update(line.rpartition(" ")[0] for line in os.fsdecode(listing).splitlines())
         return sorted(names)
 

@@ -15,7 +15,7 @@ from lspfleet.config.project import Project
 from lspfleet.config.routing import Router
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.checks import planning
-from lspfleet.coordinator.checks.checkout import Checkout, Overlay, content_of
+from lspfleet.coordinator.checks.checkout import CheckoutSnapshot, Overlay, content_of
 from lspfleet.coordinator.checks.last_word import ServerError
 from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.checks.runner import CheckRunner
@@ -28,7 +28,7 @@ from lspfleet.files import checkouts
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import is_installed
 from lspfleet.files.paths import is_shared
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 from lspfleet.protocol.results import Diagnostic
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class CheckJudge:
         top: str,
         undone: Sequence[Mapping[str, TextChange]],
         faulty: Collection[str],
-        caller: Caller,
+        caller: CallerEnvironment,
         staged: Overlay | None = None,
     ) -> list[PlannedCheck]:
         """Raises Unavailable if the checkout cannot be read."""
@@ -91,7 +91,7 @@ class CheckJudge:
         if not await asyncio.to_thread(planning.has_checks, top, [*undone[0], *faulty], config):
             return []
         tree = self._core.work_trees.get(top, config, caller)
-        checkout = await asyncio.to_thread(Checkout, tree, undone, config, caller, staged)
+        checkout = await asyncio.to_thread(CheckoutSnapshot, tree, undone, config, caller, staged)
         return await asyncio.to_thread(planning.plan, checkout, [e for e in faulty if is_within(e, top)])
 
     def start(
@@ -174,7 +174,7 @@ class CheckJudge:
         return verdict._replace(found=comparison.found, new=new)
 
     def _without_baseline(
-        self, verdict: CheckVerdict, comparison: CheckComparison, last_lines: str, checkout: Checkout
+        self, verdict: CheckVerdict, comparison: CheckComparison, last_lines: str, checkout: CheckoutSnapshot
     ) -> CheckVerdict:
         """Before the work it failed without naming a file, as a config's absence would make it."""
         command = verdict.check.command
@@ -231,7 +231,7 @@ def tops_of(paths: Iterable[str], config: Config) -> list[str]:
 
 
 def _complaint(
-    error: Diagnostic, root: str, language_name: str, config: Config, caller: Caller
+    error: Diagnostic, root: str, language_name: str, config: Config, caller: CallerEnvironment
 ) -> ServerError:
     """What an earlier release has stored does not name its server."""
     server = error.get("server", "")
@@ -246,7 +246,7 @@ def _complaint(
 
 
 def complaints(
-    errors: Iterable[tuple[Diagnostic, str, str]], config: Config, caller: Caller
+    errors: Iterable[tuple[Diagnostic, str, str]], config: Config, caller: CallerEnvironment
 ) -> list[ServerError]:
     """Each error comes with its root and its language."""
     known: dict[object, ServerError] = {}

@@ -9,20 +9,20 @@ from lspfleet.checks.tools import Check
 from lspfleet.config import checks, routing
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.checks import planning
-from lspfleet.coordinator.checks.checkout import Checkout
+from lspfleet.coordinator.checks.checkout import CheckoutSnapshot
 from lspfleet.coordinator.checks.judge import CheckJudge, tops_of
 from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.core import Core
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files.checkouts import is_within
-from lspfleet.protocol.requests import Caller, Hello, PathsRequest
+from lspfleet.protocol.requests import CallerEnvironment, Hello, PathsRequest
 from lspfleet.protocol.results import ListedCheck
 
 # Such folders hold projects that are only there to be tested with.
 _SAMPLES = frozenset({"fixtures", "__fixtures__", "testdata", "test_data", "templates"})
 
 
-def beyond_the_servers(paths: Collection[str], config: Config, caller: Caller) -> list[str]:
+def beyond_the_servers(paths: Collection[str], config: Config, caller: CallerEnvironment) -> list[str]:
     """The commands of the checks that may read these files, but for those whose findings a step has."""
 
     def is_included(check: Check) -> bool:
@@ -56,7 +56,7 @@ class ChecksListing:
         if not (tops and os.path.isdir(folder)):
             raise BadRequest(f"{folder} is no folder of a checkout or a project")
         tree = self._core.work_trees.get(tops[0], config, hello.caller)
-        checkout = await asyncio.to_thread(Checkout, tree, [{}], config, hello.caller)
+        checkout = await asyncio.to_thread(CheckoutSnapshot, tree, [{}], config, hello.caller)
         return [await self._listed(each) for each in await asyncio.to_thread(_planned, checkout, folder)]
 
     async def _listed(self, planned: PlannedCheck) -> ListedCheck:
@@ -82,7 +82,7 @@ class ChecksListing:
         }
 
 
-def _planned(checkout: Checkout, folder: str) -> list[PlannedCheck]:
+def _planned(checkout: CheckoutSnapshot, folder: str) -> list[PlannedCheck]:
     settings = checkout.config.settings
     markers = {name for each in settings.languages.values() for name in each.root_markers}
     names = (name for name in checkout.state.files if os.path.basename(name) in markers)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.checks.output import Finding
-from lspfleet.checks.tools import Check, Tool
+from lspfleet.checks.tools import Check, CheckTool
 from lspfleet.config.catalog import Language
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.checks.checkout import Overlay, text_of
@@ -21,8 +21,8 @@ from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic
 
-SYNTAX = Check("syntax", Tool("lint"), [], "/", "")
-CONFLICTS = Check("conflict", Tool("lint"), [], "/", "")
+SYNTAX = Check("syntax", CheckTool("lint"), [], "/", "")
+CONFLICTS = Check("conflict", CheckTool("lint"), [], "/", "")
 _CONFLICT = re.compile(r"^<{7} .*\n(?:(?![<=]{7}).*\n)*+={7}\r?\n(?:(?![<>]{7} ).*\n)*+>{7} ", re.MULTILINE)
 _PLACE = re.compile(r"(.*?)(?::| \(at) line (\d+),? column (\d+)", re.DOTALL)
 

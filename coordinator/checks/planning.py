@@ -13,7 +13,7 @@ from lspfleet.config.ecosystem import ecosystem_of
 from lspfleet.config.launch import digest
 from lspfleet.config.readers import language_of
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.checks.checkout import Checkout, Overlay, text_of
+from lspfleet.coordinator.checks.checkout import CheckoutSnapshot, Overlay, text_of
 from lspfleet.errors import Unavailable
 from lspfleet.files import stamps
 from lspfleet.files.checkouts import is_within
@@ -22,7 +22,7 @@ from lspfleet.files.checkouts import is_within
 class PlannedCheck(NamedTuple):
     """One check, for one piece of work."""
 
-    checkout: Checkout
+    checkout: CheckoutSnapshot
     check: Check
     # Without a program, why it cannot run.
     program: CheckProgram | None
@@ -59,7 +59,7 @@ class PlannedCheck(NamedTuple):
         return digest([state_name, self.checkout.installs(), program, self.program and self.program.path])
 
 
-def plan(checkout: Checkout, faulty: Collection[str]) -> list[PlannedCheck]:
+def plan(checkout: CheckoutSnapshot, faulty: Collection[str]) -> list[PlannedCheck]:
     """Those that can read a changed file, or one that is `faulty` already. The quick kinds come first."""
     paths = [*checkout.changed, *faulty]
     folders = {os.path.dirname(each) for each in paths}
@@ -68,7 +68,7 @@ def plan(checkout: Checkout, faulty: Collection[str]) -> list[PlannedCheck]:
     return sorted(planned, key=lambda each: ("format", "lint", "types").index(each.check.tool.kind))
 
 
-def fits(checkout: Checkout, check: Check) -> bool:
+def fits(checkout: CheckoutSnapshot, check: Check) -> bool:
     """A type checker's usual command is wrong among a framework's components that it cannot read."""
     language = checkout.config.settings.languages.get(check.tool.language)
     if not (language and check.place == checks.USUAL and check.tool.kind == "types" and check.tool.servers):
@@ -77,7 +77,7 @@ def fits(checkout: Checkout, check: Check) -> bool:
     return not any(is_within(f"{checkout.top}/{name}", check.folder) for name in components)
 
 
-def _planned(checkout: Checkout, check: Check, paths: list[str]) -> Iterator[PlannedCheck]:
+def _planned(checkout: CheckoutSnapshot, check: Check, paths: list[str]) -> Iterator[PlannedCheck]:
     if not (read := _read_by(checkout, check, paths)):
         return
     config = checkout.config
@@ -91,7 +91,7 @@ def _planned(checkout: Checkout, check: Check, paths: list[str]) -> Iterator[Pla
         yield planned
 
 
-def for_all_files(checkout: Checkout, check: Check, near: str) -> PlannedCheck:
+def for_all_files(checkout: CheckoutSnapshot, check: Check, near: str) -> PlannedCheck:
     """For work `near` a folder."""
     server = _server_for(checkout, check, near)
     try:
@@ -101,7 +101,7 @@ def for_all_files(checkout: Checkout, check: Check, near: str) -> PlannedCheck:
     return PlannedCheck(checkout, program.check, program, stood_for_by=server)
 
 
-def _read_by(checkout: Checkout, check: Check, paths: list[str]) -> list[str]:
+def _read_by(checkout: CheckoutSnapshot, check: Check, paths: list[str]) -> list[str]:
     """Settings count from above its folder too, and sources from the projects that it depends on."""
     places = [check.folder]
     language = checkout.config.settings.languages.get(check.tool.language)
@@ -118,7 +118,7 @@ def _read_by(checkout: Checkout, check: Check, paths: list[str]) -> list[str]:
     return list(filter(is_read, dict.fromkeys(paths)))
 
 
-def _narrowed(checkout: Checkout, check: Check, read: list[str]) -> list[str] | None:
+def _narrowed(checkout: CheckoutSnapshot, check: Check, read: list[str]) -> list[str] | None:
     tool = check.tool
     takes_files = check.hook.passes_files if check.hook else not tool.ignores_excludes
     if not (tool.per_file and takes_files) or check.generators or any(map(is_setting, read)):
@@ -140,7 +140,7 @@ def is_plain(check: Check) -> bool:
     return not is_set_apart and bool(re.fullmatch(check.tool.plain, check.arguments))
 
 
-def _server_for(checkout: Checkout, check: Check, near: str) -> str | None:
+def _server_for(checkout: CheckoutSnapshot, check: Check, near: str) -> str | None:
     """The one that stands for the check: the same program, with the same config and files."""
     tool = check.tool
     if not (tool.stood_for_by and is_plain(check)):

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.checks.output import Finding
-from lspfleet.checks.tools import Tool
+from lspfleet.checks.tools import CheckTool
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class CheckRun(Struct, frozen=True):
         """It has failed, and names no file."""
         return bool(self.status) and not self.findings
 
-    def is_whole(self, tool: Tool) -> bool:
+    def is_whole(self, tool: CheckTool) -> bool:
         """Whether it has looked at everything. A compiler stops at the first unit that fails."""
         return not self.status or (self.status in tool.whole_on and bool(self.findings))
 

@@ -22,7 +22,7 @@ from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.checks.results import CheckRun, ResultCache
 from lspfleet.coordinator.checks.views import CheckoutView
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.files import checkouts, stamps
 from lspfleet.protocol.requests import Hello, Runner, ServerRequest
@@ -150,7 +150,7 @@ class CheckRunner:
         work = ServerRequest(handle=handle, wait=_LONGEST_SECONDS, timeout=_LONGEST_SECONDS)
         try:
             with self._core.fenceable(name):
-                answer = await Relay(self._core, Hello(self._runner), work).ask(
+                answer = await RequestRelay(self._core, Hello(self._runner), work).ask(
                     [launch], "check", cast(Request, request)
                 )
         except Pending:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lspfleet.checks.arguments import options_of
 from lspfleet.checks.output import Finding
 from lspfleet.checks.tools import Check
-from lspfleet.coordinator.checks.checkout import Checkout, Overlay, text_of
+from lspfleet.coordinator.checks.checkout import CheckoutSnapshot, Overlay, text_of
 from lspfleet.coordinator.checks.results import CheckRun
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
@@ -71,7 +71,7 @@ def failing(check: Check, result: CheckRun) -> list[Finding]:
 class CheckComparison:
     """Holds what a check finds now against its results for earlier states."""
 
-    def __init__(self, checkout: Checkout, check: Check, result: CheckRun) -> None:
+    def __init__(self, checkout: CheckoutSnapshot, check: Check, result: CheckRun) -> None:
         self._checkout = checkout
         self._check = check
         self._result = result

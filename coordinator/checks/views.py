@@ -10,7 +10,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.checks.output import Finding
 from lspfleet.config import scratch
 from lspfleet.config.launch import Launch, digest
-from lspfleet.confinement.launcher import Launcher
+from lspfleet.confinement.launcher import ConfinedLauncher
 from lspfleet.coordinator.checks.checkout import Overlay, content_of
 from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.checks.results import ResultCache
@@ -74,7 +74,7 @@ class CheckoutView:
         record = self._cache.get(self._name, _Record) or {}
         known = dict(record)
         policy = confined_as.policy
-        hides = Launcher(policy).hides
+        hides = ConfinedLauncher(policy).hides
         hidden = policy and (policy.hidden, policy.readable, policy.credential_variables)
         may_embed = planned.check.tool.kind == "types" and not planned.check.tool.reads
 

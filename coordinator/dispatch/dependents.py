@@ -16,7 +16,7 @@ from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts, stamps
 from lspfleet.files.dependencies import is_dependency
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 
 # A project that is neither in git's index nor written by the step at hand is noticed after so long.
 _LISTING_SECONDS = 5
@@ -26,7 +26,7 @@ _listings: dict[object, list[str]] = {}
 
 
 def of(
-    group: FileGroup, config: Config, caller: Caller, links: Mapping[str, str] | None = None
+    group: FileGroup, config: Config, caller: CallerEnvironment, links: Mapping[str, str] | None = None
 ) -> list[FileGroup]:
     """For each project that reads some of the group's sources, its servers and those sources.
 
@@ -54,7 +54,7 @@ def of(
 
 
 def _candidates(
-    group: FileGroup, language: Language, config: Config, caller: Caller, links: Mapping[str, str]
+    group: FileGroup, language: Language, config: Config, caller: CallerEnvironment, links: Mapping[str, str]
 ) -> Iterator[tuple[str, list[str], list[str]]]:
     """A folder in each, and either its members, whose manifests say what it reads, or else what it reads."""
     tops = checkouts.with_superprojects(group.launches[0].root)

@@ -13,15 +13,15 @@ from lspfleet.config.project import Project
 from lspfleet.config.readers import InputClassifier, is_for_another_server, language_of, why_unread
 from lspfleet.config.settings import Config
 from lspfleet.confinement import denials
-from lspfleet.coordinator.state.baselines import Text, TextChange
+from lspfleet.coordinator.state.baselines import SavedText, TextChange
 from lspfleet.coordinator.worktrees.work_tree import WorkTrees
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files import checkouts, sources, stamps, texts
 from lspfleet.files.ignores import IgnoreRules, source_files
 from lspfleet.files.limits import MAX_DATA_FILE_BYTES
 from lspfleet.files.stamps import last_change
-from lspfleet.protocol.requests import AfterEdit, Caller
-from lspfleet.protocol.results import FileReport, Outcome, Report, Status
+from lspfleet.protocol.requests import AfterEdit, CallerEnvironment
+from lspfleet.protocol.results import FileOutcome, FileReport, Report, Status
 
 MAX_FILES = 50_000
 
@@ -42,9 +42,9 @@ class RequestPlan(NamedTuple):
     real_paths: dict[str, str]
     groups: list[FileGroup]
     # By real path, the outcome for the files that need no server.
-    decided: dict[str, Outcome]
+    decided: dict[str, FileOutcome]
 
-    def with_decided(self, outcomes: Mapping[str, Outcome]) -> "RequestPlan":
+    def with_decided(self, outcomes: Mapping[str, FileOutcome]) -> "RequestPlan":
         return RequestPlan(
             {path: path for path in outcomes} | self.real_paths, self.groups, {**outcomes, **self.decided}
         )
@@ -55,8 +55,8 @@ class EditPlan(NamedTuple):
 
     plan: RequestPlan
     # By real path: what the host says that files held, and what they hold now.
-    originals: dict[str, Text]
-    present: dict[str, Text]
+    originals: dict[str, SavedText]
+    present: dict[str, SavedText]
     # The links through which a file was named, in a project that its server does not cover.
     escaping: list[str]
     # The jobs whose files have changed since they found their errors.
@@ -72,15 +72,20 @@ class StepPlan(NamedTuple):
     written_at: int
 
 
-def outcome(status: Status, reason: str, server: str | None = None) -> Outcome:
+def outcome(status: Status, reason: str, server: str | None = None) -> FileOutcome:
     return {"status": status, "reason": reason, "server": server}
 
 
 def plan(
-    paths: Iterable[str], config: Config, caller: Caller, *, folders: bool, may_be_gone: Iterable[str] = ()
+    paths: Iterable[str],
+    config: Config,
+    caller: CallerEnvironment,
+    *,
+    folders: bool,
+    may_be_gone: Iterable[str] = (),
 ) -> RequestPlan:
     real_paths: dict[str, str] = {}
-    decided: dict[str, Outcome] = {}
+    decided: dict[str, FileOutcome] = {}
     groups: dict[tuple[str, ...], FileGroup] = {}
     routes: dict[tuple[str, str], list[Launch] | Unavailable] = {}
     edited = set(may_be_gone)
@@ -134,7 +139,9 @@ def _why_unreadable(path: str) -> str | None:
     return None
 
 
-def read_baselines(paths: list[str], folder: str, config: Config, caller: Caller) -> dict[str, Text]:
+def read_baselines(
+    paths: list[str], folder: str, config: Config, caller: CallerEnvironment
+) -> dict[str, SavedText]:
     """What the files hold now, stored in `folder`."""
     for each in filter(os.path.isdir, paths):
         raise BadRequest(f"{each} is a folder. Name the files that the edit will change")
@@ -142,7 +149,7 @@ def read_baselines(paths: list[str], folder: str, config: Config, caller: Caller
     return present_texts([path for path in real if _is_worth_saving(path, config, caller)], folder)
 
 
-def _is_worth_saving(path: str, config: Config, caller: Caller) -> bool:
+def _is_worth_saving(path: str, config: Config, caller: CallerEnvironment) -> bool:
     if language_of(path, config) or InputClassifier(config).language_of(path):
         return True
     # A script that is yet to be written has no first line to tell its language.
@@ -161,7 +168,7 @@ def plan_edit(
     jobs: Mapping[int, tuple[int, list[str]]],
     folder: str,
     config: Config,
-    caller: Caller,
+    caller: CallerEnvironment,
 ) -> EditPlan:
     """It stores the texts of the files that a server reads, or whose old text is `saved`, in `folder`.
 
@@ -170,7 +177,7 @@ def plan_edit(
     planned = _plan_with_inputs(work.paths, config, caller)
     served = {path for group in planned.groups for path in group.paths}
     originals = {
-        path: Text("content", texts.store(folder, text.encode(errors="replace")))
+        path: SavedText("content", texts.store(folder, text.encode(errors="replace")))
         for named, text in work.originals.items()
         if (path := os.path.realpath(named)) in served
     }
@@ -183,7 +190,7 @@ def plan_edit(
 
 
 def plan_step(
-    written: Mapping[str, TextChange], trees: WorkTrees, config: Config, caller: Caller
+    written: Mapping[str, TextChange], trees: WorkTrees, config: Config, caller: CallerEnvironment
 ) -> StepPlan:
     """A build's output may look like a project of its own. If git ignores that, it is left out."""
     wants = trees.interest(config).wants
@@ -212,7 +219,7 @@ def _readers_of_link(path: str, config: Config) -> list[tuple[str, str]]:
     ]
 
 
-def _plan_with_inputs(paths: list[str], config: Config, caller: Caller) -> RequestPlan:
+def _plan_with_inputs(paths: list[str], config: Config, caller: CallerEnvironment) -> RequestPlan:
     """An edited file that a server reads, such as its config, joins that server's group."""
     planned = plan(paths, config, caller, folders=False, may_be_gone=map(os.path.realpath, paths))
     inputs = InputClassifier(config)
@@ -252,7 +259,7 @@ def root_markers(group: FileGroup) -> list[str]:
 
 def report(
     planned: RequestPlan,
-    outcomes: Mapping[str, Outcome],
+    outcomes: Mapping[str, FileOutcome],
     config: Config,
     roots: Mapping[str, str] | None = None,
 ) -> Report:
@@ -266,7 +273,7 @@ def report(
     return {"files": files, "warnings": list(config.problems)}
 
 
-def _as_told(outcome: Outcome) -> Outcome:
+def _as_told(outcome: FileOutcome) -> FileOutcome:
     """A server that has failed only since it is confined is not broken. All its files have one cause."""
     if outcome["status"] == "unavailable" and denials.is_denial(outcome["reason"]):
         return outcome | {"status": "unconfirmed", "blind": "environment"}
@@ -277,13 +284,13 @@ def _roots(planned: RequestPlan) -> dict[str, str]:
     return {path: group.launches[0].root for group in planned.groups for path in group.paths}
 
 
-def present_texts(paths: Iterable[str], folder: str) -> dict[str, Text]:
+def present_texts(paths: Iterable[str], folder: str) -> dict[str, SavedText]:
     """What the files hold now, stored in the folder."""
 
-    def text(path: str) -> Text:
+    def text(path: str) -> SavedText:
         with tolerating(Unavailable):
-            return Text("content", texts.store(folder, sources.read_bytes(path)))
-        return Text("unknown" if os.path.lexists(path) else "absent")
+            return SavedText("content", texts.store(folder, sources.read_bytes(path)))
+        return SavedText("unknown" if os.path.lexists(path) else "absent")
 
     return {path: text(path) for path in paths}
 
@@ -297,14 +304,16 @@ def _escaping(planned: RequestPlan, config: Config) -> Iterator[str]:
                 yield named
 
 
-def _route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch] | Unavailable:
+def _route(
+    folder: str, language: str, config: Config, caller: CallerEnvironment
+) -> list[Launch] | Unavailable:
     try:
         return routing.route(folder, language, config, caller)
     except Unavailable as problem:
         return problem
 
 
-def _expand(paths: Iterable[str], config: Config, caller: Caller) -> Iterator[str]:
+def _expand(paths: Iterable[str], config: Config, caller: CallerEnvironment) -> Iterator[str]:
     for path in paths:
         if os.path.isdir(path):
             yield from (file for file in source_files(path, caller.env) if language_of(file, config))

@@ -12,7 +12,7 @@ from lspfleet.coordinator.processes.worker import ServerEnded, WorkerProcess
 from lspfleet.errors import Multiline, Pending, Unavailable
 from lspfleet.protocol import wire
 from lspfleet.protocol.requests import Hello, HurriedRequest, ServerRequest
-from lspfleet.protocol.worker_messages import CallResult, CallTerms, Request
+from lspfleet.protocol.worker_messages import CallLimits, CallResult, Request
 
 # The worker keeps to the timeout itself, and returns what it has by then. This is for a frozen worker.
 _WORKER_SLACK_SECONDS = 0.5
@@ -21,7 +21,7 @@ _REACHED: CallResult = {"result": None, "unfinished": True}
 ONLY_PENDING = ", for the pending files only"
 
 
-class Relay:
+class RequestRelay:
     """Takes the requests of one call to their servers.
 
     `wait` and `timeout` each cover all its requests. Neither pays for the other.
@@ -137,7 +137,7 @@ class Relay:
         began = time.monotonic()
         seconds = self._left(self._timeout)
         settings = self._core.scheduler.settings
-        terms: CallTerms = {
+        terms: CallLimits = {
             "timeout": seconds,
             "grace": settings.pending_grace_seconds,
             "elsewhere_seconds": settings.elsewhere_seconds,

@@ -8,20 +8,28 @@ from lspfleet.coordinator.operations.siblings import HookRegistry
 from lspfleet.coordinator.processes import runners
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state.accounts import AccountRows
-from lspfleet.coordinator.state.baselines import Baselines
-from lspfleet.coordinator.state.jobs import Jobs
+from lspfleet.coordinator.state.baselines import BaselineRows
+from lspfleet.coordinator.state.jobs import JobRows
 from lspfleet.coordinator.state.ownership import Purpose, cleanup_failed
-from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.steps import StepRows
 from lspfleet.coordinator.state.stops import StopRecord
 from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.coordinator.state.unchecked import UncheckedPaths
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.writes import WriteRows
 from lspfleet.errors import ConversationBusy, OwnershipLost
 from lspfleet.protocol import results, wire
-from lspfleet.protocol.requests import BeginTurn, ConversationRequest, Handle, Hello, Leave, Runner, TellFact
+from lspfleet.protocol.requests import (
+    BeginTurn,
+    ConversationHandle,
+    ConversationRequest,
+    Hello,
+    LeaveFleet,
+    Runner,
+    TellFact,
+)
 
 
-class Conversations:
+class ConversationOperations:
     """The operations on who owns a conversation, and on its turns."""
 
     def __init__(self, core: Core, siblings: HookRegistry, watcher: StepWatcher) -> None:
@@ -70,7 +78,7 @@ class Conversations:
             "cause": found.cause,
         }
 
-    async def release(self, hello: Hello, request: ConversationRequest) -> results.Release:
+    async def release(self, hello: Hello, request: ConversationRequest) -> results.ReleaseReply:
         found = self._ownership.get(request.conversation)
         in_turn = found.runner_id if found and found.state == "turn" else None
         if in_turn and not request.force and runners.is_alive(self._ownership.runner(in_turn)):
@@ -86,7 +94,7 @@ class Conversations:
         self._core.runners.add(hello.runner)
         if request.has_moved_on:
             with self._scheduler.ledger.transaction():
-                store = Baselines(self._scheduler.ledger, request.handle.conversation)
+                store = BaselineRows(self._scheduler.ledger, request.handle.conversation)
                 store.forget(map(os.path.realpath, request.failed))
                 store.mark_passed()
                 if request.is_prompt:
@@ -109,17 +117,17 @@ class Conversations:
 
     def _end_run(self, name: str, heir: str | None) -> None:
         ledger = self._scheduler.ledger
-        steps = Steps(self._scheduler.ledger, name)
+        steps = StepRows(self._scheduler.ledger, name)
         with ledger.transaction():
             # The run may have ended without its last look. The next one makes up for that.
             steps.hand_on(heir or name)
-            Writes(ledger, name).end_run(is_proved=False)
+            WriteRows(ledger, name).end_run(is_proved=False)
             if heir:
-                Jobs(ledger, name).hand_on(heir)
+                JobRows(ledger, name).hand_on(heir)
                 ToldRecord(ledger, name).forget_errors()
                 UncheckedPaths(ledger, name).hand_on(heir)
                 AccountRows(ledger, name).hand_on(heir)
-                Writes(ledger, name).hand_on(heir)
+                WriteRows(ledger, name).hand_on(heir)
 
     async def dispose(self, hello: Hello, request: ConversationRequest) -> None:
         self._tear_down(hello.runner, request.conversation, request.handle, "dispose")
@@ -129,18 +137,20 @@ class Conversations:
         with self._scheduler.ledger.transaction():
             return ToldRecord(self._scheduler.ledger, request.conversation).is_news(request.fact)
 
-    async def leave(self, hello: Hello, request: Leave) -> None:
+    async def leave(self, hello: Hello, request: LeaveFleet) -> None:
         own = [h.conversation for h in request.handles if self._holds(hello.runner, h.conversation, h)]
         self._scheduler.clean_up(own, "dispose")
         for name in own:
             await self._core.until_clean(name)
 
-    def _tear_down(self, runner: Runner, name: str, handle: Handle | None, purpose: Purpose) -> bool:
+    def _tear_down(
+        self, runner: Runner, name: str, handle: ConversationHandle | None, purpose: Purpose
+    ) -> bool:
         if holds := self._holds(runner, name, handle):
             self._scheduler.clean_up([name], purpose)
         return holds
 
-    def _holds(self, runner: Runner, name: str, handle: Handle | None) -> bool:
+    def _holds(self, runner: Runner, name: str, handle: ConversationHandle | None) -> bool:
         with tolerating(OwnershipLost):
             found = self._ownership.held(handle, runner) if handle else self._ownership.get(name)
             return found is not None and found.id == name and found.is_held(runner)

@@ -9,7 +9,7 @@ from lspfleet.config.routing import for_navigation
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.dispatch import dependents, planning
 from lspfleet.coordinator.dispatch.planning import FileGroup
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.errors import Pending, Unavailable, Unsupported
 from lspfleet.files import checkouts
 from lspfleet.files.checkouts import ProjectBoundary
@@ -22,7 +22,7 @@ _DEFAULT_LIMIT = 1000
 class CrossProjectQuery:
     """Asks the server of each project that uses a symbol, and joins their answers."""
 
-    def __init__(self, relay: Relay, config: Config, action: str, arguments: wire.Message) -> None:
+    def __init__(self, relay: RequestRelay, config: Config, action: str, arguments: wire.Message) -> None:
         self._relay = relay
         self._config = config
         self._action = action

@@ -14,7 +14,7 @@ from lspfleet.files.ignores import source_files
 from lspfleet.files.paths import folder_and_parents, text_or_empty
 from lspfleet.printable import one_line
 from lspfleet.protocol import results
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 
 
 class MovePlan(NamedTuple):
@@ -53,7 +53,7 @@ class MovePlan(NamedTuple):
         }
 
 
-def plan(old: str, new: str, config: Config, caller: Caller, *, into: bool) -> MovePlan:
+def plan(old: str, new: str, config: Config, caller: CallerEnvironment, *, into: bool) -> MovePlan:
     """As with `mv`, a `new` that is a folder is the one to move `into`."""
     old, new = _checked(old, new, into=into)
     if (

@@ -10,7 +10,7 @@ from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.dispatch.planning import RequestPlan, outcome
-from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, Relay
+from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, RequestRelay
 from lspfleet.coordinator.operations import cross_project, moves
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
@@ -18,7 +18,7 @@ from lspfleet.protocol import results, wire, worker_messages
 from lspfleet.protocol.requests import Hello, Move, Navigate, PathsRequest, ServerRequest
 
 
-class Queries:
+class QueryOperations:
     """The operations that check files, or ask a server about them."""
 
     def __init__(self, core: Core, disk: DiskExecutor, job_runner: JobRunner) -> None:
@@ -43,13 +43,13 @@ class Queries:
 
         return run
 
-    async def route(self, hello: Hello, request: PathsRequest) -> results.Routes:
+    async def route(self, hello: Hello, request: PathsRequest) -> results.ServerRoutes:
         """Which files would share a server. It starts nothing."""
         plan = await self._plan(hello, request.paths, folders=True)
         names: dict[str, list[str]] = {}
         for named, path in plan.real_paths.items():
             names.setdefault(path, []).append(named)
-        groups: list[results.Route] = [
+        groups: list[results.ServerRoute] = [
             {"key": group.launches[0].key, "paths": [named for path in group.paths for named in names[path]]}
             for group in plan.groups
         ]
@@ -58,7 +58,7 @@ class Queries:
 
     async def check(self, hello: Hello, work: ServerRequest) -> results.Report:
         plan = await self._plan(hello, work.paths, folders=True)
-        relay = Relay(self._core, hello, work)
+        relay = RequestRelay(self._core, hello, work)
         outcomes = dict(plan.decided)
         out_of_time = False
         for launches, paths, _ in relay.present_server_first(plan.groups):
@@ -85,7 +85,7 @@ class Queries:
     async def warm(self, hello: Hello, work: ServerRequest) -> None:
         if not self._scheduler.leases.has_slot_or_place(work.handle.conversation):
             for group in (await self._plan(hello, work.paths, folders=False)).groups[:1]:
-                candidates = Relay(self._core, hello, work).candidates(group.launches)
+                candidates = RequestRelay(self._core, hello, work).candidates(group.launches)
                 try:
                     launch = self._scheduler.roster.choose(candidates)
                 except Unavailable:
@@ -102,7 +102,7 @@ class Queries:
             raise error(f"{work.paths[0]}: {refusal['reason']}")
         [(launches, [path], _)] = plan.groups
         arguments = work.arguments
-        relay = Relay(self._core, hello, work)
+        relay = RequestRelay(self._core, hello, work)
         launches = launches if work.action == "outlook" else for_navigation(launches)
         if work.action in cross_project.ACTIONS:
             crossing = cross_project.CrossProjectQuery(relay, self._scheduler.config, work.action, arguments)
@@ -120,7 +120,7 @@ class Queries:
             raise BadRequest("a move takes two paths")
         old, new = work.paths
         config = self._scheduler.config
-        relay = Relay(self._core, hello, work)
+        relay = RequestRelay(self._core, hello, work)
         plan = await self._disk.run(
             work.paths, partial(moves.plan, old, new, config, hello.caller, into=work.into)
         )

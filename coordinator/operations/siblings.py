@@ -4,7 +4,7 @@ from lspfleet.base import system
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.processes import runners
 from lspfleet.protocol import results
-from lspfleet.protocol.requests import BeginTurn, FindSibling, Hello, Request, Runner
+from lspfleet.protocol.requests import BeginTurn, FindHookConversation, Hello, Request, Runner
 
 _REMEMBERED = 10_000
 _LATEST = """
@@ -42,7 +42,7 @@ class HookRegistry:
                 self._environments = {r: env for r, env in self._environments.items() if runners.is_alive(r)}
             self._environments[hello.runner] = hello.env
 
-    async def find(self, hello: Hello, request: FindSibling) -> results.Sibling | None:
+    async def find(self, hello: Hello, request: FindHookConversation) -> results.HookConversation | None:
         """The preferred or else the latest conversation of the first of these processes that has one."""
         caller = self._calls.get(request.call or "")
         for pid in request.pids:

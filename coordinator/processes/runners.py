@@ -12,7 +12,7 @@ def is_alive(runner: Runner) -> bool:
     return runner.pid is None or system.process_identity(runner.pid) == runner.identity
 
 
-class RunnerWatch:
+class RunnerExitWatch:
     """Calls back when the process of a runner ends."""
 
     def __init__(self, on_death: Callable[[Runner], None]) -> None:

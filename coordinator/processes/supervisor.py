@@ -10,7 +10,7 @@ import msgspec
 from lspfleet.base.home import Home
 from lspfleet.config.launch import Launch
 from lspfleet.coordinator.processes import trees
-from lspfleet.coordinator.processes.tasks import Tasks
+from lspfleet.coordinator.processes.tasks import BackgroundTasks
 from lspfleet.coordinator.processes.worker import WorkerProcess
 from lspfleet.coordinator.state.scheduler import Scheduler, ServerEnding
 from lspfleet.protocol.worker_messages import Event, WorkerArguments
@@ -19,10 +19,10 @@ from lspfleet.protocol.worker_messages import Event, WorkerArguments
 _START_SLACK_SECONDS = 2.0
 
 
-class Supervisor:
+class WorkerSupervisor:
     """Starts, stops and measures the workers, as the scheduler decides."""
 
-    def __init__(self, home: Home, scheduler: Scheduler, tasks: Tasks) -> None:
+    def __init__(self, home: Home, scheduler: Scheduler, tasks: BackgroundTasks) -> None:
         self.workers: dict[int, WorkerProcess] = {}
         self._home = home
         self._scheduler = scheduler

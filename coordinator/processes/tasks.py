@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 
-class Tasks:
+class BackgroundTasks:
     """Holds the coordinator's background tasks.
 
     Nobody awaits these, so a failure in one is the whole coordinator's.

@@ -16,24 +16,24 @@ from lspfleet.coordinator.processes import forkserver, trees
 from lspfleet.coordinator.state.scheduler import ServerEnding
 from lspfleet.protocol.channel import Channel
 from lspfleet.protocol.worker_messages import (
-    Call,
+    CallLimits,
     CallResult,
-    CallTerms,
     Event,
     FromWorker,
-    Listening,
-    Lsp,
+    LspMessage,
     Request,
     ServerGone,
     ToWorker,
     WorkerArguments,
+    WorkerCall,
+    WorkerListening,
 )
 
 if TYPE_CHECKING:
     from multiprocessing.process import BaseProcess
 
 # What an outside client's connection must know of.
-Heard = Listening | Lsp | ServerGone
+Heard = WorkerListening | LspMessage | ServerGone
 
 _FORK_SECONDS = 10.0
 # A worker needs 1.2 s at most to end a server that ignores everything. Past this it is frozen.
@@ -109,12 +109,12 @@ class WorkerProcess:
     def send(self, message: ToWorker) -> None:
         self._channel.send(message)
 
-    async def call(self, request: Request, terms: CallTerms, launch: Launch) -> CallResult:
+    async def call(self, request: Request, terms: CallLimits, launch: Launch) -> CallResult:
         if self.ending:
             raise ServerEnded(self.ending)
         call_id = self._new_id()
         self._calls[call_id] = asyncio.get_running_loop().create_future()
-        call: Call = {"kind": "call", "id": call_id, "request": request, "terms": terms}
+        call: WorkerCall = {"kind": "call", "id": call_id, "request": request, "terms": terms}
         if launch.folder_key:
             call["launch"] = msgspec.to_builtins(launch)
         self.send(call)

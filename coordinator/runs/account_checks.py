@@ -16,12 +16,12 @@ from lspfleet.coordinator.checks.verdicts import CheckVerdict, gaps
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.runs.caveats import caveat
 from lspfleet.coordinator.runs.check_errors import CheckErrors
-from lspfleet.coordinator.runs.parents import MergeParents, OpenWork, Undone
+from lspfleet.coordinator.runs.parents import MergeParents, Undone, UnpassedWrites
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import LedgerLost
-from lspfleet.coordinator.state.steps import Steps
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.steps import StepRows
+from lspfleet.coordinator.state.writes import WriteRows
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.errors import FleetError, Unavailable
@@ -45,7 +45,7 @@ class _CheckedWork(NamedTuple):
     """One conversation's open work, and the checks that it calls for."""
 
     planned: list[PlannedCheck]
-    history: OpenWork
+    history: UnpassedWrites
     # With what git has brought in.
     undone: Undone
     # The files that no server reads.
@@ -119,10 +119,10 @@ class AccountChecks:
     async def _work(self, hello: Hello, name: str, faulty: Collection[str]) -> _CheckedWork:
         config = self._scheduler.config
         folder = self._core.home.texts
-        writes = Writes(self._ledger, name)
-        work = OpenWork.of(writes)
+        writes = WriteRows(self._ledger, name)
+        work = UnpassedWrites.of(writes)
         unread, kinds, last_write = writes.unread(), writes.kinds(), writes.last_id()
-        watches = Steps(self._ledger, name).watches()
+        watches = StepRows(self._ledger, name).watches()
         interest = self._core.work_trees.interest(config)
         tops = await asyncio.to_thread(judge.tops_of, [*work.both, *faulty], config)
         planned = []
@@ -148,7 +148,7 @@ class AccountChecks:
 
     async def after_step(self, hello: Hello, name: str) -> None:
         """Parse the data files that it wrote, and have the quick checks run while the model thinks."""
-        writes = Writes(self._ledger, name)
+        writes = WriteRows(self._ledger, name)
         if self._parsed[name] == (last_write := writes.last_id()):
             return
         self._parsed[name] = last_write
@@ -217,7 +217,7 @@ class AccountChecks:
         complaints = await asyncio.to_thread(judge.complaints, known, self._scheduler.config, hello.caller)
         kinds = await asyncio.to_thread(work.kinds_with_others)
         with self._ledger.transaction():
-            is_current = Writes(self._ledger, name).last_id() == work.last_write
+            is_current = WriteRows(self._ledger, name).last_id() == work.last_write
             for verdict, news in zip(
                 verdicts.all, last_word.additions(verdicts.all, complaints), strict=True
             ):
@@ -275,7 +275,7 @@ class AccountChecks:
         """If it `is_late`, the servers' errors may be from newer work than the verdicts are."""
         config = self._scheduler.config
         account = AccountRows(self._ledger, name)
-        writes = Writes(self._ledger, name)
+        writes = WriteRows(self._ledger, name)
         is_outdated = is_late and writes.last_id() != work.last_write
         of_servers = [each for each in account.present() if not each.check_id]
 
@@ -307,7 +307,7 @@ class AccountChecks:
                 has_passed = not (present or work.problems or any(each.has_gap for each in verdicts))
                 writes.record_verdict(work.last_write, has_passed=has_passed)
                 if has_passed and not is_outdated:
-                    Steps(self._ledger, name).forget_parents()
+                    StepRows(self._ledger, name).forget_parents()
         caveats = [caveat([top], f"its checks cannot run: {why}") for top, why in work.problems.items()]
         return ChecksOutcome(
             caveats + [caveat([folder], reason) for folder, reason in gaps(verdicts)],

@@ -9,12 +9,12 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config import routing
 from lspfleet.config.launch import Launch
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.coordinator.runs.job_builder import cause
 from lspfleet.coordinator.state import accounts
 from lspfleet.coordinator.state.accounts import AccountError, AccountRows
-from lspfleet.coordinator.state.jobs import Job, Jobs
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.jobs import Job, JobRows
+from lspfleet.coordinator.state.writes import WriteRows
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.files import checkouts
@@ -61,12 +61,12 @@ class AccountUpdater:
 
     def _goes_by_an_earlier_sweep(self, conversation: str, job: Job) -> bool:
         """As one does that has changed the packages, since no server can be shown the old ones."""
-        written = Jobs(self._ledger, conversation).changes(job) if job.findings else {}
+        written = JobRows(self._ledger, conversation).changes(job) if job.findings else {}
         return not all(each.is_plain for each in written.values())
 
-    async def drop_needless_state(self, relay: Relay, job: Job, launches: list[Launch]) -> Job:
+    async def drop_needless_state(self, relay: RequestRelay, job: Job, launches: list[Launch]) -> Job:
         """While the errors that may hide others all stay, nothing shows again. So what appears is new."""
-        jobs = Jobs(self._ledger, relay.conversation)
+        jobs = JobRows(self._ledger, relay.conversation)
         there = set[int]()
         for entries in self._pages(sorted(job.states[1].hidden_by)):
             followed = await self._ask(relay, entries, launches)
@@ -84,11 +84,11 @@ class AccountUpdater:
             if entries := accounts.with_ids(self._ledger, ids[start : start + _PAGE]):
                 yield entries
 
-    async def close(self, relay: Relay, job: Job, launches: list[Launch], began: int) -> Job | None:
+    async def close(self, relay: RequestRelay, job: Job, launches: list[Launch], began: int) -> Job | None:
         """A job is done. Returns the one that must follow it, if any."""
         if job.purpose not in ("edit", "dependent"):
             return None
-        written = Jobs(self._ledger, relay.conversation).changes(job)
+        written = JobRows(self._ledger, relay.conversation).changes(job)
         progress = job.progress
         joint = None
         is_swept = bool(progress and not progress["is_private"])
@@ -96,7 +96,7 @@ class AccountUpdater:
             with self._ledger.transaction():
                 joint = self._joint_job(relay.conversation, job) if is_swept else None
                 if not (progress.get("was_blind") or progress.get("is_left_to_a_check")):
-                    Writes(self._ledger, relay.conversation).mark_judged(job, is_swept=is_swept)
+                    WriteRows(self._ledger, relay.conversation).mark_judged(job, is_swept=is_swept)
         account = AccountRows(self._ledger, relay.conversation)
         has_deleted = any(each.new.kind == "absent" for each in written.values())
         may_hide = has_deleted or (is_swept and job.id in account.hiders(job.root).values())
@@ -113,8 +113,8 @@ class AccountUpdater:
 
     def _joint_job(self, conversation: str, job: Job) -> Job | None:
         """Each of two overlapping steps is judged with the other on disk. That can hide an error."""
-        jobs = Jobs(self._ledger, conversation)
-        others = Writes(self._ledger, conversation).of_others_swept_since(job.written_at)
+        jobs = JobRows(self._ledger, conversation)
+        others = WriteRows(self._ledger, conversation).of_others_swept_since(job.written_at)
         own = jobs.changes(job)
         theirs = {
             path: changes.joined(self._folder, history)
@@ -129,14 +129,14 @@ class AccountUpdater:
         jobs.add_steps(joint, [*job.steps, cause("joint", theirs)])
         return jobs.get(joint.id)
 
-    async def look_after_git(self, hello: Hello, relay: Relay, tops: Iterable[str]) -> None:
+    async def look_after_git(self, hello: Hello, relay: RequestRelay, tops: Iterable[str]) -> None:
         """Only now can an error that git took away be told from one that the next step mends."""
         relay.hurry(_AFTER_GIT_SECONDS)
         await self.refresh(
             hello, relay, [e for top in tops for e in accounts.of_work_tree(self._ledger, top)]
         )
 
-    async def refresh(self, hello: Hello, relay: Relay, ids: list[int]) -> list[AccountError]:
+    async def refresh(self, hello: Hello, relay: RequestRelay, ids: list[int]) -> list[AccountError]:
         """Returns those of which there was no telling."""
         held = self._scheduler.roster.held_root(relay.conversation)
         unknown = list[AccountError]()
@@ -157,7 +157,7 @@ class AccountUpdater:
         return unknown
 
     async def _follow(
-        self, relay: Relay, entries: list[AccountError], launches: list[Launch]
+        self, relay: RequestRelay, entries: list[AccountError], launches: list[Launch]
     ) -> list[AccountError]:
         """They are of one root. Returns those of which there was no telling."""
         followed = await self._ask(relay, entries, launches)
@@ -166,7 +166,9 @@ class AccountUpdater:
         known = {*followed["unchanged"], *(each["id"] for each in followed["fates"])}
         return [each for each in entries if each.id not in known]
 
-    async def _ask(self, relay: Relay, entries: list[AccountError], launches: list[Launch]) -> TrackedErrors:
+    async def _ask(
+        self, relay: RequestRelay, entries: list[AccountError], launches: list[Launch]
+    ) -> TrackedErrors:
         request: TrackErrors = {
             "op": "follow",
             "errors": [

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.state.baselines import Text, TextChange
+from lspfleet.coordinator.state.baselines import SavedText, TextChange
 from lspfleet.coordinator.state.writes import History
 from lspfleet.coordinator.worktrees import changes, commits
 from lspfleet.coordinator.worktrees.arrivals import CommitArrivals, Texts
@@ -38,7 +38,7 @@ class AuthorshipEvidence(NamedTuple):
     is_bystander: bool
 
 
-class Attribution(NamedTuple):
+class WriteAttribution(NamedTuple):
     """Who wrote each file that changed during a step, by real path."""
 
     # What the step wrote, and what it may have written.
@@ -62,7 +62,7 @@ def judge(
     now: CheckoutState,
     differences: Mapping[str, TextChange],
     evidence: AuthorshipEvidence,
-) -> Attribution:
+) -> WriteAttribution:
     written = {}
     for path, (old, new) in differences.items():
         for write in evidence.claims.get(path, ()):
@@ -71,7 +71,7 @@ def judge(
         if TextChange(old, new).is_real and not is_claimed:
             written[path] = TextChange(old, new)
     rewritten = {os.path.join(git.top, name) for name in then.rewritten(now)}
-    verdict = Attribution({}, {}, {}, [], {}, rewritten, {})
+    verdict = WriteAttribution({}, {}, {}, [], {}, rewritten, {})
     rest = written
     if commits.has_repository(git.top):
         with tolerating(Unavailable):
@@ -101,7 +101,7 @@ def _put_aside(git: Git, folder: str, arrivals: CommitArrivals, then: CheckoutSt
     texts = arrivals.put_aside()
     before = as_texts(git, folder, {name: then.files[name] for name in texts if name in then.files})
     return {
-        f"{git.top}/{name}": TextChange(before.get(name, Text("absent")), changes.stored(folder, text))
+        f"{git.top}/{name}": TextChange(before.get(name, SavedText("absent")), changes.stored(folder, text))
         for name, text in texts.items()
     }
 

@@ -12,17 +12,17 @@ from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project
 from lspfleet.config.routing import Router
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.coordinator.runs.job_request import undone_for
 from lspfleet.coordinator.state.baselines import TextChange
-from lspfleet.coordinator.state.jobs import Job, Jobs
+from lspfleet.coordinator.state.jobs import Job, JobRows
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.errors import Pending, Unavailable
 from lspfleet.files import checkouts
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.copy import CheckoutCopy, Content
 from lspfleet.files.ignores import IgnoreRules
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 from lspfleet.protocol.worker_messages import SweepCopy
 
 
@@ -45,9 +45,9 @@ class CopySweeps:
         # By the place of each copy, how it is being made, and then the ways to start its server.
         self._builds: dict[str, asyncio.Future[list[Launch]]] = {}
 
-    async def ask(self, relay: Relay, job: Job) -> None:
+    async def ask(self, relay: RequestRelay, job: Job) -> None:
         """Work on it for the relay's time. If it fails, the job goes on without."""
-        jobs = Jobs(self._ledger, relay.conversation)
+        jobs = JobRows(self._ledger, relay.conversation)
         index, state = next((index, each) for index, each in enumerate(job.states) if each.copy_for)
         folder = self._core.home.texts
         undone = undone_for(folder, state, jobs.changes(job))
@@ -97,7 +97,7 @@ class CopySweeps:
                 await asyncio.to_thread(shutil.rmtree, done, ignore_errors=True)
 
     def _build(
-        self, job: Job, original: str, top: str, undone: Mapping[str, TextChange], caller: Caller
+        self, job: Job, original: str, top: str, undone: Mapping[str, TextChange], caller: CallerEnvironment
     ) -> list[Launch]:
         contents = changes.contents_before(self._core.home.texts, undone)
         return make(
@@ -105,7 +105,9 @@ class CopySweeps:
         )
 
 
-def make(core: Core, place: CopyPlace, contents: Mapping[str, Content], caller: Caller) -> list[Launch]:
+def make(
+    core: Core, place: CopyPlace, contents: Mapping[str, Content], caller: CallerEnvironment
+) -> list[Launch]:
     """Copy what a checker reads below the root, and link all else. Returns the ways to start its server."""
     config = core.scheduler.config
     wants = core.work_trees.interest(config).wants

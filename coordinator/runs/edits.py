@@ -14,14 +14,14 @@ from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
 from lspfleet.coordinator.dispatch.planning import EditPlan, FileGroup, outcome
-from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, Relay
+from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, RequestRelay
 from lspfleet.coordinator.runs.account_checks import AccountChecks
 from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.state.accounts import AccountRows
-from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange
+from lspfleet.coordinator.state.baselines import BaselineRows, SavedBaseline, SavedText, TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.errors import CoordinatorError
@@ -63,7 +63,7 @@ class EditOperations:
 
     async def before_edit(self, hello: Hello, work: BeforeEdit) -> None:
         name = work.handle.conversation
-        store = Baselines(self._ledger, name)
+        store = BaselineRows(self._ledger, name)
         folder = self._core.home.texts
         read = partial(planning.read_baselines, work.paths, folder, self._scheduler.config, hello.caller)
         try:
@@ -80,7 +80,7 @@ class EditOperations:
 
     async def after_edit(self, hello: Hello, work: AfterEdit) -> results.Report:
         name = work.handle.conversation
-        relay = Relay(self._core, hello, work)
+        relay = RequestRelay(self._core, hello, work)
         jobs = self._job_runner.jobs(name)
         if work.within is not None:
             work = await self._with_paths_of_a_hook(work)
@@ -114,7 +114,7 @@ class EditOperations:
     async def _with_paths_of_a_hook(self, work: AfterEdit) -> AfterEdit:
         """Without the files whose edit's start was missed, and with those that a formatter has rewritten."""
         name = work.handle.conversation
-        store = Baselines(self._ledger, name)
+        store = BaselineRows(self._ledger, name)
         real = {named: os.path.realpath(named) for named in work.paths if named not in work.originals}
         missed = self._watcher.take_over_edits(name, (path for path in real.values() if not store.has(path)))
         paths = [named for named in work.paths if real.get(named) not in missed]
@@ -126,10 +126,12 @@ class EditOperations:
             paths += [path for path in left if now[path] != left[path]]
         return structs.replace(work, paths=paths)
 
-    async def _take_in(self, hello: Hello, relay: Relay, work: AfterEdit) -> tuple[EditPlan, list[_EditPart]]:
+    async def _take_in(
+        self, hello: Hello, relay: RequestRelay, work: AfterEdit
+    ) -> tuple[EditPlan, list[_EditPart]]:
         name = work.handle.conversation
         jobs = self._job_runner.jobs(name)
-        store = Baselines(self._ledger, name)
+        store = BaselineRows(self._ledger, name)
         waiting = {
             job.id: (job.heard_at, files) for job in jobs.all() if (files := self._at_stake(name, job))
         }
@@ -145,7 +147,7 @@ class EditOperations:
             store.save_as_reported(edit.present if work.may_overlap else {})
             written = {
                 path: TextChange(
-                    builder.old_text(path, saved[path]) if path in saved else Text("unknown"), now
+                    builder.old_text(path, saved[path]) if path in saved else SavedText("unknown"), now
                 )
                 for path, now in edit.present.items()
             }
@@ -194,10 +196,10 @@ class EditOperations:
         asked = {path: each._replace(old=saved[path].text) for path, each in written.items() if path in saved}
         return _EditPart(job.id, group, None if is_behind else written if work.owed else written | asked)
 
-    async def _advance(self, relay: Relay, parts: list[_EditPart]) -> dict[str, results.Outcome]:
+    async def _advance(self, relay: RequestRelay, parts: list[_EditPart]) -> dict[str, results.FileOutcome]:
         """Returns the outcomes that are pending."""
         jobs = self._job_runner.jobs(relay.conversation)
-        pending = dict[str, results.Outcome]()
+        pending = dict[str, results.FileOutcome]()
         for index, (job_id, (launches, paths, _), texts) in enumerate(parts):
             if pending:
                 # Moving on would cost the pending work its server.
@@ -221,8 +223,8 @@ class EditOperations:
         return pending
 
     async def _work_off(
-        self, relay: Relay, hello: Hello, work: AfterEdit, parts: list[_EditPart]
-    ) -> dict[str, results.Outcome]:
+        self, relay: RequestRelay, hello: Hello, work: AfterEdit, parts: list[_EditPart]
+    ) -> dict[str, results.FileOutcome]:
         """The jobs that this edit has led to, then those of earlier steps, which must not hold it up."""
         unfinished = {job.id for job in self._job_runner.unfinished(relay.conversation)}
         if any(part.job_id in unfinished for part in parts):
@@ -233,7 +235,11 @@ class EditOperations:
         return await self._job_runner.work_off(relay, hello, work.handle, lambda job: work.owed)
 
     def _report(
-        self, work: AfterEdit, edit: EditPlan, parts: list[_EditPart], pending: Mapping[str, results.Outcome]
+        self,
+        work: AfterEdit,
+        edit: EditPlan,
+        parts: list[_EditPart],
+        pending: Mapping[str, results.FileOutcome],
     ) -> results.Report:
         name = work.handle.conversation
         by_job = {part.job_id: part for part in parts}

@@ -12,20 +12,20 @@ from lspfleet.config.readers import language_of
 from lspfleet.coordinator.checks import last_word
 from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.core import Core
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.coordinator.runs import stop
 from lspfleet.coordinator.runs.account_checks import NO_RULING, AccountChecks, ChecksOutcome
 from lspfleet.coordinator.runs.caveats import caveat, unfinished
 from lspfleet.coordinator.runs.job_runner import JobRunner
-from lspfleet.coordinator.runs.last_sweep import NO_TIME, LastSweep
+from lspfleet.coordinator.runs.last_sweep import NO_TIME, EndOfRunSweep
 from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps
 from lspfleet.coordinator.runs.report_builder import ReportBuilder
 from lspfleet.coordinator.runs.steps import StepWatcher
 from lspfleet.coordinator.runs.stop import OpenItems
 from lspfleet.coordinator.state.accounts import AccountRows
-from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.steps import StepRows
 from lspfleet.coordinator.state.told import ToldRecord
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.writes import WriteRows
 from lspfleet.protocol import results
 from lspfleet.protocol.requests import GetAccount, Hello
 
@@ -88,7 +88,7 @@ class EndOfRun:
 
     def _has_said_it_all(self, name: str) -> bool:
         """An earlier stop has, and nothing has been written or found since."""
-        writes = Writes(self._ledger, name)
+        writes = WriteRows(self._ledger, name)
         has_unheard = ToldRecord(self._ledger, name).lacks_errors_at_the_end()
         return not (has_unheard or writes.unproved() or writes.lacks_a_verdict())
 
@@ -96,9 +96,13 @@ class EndOfRun:
         return [unfinished(job, NO_TIME) for job in self._job_runner.unfinished(name)]
 
     def _out_of_time(self, name: str) -> list[results.Caveat]:
-        steps = Steps(self._ledger, name)
+        steps = StepRows(self._ledger, name)
         unseen = steps.tops() if steps.under_way() or steps.missed() else []
-        paths = {*Writes(self._ledger, name).not_passed(), *AccountRows(self._ledger, name).counts(), *unseen}
+        paths = {
+            *WriteRows(self._ledger, name).not_passed(),
+            *AccountRows(self._ledger, name).counts(),
+            *unseen,
+        }
         return self._late(name) or ([caveat(list(paths), NO_TIME)] if paths else [])
 
     async def _bring_up_to_date(
@@ -109,14 +113,14 @@ class EndOfRun:
         running = await self._checks.begin(hello, name)
         left = deadline - time.monotonic()
         within = None if work.within is None else max(left - min(left / 4, _SECONDS_FOR_THE_RULING), 0)
-        relay = Relay(self._core, hello, structs.replace(work, within=within), is_patient=True)
+        relay = RequestRelay(self._core, hello, structs.replace(work, within=within), is_patient=True)
         try:
             async with asyncio.timeout(None if within is None else within + _SLACK_SECONDS):
                 inquiry.caveats = await self._ask_servers(hello, relay, work, inquiry, running)
         except TimeoutError:
             tolerated()
             inquiry.caveats = self._out_of_time(name)
-        is_proved = inquiry.is_final and not (inquiry.caveats or Writes(self._ledger, name).unjudged())
+        is_proved = inquiry.is_final and not (inquiry.caveats or WriteRows(self._ledger, name).unjudged())
         deadline = min(deadline - _SLACK_SECONDS, time.monotonic() + work.timeout)
         inquiry.ruling = await self._checks.rule(
             hello, name, is_proved=is_proved, is_final=inquiry.is_final, deadline=deadline
@@ -125,7 +129,7 @@ class EndOfRun:
     async def _ask_servers(
         self,
         hello: Hello,
-        relay: Relay,
+        relay: RequestRelay,
         work: GetAccount,
         inquiry: _AccountQuery,
         running: list[PlannedCheck],
@@ -146,9 +150,9 @@ class EndOfRun:
         if late := self._late(name):
             return caveats + late
         if inquiry.is_final:
-            if Writes(self._ledger, name).unjudged():
+            if WriteRows(self._ledger, name).unjudged():
                 running = await self._checks.begin(hello, name, is_proved=False)
-            caveats += await LastSweep(self._core, self._one_off_sweeps, relay, running).run()
+            caveats += await EndOfRunSweep(self._core, self._one_off_sweeps, relay, running).run()
         return caveats
 
     def _leftovers(self, inquiry: _AccountQuery) -> OpenItems:
@@ -179,7 +183,7 @@ class EndOfRun:
         name = inquiry.conversation
         left = self._leftovers(inquiry)
         if inquiry.is_final:
-            Writes(self._ledger, name).end_run(is_proved=True)
+            WriteRows(self._ledger, name).end_run(is_proved=True)
             self._watcher.forget_visited(name)
         if work.is_stop:
             # The person has heard of its errors already, if nothing has happened since the last stop.
@@ -196,7 +200,9 @@ class EndOfRun:
         }
 
 
-def _as_files(outcomes: Mapping[str, results.Outcome], roots: Mapping[str, str]) -> list[results.FileReport]:
+def _as_files(
+    outcomes: Mapping[str, results.FileOutcome], roots: Mapping[str, str]
+) -> list[results.FileReport]:
     """Those that were not compared with their old text."""
     return [
         {"path": path, "root": roots.get(path), **each}

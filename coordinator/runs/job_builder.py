@@ -11,13 +11,13 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.planning import FileGroup, RequestPlan
-from lspfleet.coordinator.runs.authorship import Attribution
+from lspfleet.coordinator.runs.authorship import WriteAttribution
 from lspfleet.coordinator.state import accounts
 from lspfleet.coordinator.state.accounts import AccountRows
-from lspfleet.coordinator.state.baselines import Baselines, SavedBaseline, Text, TextChange
-from lspfleet.coordinator.state.jobs import EarlierState, Job, Jobs
+from lspfleet.coordinator.state.baselines import BaselineRows, SavedBaseline, SavedText, TextChange
+from lspfleet.coordinator.state.jobs import EarlierState, Job, JobRows
 from lspfleet.coordinator.state.unchecked import UncheckedPaths
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.writes import WriteRows
 from lspfleet.coordinator.worktrees import changes, moved_projects
 from lspfleet.coordinator.worktrees.arrivals import CONFLICT
 from lspfleet.errors import Unavailable
@@ -66,9 +66,9 @@ class JobBuilder:
         self._interest = core.work_trees.interest(core.scheduler.config)
         self._folder = core.home.texts
         ledger = core.scheduler.ledger
-        self._jobs = Jobs(ledger, conversation)
-        self._writes = Writes(ledger, conversation)
-        self._baselines = Baselines(ledger, conversation)
+        self._jobs = JobRows(ledger, conversation)
+        self._writes = WriteRows(ledger, conversation)
+        self._baselines = BaselineRows(ledger, conversation)
         self._account = AccountRows(ledger, conversation)
         self._ledger = ledger
         self._conversation = conversation
@@ -145,7 +145,7 @@ class JobBuilder:
         if further := changes.net_of(self._folder, {path: earlier[path] for path in wanted & earlier.keys()}):
             self._jobs.set_state(own, 1, EarlierState(further, tuple(hiders), may_copy=False))
 
-    def add_arrivals(self, top: str, verdict: Attribution, *, is_certain: bool) -> None:
+    def add_arrivals(self, top: str, verdict: WriteAttribution, *, is_certain: bool) -> None:
         """What changed during a step and makes no job."""
         self._writes.add_unjudged(verdict.contested, lambda path: "unsure")
         # A job that ran meanwhile may have seen its files stashed, and found nothing wrong.
@@ -197,7 +197,7 @@ class JobBuilder:
             if state.further:
                 self._jobs.set_state(job, 1, state._replace(hidden_by=() if is_sure else tuple(by)))
 
-    def old_text(self, path: str, saved: SavedBaseline) -> Text:
+    def old_text(self, path: str, saved: SavedBaseline) -> SavedText:
         """What others have written since it was saved is not the edit's."""
         text = saved.text
         claims = (

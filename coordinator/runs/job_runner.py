@@ -16,21 +16,21 @@ from lspfleet.config.readers import language_of
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import dependents
 from lspfleet.coordinator.dispatch.planning import FileGroup, outcome
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.coordinator.runs import job_request
 from lspfleet.coordinator.runs.account_checks import AccountChecks
 from lspfleet.coordinator.runs.account_updater import AccountUpdater
 from lspfleet.coordinator.runs.copies import CopySweeps
 from lspfleet.coordinator.runs.job_builder import JobBuilder
 from lspfleet.coordinator.state.baselines import TextChange
-from lspfleet.coordinator.state.jobs import Job, Jobs
-from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.jobs import Job, JobRows
+from lspfleet.coordinator.state.steps import StepRows
 from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.protocol import worker_messages
-from lspfleet.protocol.requests import AfterEdit, BeforeStep, Handle, Hello, ServerRequest
-from lspfleet.protocol.results import Outcome
-from lspfleet.protocol.worker_messages import BLIND, CheckedEdit, Progress
+from lspfleet.protocol.requests import AfterEdit, BeforeStep, ConversationHandle, Hello, ServerRequest
+from lspfleet.protocol.results import FileOutcome
+from lspfleet.protocol.worker_messages import BLIND, CheckedEdit, SweepProgress
 
 log = logging.getLogger(__name__)
 
@@ -84,10 +84,10 @@ class JobRunner:
                 ):
                     self._tasks[name] = self._core.tasks.start(self._work(hello, handle))
 
-    def jobs(self, conversation: str) -> Jobs:
-        return Jobs(self._scheduler.ledger, conversation)
+    def jobs(self, conversation: str) -> JobRows:
+        return JobRows(self._scheduler.ledger, conversation)
 
-    async def _work(self, hello: Hello, handle: Handle) -> None:
+    async def _work(self, hello: Hello, handle: ConversationHandle) -> None:
         name = handle.conversation
         try:
             with tolerating(FleetError), self._core.fenceable(name):
@@ -111,8 +111,8 @@ class JobRunner:
         )
 
     async def work_off(
-        self, relay: Relay, hello: Hello, handle: Handle, is_wanted: Callable[[Job], bool]
-    ) -> dict[str, Outcome]:
+        self, relay: RequestRelay, hello: Hello, handle: ConversationHandle, is_wanted: Callable[[Job], bool]
+    ) -> dict[str, FileOutcome]:
         """Do such jobs in turn, for the relay's time. Returns the outcomes that are pending.
 
         It stops at one that is left unfinished, since moving on would cost that its server.
@@ -126,31 +126,31 @@ class JobRunner:
                 return pending
         return {}
 
-    async def _finish(self, hello: Hello, handle: Handle, job: Job) -> None:
+    async def _finish(self, hello: Hello, handle: ConversationHandle, job: Job) -> None:
         launches = await self.launches(hello, handle, job)
         jobs = self.jobs(handle.conversation)
         while launches and not self._core.is_closed and (now := jobs.get(job.id)) and not now.is_done:
             # It waits for its server without holding up other jobs. A failure shows again in the slice.
             with tolerating(Pending, Unavailable):
                 if not now.wants_copy:
-                    waiting = Relay(self._core, hello, ServerRequest(handle=handle, wait=_FOR_EVER))
+                    waiting = RequestRelay(self._core, hello, ServerRequest(handle=handle, wait=_FOR_EVER))
                     await waiting.reach(launches, job.since)
             is_long = now.progress and now.progress.get("seconds_left", 0) > _LONG_REST_SECONDS
             if is_long and job.id not in self._longest_rests:
                 await self.weigh_checks(hello, handle.conversation, now)
             async with self._cores:
                 work = ServerRequest(handle=handle, wait=_SLICE_SECONDS, timeout=_SLICE_SECONDS)
-                await self.advance(Relay(self._core, hello, work), now, launches, operation="job")
+                await self.advance(RequestRelay(self._core, hello, work), now, launches, operation="job")
         if (now := jobs.get(job.id)) and now.progress and now.progress.get("is_left_to_a_check"):
             self._checks.take_over(hello, handle.conversation)
 
     async def weigh_checks(self, hello: Hello, conversation: str, job: Job) -> None:
         """From now on, the rest of its sweep is left to a check as soon as that looks cheaper."""
-        is_in_a_run = bool(Steps(self._scheduler.ledger, conversation).tops())
+        is_in_a_run = bool(StepRows(self._scheduler.ledger, conversation).tops())
         seconds = await self._checks.seconds_for(hello, conversation, job) if is_in_a_run else None
         self._longest_rests = dict(list(self._longest_rests.items())[-_MOST_WEIGHED:]) | {job.id: seconds}
 
-    async def launches(self, hello: Hello, handle: Handle, job: Job) -> list[Launch]:
+    async def launches(self, hello: Hello, handle: ConversationHandle, job: Job) -> list[Launch]:
         """The servers for the job. If there is none, the job has ended."""
         config = self._scheduler.config
         jobs = self.jobs(handle.conversation)
@@ -175,7 +175,7 @@ class JobRunner:
 
     async def advance(
         self,
-        relay: Relay,
+        relay: RequestRelay,
         job: Job,
         launches: list[Launch],
         *,
@@ -184,7 +184,7 @@ class JobRunner:
         texts: Mapping[str, TextChange] | None = None,
         share: float = 1,
         saved_answers: dict[str, str] | None = None,
-    ) -> dict[str, Outcome]:
+    ) -> dict[str, FileOutcome]:
         """Work on the job for the relay's time, and record the result. Returns the outcomes that are pending.
 
         It asks about `paths`, by default all that still need it. They are compared with `texts`, by default
@@ -192,7 +192,7 @@ class JobRunner:
         """
         jobs = self.jobs(relay.conversation)
         began = time.time_ns()
-        pending = dict[str, Outcome]()
+        pending = dict[str, FileOutcome]()
         if launches[0].notices and job.purpose != "inquiry":
             self.notices.setdefault(relay.conversation, set()).update(launches[0].notices)
         if job.before_hiding and job.before_hiding.hidden_by:
@@ -213,7 +213,7 @@ class JobRunner:
 
     async def _attempt(
         self,
-        relay: Relay,
+        relay: RequestRelay,
         job: Job,
         launches: list[Launch],
         operation: str,
@@ -221,14 +221,14 @@ class JobRunner:
         texts: Mapping[str, TextChange] | None,
         share: float,
         saved_answers: dict[str, str] | None,
-    ) -> dict[str, Outcome]:
+    ) -> dict[str, FileOutcome]:
         jobs = self.jobs(relay.conversation)
         began = time.monotonic()
         if paths is None:
             paths = [path for path, known in jobs.owed(job).items() if not known]
         folder = self._core.home.texts
         faulty = list(ToldRecord(self._scheduler.ledger, relay.conversation).findings(job.id))
-        tops = Steps(self._scheduler.ledger, relay.conversation).tops()
+        tops = StepRows(self._scheduler.ledger, relay.conversation).tops()
         request: worker_messages.CheckEdit = {
             "op": "after_edit",
             "paths": paths,
@@ -269,7 +269,7 @@ class JobRunner:
             self._give_up(jobs, job, reason, relay.server)
         return {path: each for path, each in answer["files"].items() if each["status"] == "pending"}
 
-    def _note_a_stand_in(self, relay: Relay, first: Launch) -> None:
+    def _note_a_stand_in(self, relay: RequestRelay, first: Launch) -> None:
         if first.is_chosen and relay.server != first.name:
             notice = (
                 f"The project uses {first.name}, but its server does not start. "
@@ -277,7 +277,7 @@ class JobRunner:
             )
             self.notices.setdefault(relay.conversation, set()).add(notice)
 
-    def _note_wishes(self, jobs: Jobs, job: Job, answer: CheckedEdit) -> None:
+    def _note_wishes(self, jobs: JobRows, job: Job, answer: CheckedEdit) -> None:
         if wanted := answer.get("wants_copy"):
             state = job.states[wanted["state"]]
             jobs.set_state(job, wanted["state"], state._replace(copy_for=tuple(wanted["paths"])))
@@ -285,7 +285,7 @@ class JobRunner:
             jobs.keep_findings(job, findings)
 
     async def _users(
-        self, relay: Relay, job: Job, launches: list[Launch], answer: CheckedEdit
+        self, relay: RequestRelay, job: Job, launches: list[Launch], answer: CheckedEdit
     ) -> list[FileGroup]:
         """Once a sweep is done, the other projects that its edit can have broken."""
         progress = answer.get("progress")
@@ -293,7 +293,7 @@ class JobRunner:
             return []
         written = self.jobs(relay.conversation).changes(job)
         group = FileGroup(launches, [path for path, each in written.items() if each.is_plain], job.language)
-        links = self._core.work_trees.links(Steps(self._scheduler.ledger, relay.conversation).tops())
+        links = self._core.work_trees.links(StepRows(self._scheduler.ledger, relay.conversation).tops())
         users = await asyncio.to_thread(dependents.of, group, self._scheduler.config, relay.caller, links)
         # A project inside the root was swept too, but its own server has the right environment.
         covered = tuple(f"{each.launches[0].root}/" for each in users if each.launches[0].root > job.root)
@@ -306,7 +306,7 @@ class JobRunner:
         progress["gaps"] = {reason: troubles for reason, troubles in gaps.items() if troubles}
         return users
 
-    def _give_up(self, jobs: Jobs, job: Job, reason: str, server: str | None) -> None:
+    def _give_up(self, jobs: JobRows, job: Job, reason: str, server: str | None) -> None:
         with self._scheduler.ledger.transaction():
             if not (now := jobs.get(job.id)):
                 return
@@ -314,7 +314,7 @@ class JobRunner:
             others = sorted(jobs.changes(now).keys() - set(failed))
             cause = reason.rstrip(".")
             gap = f"what it broke elsewhere is unknown: {cause}. Check the project with `lspfleet check`"
-            progress: Progress = {
+            progress: SweepProgress = {
                 "revision": now.revision,
                 "is_done": True,
                 "is_private": False,

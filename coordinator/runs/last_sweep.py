@@ -8,16 +8,16 @@ from lspfleet.config.readers import language_of
 from lspfleet.coordinator.checks.planning import PlannedCheck
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.coordinator.runs.caveats import caveat, unfinished
 from lspfleet.coordinator.runs.job_builder import cause, cause_of
 from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult
-from lspfleet.coordinator.runs.parents import MergeParents, OpenWork
+from lspfleet.coordinator.runs.parents import MergeParents, UnpassedWrites
 from lspfleet.coordinator.state import accounts
 from lspfleet.coordinator.state.accounts import AccountRows, place
 from lspfleet.coordinator.state.baselines import TextChange
-from lspfleet.coordinator.state.steps import Steps, WatchedTree
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.steps import StepRows, WatchedTree
+from lspfleet.coordinator.state.writes import WriteRows
 from lspfleet.coordinator.worktrees import changes, states
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.work_tree import WorkTree
@@ -28,11 +28,11 @@ from lspfleet.protocol import results
 NO_TIME = "not checked in time. Check with `lspfleet check`"
 
 
-class LastSweep:
+class EndOfRunSweep:
     """Puts what it finds on one conversation's account."""
 
     def __init__(
-        self, core: Core, one_off_sweeps: OneOffSweeps, relay: Relay, running: list[PlannedCheck]
+        self, core: Core, one_off_sweeps: OneOffSweeps, relay: RequestRelay, running: list[PlannedCheck]
     ) -> None:
         """It leaves to the type checks that are `running` what they will see anyway."""
         self._core = core
@@ -42,7 +42,7 @@ class LastSweep:
         self._one_off_sweeps = one_off_sweeps
         self._relay = relay
         self._type_checks = [each.check for each in running]
-        self._writes = Writes(self._ledger, relay.conversation)
+        self._writes = WriteRows(self._ledger, relay.conversation)
 
     async def run(self) -> list[results.Caveat]:
         """Returns what it could not judge."""
@@ -53,7 +53,7 @@ class LastSweep:
             self._enter(each, each.found, cause_of(unjudged, writes.kinds()))
 
         brought_in = writes.brought_in(only_in_this_run=True)
-        for watch in Steps(self._ledger, self._relay.conversation).watches().values():
+        for watch in StepRows(self._ledger, self._relay.conversation).watches().values():
             if any(is_within(path, watch.top) for path in brought_in):
                 sweeps += await self._find_clashes(watch)
         caveats = [unfinished(each.job, NO_TIME) for each in sweeps if not each.job.is_done]
@@ -75,7 +75,7 @@ class LastSweep:
         """The errors that neither the checkout had before a merge, nor any commit that was brought in."""
         git = Git(watch.top, self._config, self._relay.caller.env)
         interest = self._core.work_trees.interest(self._config)
-        work = OpenWork.of(self._writes)
+        work = UnpassedWrites.of(self._writes)
         parents = await asyncio.to_thread(MergeParents, git, work, watch.parents, interest, self._folder)
         has_earlier_work = self._writes.has_own_before_an_arrival()
         earlier = await asyncio.to_thread(parents.before_the_merge, has_earlier_work=has_earlier_work)
@@ -99,7 +99,7 @@ class LastSweep:
             self._enter(each, errors, step)
         return sweeps
 
-    def _have_others_written(self, work: OpenWork, watch: WatchedTree, tree: WorkTree) -> bool:
+    def _have_others_written(self, work: UnpassedWrites, watch: WatchedTree, tree: WorkTree) -> bool:
         now = states.load(self._folder, watch.state)
         wants = self._core.work_trees.interest(self._config).wants
         return not now or any(map(wants, work.written_by_others(tree, now)))

@@ -8,14 +8,14 @@ from collections.abc import Callable, Collection, Mapping
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.runs import authorship, shell_commands
-from lspfleet.coordinator.runs.authorship import Attribution, AuthorshipEvidence
+from lspfleet.coordinator.runs.authorship import AuthorshipEvidence, WriteAttribution
 from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
 from lspfleet.coordinator.state import baselines
-from lspfleet.coordinator.state.baselines import Text, TextChange
-from lspfleet.coordinator.state.jobs import Jobs
-from lspfleet.coordinator.state.steps import Step, Steps, WatchedTree
+from lspfleet.coordinator.state.baselines import SavedText, TextChange
+from lspfleet.coordinator.state.jobs import JobRows
+from lspfleet.coordinator.state.steps import Step, StepRows, WatchedTree
 from lspfleet.coordinator.state.unchecked import UncheckedPaths
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.writes import WriteRows
 from lspfleet.coordinator.worktrees import differences, states
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.states import CheckoutState
@@ -48,7 +48,7 @@ class WorkTreeInspection:
         self._caller = hello.caller
         self._conversation = conversation
         self._top = top
-        self._steps = Steps(self._ledger, conversation)
+        self._steps = StepRows(self._ledger, conversation)
         self._git = Git(top, self._config, hello.env)
         self._tree = core.work_trees.get(top, self._config, hello.caller)
         # Git has changed files.
@@ -116,7 +116,7 @@ class WorkTreeInspection:
     async def _note_outside_changes(
         self, watch: WatchedTree, then: CheckoutState | None, now: CheckoutState
     ) -> None:
-        writes = Writes(self._ledger, self._conversation)
+        writes = WriteRows(self._ledger, self._conversation)
         claimed = writes.claimed_since(watch.seen_at)
         by_others = writes.claimed_since(watch.seen_at, own_too=False)
         names = await asyncio.to_thread(then.differing, now) if then else [""]
@@ -130,7 +130,7 @@ class WorkTreeInspection:
         # An error that somebody else has mended would pass for a new one in the same words.
         if unclaimed or not changed.isdisjoint(by_others):
             with self._ledger.transaction():
-                Jobs(self._ledger, self._conversation).forget_findings(self._top)
+                JobRows(self._ledger, self._conversation).forget_findings(self._top)
 
     async def _book_missed(
         self, watch: WatchedTree, now: CheckoutState, step: Step, *, is_first_look: bool
@@ -198,12 +198,12 @@ class WorkTreeInspection:
         writers = [each for each in rivals if not each.only_reads]
         recent = [e for e in writers if e.phase == "running" and e.since > began - _LONG_RUNNING_SECONDS]
         only_reads = all(each.only_reads for each in steps)
-        writes = Writes(self._ledger, self._conversation)
+        writes = WriteRows(self._ledger, self._conversation)
 
         def named_by(commands: list[Step]) -> Callable[[str], bool]:
             names = {name for each in commands if not each.only_reads for name in each.names}
             return lambda path: shell_commands.is_named(
-                path, names, has_come_or_gone=Text("absent") in found[path]
+                path, names, has_come_or_gone=SavedText("absent") in found[path]
             )
 
         return AuthorshipEvidence(
@@ -215,20 +215,20 @@ class WorkTreeInspection:
             is_bystander=only_reads and bool(writers),
         )
 
-    async def _enter(self, verdict: Attribution, start: float, *, is_alone: bool) -> None:
+    async def _enter(self, verdict: WriteAttribution, start: float, *, is_alone: bool) -> None:
         """If the step `is_alone`, no other conversation can have brought anything in."""
         written = verdict.certain | verdict.doubtful
         planned = await asyncio.to_thread(
             planning.plan_step, written, self._core.work_trees, self._config, self._caller
         )
         with self._ledger.transaction():
-            jobs = Jobs(self._ledger, self._conversation)
+            jobs = JobRows(self._ledger, self._conversation)
             if verdict.brought_in or not all(each.is_plain for each in written.values()):
                 # A sweep that ran meanwhile may have seen the new packages already.
                 jobs.forget_findings(self._top, since=0 if verdict.brought_in else start)
             builder = JobBuilder(self._core, self._conversation)
             builder.add_arrivals(self._top, verdict, is_certain=is_alone)
-            baselines.Baselines(self._ledger, self._conversation).forget(
+            baselines.BaselineRows(self._ledger, self._conversation).forget(
                 written
             )  # their edits did not happen
             kinds: dict[StepKind, Collection[str]] = {
@@ -241,7 +241,7 @@ class WorkTreeInspection:
             builder.add_rest(planned.plan, step)
 
 
-def _with_commits(watch: WatchedTree, verdict: Attribution) -> WatchedTree:
+def _with_commits(watch: WatchedTree, verdict: WriteAttribution) -> WatchedTree:
     """A commit of its own is no excuse for an error, so its ancestors stand in for it."""
     own = dict(watch.own_commits)
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import dependents
 from lspfleet.coordinator.dispatch.planning import FileGroup
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.coordinator.runs.job_runner import JobRunner
 from lspfleet.coordinator.state.baselines import TextChange
 from lspfleet.coordinator.state.jobs import Job
-from lspfleet.coordinator.state.steps import Steps
+from lspfleet.coordinator.state.steps import StepRows
 from lspfleet.protocol import results
 
 
@@ -36,7 +36,7 @@ class OneOffSweeps:
         self._ledger = core.scheduler.ledger
 
     async def sweep(
-        self, relay: Relay, group: FileGroup, changes: Mapping[str, TextChange], *, may_copy: bool
+        self, relay: RequestRelay, group: FileGroup, changes: Mapping[str, TextChange], *, may_copy: bool
     ) -> SweepResult:
         jobs = self._job_runner.jobs(relay.conversation)
         launch = group.launches[0]
@@ -56,9 +56,9 @@ class OneOffSweeps:
         found, gaps = (job.progress["found"], job.progress["gaps"]) if job.progress else ([], {})
         return SweepResult(job, found, saved_answers, {reason: list(paths) for reason, paths in gaps.items()})
 
-    async def with_dependents(self, relay: Relay, groups: list[FileGroup]) -> list[FileGroup]:
+    async def with_dependents(self, relay: RequestRelay, groups: list[FileGroup]) -> list[FileGroup]:
         """One that has changes of its own is swept once, for all of them."""
-        links = self._core.work_trees.links(Steps(self._ledger, relay.conversation).tops())
+        links = self._core.work_trees.links(StepRows(self._ledger, relay.conversation).tops())
         joined = {group.launches[0].key: group for group in groups}
         for group in groups:
             config = self._scheduler.config

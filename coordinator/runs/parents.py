@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import TextChange
-from lspfleet.coordinator.state.writes import History, Writes
+from lspfleet.coordinator.state.writes import History, WriteRows
 from lspfleet.coordinator.worktrees import changes
 from lspfleet.coordinator.worktrees.git import Git
-from lspfleet.coordinator.worktrees.listing import CheckedFiles
+from lspfleet.coordinator.worktrees.listing import CheckerFileFilter
 from lspfleet.coordinator.worktrees.since import changes_since
 from lspfleet.coordinator.worktrees.states import CheckoutState
 from lspfleet.coordinator.worktrees.work_tree import WorkTree
@@ -25,7 +25,7 @@ from lspfleet.files.stamps import last_change
 Undone = Mapping[str, TextChange]
 
 
-class OpenWork(NamedTuple):
+class UnpassedWrites(NamedTuple):
     """What a conversation has done that the project's checks have yet to pass."""
 
     own: History
@@ -35,7 +35,7 @@ class OpenWork(NamedTuple):
     since: int
 
     @classmethod
-    def of(cls, writes: Writes) -> "OpenWork":
+    def of(cls, writes: WriteRows) -> "UnpassedWrites":
         return cls(
             writes.not_passed(), writes.brought_in(), writes.not_passed_with_git(), writes.open_since()
         )
@@ -63,7 +63,7 @@ class MergeParents:
     """The commits that a run has brought into one checkout."""
 
     def __init__(
-        self, git: Git, work: OpenWork, commits: list[str], interest: CheckedFiles, folder: str
+        self, git: Git, work: UnpassedWrites, commits: list[str], interest: CheckerFileFilter, folder: str
     ) -> None:
         self._work = work
         self._folder = folder

@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Mapping
 from lspfleet.coordinator.checks.own_checks import SYNTAX
 from lspfleet.coordinator.dispatch.planning import outcome
 from lspfleet.coordinator.state.accounts import AccountRows
-from lspfleet.coordinator.state.baselines import Baselines
-from lspfleet.coordinator.state.jobs import Job, Jobs
+from lspfleet.coordinator.state.baselines import BaselineRows
+from lspfleet.coordinator.state.jobs import Job, JobRows
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.coordinator.state.unchecked import UncheckedPaths
 from lspfleet.files.stamps import last_change
 from lspfleet.findings.fingerprints import fingerprints, not_among
-from lspfleet.protocol.results import Cause, Caveat, Diagnostic, Outcome
+from lspfleet.protocol.results import Cause, Caveat, Diagnostic, FileOutcome
 from lspfleet.protocol.worker_messages import BLIND
 
 _MOST_PATHS = 100
@@ -31,7 +31,7 @@ class ReportBuilder:
 
     def __init__(self, ledger: Ledger, conversation: str, *, will_follow: bool) -> None:
         """What is not known yet `will_follow` if the caller asks for it with every call."""
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, FileOutcome] = {}
         self.roots: dict[str, str] = {}
         self.elsewhere: list[Diagnostic] = []
         self.caveats: list[Caveat] = []
@@ -42,7 +42,7 @@ class ReportBuilder:
         self._ledger = ledger
         self._conversation = conversation
         self._will_follow = will_follow
-        self._jobs = Jobs(ledger, conversation)
+        self._jobs = JobRows(ledger, conversation)
         self._told = ToldRecord(ledger, conversation)
         self._account = AccountRows(ledger, conversation)
 
@@ -51,7 +51,7 @@ class ReportBuilder:
         job: Job,
         is_wanted: Callable[[str], bool],
         fresh: Collection[str],
-        pending: Mapping[str, Outcome],
+        pending: Mapping[str, FileOutcome],
     ) -> bool:
         """Returns whether the job had found errors that may come from an earlier edit than that of `fresh`.
 
@@ -104,7 +104,7 @@ class ReportBuilder:
             for path, each in owed.items()
             if each and each["status"] == "unavailable" and changes[path].is_plain
         }
-        Baselines(self._ledger, self._conversation).give_back(failed)
+        BaselineRows(self._ledger, self._conversation).give_back(failed)
         self._jobs.mark_reported(job, reported, news + elsewhere)
         return late or (bool(elsewhere) and (job.revision > 1 or not fresh))
 
@@ -123,7 +123,7 @@ class ReportBuilder:
             self.causes += [] if step in self.causes else [step]
         self._told.add_errors([each.id for each in errors])
 
-    def unheard_outcomes(self) -> dict[str, Outcome]:
+    def unheard_outcomes(self) -> dict[str, FileOutcome]:
         """Without the blind spots that the conversation knows of."""
         return {
             path: each

@@ -18,7 +18,7 @@ from lspfleet.coordinator.checks.verdicts import CheckVerdict, gaps
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.planning import FileGroup, RequestPlan
-from lspfleet.coordinator.dispatch.relay import Relay
+from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.coordinator.runs import copies
 from lspfleet.coordinator.runs.caveats import caveat, unfinished
 from lspfleet.coordinator.runs.one_off_sweeps import OneOffSweeps, SweepResult
@@ -73,7 +73,7 @@ class SinceOperation:
         outcomes = {
             p: each for p, each in plan.decided.items() if each["status"] != "skipped" and work.is_named(p)
         }
-        relay = Relay(self._core, hello, request)
+        relay = RequestRelay(self._core, hello, request)
         groups = await self._one_off_sweeps.with_dependents(relay, plan.groups)
         found = []
         caveats = []
@@ -85,7 +85,9 @@ class SinceOperation:
                     caveats.append(caveat(paths, reason))
             if not sweep.job.is_done:
                 caveats.append(unfinished(sweep.job, _NO_TIME))
-            checked = results.Outcome(status="checked", reason=None, server=sweep.job.server, new_only=True)
+            checked = results.FileOutcome(
+                status="checked", reason=None, server=sweep.job.server, new_only=True
+            )
             outcomes |= dict.fromkeys(group.paths if sweep.job.is_done else (), checked)
 
         faulty = {each["path"] for each, _, _ in found if each["severity"] == "error"}
@@ -123,7 +125,7 @@ class SinceOperation:
                 work.changes.update(since.changes_since(git, request.revision, interest, folder))
         return work
 
-    async def _sweep(self, relay: Relay, group: FileGroup, work: _ChangesSince) -> SweepResult:
+    async def _sweep(self, relay: RequestRelay, group: FileGroup, work: _ChangesSince) -> SweepResult:
         root = group.launches[0].root
         compared = work.changes
         if former := moved_projects.former_root(root, planning.root_markers(group), work.changes):
@@ -138,7 +140,12 @@ class SinceOperation:
             return await self._sweep_the_index(relay, group, compared, top, work.staged[top])
 
     async def _sweep_the_index(
-        self, relay: Relay, group: FileGroup, undone: Mapping[str, TextChange], top: str, staged: Overlay
+        self,
+        relay: RequestRelay,
+        group: FileGroup,
+        undone: Mapping[str, TextChange],
+        top: str,
+        staged: Overlay,
     ) -> SweepResult:
         """A server gets a copy of the checkout that holds it."""
         config = self._scheduler.config

@@ -17,10 +17,10 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.runs import shell_commands
 from lspfleet.coordinator.runs.looks import WorkTreeInspection
-from lspfleet.coordinator.state.baselines import Baselines
-from lspfleet.coordinator.state.steps import Step, Steps
+from lspfleet.coordinator.state.baselines import BaselineRows
+from lspfleet.coordinator.state.steps import Step, StepRows
 from lspfleet.coordinator.state.unchecked import UncheckedPaths
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.writes import WriteRows
 from lspfleet.errors import FleetError, Pending, Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import is_installed
@@ -71,7 +71,7 @@ class StepWatcher:
         memory = self._memory(conversation)
 
         async def first_look() -> None:
-            steps = Steps(self._ledger, conversation)
+            steps = StepRows(self._ledger, conversation)
             memory.own_tops = (await self._read(hello, "", folder)).tops
             unwatched = [top for top in memory.own_tops if top not in steps.tops()]
             if not steps.missed():  # else the look that finds its writes must be the first
@@ -89,7 +89,7 @@ class StepWatcher:
 
     async def _begin(self, hello: Hello, work: BeforeStep, began: float) -> None:
         name = work.handle.conversation
-        steps = Steps(self._ledger, name)
+        steps = StepRows(self._ledger, name)
         memory = self._memory(name)
         memory.first_command_at = memory.first_command_at or began
         tops, names, only_reads = await self._read(hello, work.command, work.folder)
@@ -113,20 +113,20 @@ class StepWatcher:
 
     async def missed(self, hello: Hello, note: MissedCall) -> None:
         """A hook could not reach us."""
-        steps = Steps(self._ledger, note.conversation)
+        steps = StepRows(self._ledger, note.conversation)
         since = note.began and self._ledger.now() - (time.time() - note.began)
         with self._ledger.transaction():
             self._add_missed(
                 steps, Step(note.step, since, "missed", [], False, note.folder, note.paths or None)
             )
 
-    def _add_missed(self, steps: Steps, step: Step) -> None:
+    def _add_missed(self, steps: StepRows, step: Step) -> None:
         if all(each.id != step.id for each in steps.missed()):
             steps.put(step)
 
     async def abandon_edits(self, conversation: str, paths: Collection[str] | None = None) -> None:
         """An edit whose end never came was denied, unless its file changed before the agent went on."""
-        store = Baselines(self._ledger, conversation)
+        store = BaselineRows(self._ledger, conversation)
         unended = {path: times for path, times in store.unended().items() if paths is None or path in paths}
         if not unended:
             return
@@ -141,11 +141,11 @@ class StepWatcher:
 
     def _miss_edit(self, conversation: str, path: str, since: float = 0) -> None:
         step = Step(f"edit of {path!r}", since, "missed", [], False, os.path.dirname(path), [path])
-        self._add_missed(Steps(self._ledger, conversation), step)
+        self._add_missed(StepRows(self._ledger, conversation), step)
 
     def take_over_edits(self, conversation: str, paths: Iterable[str]) -> set[str]:
         """Of these files, whose edit's start was not seen, those whose old text a state has."""
-        tops = Steps(self._ledger, conversation).tops()
+        tops = StepRows(self._ledger, conversation).tops()
         taken = {path for path in paths if any(is_within(path, top) for top in tops)}
         with self._ledger.transaction():
             for path in taken:
@@ -155,7 +155,7 @@ class StepWatcher:
     async def end(self, hello: Hello, work: AfterEdit) -> None:
         """Make jobs of what the calls wrote that have ended with this event."""
         name = work.handle.conversation
-        steps = Steps(self._ledger, name)
+        steps = StepRows(self._ledger, name)
         memory = self._memory(name)
         edited = list(map(os.path.realpath, work.paths))
         if work.step == "":
@@ -174,7 +174,7 @@ class StepWatcher:
 
     async def _end(self, hello: Hello, work: AfterEdit) -> None:
         name = work.handle.conversation
-        steps = Steps(self._ledger, name)
+        steps = StepRows(self._ledger, name)
         under_way = steps.under_way()
         ending = [e for e in under_way if e.id == work.step or (work.step == "" and e.phase == "running")]
         missed = [each for each in steps.missed() if each.id == work.step or not work.is_deferred]
@@ -191,7 +191,7 @@ class StepWatcher:
         """End all its steps. The last look trusts no watch."""
 
         async def finish() -> None:
-            steps = Steps(self._ledger, conversation)
+            steps = StepRows(self._ledger, conversation)
             await self.abandon_edits(conversation)
             if ending := steps.under_way() + steps.missed():
                 tops = await self._tops_at_the_end(hello, conversation, "", ending)
@@ -208,7 +208,7 @@ class StepWatcher:
 
     async def _look_thoroughly(self, hello: Hello, conversation: str, since: float) -> None:
         """What only this finds was written unseen at some time in the run."""
-        for top in Steps(self._ledger, conversation).tops():
+        for top in StepRows(self._ledger, conversation).tops():
             with tolerating(Unavailable):
                 if (look := WorkTreeInspection(self._core, hello, conversation, top)).is_fallible:
                     await look.take([], is_certain=False)
@@ -216,9 +216,9 @@ class StepWatcher:
 
     def forget_visited(self, conversation: str) -> None:
         """After a run, it no longer watches the trees in which it has only read."""
-        steps = Steps(self._ledger, conversation)
+        steps = StepRows(self._ledger, conversation)
         own = self._memory(conversation).own_tops
-        written = Writes(self._ledger, conversation).all()
+        written = WriteRows(self._ledger, conversation).all()
         kept = [*own, *(top for top in steps.tops() if any(is_within(path, top) for path in written))]
         linked = self._core.work_trees.links(kept).values()
         for top in steps.tops() if own else ():
@@ -232,13 +232,13 @@ class StepWatcher:
         memory.changed_by_git = set()
         memory.ended.clear()
         with self._ledger.transaction():
-            if not (steps := Steps(self._ledger, conversation)).missed():
+            if not (steps := StepRows(self._ledger, conversation)).missed():
                 steps.mark_reported()
         return tops
 
     async def _tops_at_the_end(self, hello: Hello, name: str, command: str, ending: list[Step]) -> list[str]:
         """A command may have made a checkout, or have run in one that its call did not name."""
-        steps = Steps(self._ledger, name)
+        steps = StepRows(self._ledger, name)
         tops = steps.tops()
         lag = time.time() - self._ledger.now()
 
@@ -268,7 +268,7 @@ class StepWatcher:
         """Also at the trees that are linked to these. Returns why each cannot be watched, if so."""
         problems = {}
         waiting = list(tops)
-        watched = set(Steps(self._ledger, name).tops()) if waiting else set()
+        watched = set(StepRows(self._ledger, name).tops()) if waiting else set()
         for top in waiting:
             look = WorkTreeInspection(self._core, hello, name, top)
             try:
@@ -276,7 +276,7 @@ class StepWatcher:
             except Unavailable as problem:
                 problems[top] = problem
                 with self._ledger.transaction():
-                    Steps(self._ledger, name).unwatch(top)
+                    StepRows(self._ledger, name).unwatch(top)
             waiting += [each for each in look.linked_tops if each not in waiting and each not in watched]
             if look.has_arrivals:
                 self._memory(name).changed_by_git.add(top)

@@ -18,7 +18,7 @@ _EDIT_SECONDS = 600
 Role = Literal["before", "reported"]
 
 
-class Text(NamedTuple):
+class SavedText(NamedTuple):
     """What a path held at one moment. A link's text is its target, and a folder of packages is listed."""
 
     kind: Literal["content", "absent", "unknown", "link", "packages"]
@@ -33,8 +33,8 @@ class Text(NamedTuple):
 class TextChange(NamedTuple):
     """What a file held before and after."""
 
-    old: Text
-    new: Text
+    old: SavedText
+    new: SavedText
 
     @property
     def is_plain(self) -> bool:
@@ -48,25 +48,25 @@ class TextChange(NamedTuple):
 
 def load_changes(stored: dict[str, list[list[Any]]]) -> dict[str, TextChange]:
     """From their form in JSON."""
-    return {path: TextChange(*map(Text._make, each)) for path, each in stored.items()}
+    return {path: TextChange(*map(SavedText._make, each)) for path, each in stored.items()}
 
 
 class SavedBaseline(NamedTuple):
     """What a file held before an edit that has been announced."""
 
-    text: Text
+    text: SavedText
     # None for the host's own copy, which is from the very moment of the edit.
     saved_at: float | None = None
 
 
-class Baselines:
+class BaselineRows:
     """One conversation's baselines, by real path."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
         self._ledger = ledger
         self._conversation = conversation
 
-    def save(self, texts: Mapping[str, Text], *, may_overlap: bool) -> None:
+    def save(self, texts: Mapping[str, SavedText], *, may_overlap: bool) -> None:
         for path, text in texts.items():
             if not (may_overlap and self.is_under_way(path)):
                 self._put(path, "before", text)
@@ -95,16 +95,16 @@ class Baselines:
     def has(self, path: str) -> bool:
         return bool(self._get(path, "before") or self._get(path, "reported", _OVERLAP_SECONDS))
 
-    def left_lately(self, paths: Iterable[str]) -> dict[str, Text]:
+    def left_lately(self, paths: Iterable[str]) -> dict[str, SavedText]:
         """What the last edit of each file left, if that has only just ended."""
         found = ((path, self._get(path, "reported", _OVERLAP_SECONDS)) for path in paths)
         return {path: each.text for path, each in found if each}
 
-    def save_as_reported(self, texts: Mapping[str, Text]) -> None:
+    def save_as_reported(self, texts: Mapping[str, SavedText]) -> None:
         for path, text in texts.items():
             self._put(path, "reported", text)
 
-    def take(self, paths: Iterable[str], originals: Mapping[str, Text]) -> dict[str, SavedBaseline]:
+    def take(self, paths: Iterable[str], originals: Mapping[str, SavedText]) -> dict[str, SavedBaseline]:
         """Use up each path's baseline. `originals` are the host's, and come before what was saved."""
         found = {}
         for path in paths:
@@ -115,7 +115,7 @@ class Baselines:
             self.forget([path])
         return found
 
-    def give_back(self, texts: Mapping[str, Text]) -> None:
+    def give_back(self, texts: Mapping[str, SavedText]) -> None:
         """After a failure a baseline stays, until the next edit replaces it."""
         for path, text in texts.items():
             if not self._get(path, "before"):
@@ -134,9 +134,9 @@ class Baselines:
             " WHERE conversation = ? AND role = ? AND path = ? AND saved_at > ?",
             (self._conversation, role, _key(path), self._ledger.now() - younger_than),
         ).fetchone()
-        return SavedBaseline(Text._make(row[:2]), *row[2:]) if row else None
+        return SavedBaseline(SavedText._make(row[:2]), *row[2:]) if row else None
 
-    def _put(self, path: str, role: Role, text: Text, passed_at: float | None = None) -> None:
+    def _put(self, path: str, role: Role, text: SavedText, passed_at: float | None = None) -> None:
         self._ledger.execute(
             "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?)",
             (self._conversation, role, _key(path), *text, self._ledger.now(), passed_at),

@@ -6,12 +6,18 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, Text, TextChange, load_changes
+from lspfleet.coordinator.state.baselines import (
+    EXPIRY_SECONDS,
+    RUN_SECONDS,
+    SavedText,
+    TextChange,
+    load_changes,
+)
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.findings.fingerprints import fingerprints, not_among
-from lspfleet.protocol.results import Cause, Diagnostic, Outcome
-from lspfleet.protocol.worker_messages import Progress
+from lspfleet.protocol.results import Cause, Diagnostic, FileOutcome
+from lspfleet.protocol.worker_messages import SweepProgress
 
 _ALL_KNOWN = "NOT EXISTS (SELECT 1 FROM job_files WHERE job = id AND is_owed AND outcome IS NULL)"
 
@@ -49,7 +55,7 @@ class Job(NamedTuple):
     states: list[EarlierState]
     steps: list[Cause]
     renamed: dict[str, str]
-    progress: Progress | None
+    progress: SweepProgress | None
 
     @property
     def wants_copy(self) -> bool:
@@ -70,7 +76,7 @@ def _job(row: tuple[Any, ...]) -> Job:
     return Job._make((*row[:-4], loaded, *others))
 
 
-class Jobs:
+class JobRows:
     """One conversation's jobs. Paths are real paths."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
@@ -96,9 +102,9 @@ class Jobs:
         """What each of its files held before its first edit, and after its last."""
         query = "SELECT path, kind, digest, left_kind, left_digest FROM job_files WHERE job = ?"
         rows = self._ledger.execute(query, (job.id,))
-        return {os.fsdecode(row[0]): TextChange(Text(*row[1:3]), Text(*row[3:])) for row in rows}
+        return {os.fsdecode(row[0]): TextChange(SavedText(*row[1:3]), SavedText(*row[3:])) for row in rows}
 
-    def owed(self, job: Job) -> dict[str, Outcome | None]:
+    def owed(self, job: Job) -> dict[str, FileOutcome | None]:
         """The files that have not been reported on, with their outcome once it is known."""
         rows = self._ledger.execute(
             "SELECT path, outcome FROM job_files WHERE job = ? AND is_owed", (job.id,)
@@ -183,7 +189,7 @@ class Jobs:
             self.set_states(now, [each._replace(copy_for=()) for each in now.states])
 
     def hear(
-        self, job: Job, outcomes: Mapping[str, Outcome], progress: Progress | None, seconds: float
+        self, job: Job, outcomes: Mapping[str, FileOutcome], progress: SweepProgress | None, seconds: float
     ) -> None:
         """Record what an attempt of so many seconds has brought."""
         known = {path: each for path, each in outcomes.items() if each["status"] != "pending"}
@@ -207,7 +213,7 @@ class Jobs:
             ),
         )
 
-    def _forget_fixed(self, job: Job, progress: Progress) -> None:
+    def _forget_fixed(self, job: Job, progress: SweepProgress) -> None:
         """An error that was fixed is news if it comes back."""
         told = ToldRecord(self._ledger, self._conversation)
         judged = set(progress["judged_again"])

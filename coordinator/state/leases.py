@@ -4,7 +4,7 @@ from lspfleet.config.launch import Launch
 from lspfleet.coordinator.state.ledger import Ledger
 
 
-class Leases:
+class LeaseRows:
     """Reads and writes who waits for a server, who has one in its slot, and who is using one."""
 
     def __init__(self, ledger: Ledger) -> None:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.errors import CleanupFailed, FleetError, OwnedElsewhere, OwnershipLost, Settled
-from lspfleet.protocol.requests import Handle, Runner
+from lspfleet.protocol.requests import ConversationHandle, Runner
 
 # When cleanups join, the purpose that comes later here wins.
 Purpose = Literal["settle", "lapse", "release", "dispose"]
@@ -64,7 +64,7 @@ class Ownership:
     def owned_by(self, runner: Runner) -> list[str]:
         return self._ledger.column("SELECT id FROM conversations WHERE runner_id = ?", runner.id)
 
-    def claim(self, conversation: str, runner: Runner, keep_warm: bool) -> Handle:
+    def claim(self, conversation: str, runner: Runner, keep_warm: bool) -> ConversationHandle:
         found = self.get(conversation)
         if found and found.runner_id not in (None, runner.id):
             owner = self.runner(found.runner_id)
@@ -80,7 +80,7 @@ class Ownership:
                 " purpose = iif(state = 'failed', 'settle', purpose) WHERE id = ?",
                 (keep_warm, self._ledger.now(), conversation),
             )
-            return Handle(conversation, found.epoch, self._ledger.id)
+            return ConversationHandle(conversation, found.epoch, self._ledger.id)
         epoch = found.epoch if found else self._ledger.value("SELECT epoch_floor FROM fleet")
         if not (found and found.is_held(runner)):
             epoch += 1
@@ -92,7 +92,7 @@ class Ownership:
             (conversation, epoch, runner.id, keep_warm, self._ledger.now()),
         )
         self._ledger.event("claimed", f"by {runner.name}, epoch {epoch}", conversation=conversation)
-        return Handle(conversation, epoch, self._ledger.id)
+        return ConversationHandle(conversation, epoch, self._ledger.id)
 
     def _register(self, runner: Runner) -> None:
         self._ledger.execute(
@@ -100,7 +100,7 @@ class Ownership:
             (runner.id, runner.name, runner.pid, runner.identity, runner.attended),
         )
 
-    def held(self, handle: Handle, runner: Runner) -> ConversationRow:
+    def held(self, handle: ConversationHandle, runner: Runner) -> ConversationRow:
         """The conversation, if the handle is still good for it."""
         if handle.ledger != self._ledger.id:
             raise OwnershipLost(
@@ -111,7 +111,7 @@ class Ownership:
             raise fence(handle.conversation, "release")
         return found
 
-    def admit(self, handle: Handle, runner: Runner, *, begin_turn: bool = False) -> None:
+    def admit(self, handle: ConversationHandle, runner: Runner, *, begin_turn: bool = False) -> None:
         """Let a request or a turn through, or raise why not. A claim that has only lapsed is renewed."""
         found = self.held(handle, runner)
         if found.state == "failed":
@@ -128,7 +128,7 @@ class Ownership:
             self._ledger.execute("UPDATE conversations SET state = 'turn' WHERE id = ?", (found.id,))
         self.touch(found.id)
 
-    def is_in_use(self, handle: Handle, runner: Runner, ttl_seconds: float) -> bool:
+    def is_in_use(self, handle: ConversationHandle, runner: Runner, ttl_seconds: float) -> bool:
         """Whether `admit` would only move the claim's clock, and by too little to matter. It just reads."""
         query = (
             "SELECT 1 FROM conversations WHERE id = ? AND epoch = ? AND runner_id = ?"

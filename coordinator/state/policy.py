@@ -122,7 +122,7 @@ class DrainServer(NamedTuple):
     draining: bool
 
 
-class EmptySlot(NamedTuple):
+class VacateSlot(NamedTuple):
     """Take a conversation's server out of its slot."""
 
     conversation: str
@@ -135,11 +135,11 @@ class EndCleanup(NamedTuple):
     failure: str | None
 
 
-Action = GrantLease | ReserveServer | DismissWaiter | StopServer | DrainServer | EmptySlot | EndCleanup
+Action = GrantLease | ReserveServer | DismissWaiter | StopServer | DrainServer | VacateSlot | EndCleanup
 
 
 def decide(snapshot: FleetState, settings: Settings, now: float) -> list[Action]:
-    plan = _Plan(snapshot, settings, now)
+    plan = _PlannedActions(snapshot, settings, now)
     plan.retire_outdated()
     wanted = plan.serve_waiters()
     plan.clean_up()
@@ -158,7 +158,7 @@ def next_deadline(snapshot: FleetState, now: float) -> float | None:
     return min((moment for moment in moments if moment > now), default=None)
 
 
-class _Plan:
+class _PlannedActions:
     """The actions so far, and what they will have done to the snapshot."""
 
     def __init__(self, snapshot: FleetState, settings: Settings, now: float) -> None:
@@ -225,7 +225,7 @@ class _Plan:
             return
         if slot.keep_warm or self._slots[slot.server_id] > 1:
             self._slots[slot.server_id] -= 1
-            self.actions.append(EmptySlot(slot.conversation))
+            self.actions.append(VacateSlot(slot.conversation))
         else:
             self._stop(self._servers[slot.server_id], kind, detail, slot.conversation)
 

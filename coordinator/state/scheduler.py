@@ -14,12 +14,12 @@ from typing import NamedTuple, Protocol
 from lspfleet.config.launch import Launch
 from lspfleet.config.settings import Config, Settings
 from lspfleet.coordinator.state import policy
-from lspfleet.coordinator.state.leases import Leases
+from lspfleet.coordinator.state.leases import LeaseRows
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.ownership import Ownership, Purpose, fence
 from lspfleet.coordinator.state.roster import ServerRoster
 from lspfleet.errors import FleetError
-from lspfleet.protocol.requests import Handle, Runner
+from lspfleet.protocol.requests import ConversationHandle, Runner
 from lspfleet.protocol.results import EndingKind
 
 
@@ -49,7 +49,7 @@ class Scheduler:
         self.config = config
         self.ownership = Ownership(ledger)
         self.roster = ServerRoster(ledger)
-        self.leases = Leases(ledger)
+        self.leases = LeaseRows(ledger)
         self.new_ticket = itertools.count(1).__next__
         self._effects = effects
         self._after_commit: list[Callable[[], None]] = []
@@ -92,7 +92,7 @@ class Scheduler:
                 self._stop(server_id, kind, ServerEnding(detail), conversation)
             case policy.DrainServer(server_id, draining):
                 self.roster.set_draining(server_id, draining)
-            case policy.EmptySlot(conversation):
+            case policy.VacateSlot(conversation):
                 self.leases.empty_slot(conversation)
             case policy.EndCleanup(conversation, failure):
                 self.ownership.end_cleanup(conversation, failure)
@@ -122,22 +122,24 @@ class Scheduler:
 
     # What runners do.
 
-    def claim(self, conversation: str, runner: Runner, keep_warm: bool) -> Handle:
+    def claim(self, conversation: str, runner: Runner, keep_warm: bool) -> ConversationHandle:
         with self.ledger.transaction():
             return self.ownership.claim(conversation, runner, keep_warm)
 
-    def admit(self, handle: Handle, runner: Runner, *, begin_turn: bool = False) -> None:
+    def admit(self, handle: ConversationHandle, runner: Runner, *, begin_turn: bool = False) -> None:
         with self.ledger.transaction():
             self.ownership.admit(handle, runner, begin_turn=begin_turn)
 
-    def is_in_use(self, handle: Handle, runner: Runner) -> bool:
+    def is_in_use(self, handle: ConversationHandle, runner: Runner) -> bool:
         return self.ownership.is_in_use(handle, runner, self.settings.owner_ttl_minutes * 60)
 
     def end_turn(self, conversation: str) -> None:
         with self.ledger.transaction():
             self.ownership.end_turn(conversation)
 
-    def request(self, ticket: int, handle: Handle, runner: Runner, launch: Launch, operation: str) -> None:
+    def request(
+        self, ticket: int, handle: ConversationHandle, runner: Runner, launch: Launch, operation: str
+    ) -> None:
         with self.ledger.transaction():
             if not self.is_in_use(handle, runner):
                 self.ownership.admit(handle, runner)
@@ -151,7 +153,7 @@ class Scheduler:
             self.leases.enqueue(ticket, handle.conversation, launch, operation)
             self._launches[ticket] = launch
 
-    def warm(self, handle: Handle, runner: Runner, launch: Launch) -> None:
+    def warm(self, handle: ConversationHandle, runner: Runner, launch: Launch) -> None:
         if not self.leases.has_slot_or_place(handle.conversation):
             ticket = self.new_ticket()
             self.request(ticket, handle, runner, launch, "warm")

@@ -39,7 +39,7 @@ class WatchedTree(NamedTuple):
     own_commits: dict[str, list[str]]
 
 
-class Steps:
+class StepRows:
     """Reads and writes the steps and watches of one conversation."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:

@@ -5,7 +5,7 @@ A host's own flag says only that some hook has blocked, which may be another's.
 
 from lspfleet.coordinator.state.baselines import RUN_SECONDS
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.coordinator.state.writes import Writes
+from lspfleet.coordinator.state.writes import WriteRows
 
 _MOST_BLOCKS = 3
 
@@ -16,7 +16,7 @@ class StopRecord:
     def __init__(self, ledger: Ledger, conversation: str) -> None:
         self._ledger = ledger
         self._conversation = conversation
-        self._writes = Writes(ledger, conversation)
+        self._writes = WriteRows(ledger, conversation)
 
     def end_run(self) -> None:
         """A stop has passed, or a prompt has come."""

@@ -9,7 +9,7 @@ import os
 from collections.abc import Mapping
 
 from lspfleet.coordinator.state.ledger import Ledger
-from lspfleet.protocol.results import Outcome
+from lspfleet.protocol.results import FileOutcome
 
 _MOST_PATHS = 100
 _EXPIRY_SECONDS = 30 * 86_400
@@ -22,7 +22,7 @@ class UncheckedPaths:
         self._ledger = ledger
         self._conversation = conversation
 
-    def add(self, outcomes: Mapping[str, Outcome]) -> None:
+    def add(self, outcomes: Mapping[str, FileOutcome]) -> None:
         """Of very many, the rest are named by their common folder."""
         kept = dict(itertools.islice(outcomes.items(), _MOST_PATHS))
         if rest := list(outcomes)[_MOST_PATHS:]:
@@ -34,9 +34,9 @@ class UncheckedPaths:
             )
 
     def add_for(self, paths: list[str], reason: str) -> None:
-        self.add(dict.fromkeys(paths, Outcome(status="unavailable", reason=reason, server=None)))
+        self.add(dict.fromkeys(paths, FileOutcome(status="unavailable", reason=reason, server=None)))
 
-    def take(self) -> dict[str, Outcome]:
+    def take(self) -> dict[str, FileOutcome]:
         rows = self._ledger.take("path, outcome", "unchecked WHERE conversation = ?", self._conversation)
         return {os.fsdecode(path): json.loads(outcome) for path, outcome in rows}
 

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 
-from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, Text, TextChange
+from lspfleet.coordinator.state.baselines import EXPIRY_SECONDS, RUN_SECONDS, SavedText, TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.unchecked import note_expiry
@@ -20,7 +20,7 @@ History = dict[str, list[TextChange]]
 KindOf = Callable[[str], StepKind]
 
 
-class Writes:
+class WriteRows:
     """Reads and writes the record of who wrote which file, as one conversation sees it."""
 
     def __init__(self, ledger: Ledger, conversation: str) -> None:
@@ -163,7 +163,9 @@ class Writes:
             f"SELECT path, kind, digest, left_kind, left_digest FROM writes WHERE {condition} ORDER BY +id",
             (self._conversation, *parameters),
         ):
-            found.setdefault(os.fsdecode(row[0]), []).append(TextChange(Text(*row[1:3]), Text(*row[3:])))
+            found.setdefault(os.fsdecode(row[0]), []).append(
+                TextChange(SavedText(*row[1:3]), SavedText(*row[3:]))
+            )
         return found
 
     def mark_judged(self, job: Job, *, is_swept: bool) -> None:

@@ -5,24 +5,24 @@ import os
 from collections.abc import Iterable, Mapping
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.state.baselines import Text, TextChange
+from lspfleet.coordinator.state.baselines import SavedText, TextChange
 from lspfleet.errors import Unavailable
 from lspfleet.files import merging, sources, texts
 from lspfleet.files.copy import Content, Symlink
 
 
-def content(folder: str, text: Text) -> bytes | None:
+def content(folder: str, text: SavedText) -> bytes | None:
     """Raises Unavailable if it is not known."""
     if text.kind == "unknown":
         raise Unavailable("its text is not known")
     return sources.read_bytes(os.path.join(folder, text.digest)) if text.digest else None
 
 
-def stored(folder: str, data: bytes | None) -> Text:
-    return Text("absent") if data is None else Text("content", texts.store(folder, data))
+def stored(folder: str, data: bytes | None) -> SavedText:
+    return SavedText("absent") if data is None else SavedText("content", texts.store(folder, data))
 
 
-def carried_over(folder: str, change: TextChange, onto: Text) -> Text:
+def carried_over(folder: str, change: TextChange, onto: SavedText) -> SavedText:
     """It reads the texts only if the change was made on another."""
     if onto == change.old:
         return change.new
@@ -33,7 +33,7 @@ def carried_over(folder: str, change: TextChange, onto: Text) -> Text:
     return change.new
 
 
-def _undone(folder: str, change: TextChange, now: Text) -> Text:
+def _undone(folder: str, change: TextChange, now: SavedText) -> SavedText:
     if now == change.new:
         return change.old
     with tolerating(Unavailable):
@@ -42,7 +42,7 @@ def _undone(folder: str, change: TextChange, now: Text) -> Text:
     return change.old
 
 
-def _require_plain(*versions: Text) -> None:
+def _require_plain(*versions: SavedText) -> None:
     if not all(each.is_plain for each in versions):
         raise Unavailable("only the text of files can be merged")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.state.baselines import Text, TextChange
+from lspfleet.coordinator.state.baselines import SavedText, TextChange
 from lspfleet.coordinator.worktrees import changes, commits, states
 from lspfleet.coordinator.worktrees.git import FILE, LINK, Git, blob_name, holds
 from lspfleet.coordinator.worktrees.listing import TreeListing
@@ -32,7 +32,7 @@ def between(
         elif last_change(path) >= since:
             unknown.append(name)
     before = as_texts(git, folder, {name: then.files.get(name) for name in names})
-    before |= dict.fromkeys(unknown, Text("unknown"))
+    before |= dict.fromkeys(unknown, SavedText("unknown"))
     after = as_texts(git, folder, {name: now.files.get(name) for name in before})
     found = {f"{git.top}/{name}": TextChange(before[name], after[name]) for name in before}
     for packages in then.with_other_packages(now):
@@ -42,33 +42,33 @@ def between(
     return found
 
 
-def _listed(folder: str, own: PackagesEntry | None, other: PackagesEntry | None) -> Text:
+def _listed(folder: str, own: PackagesEntry | None, other: PackagesEntry | None) -> SavedText:
     """Its listing, with a line for each package that was patched."""
     listing = b""
     if own:
         with tolerating(Unavailable):
-            listing = changes.content(folder, Text("content", own.listing)) or b""
+            listing = changes.content(folder, SavedText("content", own.listing)) or b""
         for package, stamp in own.imported.items():
             if other and other.imported.get(package, stamp) != stamp:
                 listing += b"%d\n" % stamp
-    return Text("packages", texts.store(folder, listing))
+    return SavedText("packages", texts.store(folder, listing))
 
 
-def as_texts(git: Git, folder: str, entries: Mapping[str, FileEntry | None]) -> dict[str, Text]:
+def as_texts(git: Git, folder: str, entries: Mapping[str, FileEntry | None]) -> dict[str, SavedText]:
     """Puts those that only git has into the folder of texts."""
     blobs: dict[str, bytes] = {}
     if wanted := [each.blob for each in entries.values() if each and each.blob]:
         with tolerating(Unavailable):
             blobs = git.contents(wanted)
 
-    def text(entry: FileEntry | None) -> Text:
+    def text(entry: FileEntry | None) -> SavedText:
         if entry is None:
-            return Text("absent")
+            return SavedText("absent")
         if entry.blob in blobs:
-            return Text("link" if entry.is_link else "content", texts.store(folder, blobs[entry.blob]))
+            return SavedText("link" if entry.is_link else "content", texts.store(folder, blobs[entry.blob]))
         if entry.is_copied and os.path.exists(f"{folder}/{entry.digest}"):
-            return Text("link" if entry.is_link else "content", entry.digest)
-        return Text("unknown")
+            return SavedText("link" if entry.is_link else "content", entry.digest)
+        return SavedText("unknown")
 
     return {name: text(each) for name, each in entries.items()}
 

@@ -12,7 +12,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config.permissions import Permissions, ProgramAccess
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config
-from lspfleet.confinement.launcher import Launcher
+from lspfleet.confinement.launcher import ConfinedLauncher
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts, sources
 from lspfleet.files.git_settings import settings_in
@@ -74,8 +74,8 @@ class Git:
         return self._permissions.for_git(_VARIABLES)
 
     @functools.cached_property
-    def _launcher(self) -> Launcher:
-        return Launcher(self._access.policy)
+    def _launcher(self) -> ConfinedLauncher:
+        return ConfinedLauncher(self._access.policy)
 
     @property
     def may_run_filters(self) -> bool:

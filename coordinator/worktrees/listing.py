@@ -11,11 +11,11 @@ from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts
 from lspfleet.files.limits import MAX_TREE_ENTRIES, WATCHED_FILES, WATCHED_FOLDERS
 from lspfleet.files.paths import exists
-from lspfleet.files.scope import Scope
+from lspfleet.files.scope import ScanScope
 from lspfleet.files.watched_scan import WatchedScan
 
 
-class CheckedFiles:
+class CheckerFileFilter:
     """Says which files any checker of the catalog may read."""
 
     def __init__(self, config: Config) -> None:
@@ -37,7 +37,7 @@ class CheckedFiles:
         return self._detector.may_be_script(path) and os.path.isfile(path) and not first_bytes(path)
 
 
-class _StateScope(Scope):
+class _StateScope(ScanScope):
     """The files that a state has. Of what git ignores, only generated code matters."""
 
     follows_links = False
@@ -54,7 +54,7 @@ class _StateScope(Scope):
 class TreeListing:
     """Keeps the stamps of one work tree's files up to date, for its states."""
 
-    def __init__(self, top: str, interest: CheckedFiles, env: Mapping[str, str]) -> None:
+    def __init__(self, top: str, interest: CheckerFileFilter, env: Mapping[str, str]) -> None:
         self.top = top
         self.interest = interest
         self._env = env

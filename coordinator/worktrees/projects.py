@@ -13,11 +13,11 @@ from lspfleet.coordinator.worktrees.states import PackagesEntry
 from lspfleet.errors import Unavailable
 from lspfleet.files import texts
 from lspfleet.files.checkouts import is_within
-from lspfleet.files.packages import PackageFolder, PatchWatch, installed_among
-from lspfleet.protocol.requests import Caller
+from lspfleet.files.packages import PackageFolder, PackagePatchWatch, installed_among
+from lspfleet.protocol.requests import CallerEnvironment
 
 # Checkouts that share their packages share the watches too.
-_PATCHES = PatchWatch()
+_PATCHES = PackagePatchWatch()
 
 
 class ReadingProject(NamedTuple):
@@ -61,7 +61,9 @@ class InstalledPackages:
         # By folder, the installed packages of those names. It is worked out again when either changes.
         self._imported: dict[str, list[str]] = {}
 
-    def find(self, projects: dict[ReadingProject, list[str]], config: Config, caller: Caller) -> None:
+    def find(
+        self, projects: dict[ReadingProject, list[str]], config: Config, caller: CallerEnvironment
+    ) -> None:
         for reader, members in projects.items():
             language = config.settings.languages[reader.language]
             for member in members if ecosystem_of(language.support).manifest_names else ():

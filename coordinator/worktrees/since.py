@@ -5,17 +5,17 @@ import os
 from collections.abc import Iterator, Mapping
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.state.baselines import Text, TextChange
+from lspfleet.coordinator.state.baselines import SavedText, TextChange
 from lspfleet.coordinator.worktrees.changes import stored
 from lspfleet.coordinator.worktrees.git import LINK, SUBMODULE, Git, holds
-from lspfleet.coordinator.worktrees.listing import CheckedFiles
+from lspfleet.coordinator.worktrees.listing import CheckerFileFilter
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files import checkouts
 
-_UNKNOWN = Text("unknown")
+_UNKNOWN = SavedText("unknown")
 
 
-def changes_since(git: Git, revision: str, interest: CheckedFiles, folder: str) -> dict[str, TextChange]:
+def changes_since(git: Git, revision: str, interest: CheckerFileFilter, folder: str) -> dict[str, TextChange]:
     """By real path, with untracked files. It stores the old texts in `folder`."""
     commit = _commit_of(git, revision)
     with _remedy_for_a_partial_clone(git, revision):
@@ -28,7 +28,7 @@ def changes_since(git: Git, revision: str, interest: CheckedFiles, folder: str) 
     return found | _changed_links(git, git.committed(commit, LINK), committed, folder)
 
 
-def unstaged(git: Git, interest: CheckedFiles, folder: str) -> dict[str, TextChange]:
+def unstaged(git: Git, interest: CheckerFileFilter, folder: str) -> dict[str, TextChange]:
     """What leads from the index to the files."""
     indexed = git.indexed()
     names = _differing(git, indexed, interest, None)
@@ -78,7 +78,7 @@ def _changes_from(git: Git, blobs: Mapping[str, str | None], folder: str) -> dic
     return {f"{git.top}/{name}": TextChange(text, _UNKNOWN) for name, text in texts.items()}
 
 
-def _differing(git: Git, blobs: dict[str, str], interest: CheckedFiles, commit: str | None) -> set[str]:
+def _differing(git: Git, blobs: dict[str, str], interest: CheckerFileFilter, commit: str | None) -> set[str]:
     """The files that do not hold these blobs, which are the commit's or else the index's."""
     tagged = git.names("ls-files", "-t", "--cached", "--others", "--exclude-standard")
     sparse = {e[2:] for e in tagged if e.startswith("S") and not os.path.lexists(f"{git.top}/{e[2:]}")}
@@ -112,7 +112,7 @@ def _changed_links(
     for name in names:
         path = f"{git.top}/{name}"
         was = stored(folder, old.get(blobs.get(name, "")))
-        now = Text("unknown" if os.path.lexists(path) else "absent")
+        now = SavedText("unknown" if os.path.lexists(path) else "absent")
         if os.path.islink(path):
             now = stored(folder, os.fsencode(os.readlink(path)))._replace(kind="link")
         found[path] = TextChange(was._replace(kind="link") if name in links and was.digest else was, now)

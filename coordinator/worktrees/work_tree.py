@@ -10,7 +10,7 @@ from lspfleet.config.ecosystem import ecosystem_of
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.worktrees import commits, states
 from lspfleet.coordinator.worktrees.git import Git, blob_name
-from lspfleet.coordinator.worktrees.listing import CheckedFiles, TreeListing
+from lspfleet.coordinator.worktrees.listing import CheckerFileFilter, TreeListing
 from lspfleet.coordinator.worktrees.projects import InstalledPackages, ReadingProject, projects_in
 from lspfleet.coordinator.worktrees.states import CheckoutState, FileEntry
 from lspfleet.errors import Unavailable
@@ -18,7 +18,7 @@ from lspfleet.files import sources, stamps, symlinks, texts
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.limits import MAX_DATA_BYTES, MAX_DATA_FILE_BYTES
 from lspfleet.files.stamps import RACY
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 
 # Copying fewer files is quicker than asking git whether it has them.
 _FEW = 16
@@ -30,7 +30,9 @@ _MOST_TREES = 64
 class WorkTree:
     """One work tree, for all conversations that work there. It may be called from any thread."""
 
-    def __init__(self, top: str, interest: CheckedFiles, config: Config, caller: Caller) -> None:
+    def __init__(
+        self, top: str, interest: CheckerFileFilter, config: Config, caller: CallerEnvironment
+    ) -> None:
         self.listing = TreeListing(top, interest, caller.env)
         self.packages = InstalledPackages(config.home.texts)
         # By path, the real target of each link.
@@ -49,7 +51,7 @@ class WorkTree:
         self._lock = threading.Lock()
 
     def look(
-        self, git: Git, config: Config, caller: Caller, latest: str | None, *, is_thorough: bool
+        self, git: Git, config: Config, caller: CallerEnvironment, latest: str | None, *, is_thorough: bool
     ) -> CheckoutState:
         """It reads only the files that differ from the `latest` state, whose texts are sure to be kept."""
         with self._lock:
@@ -88,7 +90,7 @@ class WorkTree:
             return states.NOTHING
         return self._last if self._last.name == name else states.load(self._folder, name) or states.NOTHING
 
-    def _find_projects(self, config: Config, caller: Caller, is_thorough: bool) -> None:
+    def _find_projects(self, config: Config, caller: CallerEnvironment, is_thorough: bool) -> None:
         layout = self._manifests, self.listing.set_apart, caller.env.get("PATH")
         if is_thorough or layout != self._layout:
             self._layout = layout
@@ -121,14 +123,14 @@ class WorkTrees:
 
     def __init__(self) -> None:
         self._trees: dict[str, WorkTree] = {}
-        self._interest: tuple[Config, CheckedFiles] | None = None
+        self._interest: tuple[Config, CheckerFileFilter] | None = None
 
-    def interest(self, config: Config) -> CheckedFiles:
+    def interest(self, config: Config) -> CheckerFileFilter:
         if not (self._interest and self._interest[0] is config):
-            self._interest = config, CheckedFiles(config)
+            self._interest = config, CheckerFileFilter(config)
         return self._interest[1]
 
-    def get(self, top: str, config: Config, caller: Caller) -> WorkTree:
+    def get(self, top: str, config: Config, caller: CallerEnvironment) -> WorkTree:
         tree = self._trees.pop(top, None)
         if not tree or tree.listing.interest.key != self.interest(config).key:
             tree = WorkTree(top, self.interest(config), config, caller)

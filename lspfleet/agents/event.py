@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from lspfleet.agents.ancestry import owner_of_hook
-from lspfleet.agents.hosts import HOSTS, Moment
+from lspfleet.agents.hosts import HOSTS, EventKind
 from lspfleet.agents.lspfleet_hook import DEFAULT_SECONDS
 from lspfleet.agents.options import HookOptions
-from lspfleet.agents.payload import Payload
+from lspfleet.agents.payload import HookPayload
 from lspfleet.agents.turn_event import SPARE_SECONDS, TurnEvent, seconds_for_the_fleet
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client import wording
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _END_SECONDS = 0.8
 
 
-class OutOfTime(BaseException):
+class HookTimeout(BaseException):
     """The hook's time is up.
 
     Not an Exception, so that nothing on the way up takes it for a failure to be retried.
@@ -42,7 +42,7 @@ class HookEvent:
     """Answers one event of an agent host."""
 
     def __init__(
-        self, options: HookOptions, payload: Payload, began: float, set_alarm: Callable[[float], None]
+        self, options: HookOptions, payload: HookPayload, began: float, set_alarm: Callable[[float], None]
     ) -> None:
         self._options = options
         self._payload = payload
@@ -63,13 +63,15 @@ class HookEvent:
         """The text for the model."""
         payload = self._payload
         link = self._link
-        if payload.moment is Moment.END:
+        if payload.moment is EventKind.END:
             self._set_alarm(_END_SECONDS)
             for conversation in [self._id, *self._subagents()]:
                 run(link.tear_down({"op": "dispose", "conversation": conversation}))
             return ""
-        if payload.moment in (Moment.STOP, Moment.SUBAGENT_STOP, Moment.ABORT):
-            return self._at_stop() if payload.subagent or payload.moment is not Moment.SUBAGENT_STOP else ""
+        if payload.moment in (EventKind.STOP, EventKind.SUBAGENT_STOP, EventKind.ABORT):
+            return (
+                self._at_stop() if payload.subagent or payload.moment is not EventKind.SUBAGENT_STOP else ""
+            )
         if payload.moment in HOSTS[self._options.host].speaks_at:
             run(link.recover([payload.cwd, *payload.edited]))
         text = drive(self._turn_event.requests(), self._call)
@@ -84,7 +86,7 @@ class HookEvent:
         payload = self._payload
         text = ""
         try:
-            if payload.moment is not Moment.ABORT:
+            if payload.moment is not EventKind.ABORT:
                 text = self._what_is_left() if self._link.home.has_ledger or self._has_missed_calls() else ""
         finally:
             self._set_alarm(max(self._deadline - time.monotonic(), _END_SECONDS))
@@ -94,7 +96,7 @@ class HookEvent:
             with tolerating(FleetError):
                 try:
                     run(self._link.tear_down(settle))
-                except OutOfTime:
+                except HookTimeout:
                     tolerated()
                     self._link.leave_note(settle)
         return text

@@ -9,11 +9,11 @@ import signal
 import sys
 import time
 
-from lspfleet.agents.event import HookEvent, OutOfTime
+from lspfleet.agents.event import HookEvent, HookTimeout
 from lspfleet.agents.hosts import HOSTS, WIRING
 from lspfleet.agents.lspfleet_hook import DEFAULT_SECONDS
 from lspfleet.agents.options import parse_options
-from lspfleet.agents.payload import Payload
+from lspfleet.agents.payload import HookPayload
 from lspfleet.agents.reply import reply
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
@@ -31,9 +31,9 @@ def main(arguments: list[str], event_text: bytes, started_at: float) -> int:
         started_at = options.began or started_at
         spent = time.time() - started_at
         began = time.monotonic() - spent
-        payload = Payload(HOSTS[options.host], json.loads(event_text))
+        payload = HookPayload(HOSTS[options.host], json.loads(event_text))
         if (left := (options.seconds or DEFAULT_SECONDS) - spent) <= 0:
-            raise OutOfTime
+            raise HookTimeout
         _set_alarm(left)
         if Home().was_stopped_since(started_at):
             raise CoordinatorError("the fleet was stopped")
@@ -47,7 +47,9 @@ def main(arguments: list[str], event_text: bytes, started_at: float) -> int:
     except BaseException as error:  # noqa: BLE001
         _set_alarm(0)
         cause = (
-            "the fleet did not answer in time" if isinstance(error, OutOfTime) else one_line(str(error), 1000)
+            "the fleet did not answer in time"
+            if isinstance(error, HookTimeout)
+            else one_line(str(error), 1000)
         )
         print(f"lspfleet hook: {cause}", file=sys.stderr)
         if payload and payload.moment and payload.session:
@@ -64,7 +66,7 @@ def main(arguments: list[str], event_text: bytes, started_at: float) -> int:
 
 def _set_alarm(seconds: float) -> None:
     def ring(*_: object) -> None:
-        raise OutOfTime
+        raise HookTimeout
 
     signal.signal(signal.SIGALRM, ring)
     signal.setitimer(signal.ITIMER_REAL, seconds)

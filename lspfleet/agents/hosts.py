@@ -12,7 +12,7 @@ WIRING = "2"
 STOP_TIMEOUT_SECONDS = 600
 
 
-class Moment(Enum):
+class EventKind(Enum):
     """What an event means, whatever its host calls it."""
 
     PROMPT = auto()
@@ -30,7 +30,7 @@ class Moment(Enum):
 class Host(NamedTuple):
     """The events and tools of one agent host."""
 
-    events: dict[str, Moment]
+    events: dict[str, EventKind]
     edit_tools: tuple[str, ...]
     read_tools: tuple[str, ...]
     # Those that write no file themselves. Any other tool may write anywhere, so each call of one is a step.
@@ -38,7 +38,7 @@ class Host(NamedTuple):
     # Whether two edits of one file can be under way at once.
     edits_overlap: bool = False
     # The events at which text can reach the model without blocking anything or prolonging the run.
-    speaks_at: tuple[Moment, ...] = (Moment.PROMPT, Moment.AFTER_TOOL)
+    speaks_at: tuple[EventKind, ...] = (EventKind.PROMPT, EventKind.AFTER_TOOL)
     # Its unit of time for a hook's `timeout`.
     ticks_per_second: int = 1
     # What it puts before the names of our MCP tools. A plugin's have a prefix of their own.
@@ -81,16 +81,16 @@ def _names(text: str) -> tuple[str, ...]:
 
 
 _COMMON_EVENTS = {
-    "UserPromptSubmit": Moment.PROMPT,
-    "PreToolUse": Moment.BEFORE_TOOL,
-    "PostToolUse": Moment.AFTER_TOOL,
-    "Stop": Moment.STOP,
-    "SessionEnd": Moment.END,
+    "UserPromptSubmit": EventKind.PROMPT,
+    "PreToolUse": EventKind.BEFORE_TOOL,
+    "PostToolUse": EventKind.AFTER_TOOL,
+    "Stop": EventKind.STOP,
+    "SessionEnd": EventKind.END,
 }
-_SUBAGENT_STOP = {"SubagentStop": Moment.SUBAGENT_STOP}
-_TOOL_FAILURE = {"PostToolUseFailure": Moment.AFTER_TOOL}
-_ABORT = {"StopFailure": Moment.ABORT}
-_BATCH = {"PostToolBatch": Moment.AFTER_BATCH}
+_SUBAGENT_STOP = {"SubagentStop": EventKind.SUBAGENT_STOP}
+_TOOL_FAILURE = {"PostToolUseFailure": EventKind.AFTER_TOOL}
+_ABORT = {"StopFailure": EventKind.ABORT}
+_BATCH = {"PostToolBatch": EventKind.AFTER_BATCH}
 
 _CODEX_DELEGATION = _names(
     "spawn_agent wait_agent close_agent resume_agent interrupt_agent list_agents followup_task send_input"
@@ -109,7 +109,7 @@ HOSTS = {
             " ReportFindings"
         ),
         edits_overlap=True,
-        speaks_at=(Moment.PROMPT, Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.AFTER_BATCH),
+        speaks_at=(EventKind.PROMPT, EventKind.BEFORE_TOOL, EventKind.AFTER_TOOL, EventKind.AFTER_BATCH),
         mcp_prefixes=("mcp__lspfleet__", "mcp__plugin_lspfleet_lspfleet__"),
         is_steered=True,
         background_arguments=(("run_in_background", True),),
@@ -134,11 +134,11 @@ HOSTS = {
     ),
     "gemini": Host(
         {
-            "BeforeAgent": Moment.PROMPT,
-            "BeforeTool": Moment.BEFORE_TOOL,
-            "AfterTool": Moment.AFTER_TOOL,
-            "AfterAgent": Moment.STOP,
-            "SessionEnd": Moment.END,
+            "BeforeAgent": EventKind.PROMPT,
+            "BeforeTool": EventKind.BEFORE_TOOL,
+            "AfterTool": EventKind.AFTER_TOOL,
+            "AfterAgent": EventKind.STOP,
+            "SessionEnd": EventKind.END,
         },
         edit_tools=("write_file", "replace"),
         read_tools=("read_file",),
@@ -201,7 +201,7 @@ HOSTS = {
         # Each call that a codemode script makes has events of its own.
         passive_tools=_names("codemode tool_search grep find ls"),
         edits_overlap=True,
-        speaks_at=(Moment.PROMPT, Moment.AFTER_TOOL, Moment.AFTER_BATCH),
+        speaks_at=(EventKind.PROMPT, EventKind.AFTER_TOOL, EventKind.AFTER_BATCH),
         path_argument="path",
         shows_messages=False,
     ),

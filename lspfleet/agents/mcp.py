@@ -82,7 +82,7 @@ async def _attempt(context: Context, work: Work) -> str:
             return await work(chat, where, guard)
 
 
-def _guard_for(slot: results.Sibling, where: AgentFolder) -> ReadGuard:
+def _guard_for(slot: results.HookConversation, where: AgentFolder) -> ReadGuard:
     """Without hooks the host is not known, so the rules of all hosts count."""
     hosts = [slot["name"]] if slot["name"] in HOSTS else HOSTS
     arguments = []
@@ -105,9 +105,9 @@ async def _written(chat: aio.Conversation, guard: ReadGuard, change: Change, *, 
     return change.applied(await chat.apply(change, **_LIMITS))
 
 
-def _find_slot(preferred: str | None, call: str | None) -> results.Sibling:
+def _find_slot(preferred: str | None, call: str | None) -> results.HookConversation:
     """The runner and conversation of the agent's hooks, or else our own."""
-    own: results.Sibling = {
+    own: results.HookConversation = {
         "name": "lspfleet-mcp",
         "pid": os.getpid(),
         "conversation": f"mcp:{os.getpid()}",
@@ -123,7 +123,7 @@ def _find_slot(preferred: str | None, call: str | None) -> results.Sibling:
     with contextlib.closing(
         CoordinatorLink(describe_runner(own["name"], own["pid"], False), keep_warm=None)
     ) as link:
-        hooks: results.Sibling | None = run(link.call(request))
+        hooks: results.HookConversation | None = run(link.call(request))
         if hooks:
             run(link.call({"op": "dispose", "conversation": own["conversation"]}))
     return hooks or own

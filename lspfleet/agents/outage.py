@@ -5,8 +5,8 @@ import sqlite3
 import tomllib
 from pathlib import Path
 
-from lspfleet.agents.hosts import Moment
-from lspfleet.agents.payload import Payload
+from lspfleet.agents.hosts import EventKind
+from lspfleet.agents.payload import HookPayload
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
 from lspfleet.client import wording
@@ -18,18 +18,18 @@ _OPEN_WORK = """
     UNION SELECT 1 FROM steps WHERE conversation = ?1"""
 
 
-def text_for(payload: Payload, cause: str, started_at: float) -> str:
+def text_for(payload: HookPayload, cause: str, started_at: float) -> str:
     """It also leaves a note, so that the call is judged once the fleet is back."""
     home = Home()
     cause = cause.rstrip(".")
-    if payload.moment in (Moment.STOP, Moment.SUBAGENT_STOP):
+    if payload.moment in (EventKind.STOP, EventKind.SUBAGENT_STOP):
         is_due = _blocks_stops(home) and _may_have_written(home, payload)
         # Without the fleet, a note is our only record. The host's flag may be due to another hook.
         is_due = is_due and (
             _is_first_time(home, payload.conversation, "stop", if_unknown=False) or not payload.is_second_stop
         )
         return wording.without_proof(f"lspfleet could not check them: {cause}.") if is_due else ""
-    if payload.moment is Moment.BEFORE_TOOL:
+    if payload.moment is EventKind.BEFORE_TOOL:
         _note_missed(home, payload, started_at)
         return ""
     calls = [each for each in (payload, *payload.batch) if each.step or (each.edited and not each.has_failed)]
@@ -45,7 +45,7 @@ def text_for(payload: Payload, cause: str, started_at: float) -> str:
     return ""
 
 
-def _note_missed(home: Home, call: Payload, began: float, conversation: str = "") -> None:
+def _note_missed(home: Home, call: HookPayload, began: float, conversation: str = "") -> None:
     """One note stands for all commands in a folder, since the first says when the gap began."""
     if call.step or call.edited:
         subject = repr(call.edited or call.folder)
@@ -68,7 +68,7 @@ def _blocks_stops(home: Home) -> bool:
     return True
 
 
-def _may_have_written(home: Home, payload: Payload) -> bool:
+def _may_have_written(home: Home, payload: HookPayload) -> bool:
     if notes.has_any_about(home, payload.conversation):
         return True
     with (

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from lspfleet.agents.hosts import HOSTS, Host, Moment
+from lspfleet.agents.hosts import HOSTS, EventKind, Host
 from lspfleet.client.link import absolute
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def _field(source: Any, name: str, kind: type[T]) -> T:
     return value if isinstance(value, kind) else kind()
 
 
-class Payload:
+class HookPayload:
     """One event of a host, in the same form for all hosts."""
 
     def __init__(self, host: Host, given: Any, env: Mapping[str, str] = os.environ) -> None:
@@ -40,7 +40,7 @@ class Payload:
         self.cwd = _field(given, "cwd", str) or os.getcwd()
         self.is_second_stop = _field(given, "stop_hook_active", bool)
 
-        is_about_a_tool = self.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL)
+        is_about_a_tool = self.moment in (EventKind.BEFORE_TOOL, EventKind.AFTER_TOOL)
         tool = _field(given, "tool_name", str) if is_about_a_tool else ""
         # Copilot gives a patch as the whole input.
         tool_input = _field(given, "tool_input", dict) or {
@@ -77,12 +77,12 @@ class Payload:
             given_folder = env.get("HOME", "~") + given_folder[1:]
         self.folder = os.path.abspath(os.path.join(self.cwd, os.path.expanduser(given_folder)))
         # The calls of a batch that may have written. Each comes with the fields of its own event.
-        calls = _field(given, "tool_calls", list) if self.moment is Moment.AFTER_BATCH else []
+        calls = _field(given, "tool_calls", list) if self.moment is EventKind.AFTER_BATCH else []
         shared = {"cwd": self.cwd, "hook_event_name": "PostToolUse"}
-        self.batch = [Payload(host, each | shared, env) for each in calls if _has_run(each)]
+        self.batch = [HookPayload(host, each | shared, env) for each in calls if _has_run(each)]
 
         # The id and the arguments of a call of one of our own MCP tools that is about to be made.
-        is_steered = self.moment is Moment.BEFORE_TOOL and is_ours and host.is_steered
+        is_steered = self.moment is EventKind.BEFORE_TOOL and is_ours and host.is_steered
         self.call = call if is_steered else ""
         self.arguments = _field(given, "tool_input", dict) if is_steered else None
 
@@ -95,16 +95,16 @@ def _has_run(call: Any) -> bool:
     return isinstance(call, dict) and "<tool_use_error>" not in str(call.get("tool_response"))[:100]
 
 
-def _moment(host: Host, event: str, given: Any, env: Mapping[str, str]) -> Moment | None:
+def _moment(host: Host, event: str, given: Any, env: Mapping[str, str]) -> EventKind | None:
     moment = host.events.get(event)
     # Copilot also runs the hooks in a project's settings for Claude Code, whose own events have no time.
     if moment and host is HOSTS["claude-code"] and "timestamp" in given and "COPILOT_CLI" in env:
         return None
     # Qwen submits an empty prompt after every batch of tools.
-    if moment is Moment.PROMPT and given.get("prompt") == "":
+    if moment is EventKind.PROMPT and given.get("prompt") == "":
         return None
     # Copilot sends both stops for a sub-agent, and heeds only the answer to the second.
-    if moment is Moment.STOP and host.names_parents and given.get("agent_id"):
+    if moment is EventKind.STOP and host.names_parents and given.get("agent_id"):
         return None
     return moment
 

@@ -19,7 +19,7 @@ from lspfleet.config.settings import ConfigFile
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files import checkouts
 from lspfleet.printable import one_line
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 
 Place = TypeVar("Place", Location, Symbol)
 Finding = TypeVar("Finding", bound=Diagnostic)
@@ -87,7 +87,7 @@ class ReadGuard:
         if language := language_of(path, config):
             for folder in self._workspace:
                 with tolerating(Unavailable):
-                    setup = routing.route(folder, language, config, Caller(self._env))[0].setup
+                    setup = routing.route(folder, language, config, CallerEnvironment(self._env))[0].setup
                     found += filter(None, [setup.environment, *setup.packages])
         return list(map(os.path.realpath, found))
 

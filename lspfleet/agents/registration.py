@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lspfleet.agents.hosts import HOSTS, READING_TOOLS
 from lspfleet.agents.wiring import documents, hook_tables, scripts
 from lspfleet.agents.wiring.documents import Change, Table, child, lookup
-from lspfleet.agents.wiring.layouts import LAYOUTS, Layout, SettingsPath
+from lspfleet.agents.wiring.layouts import LAYOUTS, HostSettingsLayout, SettingsPath
 
 
 class SettingsFile(NamedTuple):
@@ -45,7 +45,7 @@ def entries(host: str, command: list[str] | None, *, project: bool) -> list[Sett
 
 
 def _revise(
-    layout: Layout, place: SettingsPath, changes: list[Change], old: str | None
+    layout: HostSettingsLayout, place: SettingsPath, changes: list[Change], old: str | None
 ) -> tuple[str | None, str]:
     def change(content: Table) -> str:
         return " ".join(filter(None, [each(content) for each in changes]))
@@ -82,7 +82,7 @@ def _allow(host: str, command: list[str] | None, content: Table) -> None:
             del content[table]
 
 
-def _mcp(layout: Layout, command: list[str] | None, content: Table) -> None:
+def _mcp(layout: HostSettingsLayout, command: list[str] | None, content: Table) -> None:
     table = layout.mcp_table
     if command:
         entry = child(child(content, table, dict), "lspfleet", dict)

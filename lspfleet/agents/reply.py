@@ -1,13 +1,13 @@
 """What a hook prints, in the form that its host reads."""
 
-from lspfleet.agents.hosts import Host, Moment
-from lspfleet.agents.payload import Payload
+from lspfleet.agents.hosts import EventKind, Host
+from lspfleet.agents.payload import HookPayload
 from lspfleet.agents.steering import steer
 
 
-def reply(host: Host, payload: Payload, text: str, note: str) -> dict[str, object]:
+def reply(host: Host, payload: HookPayload, text: str, note: str) -> dict[str, object]:
     """Text at a stop blocks it, and the note is for the person. Empty if there is nothing to print."""
-    if payload.moment in (Moment.STOP, Moment.SUBAGENT_STOP):
+    if payload.moment in (EventKind.STOP, EventKind.SUBAGENT_STOP):
         verdict: dict[str, object] = {"decision": "block", "reason": text} if text else {}
         return verdict | ({"systemMessage": note} if note and host.shows_messages else {})
     output: dict[str, object] = {"additionalContext": text} if text else {}

@@ -9,8 +9,8 @@ import time
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lspfleet.agents.hosts import HOSTS, Moment
-from lspfleet.agents.payload import Payload
+from lspfleet.agents.hosts import HOSTS, EventKind
+from lspfleet.agents.payload import HookPayload
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client import wording
 from lspfleet.errors import ConversationBusy, Fenced, Pending
@@ -37,7 +37,7 @@ def seconds_for_the_fleet(deadline: float) -> float:
 class TurnEvent:
     """One prompt, tool call or end of a batch."""
 
-    def __init__(self, host: str, payload: Payload, deadline: float) -> None:
+    def __init__(self, host: str, payload: HookPayload, deadline: float) -> None:
         """The `deadline` is on the monotonic clock."""
         self._host_name = host
         self._host = HOSTS[host]
@@ -45,8 +45,8 @@ class TurnEvent:
         self._deadline = deadline
         self._id = payload.conversation
         # In the middle of a batch, the next edit may fix what this one breaks.
-        has_batches = Moment.AFTER_BATCH in self._host.events.values()
-        self._is_deferred = has_batches and payload.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL)
+        has_batches = EventKind.AFTER_BATCH in self._host.events.values()
+        self._is_deferred = has_batches and payload.moment in (EventKind.BEFORE_TOOL, EventKind.AFTER_TOOL)
 
     def requests(self) -> Requests[str]:
         """Returns the text for the model."""
@@ -66,13 +66,13 @@ class TurnEvent:
             "call": payload.call,
             "has_moved_on": payload.has_failed or not payload.edited,
             "failed": payload.edited if payload.has_failed else [],
-            "is_prompt": payload.moment is Moment.PROMPT,
+            "is_prompt": payload.moment is EventKind.PROMPT,
             "is_after_call": bool(
-                payload.batch or ((payload.step or payload.edited) and payload.moment is Moment.AFTER_TOOL)
+                payload.batch or ((payload.step or payload.edited) and payload.moment is EventKind.AFTER_TOOL)
             ),
         }
         texts = []
-        if payload.moment is Moment.BEFORE_TOOL:
+        if payload.moment is EventKind.BEFORE_TOOL:
             yield from self._before_tool(handle)
             # The report of this very edit will bring what is owed, unless the edit has mended it.
             if payload.moment in self._host.speaks_at and not (payload.edited or self._is_deferred):
@@ -125,8 +125,8 @@ class TurnEvent:
     def _report(self, handle: wire.Message, seconds: float) -> Requests[str]:
         payload = self._payload
         # A prompt and the end of a batch also end the steps whose own event never came.
-        step = "" if payload.moment in (Moment.PROMPT, Moment.AFTER_BATCH) else None
-        if payload.moment is Moment.AFTER_TOOL and payload.step:
+        step = "" if payload.moment in (EventKind.PROMPT, EventKind.AFTER_BATCH) else None
+        if payload.moment is EventKind.AFTER_TOOL and payload.step:
             step = payload.step
         request = {
             "op": "after_edit",

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from lspfleet import languages
 from lspfleet.base import shell
 from lspfleet.checks.recipes import JustfileReader, MakefileReader
-from lspfleet.checks.tasks import LONGEST_COMMAND, ProjectFileReader, Script, TaskRunner
-from lspfleet.checks.tools import Check, Tool
+from lspfleet.checks.tasks import LONGEST_COMMAND, ProjectFileReader, ProjectScript, TaskRunner
+from lspfleet.checks.tools import Check, CheckTool
 from lspfleet.files.checkouts import is_within
 
 # Each runs the command that follows its own options. Those options are listed that take a value.
@@ -33,7 +33,7 @@ _MOST_COMMANDS = 5000
 class CommandFinder:
     """Follows the scripts of one checkout."""
 
-    def __init__(self, top: str, tools: Mapping[str, Tool], reader: ProjectFileReader) -> None:
+    def __init__(self, top: str, tools: Mapping[str, CheckTool], reader: ProjectFileReader) -> None:
         self._top = top
         self._tools = tools
         self._reader = reader
@@ -51,7 +51,7 @@ class CommandFinder:
         beginnings = ((start, name) for name, tool in tools.items() for start in (name, *tool.aliases))
         self._beginnings = {tuple(start.split()): name for start, name in beginnings}
 
-    def checks_in(self, scripts: Iterable[Script], *, counts_rewrites: bool = False) -> list[Check]:
+    def checks_in(self, scripts: Iterable[ProjectScript], *, counts_rewrites: bool = False) -> list[Check]:
         """They run one after another. A formatter that rewrites is a check only if rewrites are counted."""
         generators: list[Check] = []
         found = []
@@ -64,7 +64,7 @@ class CommandFinder:
                 found.append(check if tool.kind == "format" else replace(check, generators=own))
         return found
 
-    def _in_script(self, script: Script, depth: int) -> Iterator[Check]:
+    def _in_script(self, script: ProjectScript, depth: int) -> Iterator[Check]:
         if depth > _DEEPEST_CALL or "\0" in f"{script.text}{script.folder}{''.join(script.env.values())}":
             return
         folder = script.folder
@@ -80,7 +80,7 @@ class CommandFinder:
             elif not command.may_fail and is_within(folder, self._top) and self._count < _MOST_COMMANDS:
                 yield from self._in_command(words, script._replace(folder=folder, env=variables | own), depth)
 
-    def _in_command(self, words: list[str], around: Script, depth: int) -> Iterator[Check]:
+    def _in_command(self, words: list[str], around: ProjectScript, depth: int) -> Iterator[Check]:
         while words:
             words = [os.path.basename(words[0]), *words[1:]] if self._name_of(words) else words
             if name := self._name_of(words):
@@ -100,7 +100,7 @@ class CommandFinder:
         starts = (tuple(plain[:length]) for length in (3, 2, 1))
         return next(filter(None, map(self._beginnings.get, starts)), None)
 
-    def _as_check(self, name: str, words: list[str], around: Script) -> Iterator[Check]:
+    def _as_check(self, name: str, words: list[str], around: ProjectScript) -> Iterator[Check]:
         tool = self._tools[name]
         arguments = " ".join(words[1:])
         if re.search(r"(?:^| )--(?:help|version|watch)\b", arguments):
@@ -118,7 +118,7 @@ class CommandFinder:
             name, tool, words, around.folder, around.source, around.place, env, program_folders=folders
         )
 
-    def _called_by(self, words: list[str], around: Script) -> list[Script] | None:
+    def _called_by(self, words: list[str], around: ProjectScript) -> list[ProjectScript] | None:
         for runner in self.task_runners:
             if (scripts := runner.called_by(words, around.folder)) is not None:
                 return scripts

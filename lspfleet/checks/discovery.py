@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from lspfleet.checks import output, pre_commit, workflows
 from lspfleet.checks.commands import CommandFinder
-from lspfleet.checks.tasks import ProjectFileReader, Script
-from lspfleet.checks.tools import Check, Tool
+from lspfleet.checks.tasks import ProjectFileReader, ProjectScript
+from lspfleet.checks.tools import Check, CheckTool
 
 _MOST_KEPT = 256
 # A matrix may run one tool for many versions of a language, which find much the same.
@@ -18,7 +18,7 @@ class _CachedDiscovery(NamedTuple):
     """An answer, with all that it depends on."""
 
     checks: list[Check]
-    tools: Mapping[str, Tool]
+    tools: Mapping[str, CheckTool]
     reader: ProjectFileReader
 
 
@@ -26,15 +26,15 @@ _kept: dict[tuple[str, str], _CachedDiscovery] = {}
 _lock = threading.Lock()
 
 
-def in_workflows(top: str, tools: Mapping[str, Tool]) -> list[Check]:
+def in_workflows(top: str, tools: Mapping[str, CheckTool]) -> list[Check]:
     return _found(("workflows", top), top, tools, lambda *args: workflows.checks_in(top, tools, *args))
 
 
-def in_pre_commit(top: str, tools: Mapping[str, Tool]) -> list[Check]:
+def in_pre_commit(top: str, tools: Mapping[str, CheckTool]) -> list[Check]:
     return _found(("pre-commit", top), top, tools, lambda *args: pre_commit.checks_in(top, tools, *args))
 
 
-def in_tasks(folder: str, top: str, tools: Mapping[str, Tool]) -> list[Check]:
+def in_tasks(folder: str, top: str, tools: Mapping[str, CheckTool]) -> list[Check]:
     """In the scripts of one folder whose names say that they check."""
 
     def find(finder: CommandFinder, _: ProjectFileReader) -> Iterable[Check]:
@@ -44,22 +44,22 @@ def in_tasks(folder: str, top: str, tools: Mapping[str, Tool]) -> list[Check]:
     return _found(("tasks", folder), top, tools, find)
 
 
-def in_command(script: Script, top: str, tools: Mapping[str, Tool]) -> list[Check]:
+def in_command(script: ProjectScript, top: str, tools: Mapping[str, CheckTool]) -> list[Check]:
     """For a command that a person has named. If any part of it is unknown, it runs just as it is."""
     finder = CommandFinder(top, tools, ProjectFileReader())
     known = finder.checks_in([script], counts_rewrites=True)
     if known and not finder.has_unknown:
         return known
     formats = [*dict.fromkeys(each for check in known for each in check.tool.formats), output.GENERAL_FORMAT]
-    checker = next((each.tool for each in known if each.tool.kind == "types"), Tool("lint"))
-    tool = Tool(checker.kind, checker.language, formats=formats, builds=True, version=())
+    checker = next((each.tool for each in known if each.tool.kind == "types"), CheckTool("lint"))
+    tool = CheckTool(checker.kind, checker.language, formats=formats, builds=True, version=())
     return [Check(script.text, tool, ["sh", "-c", script.text], script.folder, script.source, script.place)]
 
 
 def _found(
     key: tuple[str, str],
     top: str,
-    tools: Mapping[str, Tool],
+    tools: Mapping[str, CheckTool],
     find: Callable[[CommandFinder, ProjectFileReader], Iterable[Check]],
 ) -> list[Check]:
     if (kept := _kept.get(key)) and kept.tools is tools and not kept.reader.is_outdated():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lspfleet.checks.tools import Tool
+from lspfleet.checks.tools import CheckTool
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import folder_and_parents
 
@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     code: str | None
 
 
-def findings_in(output: str, tool: Tool, folder: str, top: str, real_top: str) -> list[Finding]:
+def findings_in(output: str, tool: CheckTool, folder: str, top: str, real_top: str) -> list[Finding]:
     """It ran in that folder of a copy at `top`. A finding outside the checkout is left out."""
     text = _plain(output)
     patterns = (re.compile(each, re.MULTILINE) for each in tool.formats or [GENERAL_FORMAT])

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.checks.commands import CommandFinder
-from lspfleet.checks.tasks import ProjectFileReader, Script
-from lspfleet.checks.tools import Check, PreCommitHook, Tool
+from lspfleet.checks.tasks import ProjectFileReader, ProjectScript
+from lspfleet.checks.tools import Check, CheckTool, PreCommitHook
 from lspfleet.files.manifests import strings, within
 
 CONFIG = ".pre-commit-config.yaml"
@@ -39,7 +39,7 @@ _ENDINGS = {
 
 
 def checks_in(
-    top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader: ProjectFileReader
+    top: str, tools: Mapping[str, CheckTool], finder: CommandFinder, reader: ProjectFileReader
 ) -> Iterator[Check]:
     """Those that run before a commit or a push."""
     config = reader.field(path := f"{top}/{CONFIG}", "", dict)
@@ -53,7 +53,7 @@ def checks_in(
             if stages and _STAGES.isdisjoint(stages):
                 continue
             command = f"{within(hook, 'entry', str)} {shlex.join(_words(hook, 'args'))}"
-            found = finder.checks_in([Script(command, top, path, name)], counts_rewrites=True)
+            found = finder.checks_in([ProjectScript(command, top, path, name)], counts_rewrites=True)
             with tolerating(re.error):  # pre-commit refuses such a config too
                 how = _hook(config, repository, hook)
                 # Only the hook's own program gets the files' names.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
-from lspfleet.checks.tasks import LONGEST_COMMAND, Script, TaskRunner, operands, value_of
+from lspfleet.checks.tasks import LONGEST_COMMAND, ProjectScript, TaskRunner, operands, value_of
 
 _DEEPEST_VARIABLE = 8
 _QUOTES = "\"'"
@@ -37,7 +37,7 @@ class _RecipeRunner(TaskRunner):
     heading: ClassVar[re.Pattern[str]]
     reference: ClassVar[re.Pattern[str]]
 
-    def called_by(self, words: list[str], folder: str) -> list[Script] | None:
+    def called_by(self, words: list[str], folder: str) -> list[ProjectScript] | None:
         if os.path.basename(words[0]) not in self.programs:
             return None
         folder = os.path.normpath(os.path.join(folder, value_of(self.folder_options, words) or "."))
@@ -49,14 +49,14 @@ class _RecipeRunner(TaskRunner):
     def names(self, folder: str) -> list[str]:
         return [name for name in self._read(folder).recipes if not name.startswith((".", "%"))]
 
-    def scripts(self, name: str, folder: str) -> list[Script]:
+    def scripts(self, name: str, folder: str) -> list[ProjectScript]:
         file = self._read(folder)
         order = list[str]()
         _add_with_needs(name, file.recipes, order, set())
         lines = ((each, line.lstrip("@+")) for each in order for line in file.recipes[each].lines)
         # A minus says that the line may fail.
         return [
-            Script(self._expanded(line, file.variables), folder, file.path, each)
+            ProjectScript(self._expanded(line, file.variables), folder, file.path, each)
             for each, line in lines
             if not line.startswith("-")
         ]

@@ -24,7 +24,7 @@ _NOT_CHECKING = re.compile(
 )
 
 
-class Script(NamedTuple):
+class ProjectScript(NamedTuple):
     """Shell text that a project runs."""
 
     text: str
@@ -66,7 +66,7 @@ class TaskRunner:
     def __init__(self, reader: ProjectFileReader) -> None:
         self._reader = reader
 
-    def called_by(self, words: list[str], folder: str) -> list[Script] | None:
+    def called_by(self, words: list[str], folder: str) -> list[ProjectScript] | None:
         """The scripts that this command would run, in order. None if it is no call of this program."""
         raise NotImplementedError
 
@@ -74,11 +74,11 @@ class TaskRunner:
         """Those of the scripts in this folder."""
         raise NotImplementedError
 
-    def scripts(self, name: str, folder: str) -> list[Script]:
+    def scripts(self, name: str, folder: str) -> list[ProjectScript]:
         """With those that it needs first."""
         raise NotImplementedError
 
-    def checking_scripts(self, folder: str) -> Iterator[list[Script]]:
+    def checking_scripts(self, folder: str) -> Iterator[list[ProjectScript]]:
         """Those whose name says that they check."""
         for name in self.names(folder):
             if _CHECKING.search(name) and not _NOT_CHECKING.search(name):

@@ -35,7 +35,7 @@ class HookDefaults(Struct, frozen=True, forbid_unknown_fields=True):
     is_isolated: bool = False
 
 
-class Tool(Struct, frozen=True, forbid_unknown_fields=True):
+class CheckTool(Struct, frozen=True, forbid_unknown_fields=True):
     """A program that checks a project, or generates what a check needs. Its key is how its command begins."""
 
     kind: Literal["types", "lint", "format", "generate"]
@@ -152,7 +152,7 @@ class Check(Struct, frozen=True):
 
     # The key of its tool.
     name: str
-    tool: Tool
+    tool: CheckTool
     # The program and its arguments, without any launcher.
     words: list[str]
     folder: str

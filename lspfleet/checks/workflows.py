@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lspfleet.checks.commands import CommandFinder
-from lspfleet.checks.tasks import ProjectFileReader, Script
-from lspfleet.checks.tools import Check, Tool
+from lspfleet.checks.tasks import ProjectFileReader, ProjectScript
+from lspfleet.checks.tools import Check, CheckTool
 from lspfleet.files.manifests import strings, within
 
 _JUDGING_EVENTS = {"push", "pull_request", "pull_request_target", "merge_group", "workflow_call"}
@@ -19,7 +19,7 @@ _MOST_VARIANTS = 20
 
 
 def checks_in(
-    top: str, tools: Mapping[str, Tool], finder: CommandFinder, reader: ProjectFileReader
+    top: str, tools: Mapping[str, CheckTool], finder: CommandFinder, reader: ProjectFileReader
 ) -> Iterator[Check]:
     folder = f"{top}/.github/workflows"
     for name in (each for each in reader.names_in(folder) if each.endswith((".yml", ".yaml"))):
@@ -27,7 +27,7 @@ def checks_in(
         for key, job in within(workflow, "jobs", dict).items() if _judges_changes(workflow) else ():
             is_for_another_system = re.search("windows|macos", str(within(job, "runs-on", str)))
             if isinstance(job, dict) and not (is_for_another_system or job.get("continue-on-error") is True):
-                around = Script("", top, f"{folder}/{name}", str(key))
+                around = ProjectScript("", top, f"{folder}/{name}", str(key))
                 scripts = list(_WorkflowJob(workflow, job, around, tools, reader).scripts())
                 has_diff = any(_COUNTS_REWRITES.search(each.text) for each in scripts)
                 yield from finder.checks_in(scripts, counts_rewrites=has_diff)
@@ -48,8 +48,8 @@ class _WorkflowJob:
         self,
         workflow: object,
         job: object,
-        around: Script,
-        tools: Mapping[str, Tool],
+        around: ProjectScript,
+        tools: Mapping[str, CheckTool],
         reader: ProjectFileReader,
     ) -> None:
         self._levels = workflow, job
@@ -59,7 +59,7 @@ class _WorkflowJob:
         self._steps = within(job, "steps", list)
         self._matrix = within(job, "strategy.matrix", dict)
 
-    def scripts(self) -> Iterator[Script]:
+    def scripts(self) -> Iterator[ProjectScript]:
         top = self._around.folder
         for step in self._all_steps():
             env = {

@@ -96,7 +96,7 @@ def _ask_to_stop(home: Home, restart: bool) -> int | None:
                 if line := replies.readline():
                     connection.sendall(wire.encode({"op": "stop", "restart": restart}))
                     replies.readline()
-                    greeting: results.Greeting = wire.result(wire.decode(line))
+                    greeting: results.HelloReply = wire.result(wire.decode(line))
                     return greeting["pid"]
     return None
 

@@ -23,7 +23,7 @@ from lspfleet.conformance.suite import ConformanceSuite
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.installing import drafts, packages
 from lspfleet.printable import one_line
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 
 
 def existing_folder(name: str) -> str:
@@ -32,8 +32,8 @@ def existing_folder(name: str) -> str:
     return os.path.realpath(name)
 
 
-def this_process() -> Caller:
-    return Caller(dict(os.environ), os.path.dirname(sys.executable))
+def this_process() -> CallerEnvironment:
+    return CallerEnvironment(dict(os.environ), os.path.dirname(sys.executable))
 
 
 def _config() -> Config:

@@ -26,7 +26,7 @@ from lspfleet.printable import one_line, shown_path
 
 
 @dataclasses.dataclass
-class Explanation:
+class WhyReport:
     """All that `lspfleet why` says about one file."""
 
     path: str
@@ -76,14 +76,14 @@ def run(arguments: Namespace) -> int:
     return NOT_DONE if found.trouble or found.unresolved else 0
 
 
-def chosen_for(path: str, config: Config) -> tuple[Explanation, str]:
+def chosen_for(path: str, config: Config) -> tuple[WhyReport, str]:
     """Also the key of its server. It starts nothing."""
     if not (language := language_of(path, config)):
         raise BadRequest(f"no language is configured for {path}")
     project = Project(os.path.dirname(path), config.settings.languages[language])
     router = Router(project, config, this_process())
     launch = router.launches(language)[0]
-    return Explanation(
+    return WhyReport(
         path,
         launch.root,
         project.root_reason,
@@ -128,7 +128,7 @@ def _configs(project: Project, launch: Launch) -> list[str]:
     return []
 
 
-def ask(chat: Conversation, found: Explanation, wait: float, timeout: float) -> None:
+def ask(chat: Conversation, found: WhyReport, wait: float, timeout: float) -> None:
     """Add what only the server knows."""
     try:
         said = chat.outlook(found.path, wait=wait, timeout=timeout)
@@ -141,7 +141,7 @@ def ask(chat: Conversation, found: Explanation, wait: float, timeout: float) -> 
     found.configs = [said.config] if said.config else found.configs
 
 
-def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
+def _rows(found: WhyReport) -> Iterator[tuple[str, str]]:
     def shown(path: str) -> str:
         return shown_path(path, ".")
 

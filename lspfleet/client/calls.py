@@ -62,7 +62,7 @@ class FleetCalls:
 
     def release(self, id: str, force: bool = False) -> Steps[ReleaseOutcome]:
         """End the conversation's ownership, whoever has it. `force` also ends a running turn."""
-        answer: results.Release | None = yield from self._ask_if_known(
+        answer: results.ReleaseReply | None = yield from self._ask_if_known(
             {"op": "release", "conversation": id, "force": force}
         )
         outcome = ReleaseOutcome(answer["outcome"] if answer else "released")
@@ -94,7 +94,7 @@ class FleetCalls:
     def groups(self, *paths: PathName) -> Steps[tuple[dict[str, list[str]], Report]]:
         """The files by the key of their server, and a report on those that have none. It starts no server."""
         yield from self.link.recover(named := absolute(paths))
-        answer: results.Routes = yield from self.link.call(
+        answer: results.ServerRoutes = yield from self.link.call(
             {"op": "route", "paths": named, "timeout": TIMEOUT}
         )
         groups: dict[str, list[str]] = {}

@@ -13,7 +13,7 @@ from typing import Any
 from lspfleet.base import system
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.client.steps import Exchange, Steps, WriteStep
+from lspfleet.client.steps import SocketExchange, Steps, WriteStep
 from lspfleet.errors import BadRequest, CoordinatorError
 from lspfleet.protocol import notes, wire
 from lspfleet.version import VERSION, is_older
@@ -141,7 +141,7 @@ class CoordinatorLink:
 
     def _exchange(self, connection: socket.socket, line: bytes, seconds: float) -> Steps[wire.Message]:
         try:
-            return wire.decode((yield Exchange(connection, line, seconds)))
+            return wire.decode((yield SocketExchange(connection, line, seconds)))
         except BaseException as error:
             # Closing alone would cancel nothing while a forked child still has the descriptor.
             with connection, tolerating(OSError):

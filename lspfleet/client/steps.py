@@ -10,7 +10,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 
-class Exchange(NamedTuple):
+class SocketExchange(NamedTuple):
     """Send a line, and read one. The outcome is that line; the end of the stream is a ConnectionError."""
 
     connection: socket.socket
@@ -25,7 +25,7 @@ class WriteStep(NamedTuple):
 
 
 # A step is one of those, or any function that blocks.
-Steps = Generator[Exchange | WriteStep | Callable[[], Any], Any, T]
+Steps = Generator[SocketExchange | WriteStep | Callable[[], Any], Any, T]
 
 
 def run(steps: Steps[T]) -> T:
@@ -50,13 +50,13 @@ def drive(steps: Generator[S, Any, T], perform: Callable[[S], Any]) -> T:
             return value
 
 
-def _perform(step: Exchange | WriteStep | Callable[[], Any]) -> Any:
+def _perform(step: SocketExchange | WriteStep | Callable[[], Any]) -> Any:
     if isinstance(step, WriteStep):
         from lspfleet.writing import signals
 
         with signals.put_off():
             return step.function()
-    return _exchange(*step) if isinstance(step, Exchange) else step()
+    return _exchange(*step) if isinstance(step, SocketExchange) else step()
 
 
 def _exchange(connection: socket.socket, line: bytes, seconds: float) -> bytes:

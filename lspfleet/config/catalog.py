@@ -105,7 +105,7 @@ class NodePackage(Struct, frozen=True, forbid_unknown_fields=True):
     below: int = 2**31
 
 
-class Pin(Struct, frozen=True, forbid_unknown_fields=True):
+class PinnedPackages(Struct, frozen=True, forbid_unknown_fields=True):
     """What `lspfleet install` installs: the makers' own packages, in the versions that the tests run."""
 
     pypi: list[Annotated[str, Meta(pattern=r"\A\w[\w.-]*(\[[\w,-]+\])?==\d[\w.]*\Z")]] = []
@@ -116,7 +116,7 @@ class Pin(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a pin has packages from either pypi or npm")
 
 
-class Allowances(Struct, frozen=True, forbid_unknown_fields=True):
+class ExtraRights(Struct, frozen=True, forbid_unknown_fields=True):
     """What the user lets a confined program do beyond the default."""
 
     # Files and folders. A relative path starts at the project's folder.
@@ -132,7 +132,7 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
 
     command: Words
     confine: bool = True
-    allow: Allowances = Allowances()
+    allow: ExtraRights = ExtraRights()
     # Further variables for when it is confined, and for when it also has no network.
     confined_env: dict[str, str] = {}
     offline_env: dict[str, str] = {}
@@ -194,7 +194,7 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
     # It runs the project's build scripts or the like, so it cannot serve a project whose code may not run.
     runs_project_code: bool = False
     install: str = ""
-    pin: Pin | None = None
+    pin: PinnedPackages | None = None
     # It serves only a project that configures it, or a user who names it.
     only_if_configured: bool = False
     # False if it only checks. The next of the language's servers then answers the other questions.
@@ -242,7 +242,7 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("its tracer must have the word NAME")
 
 
-class Choices(Struct, frozen=True, forbid_unknown_fields=True):
+class RepositorySettings(Struct, frozen=True, forbid_unknown_fields=True):
     """What a repository's own file may say. Paths are relative to the folder that they are given for."""
 
     # The server for each language.
@@ -264,18 +264,18 @@ class ServerOptions(Struct, frozen=True, forbid_unknown_fields=True):
     initialization_options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     confine: bool | None = None
-    allow: Allowances = Allowances()
+    allow: ExtraRights = ExtraRights()
 
     def __post_init__(self) -> None:
         _check_options(self.initialization_options, self.settings)
 
 
-class UserChoices(Choices, frozen=True, forbid_unknown_fields=True):
+class UserProjectSettings(RepositorySettings, frozen=True, forbid_unknown_fields=True):
     """The settings for a project that only the user's config may have.
 
     These can name a command or loosen confinement, so only the user may set them.
     """
 
     confine: bool | None = None
-    allow: Allowances = Allowances()
+    allow: ExtraRights = ExtraRights()
     servers: dict[str, ServerOptions] = {}

@@ -19,7 +19,7 @@ from lspfleet.config.routing import Router, installed_folder
 from lspfleet.config.settings import Config
 from lspfleet.errors import Unavailable
 from lspfleet.files.paths import first_executable, text_or_empty
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 
 _INSTALL_HOOKS = "pre-commit install-hooks"
 
@@ -27,7 +27,7 @@ _INSTALL_HOOKS = "pre-commit install-hooks"
 class CheckProgram:
     """One check, as it can be run for one caller. Raises Unavailable, with the remedy, if it cannot be."""
 
-    def __init__(self, check: Check, top: str, near: str, config: Config, caller: Caller) -> None:
+    def __init__(self, check: Check, top: str, near: str, config: Config, caller: CallerEnvironment) -> None:
         """If its own folder is no project, it gets the tools of the one `near` the work."""
         language = config.settings.languages.get(check.tool.language or check.tool.installed_with)
         project = Project(check.folder, language)

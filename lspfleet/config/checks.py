@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from lspfleet.checks import discovery
-from lspfleet.checks.tasks import Script
-from lspfleet.checks.tools import Check, Tool, UsualCommand
+from lspfleet.checks.tasks import ProjectScript
+from lspfleet.checks.tools import Check, CheckTool, UsualCommand
 from lspfleet.config import choices
-from lspfleet.config.choices import FolderChoices
+from lspfleet.config.choices import FolderSettings
 from lspfleet.config.project import Project, has_marker
 from lspfleet.config.settings import Settings
 from lspfleet.files.checkouts import is_within
@@ -43,11 +43,11 @@ def _in_settings(folders: Collection[str], top: str, settings: Settings) -> tupl
     return found, [folder for folder, entry in given.items() if not entry]
 
 
-def _given_by(entry: FolderChoices, top: str, settings: Settings) -> Iterator[Check]:
+def _given_by(entry: FolderSettings, top: str, settings: Settings) -> Iterator[Check]:
     folder = entry.folder if is_within(entry.folder, top) else top
     source = entry.origin if os.path.isabs(entry.origin) else folder
     for command in entry.choices.checks if isinstance(entry.choices.checks, list) else ():
-        yield from discovery.in_command(Script(command, folder, source, "checks"), top, settings.tools)
+        yield from discovery.in_command(ProjectScript(command, folder, source, "checks"), top, settings.tools)
 
 
 def _in_project(folders: list[str], top: str, settings: Settings) -> list[Check]:
@@ -116,7 +116,7 @@ class _UsualCommands:
             self._by_folder[folder] = list(itertools.chain.from_iterable(found))
         return self._by_folder[folder]
 
-    def _commands(self, name: str, tool: Tool, folder: str) -> Iterator[Check]:
+    def _commands(self, name: str, tool: CheckTool, folder: str) -> Iterator[Check]:
         for usual in tool.usual:
             for marker, pattern in usual.configured_by.items():
                 if has_marker(folder, {marker: pattern}) and not has_marker(folder, usual.unless):
@@ -124,5 +124,5 @@ class _UsualCommands:
                     source = folder if "*" in marker else f"{folder}/{marker}"
                     yield Check(name, tool, words, self._place(tool, usual, folder), source, USUAL)
 
-    def _place(self, tool: Tool, usual: UsualCommand, folder: str) -> str:
+    def _place(self, tool: CheckTool, usual: UsualCommand, folder: str) -> str:
         return Project(folder, self._settings.languages.get(tool.language)).root if usual.at_root else folder

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from lspfleet.base.home import user_home
-from lspfleet.config.catalog import Choices, UserChoices
+from lspfleet.config.catalog import RepositorySettings, UserProjectSettings
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Settings, known_checkers
 from lspfleet.config.validation import ConfigValidator, merge
@@ -16,29 +16,31 @@ from lspfleet.files import checkouts, manifests
 from lspfleet.files.paths import exists, whole_text
 
 FILE_NAME = ".lspfleet.toml"
-_NONE = UserChoices()
-_USERS_OWN = frozenset(UserChoices.__struct_fields__) - frozenset(Choices.__struct_fields__)
+_NONE = UserProjectSettings()
+_USERS_OWN = frozenset(UserProjectSettings.__struct_fields__) - frozenset(
+    RepositorySettings.__struct_fields__
+)
 
 
-class ProjectChoices(NamedTuple):
+class ProjectSettings(NamedTuple):
     """The settings in force for one project."""
 
     # With absolute paths.
-    choices: UserChoices
+    choices: UserProjectSettings
     # Where they were set, and what is wrong in a repository's file.
     origins: list[str]
     problems: list[str]
 
 
-class FolderChoices(NamedTuple):
+class FolderSettings(NamedTuple):
     """Settings for a folder."""
 
     origin: str
     folder: str
-    choices: UserChoices
+    choices: UserProjectSettings
 
 
-def for_project(project: Project, settings: Settings) -> ProjectChoices:
+def for_project(project: Project, settings: Settings) -> ProjectSettings:
     problems: list[str] = []
     given = [*_in_repository(project, settings, problems), *users_entries(project, settings)]
     merged: dict[str, Any] = {}
@@ -48,11 +50,11 @@ def for_project(project: Project, settings: Settings) -> ProjectChoices:
             table[key] = absolute(table[key], folder)
         table["exclude"] = merged.get("exclude", []) + [absolute(each, folder) for each in choices.exclude]
         merged = merge(merged, table)
-    joined = msgspec.convert(merged, UserChoices) if given else _NONE
-    return ProjectChoices(joined, [entry.origin for entry in given], problems)
+    joined = msgspec.convert(merged, UserProjectSettings) if given else _NONE
+    return ProjectSettings(joined, [entry.origin for entry in given], problems)
 
 
-def with_checks(project: Project, settings: Settings) -> FolderChoices | None:
+def with_checks(project: Project, settings: Settings) -> FolderSettings | None:
     """The settings that replace its checks, if any do."""
     given = [*_in_repository(project, settings, []), *users_entries(project, settings)]
     last = next((each for each in reversed(given) if each.choices.checks is not None), None)
@@ -66,7 +68,7 @@ def absolute(path: str, folder: str) -> str:
     return os.path.normpath(os.path.join(folder, path))
 
 
-def _in_repository(project: Project, settings: Settings, problems: list[str]) -> Iterator[FolderChoices]:
+def _in_repository(project: Project, settings: Settings, problems: list[str]) -> Iterator[FolderSettings]:
     for folder in reversed(project.root_folders):
         if exists(path := f"{folder}/{FILE_NAME}") and os.path.isfile(path):
             try:
@@ -75,24 +77,24 @@ def _in_repository(project: Project, settings: Settings, problems: list[str]) ->
                 problems.append(f"{path} is passed over: {error}.")
                 continue
             validator = ConfigValidator()
-            yield FolderChoices(path, folder, _allowed_in_repository(table, settings, validator))
+            yield FolderSettings(path, folder, _allowed_in_repository(table, settings, validator))
             problems += [f"{path}: {problem}. That key is ignored." for problem in validator.problems]
 
 
 def _allowed_in_repository(
     table: dict[str, Any], settings: Settings, validator: ConfigValidator
-) -> UserChoices:
+) -> UserProjectSettings:
     for key in _USERS_OWN.intersection(table):
         validator.reject(
             key, "it can run a command or loosen a guard, so it belongs in the user's own config"
         )
     harmless = {key: value for key, value in table.items() if key not in _USERS_OWN}
-    choices = msgspec.convert(validator.valid(harmless, {}, Choices), UserChoices)
+    choices = msgspec.convert(validator.valid(harmless, {}, RepositorySettings), UserProjectSettings)
     checkers = known_checkers(choices.checkers, settings, validator, "checkers")
     return msgspec.structs.replace(choices, checkers=checkers)
 
 
-def users_entries(project: Project, settings: Settings) -> list[FolderChoices]:
+def users_entries(project: Project, settings: Settings) -> list[FolderSettings]:
     """An entry holds for the same place in every worktree of its repository. The innermost comes last."""
     if original := project.original:
         return [
@@ -107,5 +109,5 @@ def users_entries(project: Project, settings: Settings) -> list[FolderChoices]:
         if top and own and checkouts.repository_of(top) == checkouts.repository_of(own):
             folder = own + folder.removeprefix(top)
         if checkouts.is_within(project.root, folder):
-            found.append(FolderChoices(f'[projects."{name}"] in the config', folder, choices))
+            found.append(FolderSettings(f'[projects."{name}"] in the config', folder, choices))
     return sorted(found, key=lambda entry: len(entry.folder))

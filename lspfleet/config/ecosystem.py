@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
 
-from lspfleet.config.catalog import Choices
+from lspfleet.config.catalog import RepositorySettings
 from lspfleet.config.project import Project
 from lspfleet.files import manifests
 from lspfleet.files.dependencies import NPM_FOLDER
@@ -47,7 +47,7 @@ class ServerSetup(Struct, frozen=True):
 class EcosystemContext(NamedTuple):
     """What an ecosystem may go by, besides the project's files."""
 
-    choices: Choices
+    choices: RepositorySettings
     # The runner's variables.
     env: Mapping[str, str]
     # Why programs that lie in the project may not run, if so.

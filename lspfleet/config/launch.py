@@ -4,10 +4,10 @@ import hashlib
 
 from msgspec import Struct, structs
 
-from lspfleet.config.catalog import Allowances, Language, ServerEntry
+from lspfleet.config.catalog import ExtraRights, Language, ServerEntry
 from lspfleet.config.ecosystem import ServerSetup
 from lspfleet.confinement import denials
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.policy import SandboxPolicy
 from lspfleet.languages import support_named
 from lspfleet.languages.interface import LanguageSupport
 
@@ -48,8 +48,8 @@ class Launch(Struct, frozen=True):
     # If worktrees share the server, the key that it would have for this one alone.
     folder_key: str | None = None
     # None if it runs unconfined.
-    policy: Policy | None = None
-    allowances: Allowances = Allowances()
+    policy: SandboxPolicy | None = None
+    allowances: ExtraRights = ExtraRights()
     # The names of the runner's variables that it does not get.
     withheld: list[str] = []
     # Its own folders in our cache, each with the folder that it is kept for.

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from lspfleet.config import choices
-from lspfleet.config.catalog import Allowances, ServerEntry, ServerOptions
+from lspfleet.config.catalog import ExtraRights, ServerEntry, ServerOptions
 from lspfleet.config.project import Project
 from lspfleet.config.settings import Config
 from lspfleet.confinement import credentials, launcher
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.policy import SandboxPolicy
 from lspfleet.files import checkouts
 
 # What any program needs to find itself, its libraries and its settings, also behind a version manager.
@@ -33,12 +33,12 @@ class ProgramAccess(NamedTuple):
     """What one program gets."""
 
     # None if it runs unconfined.
-    policy: Policy | None
+    policy: SandboxPolicy | None
     env: dict[str, str]
     # The names of the runner's variables that it does not get.
     withheld: list[str]
     # All that the user has allowed it, with real paths.
-    allowances: Allowances = Allowances()
+    allowances: ExtraRights = ExtraRights()
 
 
 class Permissions:
@@ -117,9 +117,9 @@ class Permissions:
         return self._confined(allowances, tuple(variables), [])
 
     def _confined(
-        self, allowances: list[tuple[str, Allowances]], variables: tuple[str, ...], scratch: list[str]
+        self, allowances: list[tuple[str, ExtraRights]], variables: tuple[str, ...], scratch: list[str]
     ) -> ProgramAccess:
-        allowed = Allowances(
+        allowed = ExtraRights(
             read=[path for folder, each in allowances for path in self._resolved(each.read, folder)],
             write=[path for folder, each in allowances for path in self._resolved(each.write, folder)],
             variables=[name for _, each in allowances for name in each.variables],
@@ -139,7 +139,7 @@ class Permissions:
         readable = [home.cache, home.installed, home.copies, *allowed.read]
         if self._top.startswith(f"{home.state}/"):  # LSPFLEET_HOME may be any folder
             readable.append(self._top)
-        policy = Policy(
+        policy = SandboxPolicy(
             writable=scratch + allowed.write,
             credential_variables=self._credential_variables,
             hidden=[home.state, home.config],

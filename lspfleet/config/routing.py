@@ -23,19 +23,19 @@ from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.paths import first_executable
-from lspfleet.protocol.requests import Caller
+from lspfleet.protocol.requests import CallerEnvironment
 
 _PLACEHOLDER = re.compile(r"\{(root|python|environment|package|scratch|cache|user_cache|configured)\}")
 # The user's own such folders are read-only to a confined server.
 _CONFINED_ENV = {"TMPDIR": "{private}", "XDG_CACHE_HOME": "{cache}"}
 
 
-def route(folder: str, language: str, config: Config, caller: Caller) -> list[Launch]:
+def route(folder: str, language: str, config: Config, caller: CallerEnvironment) -> list[Launch]:
     """The installed servers for this language's files in a folder, best first."""
     return Router(Project(folder, config.settings.languages[language]), config, caller).launches(language)
 
 
-def resolve(name: str, project: Project, config: Config, caller: Caller) -> Launch:
+def resolve(name: str, project: Project, config: Config, caller: CallerEnvironment) -> Launch:
     """How to run the named server for this project. Raises Unavailable, with the remedy, if we cannot."""
     return Router(project, config, caller).resolve(name)
 
@@ -43,11 +43,11 @@ def resolve(name: str, project: Project, config: Config, caller: Caller) -> Laun
 class Router:
     """Chooses the servers of one project, and how to start them. Its methods raise Unavailable."""
 
-    def __init__(self, project: Project, config: Config, caller: Caller) -> None:
+    def __init__(self, project: Project, config: Config, caller: CallerEnvironment) -> None:
         self.project = project
         self._config = config
         self.permissions = Permissions(project, config, caller.env)
-        self._caller = Caller(self.permissions.env, caller.scripts)
+        self._caller = CallerEnvironment(self.permissions.env, caller.scripts)
         self.choices, self.choice_origins, self._problems = choices.for_project(project, config.settings)
         around = EcosystemContext(
             self.choices, self._caller.env, self.permissions.distrust, config.home.cache

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.checks.tools import Tool
+from lspfleet.checks.tools import CheckTool
 from lspfleet.config import memory, migrations
-from lspfleet.config.catalog import GENERAL_VALUES, Language, ServerEntry, UserChoices
+from lspfleet.config.catalog import GENERAL_VALUES, Language, ServerEntry, UserProjectSettings
 from lspfleet.config.detection import LanguageDetector
 from lspfleet.config.validation import GUARDS, ConfigValidator, merge, suggestion
 from lspfleet.errors import BadRequest
@@ -57,9 +57,9 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     log_level: Literal["warning", "info", "debug"] = "info"
     languages: dict[str, Language] = {}
     servers: dict[str, ServerEntry] = {}
-    tools: dict[str, Tool] = {}
+    tools: dict[str, CheckTool] = {}
     # By the path of a folder.
-    projects: dict[str, UserChoices] = {}
+    projects: dict[str, UserProjectSettings] = {}
 
 
 class Config(Struct, frozen=True):

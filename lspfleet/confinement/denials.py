@@ -6,7 +6,7 @@ The kernel tells nobody else of a denial.
 import re
 from collections.abc import Collection
 
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.policy import SandboxPolicy
 
 _MARK = " runs confined, and "
 _NETWORK = re.compile(
@@ -27,7 +27,7 @@ _VARIABLE = re.compile(
 )
 
 
-def explain(said: str, program: str, policy: Policy | None, withheld: Collection[str]) -> str | None:
+def explain(said: str, program: str, policy: SandboxPolicy | None, withheld: Collection[str]) -> str | None:
     """The cause and the remedy, if that is what the program complains of.
 
     `withheld` names the agent's variables that the program did not get.

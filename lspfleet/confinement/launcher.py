@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from lspfleet.confinement import credentials, landlock, libc, seatbelt, seccomp
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.policy import SandboxPolicy
 from lspfleet.confinement.read_rules import ReadRules
 
 _HARMLESS_DEVICES = ("/dev/zero", "/dev/random", "/dev/urandom")
@@ -48,10 +48,10 @@ def mechanism() -> SandboxMechanism:
     return SandboxMechanism(f"Landlock {landlock.version()} and seccomp", gaps)
 
 
-class Launcher:
+class ConfinedLauncher:
     """Starts programs under a policy, or unconfined if that is None."""
 
-    def __init__(self, policy: Policy | None) -> None:
+    def __init__(self, policy: SandboxPolicy | None) -> None:
         self._policy = policy
         self._hidden: set[str] = set()
         if policy:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Policy(Struct, frozen=True):
+class SandboxPolicy(Struct, frozen=True):
     """What one confined program may do."""
 
     # The files and folders that it may change.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.policy import SandboxPolicy
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -29,7 +29,7 @@ _NETWORK = """
 """
 
 
-def wrapped(command: list[str], policy: Policy, hidden: Iterable[str]) -> list[str]:
+def wrapped(command: list[str], policy: SandboxPolicy, hidden: Iterable[str]) -> list[str]:
     """The command that runs this one confined. Paths go in as parameters, so none can end a rule."""
     parameters: list[str] = []
 

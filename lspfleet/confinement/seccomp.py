@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lspfleet.confinement import landlock
 from lspfleet.confinement.libc import syscall
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.policy import SandboxPolicy
 
 # By the name that uname gives: its column in the table below, and its AUDIT_ARCH.
 ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
@@ -108,7 +108,7 @@ class _Rule(NamedTuple):
     conditions: tuple[_ArgumentEquals, ...] = ()
 
 
-def program(policy: Policy, machine: str) -> bytes:
+def program(policy: SandboxPolicy, machine: str) -> bytes:
     """The filter for a processor of that name."""
     column, architecture = ARCHITECTURES[machine]
     # A 32-bit call has other numbers, so it would pass every rule.
@@ -125,7 +125,7 @@ def program(policy: Policy, machine: str) -> bytes:
     return b"".join([*code, _instruction(_RETURN, _ALLOW)])
 
 
-def _socket_rules(policy: Policy) -> Iterator[_Rule]:
+def _socket_rules(policy: SandboxPolicy) -> Iterator[_Rule]:
     """No setting lets it reach a Unix socket, such as the fleet's, Docker's or the SSH agent's."""
     if policy.listens:
         yield _Rule(
@@ -148,7 +148,7 @@ def _socket_rules(policy: Policy) -> Iterator[_Rule]:
     yield _Rule("io_uring_setup", _ABSENT)
 
 
-def _file_rules(policy: Policy) -> Iterator[_Rule]:
+def _file_rules(policy: SandboxPolicy) -> Iterator[_Rule]:
     """A filter sees no path. So a change of mode, owner or time does nothing, even in the scratch folder.
 
     To fail would stop many programs that only copy a file.

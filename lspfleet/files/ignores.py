@@ -14,7 +14,7 @@ from pathlib import Path
 
 from lspfleet.base.home import user_home
 from lspfleet.confinement import credentials, launcher
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.policy import SandboxPolicy
 from lspfleet.files import checkouts
 from lspfleet.files.dependencies import holds_no_source
 from lspfleet.files.git_settings import settings_in
@@ -48,12 +48,12 @@ class _WorkTreeRules:
         if not (git := first_executable("git", outside)):
             raise OSError("git is not installed")
         env = {"HOME": user_home()} | {name: self._env[name] for name in _VARIABLES if name in self._env}
-        policy = Policy(credential_variables=credentials.variables_in(self._env), project=self._top)
+        policy = SandboxPolicy(credential_variables=credentials.variables_in(self._env), project=self._top)
         place = [f"--git-dir={self._git_folder}", f"--work-tree={self._top}"]
         settings = (
             word for each in (*settings_in(self._env), "core.fsmonitor=false") for word in ("-c", each)
         )
-        process = launcher.Launcher(None if launcher.obstacle() else policy).start(
+        process = launcher.ConfinedLauncher(None if launcher.obstacle() else policy).start(
             [git, *place, *settings, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

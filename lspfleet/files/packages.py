@@ -51,7 +51,7 @@ class PackageStamp(NamedTuple):
     written_at: int
 
 
-class PatchWatch:
+class PackagePatchWatch:
     """Keeps the stamps of some installed packages. It may be called from any thread.
 
     A file's ctime is no part of a stamp, since it moves whenever uv or pnpm links the file elsewhere.

@@ -16,7 +16,7 @@ from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import NPM_FOLDER, is_dependency
 from lspfleet.files.ignores import is_small, may_be_source
 from lspfleet.files.limits import MAX_NEIGHBOURS
-from lspfleet.files.scope import Scope
+from lspfleet.files.scope import ScanScope
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, RACY, changed_at
 
 # A server is spawned just before its scan is made.
@@ -47,7 +47,7 @@ class Scan:
     `start`, `look` and `files` may be called from any thread.
     """
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ScanScope) -> None:
         # Filled by `look`. They stay here until taken, so a caller that is cancelled loses none.
         self.changes: collections.deque[FileEvent] = collections.deque()
         self.package_folders: frozenset[str] = frozenset()

@@ -9,7 +9,7 @@ from lspfleet.files.ignores import IgnoreRules, may_be_source
 from lspfleet.files.paths import folder_and_parents, text_or_empty
 
 
-class Scope:
+class ScanScope:
     """All files in the project's own folders, and in those ignored ones where generated code may lie."""
 
     # If not, a link counts as a file of its own.

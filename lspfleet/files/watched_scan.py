@@ -8,7 +8,7 @@ from lspfleet.base.system.watching import FolderWatch, WatchEvent
 from lspfleet.base.tolerance import tolerating
 from lspfleet.files.dependencies import DECIDING_FILES
 from lspfleet.files.scan import Scan
-from lspfleet.files.scope import Scope
+from lspfleet.files.scope import ScanScope
 
 _FEW = 16
 
@@ -16,7 +16,7 @@ _FEW = 16
 class WatchedScan(Scan):
     """A scan that looks only where inotify reports a change. Without inotify, it looks everywhere."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ScanScope) -> None:
         super().__init__(scope)
         self._inotify: FolderWatch | None = None
         # Inotify is not tried a second time.

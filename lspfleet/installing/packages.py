@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from lspfleet.config.catalog import Pin
+from lspfleet.config.catalog import PinnedPackages
 from lspfleet.errors import Unavailable
 from lspfleet.files.paths import first_executable, text_or_empty
 from lspfleet.installing.drafts import PendingInstall, claimed, draft_for
@@ -14,7 +14,7 @@ from lspfleet.installing.drafts import PendingInstall, claimed, draft_for
 _RECORD = "pin.txt"
 
 
-def install(link: Path, pin: Pin, program: str, show: Callable[[str], None]) -> bool:
+def install(link: Path, pin: PinnedPackages, program: str, show: Callable[[str], None]) -> bool:
     """Afterwards the program is in `bin` below the link. Returns False if it was there already."""
     wanted = " ".join(pin.pypi or pin.npm)
     if pin.npm and not shutil.which("npm"):
@@ -35,12 +35,12 @@ def install(link: Path, pin: Pin, program: str, show: Callable[[str], None]) -> 
     return True
 
 
-def _runs(folder: Path, pin: Pin, program: str) -> bool:
+def _runs(folder: Path, pin: PinnedPackages, program: str) -> bool:
     """An environment dies with the Python that it was made from."""
     return all(first_executable(each, [f"{folder}/bin"]) for each in (program, *["python"] * bool(pin.pypi)))
 
 
-def _fill(draft: PendingInstall, pin: Pin, show: Callable[[str], None]) -> None:
+def _fill(draft: PendingInstall, pin: PinnedPackages, show: Callable[[str], None]) -> None:
     """No code of a package runs here, and all downloads go with the draft."""
     folder = draft.folder
     temporary = draft.folder / "temporary"

@@ -109,7 +109,7 @@ class LanguageSupport:
     # Servers. Every language is asked, since a user's own language may use any server.
 
     def bundled_folders(self) -> list[str]:
-        """Where the servers are that come with lspfleet."""
+        """Where the servers are whose entry says `bundled`."""
         return []
 
     def strategies(self) -> Mapping[str, type[Strategy]]:

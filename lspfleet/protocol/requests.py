@@ -49,7 +49,7 @@ class Runner(Struct, frozen=True):
         return f"{self.identity or 'detached'}/{self.name}"
 
 
-class Handle(Struct, frozen=True):
+class ConversationHandle(Struct, frozen=True):
     """A runner's proof of its claim to a conversation."""
 
     conversation: str
@@ -57,7 +57,7 @@ class Handle(Struct, frozen=True):
     ledger: str
 
 
-class Caller(Struct, frozen=True):
+class CallerEnvironment(Struct, frozen=True):
     """What a runner brings to the choice of a server. It is never stored or logged."""
 
     env: dict[str, str]
@@ -81,8 +81,8 @@ class Hello(Struct):
             raise ValueError("a runner has both a pid and an identity, or neither")
 
     @property
-    def caller(self) -> Caller:
-        return Caller(self.env, self.scripts)
+    def caller(self) -> CallerEnvironment:
+        return CallerEnvironment(self.env, self.scripts)
 
 
 class Request(Struct, forbid_unknown_fields=True):
@@ -105,7 +105,7 @@ class ConversationRequest(Request):
     take_over: bool = False
     force: bool = False
     # From a handle's own call, which does nothing once the handle is stale.
-    handle: Handle | None = None
+    handle: ConversationHandle | None = None
     # For settle: the conversation that is to get its jobs.
     heir: str | None = None
 
@@ -113,10 +113,10 @@ class ConversationRequest(Request):
         _check_name("a conversation's id", self.conversation)
 
 
-class Leave(Request):
+class LeaveFleet(Request):
     """A runner is closing, and gives up these conversations."""
 
-    handles: list[Handle]
+    handles: list[ConversationHandle]
 
 
 class PathsRequest(Request, kw_only=True):
@@ -133,7 +133,7 @@ class PathsRequest(Request, kw_only=True):
 class ServerRequest(PathsRequest):
     """A request that may use a conversation's server."""
 
-    handle: Handle
+    handle: ConversationHandle
     wait: Seconds = wire.DEFAULT_WAIT
 
     def __post_init__(self) -> None:
@@ -278,7 +278,7 @@ class Move(ServerRequest):
     into: bool = False
 
 
-class Attach(ServerRequest, kw_only=True):
+class AttachClient(ServerRequest, kw_only=True):
     """Connects `lspfleet stdio` to a server or language of the catalog, or else to a command."""
 
     root: str
@@ -299,7 +299,7 @@ class AttachedMessage(Request):
     after: Seconds = 0
 
 
-class FindSibling(Request):
+class FindHookConversation(Request):
     """An MCP server asks for the conversation whose hooks serve the same agent."""
 
     pids: list[int]
@@ -315,7 +315,7 @@ class TellFact(Request):
     fact: str
 
 
-class Stop(Request):
+class StopCoordinator(Request):
     """Ends the coordinator. With `restart`, the calls under way go on to the next one."""
 
     restart: bool = False

@@ -26,14 +26,14 @@ class Error(TypedDict):
     message: str
 
 
-class Greeting(TypedDict):
+class HelloReply(TypedDict):
     """The answer to "hello"."""
 
     version: str
     pid: int
 
 
-class Stopping(TypedDict):
+class StopReply(TypedDict):
     """The answer to "stop": which process will end."""
 
     pid: int
@@ -50,14 +50,14 @@ class Owner(TypedDict):
     cause: str | None
 
 
-class Release(TypedDict):
+class ReleaseReply(TypedDict):
     """How an attempt to release a conversation went."""
 
     outcome: Literal["released", "busy", "failed"]
     cause: NotRequired[str | None]
 
 
-class Sibling(TypedDict):
+class HookConversation(TypedDict):
     """The conversation of the hooks that serve the same agent as an MCP server."""
 
     name: str
@@ -93,7 +93,7 @@ class Diagnostic(TypedDict):
     seen_in: NotRequired[str]
 
 
-class Outcome(TypedDict):
+class FileOutcome(TypedDict):
     """How it went with one file."""
 
     status: Status
@@ -106,7 +106,7 @@ class Outcome(TypedDict):
     blind: NotRequired[Blindness]
 
 
-class FileReport(Outcome):
+class FileReport(FileOutcome):
     """How it went with one file, under the name that the caller gave it."""
 
     path: str
@@ -208,17 +208,17 @@ class TurnTerms(TypedDict):
     stop_seconds: float
 
 
-class Route(TypedDict):
+class ServerRoute(TypedDict):
     """Files that share a server."""
 
     key: str
     paths: list[str]
 
 
-class Routes(TypedDict):
+class ServerRoutes(TypedDict):
     """Which files would share a server, and the outcome of those that need none."""
 
-    groups: list[Route]
+    groups: list[ServerRoute]
     report: Report
 
 
@@ -304,8 +304,8 @@ class Change(Completeness):
     renamed: NotRequired[dict[str, str]]
 
 
-class Attached(TypedDict):
-    """The first message after `Attach`. Each `ServerMessage` follows, and at last `BridgeEnded`."""
+class ClientAttached(TypedDict):
+    """The first message after `AttachClient`. Each `ServerMessage` follows, and at last `BridgeEnded`."""
 
     attached: str
     grace: float

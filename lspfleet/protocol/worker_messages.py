@@ -3,7 +3,7 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from lspfleet.base.framing import LspObject
-from lspfleet.protocol.results import Diagnostic, EndingKind, Error, Outcome
+from lspfleet.protocol.results import Diagnostic, EndingKind, Error, FileOutcome
 
 BLIND = "blind"
 
@@ -178,7 +178,7 @@ class CheckResult(TypedDict):
 Request = CheckFiles | CheckEdit | SweepCopy | TrackErrors | NavigationCall
 
 
-class CallTerms(TypedDict):
+class CallLimits(TypedDict):
     """The time that a call has, and the settings in force for it."""
 
     timeout: float
@@ -190,47 +190,47 @@ class CallTerms(TypedDict):
     log_level: str
 
 
-class Call(TypedDict):
+class WorkerCall(TypedDict):
     """One request to a worker."""
 
     kind: Literal["call"]
     id: int
     request: Request
-    terms: CallTerms
+    terms: CallLimits
     # The caller's own, if worktrees share the server.
     launch: NotRequired[dict[str, Any]]
 
 
-class Cancel(TypedDict):
+class CancelCall(TypedDict):
     """Nobody waits for this call any more."""
 
     kind: Literal["cancel"]
     id: int
 
 
-class Stop(TypedDict):
+class StopWorker(TypedDict):
     """End the server."""
 
     kind: Literal["stop"]
 
 
-class Lsp(TypedDict):
+class LspMessage(TypedDict):
     """A message between an outside client and its server, in either direction."""
 
     kind: Literal["lsp"]
     message: LspObject
 
 
-ToWorker = Call | Cancel | Stop | Lsp
+ToWorker = WorkerCall | CancelCall | StopWorker | LspMessage
 
 
 class CheckedPaths(TypedDict):
     """The answer to `CheckFiles`."""
 
-    files: dict[str, Outcome]
+    files: dict[str, FileOutcome]
 
 
-class Progress(TypedDict):
+class SweepProgress(TypedDict):
     """How far a job's sweep has got."""
 
     revision: int
@@ -270,7 +270,7 @@ class CopyWanted(TypedDict):
 class CheckedEdit(CheckedPaths):
     """The answer to `CheckEdit`."""
 
-    progress: NotRequired[Progress]
+    progress: NotRequired[SweepProgress]
     # For each file with a new error, the name of the stored answer that has it.
     saved_answers: NotRequired[dict[str, str]]
     # Only a copy can tell whether some errors are new. Those are left out.
@@ -290,14 +290,14 @@ class CallResult(TypedDict):
     outdated: NotRequired[bool]
 
 
-class Reply(CallResult):
+class WorkerReply(CallResult):
     """How a call went, with the id of that call."""
 
     kind: Literal["reply"]
     id: int
 
 
-class Spawned(TypedDict):
+class ServerSpawned(TypedDict):
     """The server's process has started."""
 
     kind: Literal["spawned"]
@@ -305,13 +305,13 @@ class Spawned(TypedDict):
     worker_pid: int
 
 
-class Ready(TypedDict):
+class ServerReady(TypedDict):
     """The server has been initialized."""
 
     kind: Literal["ready"]
 
 
-class Listening(TypedDict):
+class WorkerListening(TypedDict):
     """The worker will now pass on what an outside client says."""
 
     kind: Literal["listening"]
@@ -338,5 +338,5 @@ class NoChildLeft(TypedDict):
     kind: Literal["tidy"]
 
 
-Event = Spawned | Ready | ServerOutdated | ServerGone
-FromWorker = Reply | Event | Listening | Lsp | NoChildLeft
+Event = ServerSpawned | ServerReady | ServerOutdated | ServerGone
+FromWorker = WorkerReply | Event | WorkerListening | LspMessage | NoChildLeft

@@ -12,7 +12,7 @@ from lspfleet.protocol import wire
 _UNLIKELY_SECONDS = 5
 
 
-class _Wait(NamedTuple):
+class _DiagnosticsWait(NamedTuple):
     """The wait for the diagnostics of one document."""
 
     lease: int
@@ -27,7 +27,7 @@ class AwaitedDiagnostics:
         self.grace = 0.0
         self._to_bridge = to_bridge
         self._new_lease = new_lease
-        self._waits: dict[str, _Wait] = {}
+        self._waits: dict[str, _DiagnosticsWait] = {}
 
     def send(self, change: LspObject, *, lease_only: bool = False) -> None:
         document = change["params"]["textDocument"]
@@ -39,7 +39,7 @@ class AwaitedDiagnostics:
             self._to_bridge(carried)
             return
         seconds = min(_UNLIKELY_SECONDS, self.grace) if is_save else self.grace
-        wait = self._waits[path] = _Wait(self._new_lease(), now + seconds, document.get("version"))
+        wait = self._waits[path] = _DiagnosticsWait(self._new_lease(), now + seconds, document.get("version"))
         self._to_bridge(carried | {"lease": wait.lease, "operation": "diagnostics", "seconds": seconds})
         if earlier:
             self._to_bridge({"end": earlier.lease})

@@ -19,8 +19,8 @@ from lspfleet.errors import BadRequest, Fenced, FleetError
 from lspfleet.printable import one_line
 from lspfleet.protocol import results, wire
 from lspfleet.protocol.channel import Channel
-from lspfleet.stdio.proxy import Proxy, ServerLoss
-from lspfleet.stdio.streams import Streams
+from lspfleet.stdio.proxy import ServerLoss, StdioProxy
+from lspfleet.stdio.streams import ClientStreams
 
 _CLIENT_CHECK_SECONDS = 0.5
 # What a message with a missing or mistyped field raises.
@@ -46,8 +46,8 @@ class _Client:
         self._fleet = FleetCalls(
             CoordinatorLink(describe_runner("lspfleet-stdio", None, detached=False), keep_warm=False)
         )
-        self._streams = Streams(self._from_client)
-        self._proxy = Proxy(self._streams.send, self._to_bridge, self._attach, wait, timeout)
+        self._streams = ClientStreams(self._from_client)
+        self._proxy = StdioProxy(self._streams.send, self._to_bridge, self._attach, wait, timeout)
         self._bridge: Channel | None = None
         self._attachment: asyncio.Task[None] | None = None
         self._reply: wire.Message | None = None
@@ -153,7 +153,7 @@ class _Client:
             except _MALFORMED as error:
                 _warn("server", carried["message"], error)
         elif "attached" in carried:
-            attached = cast(results.Attached, carried)
+            attached = cast(results.ClientAttached, carried)
             self._last_server = attached["attached"]
             self._proxy.attached(attached["grace"])
         elif self._bridge:

@@ -13,7 +13,7 @@ from lspfleet.protocol import wire
 from lspfleet.stdio.callbacks import Send, ServerRequests
 from lspfleet.stdio.expectations import AwaitedDiagnostics
 from lspfleet.stdio.replay import SessionReplay
-from lspfleet.stdio.result_ids import ResultIds
+from lspfleet.stdio.result_ids import ResultIdFilter
 
 _NOT_INITIALIZED = -32002
 _INVALID_REQUEST = -32600
@@ -50,7 +50,7 @@ class _Request:
     retried: bool = False
 
 
-class Proxy:
+class StdioProxy:
     """Makes a series of servers look like one to the client.
 
     After `attach` is called, it expects `attached`, then `from_server`, then `ended`.
@@ -78,7 +78,7 @@ class Proxy:
             to_client, lambda message: to_bridge({"message": message, "urgent": True})
         )
         self._expectations = AwaitedDiagnostics(to_bridge, self._new_number)
-        self._result_ids = ResultIds()
+        self._result_ids = ResultIdFilter()
         self._requests: dict[int, _Request] = {}
         self._has_server = self._is_ready = self._just_crashed = False
         # The documents for which the client shows published diagnostics.

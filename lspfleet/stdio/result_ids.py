@@ -3,7 +3,7 @@
 from lspfleet.base.framing import LspObject
 
 
-class ResultIds:
+class ResultIdFilter:
     """Keeps the ids of one server's results from reaching the next."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from lspfleet.protocol.channel import READ_BYTES
 _FLUSH_SECONDS = 2
 
 
-class Streams:
+class ClientStreams:
     """Reads and writes the client's messages.
 
     The loop must use `system.Selector`, which takes all of those.

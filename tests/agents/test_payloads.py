@@ -2,14 +2,14 @@
 
 import pytest
 
-from lspfleet.agents.hosts import HOSTS, Moment
-from lspfleet.agents.payload import Payload
+from lspfleet.agents.hosts import HOSTS, EventKind
+from lspfleet.agents.payload import HookPayload
 
 PATCH = "*** Begin Patch\n*** Add File: a.py\n+x = 1\n*** End Patch"
 
 
 def payload(host, event, **fields):
-    return Payload(HOSTS[host], {"hook_event_name": event, "session_id": "s", "cwd": "/p"} | fields)
+    return HookPayload(HOSTS[host], {"hook_event_name": event, "session_id": "s", "cwd": "/p"} | fields)
 
 
 def call(host, tool, tool_input, event="PreToolUse"):
@@ -80,10 +80,10 @@ def test_a_subagent_of_copilot_is_one_conversation_and_stops_once():
         payload("copilot", "SubagentStop", **names),
     )
     assert own.conversation == parents.conversation == "s:child"
-    assert (own.moment, parents.moment) == (None, Moment.SUBAGENT_STOP)
+    assert (own.moment, parents.moment) == (None, EventKind.SUBAGENT_STOP)
 
 
 def test_the_hooks_of_claude_code_ignore_copilot_which_also_runs_them(monkeypatch):
     monkeypatch.setenv("COPILOT_CLI", "1")
     assert payload("claude-code", "Stop", timestamp="2026-01-01T00:00:00Z").moment is None
-    assert payload("claude-code", "Stop").moment is Moment.STOP
+    assert payload("claude-code", "Stop").moment is EventKind.STOP

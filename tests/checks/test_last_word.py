@@ -2,7 +2,7 @@
 
 import pytest
 
-from lspfleet.checks.tools import Check, Tool
+from lspfleet.checks.tools import Check, CheckTool
 from lspfleet.coordinator.checks import last_word
 from lspfleet.coordinator.checks.last_word import ServerError
 from lspfleet.coordinator.checks.verdicts import CheckVerdict
@@ -13,7 +13,7 @@ def error(line=1, code="odd", message="it is odd", path="/p/a.py"):
 
 
 def verdict(name, *, kind="types", folder="/p", new=(), old=(), **fields):
-    check = Check(name, Tool(kind, "python", servers=[name]), [name], folder, "/p/ci")
+    check = Check(name, CheckTool(kind, "python", servers=[name]), [name], folder, "/p/ci")
     return CheckVerdict(check, name, [*new, *old], new, **{"is_whole": True} | fields)
 
 

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from lspfleet.confinement.denials import explain
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.policy import SandboxPolicy
 from support.conformance import offline_environment
 from support.runs import sh
 from support.sandbox import messages, write
@@ -30,7 +30,7 @@ SAID = {
 
 @pytest.mark.parametrize(("said", "expected"), SAID.values(), ids=SAID)
 def test_a_denial_is_told_from_a_finding(said, expected):
-    reason = explain(said, "server", Policy(), ["DATABASE_URL"])
+    reason = explain(said, "server", SandboxPolicy(), ["DATABASE_URL"])
     assert expected in reason if expected else reason is None
     assert explain(said, "server", None, []) is None
 

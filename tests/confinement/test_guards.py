@@ -15,8 +15,8 @@ import pytest
 
 from lspfleet.base.home import Home
 from lspfleet.confinement import landlock, seatbelt, seccomp
-from lspfleet.confinement.launcher import Launcher
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.launcher import ConfinedLauncher
+from lspfleet.confinement.policy import SandboxPolicy
 from support.kernels import use_landlock
 from support.runs import committed, sh
 from support.sandbox import REPOSITORY, messages, write
@@ -179,12 +179,12 @@ def test_an_ordinary_user_is_confined_too():
         scratch = write(Path(home, "scratch/file"), "").parent
         subprocess.run(["chown", "-R", "65534", home], check=True)
         script = f"cat {key}; echo read $?; mkdir {home}/new; echo wrote $?; mkdir {scratch}/new; echo own $?"
-        policy = Policy(writable=[str(scratch)], credential_variables={"HOME": home}, project=home)
+        policy = SandboxPolicy(writable=[str(scratch)], credential_variables={"HOME": home}, project=home)
         reading, writing = os.pipe()
         if not (child := os.fork()):
             try:
                 os.setuid(65534)
-                Launcher(policy).start(["/bin/sh", "-c", script], stdout=writing, cwd="/").wait()
+                ConfinedLauncher(policy).start(["/bin/sh", "-c", script], stdout=writing, cwd="/").wait()
             finally:
                 os._exit(0)
         os.close(writing)
@@ -211,7 +211,7 @@ def run_filter(code, architecture, number, *arguments):
 
 def test_the_filter_for_arm64_stops_the_same_calls():
     arm64, arm32, read, socket_call, pair = 0xC00000B7, 0x40000028, 63, 198, 199
-    code = seccomp.program(Policy(), "aarch64")
+    code = seccomp.program(SandboxPolicy(), "aarch64")
     assert run_filter(code, arm64, read) == "allowed"
     assert run_filter(code, arm32, read) == "stopped"
     assert run_filter(code, arm64, socket_call, socket.AF_INET, socket.SOCK_STREAM) == "stopped"
@@ -241,7 +241,7 @@ def test_the_numbers_of_the_calls_are_those_in_the_kernels_headers(machine, head
 
 def test_a_path_cannot_end_a_rule_of_seatbelts():
     sly = '/a")) (allow default) ;'
-    program, _, profile, *rest = seatbelt.wrapped(["ty"], Policy(writable=[sly]), ["/home/user/.ssh"])
+    program, _, profile, *rest = seatbelt.wrapped(["ty"], SandboxPolicy(writable=[sly]), ["/home/user/.ssh"])
     assert program == "/usr/bin/sandbox-exec" and "allow default" not in profile and "network" not in profile
     assert profile.index("deny file-read-data") < profile.index("allow file-read-data")
     assert rest == ["-DP0=/home/user/.ssh", f"-DP1={sly}", f"-DP2={sly}", "--", "ty"]

@@ -6,7 +6,7 @@ import pytest
 
 from lspfleet.base.home import Home
 from lspfleet.config.settings import ConfigFile
-from lspfleet.coordinator.worktrees.listing import CheckedFiles, TreeListing
+from lspfleet.coordinator.worktrees.listing import CheckerFileFilter, TreeListing
 from lspfleet.files.limits import WATCHED_FOLDERS
 from lspfleet.files.stamps import RACY, settled_stamp
 from support.runs import sh
@@ -41,7 +41,7 @@ def test_a_listing_follows_what_decides_its_files(tmp_path, folders, before, cha
     sh(top, before)
     # A folder that has only just changed is listed again anyway.
     until(lambda: all(settled_stamp(path.stat()) != RACY for path in [top, *top.rglob("*")]))
-    checked = CheckedFiles(ConfigFile(Home(str(tmp_path / "fleet"))).config)
+    checked = CheckerFileFilter(ConfigFile(Home(str(tmp_path / "fleet"))).config)
     listing = TreeListing(str(top), checked, os.environ)
     first = set(listing.stamps())
     assert set(listing.stamps()) == first

@@ -67,7 +67,7 @@ def main():
         faults.delay("slow-confirm")
         return "it is stuck in the kernel" if faults.strikes("undying") else real(*args)
 
-    def hear(self, server_id, event, real=supervisor.Supervisor._hear):
+    def hear(self, server_id, event, real=supervisor.WorkerSupervisor._hear):
         if not (event["kind"] in ("spawned", "ready") and faults.strikes("deaf")):
             real(self, server_id, event)
 
@@ -76,7 +76,7 @@ def main():
 
     planning.plan = slow("slow-plan", planning.plan)
     forkserver.fork_worker = slow("slow-fork", forkserver.fork_worker)
-    trees.confirm_gone, supervisor.Supervisor._hear, notes.collect = confirm_gone, hear, collect
+    trees.confirm_gone, supervisor.WorkerSupervisor._hear, notes.collect = confirm_gone, hear, collect
     __main__.run()
 
 

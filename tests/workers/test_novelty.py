@@ -11,7 +11,7 @@ from lspfleet.workers.check.novelty import (
     BaselineSituation,
     BaselineSource,
     EarlierAnswer,
-    Verdict,
+    NewDiagnostics,
     against_both,
     judge,
     way_to_ask,
@@ -117,5 +117,5 @@ def test_a_close_answer_leaves_no_error_in_silence(old, new):
 def test_an_error_that_was_only_hidden_is_not_new_unless_that_is_in_doubt(lines, hidden, is_in_doubt):
     now = answer(lines)
     first = judge(now, EarlierAnswer(answer(lines, hidden)), {})
-    second = Verdict([], "why") if is_in_doubt else judge(now, EarlierAnswer(answer(lines)), {})
+    second = NewDiagnostics([], "why") if is_in_doubt else judge(now, EarlierAnswer(answer(lines)), {})
     assert against_both(first, second).new == (first.new if is_in_doubt else [])

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 
 from lspfleet.config.catalog import Language
 from lspfleet.files.paths import folder_and_parents, text_or_empty
-from lspfleet.workers.check.sweep_order import WORD, EditedText, is_entry, module_word
+from lspfleet.workers.check.sweep_order import WORD, OldAndNewText, is_entry, module_word
 from lspfleet.workers.freshness.checker import Checker
 
 
@@ -30,7 +30,7 @@ def _dotted_stem(path: str) -> str:
 class AbsentFiles:
     """The sources that exist in only one of two states."""
 
-    def __init__(self, checker: Checker, edits: Mapping[str, EditedText]) -> None:
+    def __init__(self, checker: Checker, edits: Mapping[str, OldAndNewText]) -> None:
         self._checker = checker
         self._edits = edits
         self._misses_deleted = not checker.session.launch.server.sees_deleted_modules

@@ -22,8 +22,8 @@ from lspfleet.workers.check.diagnostics import is_unresolved_import
 from lspfleet.workers.check.novelty import BaselineSituation, EarlierAnswer
 from lspfleet.workers.check.private_edits import is_private
 from lspfleet.workers.check.reach import SourceChanges
-from lspfleet.workers.check.stored_answers import CopysAnswers, SweepFingerprints
-from lspfleet.workers.check.sweep_order import WORD, EditedText, SweepOrder, module_word
+from lspfleet.workers.check.stored_answers import AnswersOfCopy, SweepFingerprints
+from lspfleet.workers.check.sweep_order import WORD, OldAndNewText, SweepOrder, module_word
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.sync.answer_cache import digest
 
@@ -42,12 +42,12 @@ class Baseline:
         # What the server reads only from the disk: its config, links and packages.
         self.inputs = {path for path in saved if kinds.get(path) or not checker.documents.language(path)}
         # The sources whose text before and after is known.
-        self.edits: dict[str, EditedText] = {}
+        self.edits: dict[str, OldAndNewText] = {}
         # The inputs that may have changed, and the sources of which there is no telling.
         self.changed_inputs = set(self.inputs)
         self.unknown = saved.keys() - self.inputs
         # The inputs that are known to have changed.
-        self.input_edits: dict[str, EditedText] = {}
+        self.input_edits: dict[str, OldAndNewText] = {}
         self._digests: dict[str, bytes] = {}
         self._stamps = {path: changed_at(path) for path in saved.keys() - self.inputs}
         self._differences: dict[tuple[int, int], set[str] | None] = {}
@@ -65,7 +65,7 @@ class Baseline:
         )
         self.order = SweepOrder(self.changed, checker.documents.language)
 
-    def change_of(self, edits: Mapping[str, EditedText]) -> SourceChanges:
+    def change_of(self, edits: Mapping[str, OldAndNewText]) -> SourceChanges:
         """Under all the paths that links give those files."""
         checker = self._checker
         targets = checker.barrier.scan.links(tuple(checker.documents.languages)) if edits else {}
@@ -88,14 +88,14 @@ class Baseline:
                 new = None if path in self.deleted else sources.read_bytes(path)
                 old = merging.undone(old, _content(saved["left_file"]), new) if "left_file" in saved else old
             if path not in self.inputs:
-                self.edits[path] = EditedText(*(None if e is None else decode(e) for e in (old, new)))
+                self.edits[path] = OldAndNewText(*(None if e is None else decode(e) for e in (old, new)))
                 self._digests[path] = digest(old)
                 self.unknown.remove(path)
             elif old == new:
                 self.changed_inputs.remove(path)
             else:
                 texts = ((each or b"").decode(errors="replace") for each in (old, new))
-                self.input_edits[path] = EditedText(*texts)
+                self.input_edits[path] = OldAndNewText(*texts)
 
     def _take_moves_from_outside(self, root: str) -> set[str]:
         """A file that has come from another project counts as having been here, with its old text."""
@@ -106,7 +106,7 @@ class Baseline:
         created = {path: e.new for path, e in self.edits.items() if outside and e.old is None and e.new}
         arrived = {path: source for path, text in created.items() if (source := moved.most_like(path, text))}
         for path, source in arrived.items():
-            self.edits[path] = EditedText(outside[source], created[path])
+            self.edits[path] = OldAndNewText(outside[source], created[path])
         return set(arrived)
 
     @functools.cached_property
@@ -137,8 +137,8 @@ class Baseline:
         return self._earlier(path, answer, self._gap_of(self._packages), self._removed_packages)
 
     @functools.cached_property
-    def _copy(self) -> CopysAnswers | None:
-        return stored_answers.load(self.state["answers"], CopysAnswers, self._checker.name)
+    def _copy(self) -> AnswersOfCopy | None:
+        return stored_answers.load(self.state["answers"], AnswersOfCopy, self._checker.name)
 
     @property
     def asked_in_copy(self) -> list[str]:

@@ -17,7 +17,7 @@ from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import CopyWanted, JobRequest
 from lspfleet.workers.check import novelty
 from lspfleet.workers.check.baseline import Baseline
-from lspfleet.workers.check.novelty import BaselineSource, EarlierAnswer, Verdict
+from lspfleet.workers.check.novelty import BaselineSource, EarlierAnswer, NewDiagnostics
 from lspfleet.workers.check.sweep_throttle import Hear
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.sync.documents import Overlay
@@ -33,17 +33,17 @@ class _OpenComparison:
     path: str
     now: Answer
     # By the states so far.
-    verdict: Verdict
+    verdict: NewDiagnostics
     # The index of the state that it is being compared with, and its file in that state.
     state: int = 0
     origin: str = ""
     # What is new by a stored answer, where the server is asked as well.
     suspects: list[Diagnostic] | None = None
     # What is new by the old text, until it has come back with the new.
-    unconfirmed: Verdict | None = None
+    unconfirmed: NewDiagnostics | None = None
 
 
-class Comparison:
+class BaselineComparison:
     """Decides for each file which of its diagnostics are new. What is cut short goes on later."""
 
     def __init__(
@@ -51,7 +51,7 @@ class Comparison:
         checker: Checker,
         baseline: Baseline,
         job: JobRequest,
-        on_verdict: Callable[[str, Verdict | None], None],
+        on_verdict: Callable[[str, NewDiagnostics | None], None],
     ) -> None:
         """`on_verdict` gets None if there is no telling."""
         self._checker = checker
@@ -75,7 +75,7 @@ class Comparison:
 
     def add(self, path: str, now: Answer) -> None:
         """The verdict comes at once, unless the server must be asked again."""
-        self._compare(_OpenComparison(path, now, Verdict(now.diagnostics)))
+        self._compare(_OpenComparison(path, now, NewDiagnostics(now.diagnostics)))
 
     def _baseline(self, case: _OpenComparison) -> Baseline:
         if case.state not in self._baselines:
@@ -86,7 +86,7 @@ class Comparison:
         baseline = self._baseline(case)
         path = case.path
         if not case.now.diagnostics or (origin := baseline.origin(path)) is None:
-            return self._conclude(case, Verdict(case.now.diagnostics))
+            return self._conclude(case, NewDiagnostics(case.now.diagnostics))
         case.origin = origin
         try:
             if earlier := baseline.from_copy(path, origin):
@@ -152,7 +152,7 @@ class Comparison:
         lasting = [each for each in case.unconfirmed.new if id(each) not in gone]
         self._conclude(case, case.unconfirmed._replace(new=lasting))
 
-    def _conclude(self, case: _OpenComparison, verdict: Verdict | None) -> None:
+    def _conclude(self, case: _OpenComparison, verdict: NewDiagnostics | None) -> None:
         """With one state. An error that is new against it may have been only hidden there."""
         self._open.pop(case.path, None)
         if case.state:
@@ -163,14 +163,14 @@ class Comparison:
         else:
             self._on_verdict(case.path, verdict)
 
-    def _judge(self, case: _OpenComparison, earlier: EarlierAnswer) -> Verdict:
+    def _judge(self, case: _OpenComparison, earlier: EarlierAnswer) -> NewDiagnostics:
         verdict = novelty.judge(case.now, earlier, {})
         # Finding the renames takes a pass over the edited texts.
         if verdict.new and earlier.answer.diagnostics and (renamed := self._baseline(case).renamed):
             return novelty.judge(case.now, earlier, renamed)
         return verdict
 
-    def _may_be_unseen(self, case: _OpenComparison, verdict: Verdict) -> bool:
+    def _may_be_unseen(self, case: _OpenComparison, verdict: NewDiagnostics) -> bool:
         """A server that reads imports from the disk finds the new errors under the old text too."""
         has_errors = any(map(matching.matters, case.now.diagnostics))
         has_only_old = has_errors and not any(map(matching.matters, verdict.new))
@@ -181,7 +181,7 @@ class Comparison:
     def _is_current(self, case: _OpenComparison) -> bool:
         return self._checker.cache.current(case.path) == case.now
 
-    def _is_plain(self, case: _OpenComparison, verdict: Verdict) -> bool:
+    def _is_plain(self, case: _OpenComparison, verdict: NewDiagnostics) -> bool:
         errors = list(filter(matching.matters, verdict.new))
         order = self._baseline(case).order
         return not errors or order.explain(case.path, case.now._replace(diagnostics=errors))

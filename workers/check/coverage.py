@@ -14,7 +14,7 @@ from lspfleet.files.checkouts import ForeignReason, ProjectBoundary
 from lspfleet.files.stamps import file_stamp
 from lspfleet.findings.answer import Answer
 from lspfleet.workers.freshness.checker import Checker
-from lspfleet.workers.freshness.strategies import Findings
+from lspfleet.workers.freshness.strategies import RawDiagnostics
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.documents import Overlay
@@ -154,7 +154,7 @@ class Coverage:
         text = documents.decode(path, sources.read_bytes(path))
         if documents.language(path) and documents.may_be_untold(path):
             return None
-        answer = Answer(self.checker.convert(Findings(items), path, text), text)
+        answer = Answer(self.checker.convert(RawDiagnostics(items), path, text), text)
         self._converted[path] = found, items, answer
         return answer
 

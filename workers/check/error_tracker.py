@@ -21,7 +21,7 @@ from lspfleet.workers.check.coverage import Coverage
 WithLinting = Callable[[str, Answer, Collection[str | None]], Awaitable[Answer]]
 
 
-class ErrorTracker:
+class KnownErrorLocator:
     """Finds out whether known errors are still there, and where.
 
     Filled in file by file, so that whatever is finished at the deadline can be used.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from lspfleet.base.tolerance import tolerated
 from lspfleet.findings.answer import Answer
 from lspfleet.findings.saved_answers import save_answer
-from lspfleet.protocol.worker_messages import BLIND, CheckEdit, JobRequest, Progress
+from lspfleet.protocol.worker_messages import BLIND, CheckEdit, JobRequest, SweepProgress
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
@@ -122,7 +122,7 @@ class ActiveJob:
                 self._saved_answers[path] = answer, save_answer(folder, answer)
         return {path: name for path, (_, name) in self._saved_answers.items()}
 
-    def progress(self) -> Progress:
+    def progress(self) -> SweepProgress:
         assert self.job
         verdicts = self._sweep.verdicts
         files = self._sweep.files

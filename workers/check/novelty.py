@@ -66,7 +66,7 @@ class EarlierAnswer(NamedTuple):
     fingerprints: list[str] | None = None
 
 
-class Verdict(NamedTuple):
+class NewDiagnostics(NamedTuple):
     """Which of a file's diagnostics are new."""
 
     new: list[Diagnostic]
@@ -74,19 +74,19 @@ class Verdict(NamedTuple):
     doubt: str | None = None
 
 
-def judge(now: Answer, earlier: EarlierAnswer, renamed: Mapping[str, str]) -> Verdict:
+def judge(now: Answer, earlier: EarlierAnswer, renamed: Mapping[str, str]) -> NewDiagnostics:
     """What it returns are the very objects in `now`, in their order."""
     old = _without_imports_of(earlier.gone, earlier.answer)
     new = matching.introduced(old, now)
     if new and old.diagnostics and renamed:
         new = matching.introduced(old, now, renamed)
     if earlier.gap and earlier.fingerprints is not None:
-        return Verdict(among(now.diagnostics, [*new, *_not_found_then(now, earlier.fingerprints)]))
+        return NewDiagnostics(among(now.diagnostics, [*new, *_not_found_then(now, earlier.fingerprints)]))
     has_others = sum(map(matching.matters, now.diagnostics)) > sum(map(matching.matters, new))
-    return Verdict(new, earlier.gap if has_others else None)
+    return NewDiagnostics(new, earlier.gap if has_others else None)
 
 
-def against_both(first: Verdict, second: Verdict) -> Verdict:
+def against_both(first: NewDiagnostics, second: NewDiagnostics) -> NewDiagnostics:
     """An error that was only hidden in the first state is not new. A doubt of the second clears none."""
     return first if second.doubt else first._replace(new=among(first.new, second.new))
 

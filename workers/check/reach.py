@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
-from lspfleet.workers.check.sweep_order import EditedText
+from lspfleet.workers.check.sweep_order import OldAndNewText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.sync.documents import Overlay
 
@@ -17,7 +17,7 @@ class UnboundedReach(Exception):
 class SourceChanges(NamedTuple):
     """How the sources differ from an earlier state."""
 
-    edits: Mapping[str, EditedText]
+    edits: Mapping[str, OldAndNewText]
     # What shows a server that state.
     overlay: Overlay
 

@@ -11,9 +11,9 @@ from lspfleet.protocol.results import Blindness
 from lspfleet.protocol.worker_messages import JobRequest
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
-from lspfleet.workers.check.comparison import Comparison
+from lspfleet.workers.check.comparison import BaselineComparison
 from lspfleet.workers.check.diagnostics import without
-from lspfleet.workers.check.novelty import Verdict
+from lspfleet.workers.check.novelty import NewDiagnostics
 from lspfleet.workers.check.sweep import may_be_new
 from lspfleet.workers.check.sweep_throttle import Hear
 from lspfleet.workers.freshness.checker import Checker, Outcomes
@@ -45,7 +45,7 @@ class EditReport:
         self.blind: dict[str, tuple[Blindness, str]] = {}
         # By path, why the errors that its outcome leaves out may be new too.
         self.doubts: dict[str, str] = {}
-        self.comparison = Comparison(checker, baseline, job, self._hear_verdict)
+        self.comparison = BaselineComparison(checker, baseline, job, self._hear_verdict)
         self._arrived: Outcomes = {}
         self._now: Outcomes = {}
         self._blind_spots = blind_spots
@@ -140,7 +140,7 @@ class EditReport:
             if isinstance(new, Answer) and isinstance(whole, Answer) and new.diagnostics
         }
 
-    def _hear_verdict(self, path: str, verdict: Verdict | None) -> None:
+    def _hear_verdict(self, path: str, verdict: NewDiagnostics | None) -> None:
         whole = self._now[path]
         new = whole._replace(diagnostics=verdict.new) if verdict and isinstance(whole, Answer) else None
         if verdict and verdict.doubt:

@@ -21,10 +21,10 @@ from lspfleet.workers.check.diagnostics import is_unresolved_import
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.freshness.checker import Outcomes
 
-T = TypeVar("T", "CopysAnswers", "SweepFingerprints")
+T = TypeVar("T", "AnswersOfCopy", "SweepFingerprints")
 
 
-class CopysAnswers(Struct):
+class AnswersOfCopy(Struct):
     """The answers that the server of a copy gave, under the paths of the real files."""
 
     server: str
@@ -43,8 +43,8 @@ class SweepFingerprints(Struct):
 
 
 async def ask_copy(coverage: Coverage, request: SweepCopy) -> str:
-    """Returns the name of its `CopysAnswers`. A file that the checker does not cover has no findings."""
-    made = CopysAnswers(
+    """Returns the name of its `AnswersOfCopy`. A file that the checker does not cover has no findings."""
+    made = AnswersOfCopy(
         coverage.checker.name, time.time_ns(), dict.fromkeys(request["paths"], Answer([], ""))
     )
 
@@ -68,7 +68,7 @@ async def ask_copy(coverage: Coverage, request: SweepCopy) -> str:
     return await asyncio.to_thread(texts.store, request["folder"], text.encode())
 
 
-class FindingsWriter:
+class SweepFingerprintWriter:
     """Stores the `SweepFingerprints` of one server's sweeps."""
 
     def __init__(self, server: str) -> None:

@@ -19,13 +19,13 @@ from lspfleet.protocol.results import Diagnostic
 from lspfleet.protocol.worker_messages import JobRequest
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.check.blind_spots import BlindSpotFinder
-from lspfleet.workers.check.comparison import Comparison
+from lspfleet.workers.check.comparison import BaselineComparison
 from lspfleet.workers.check.coverage import NOTHING, Coverage
 from lspfleet.workers.check.diagnostics import without
-from lspfleet.workers.check.novelty import MOST_SHOWN, Verdict
+from lspfleet.workers.check.novelty import MOST_SHOWN, NewDiagnostics
 from lspfleet.workers.check.private_edits import is_private
 from lspfleet.workers.check.reach import AffectedFiles, ReachAnalysis, SourceChanges, UnboundedReach
-from lspfleet.workers.check.sweep_order import EditedText
+from lspfleet.workers.check.sweep_order import OldAndNewText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.freshness.checker import LIMIT
 
@@ -81,7 +81,7 @@ class Sweep:
         self._reach = reach
         self._throttle = throttle
         self._checker = coverage.checker
-        self.comparison = Comparison(self._checker, baseline, job, self._hear_verdict)
+        self.comparison = BaselineComparison(self._checker, baseline, job, self._hear_verdict)
         self._round_seconds = _FIRST_ROUND_SECONDS
         self._round_ends = math.inf
 
@@ -172,7 +172,7 @@ class Sweep:
         language = self._checker.documents.language(path)
         return bool(language and language.reach != "file" and self._checker.session.launch.server.cross_file)
 
-    async def _shows(self, edits: Mapping[str, EditedText]) -> bool:
+    async def _shows(self, edits: Mapping[str, OldAndNewText]) -> bool:
         language_of = self._checker.documents.language
         paths = list(filter(self._reaches_others, edits))
 
@@ -184,7 +184,7 @@ class Sweep:
     async def _take_over(self, earlier: "Sweep") -> None:
         seen = earlier.baseline.edits
         since = {
-            path: EditedText(was, edit.new)
+            path: OldAndNewText(was, edit.new)
             for path, edit in self.baseline.edits.items()
             if (was := seen[path].new if path in seen else edit.old) != edit.new
         }
@@ -228,7 +228,7 @@ class Sweep:
             if self.comparison.is_open:
                 self._round_ends = min(self._round_ends, time.monotonic() + self._round_seconds)
 
-    def _hear_verdict(self, path: str, verdict: Verdict | None) -> None:
+    def _hear_verdict(self, path: str, verdict: NewDiagnostics | None) -> None:
         if verdict is None:
             self.verdicts[path] = f"it has errors that may be old, since its state before is unknown. {_SEE}"
             return

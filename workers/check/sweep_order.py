@@ -23,7 +23,7 @@ _HAS_MEMBERS = re.compile(r"\b(?:class|interface|struct|enum|trait|impl|namespac
 _MOST_WORDS = 16
 
 
-class EditedText(NamedTuple):
+class OldAndNewText(NamedTuple):
     """A file's text before and after. None where it did not exist."""
 
     old: str | None
@@ -41,7 +41,7 @@ class SweepOrder:
     """Guesses from an edit's text which files it broke, so that those are checked first."""
 
     def __init__(
-        self, edits: Mapping[str, EditedText], language_of: Callable[[str], Language | None]
+        self, edits: Mapping[str, OldAndNewText], language_of: Callable[[str], Language | None]
     ) -> None:
         self._edits = edits
         self._language_of = language_of

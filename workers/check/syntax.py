@@ -22,7 +22,7 @@ _COMMON_NAMES = frozenset({"_", "main", "init", "self"})
 
 
 @dataclass(frozen=True)
-class Syntax:
+class SyntaxReader:
     """Reads the source of one language. Its fields name kinds of node in that language's grammar."""
 
     # The package with the grammar. It is imported when it is first needed.
@@ -141,13 +141,13 @@ def _query(grammar: str, kinds: tuple[str, ...]) -> Query:
 
 # One edit's new text is the next one's old text.
 @functools.lru_cache(maxsize=4)
-def _parse(syntax: Syntax, text: str) -> Node:
+def _parse(syntax: SyntaxReader, text: str) -> Node:
     """Each character becomes one byte, so that a node's offsets are those in the text."""
     return Parser(_language(syntax.grammar)).parse(_NOT_ASCII.sub("_", text).encode()).root_node
 
 
 @functools.lru_cache(maxsize=8)
-def _blanked(syntax: Syntax, text: str, kinds: tuple[str, ...]) -> str:
+def _blanked(syntax: SyntaxReader, text: str, kinds: tuple[str, ...]) -> str:
     found = QueryCursor(_query(syntax.grammar, kinds)).captures(_parse(syntax, text))
     return _blank(text, found.get("found", []))
 

@@ -13,13 +13,13 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.workers.freshness.planting import DocumentChanged, FaultUnnoticed
 from lspfleet.workers.freshness.publications import has_errors
 from lspfleet.workers.freshness.strategies import (
-    Findings,
-    PlantedFault,
+    PlantedFaultStrategy,
     PullStrategy,
     PushStrategy,
+    RawDiagnostics,
     unnoticed,
 )
-from lspfleet.workers.freshness.trial import BehaviourFile, BehaviourProbe, ServerBehaviour, sources_of
+from lspfleet.workers.freshness.trial import BehaviourCache, BehaviourProbe, ServerBehaviour, sources_of
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
@@ -32,7 +32,7 @@ _PAUSE_SECONDS = 60
 _UNPROVED_SECONDS = 3
 
 
-class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
+class AutoStrategy(PlantedFaultStrategy, PushStrategy, PullStrategy):
     """The strategy for an unknown server. A trial shows which of the other ways work for it."""
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
@@ -48,7 +48,7 @@ class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
         self._taken: dict[str, tuple[tuple[int, int], list[Any]]] = {}
         session.listen("textDocument/publishDiagnostics", self._hear_second_thoughts)
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         try:
             behaviour = self._behaviour or await self._learn(document)
         except DocumentChanged:
@@ -57,7 +57,7 @@ class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
         if not behaviour:
             return await self._unproved(document)
         await self._let_changes_spread(document)
-        found: list[Findings | None] = []
+        found: list[RawDiagnostics | None] = []
         if behaviour.pushes_by == "version":
             found.append(await self._by_version(document, behaviour.publications))
         elif behaviour.pushes_by != "nothing":
@@ -69,7 +69,7 @@ class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
             self._pulled_sources |= behaviour.sources | sources_of(pulled.items if pulled else [])
         return None if None in found else self._merged(document.path, list(filter(None, found)))
 
-    def _merged(self, path: str, found: list[Findings]) -> Findings:
+    def _merged(self, path: str, found: list[RawDiagnostics]) -> RawDiagnostics:
         assert self._behaviour
         doubt = next((each.doubt for each in found if each.doubt), None)
         lists = [e.items for e in found]
@@ -84,7 +84,7 @@ class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
                 f"{self._session.launch.name} gives no sign of when a change has reached other files."
                 " Set `spread_seconds` in its entry"
             )
-        return Findings(items, doubt)
+        return RawDiagnostics(items, doubt)
 
     def _may_lag(self, path: str) -> bool:
         """The answer to a pull is in the light of all that came before. A publication need not be."""
@@ -123,7 +123,7 @@ class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
 
     async def _learn(self, document: Document) -> ServerBehaviour | None:
         async with self._trying:
-            if not self._behaviour and (kept := BehaviourFile(self._session).load()):
+            if not self._behaviour and (kept := BehaviourCache(self._session).load()):
                 self._adopt(kept)
             may_try = document.path not in self._failed_on and len(self._failed_on) < _MOST_FAILED_TRIALS
             # Frequent edits could cut every trial short. Then it answers without proof for a while.
@@ -147,18 +147,18 @@ class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
 
     def _adopt(self, behaviour: ServerBehaviour) -> None:
         if behaviour != self._behaviour:
-            BehaviourFile(self._session).save(behaviour)
+            BehaviourCache(self._session).save(behaviour)
         self._behaviour = behaviour
         self.plants = behaviour.pushes_by in ("probe", "tracer")
         self.canary = "" if self.plants else self._planter.canary
 
-    async def _unproved(self, document: Document) -> Findings:
+    async def _unproved(self, document: Document) -> RawDiagnostics:
         """Its errors are still worth having. Some servers look only when a file is saved."""
         doubt = unnoticed(self._session.launch)
         if not self._session.launch.server.canary:
             doubt += ", or its entry needs a `canary`"
         if self._session.offers_pull:
-            return Findings(await self._session.pull(document.uri, document.language_id), doubt)
+            return RawDiagnostics(await self._session.pull(document.uri, document.language_id), doubt)
         with self.publications.watching(document.path) as heard:
             self._documents.resend(document)
             self._documents.save(document)
@@ -166,7 +166,7 @@ class AutoStrategy(PlantedFault, PushStrategy, PullStrategy):
             await self.publications.within(
                 _UNPROVED_SECONDS, lambda: any(e.version in versions for e in heard)
             )
-        return Findings(self.publications.latest(document.path), doubt)
+        return RawDiagnostics(self.publications.latest(document.path), doubt)
 
     async def _let_changes_spread(self, document: Document) -> None:
         if self._depends_on_others(document.path):

@@ -16,7 +16,7 @@ from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic, Severity
 from lspfleet.workers.freshness.choice import strategy_for
 from lspfleet.workers.freshness.configs import ConfigValidity
-from lspfleet.workers.freshness.strategies import Findings, unnoticed
+from lspfleet.workers.freshness.strategies import RawDiagnostics, unnoticed
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.answer_cache import AnswerCache, digest
@@ -65,7 +65,7 @@ class Checker:
         self.strategy = strategy_for(session.launch.server)(session, self.documents, crash)
         self.turns = ReadWriteLock()
         self._configs = ConfigValidity(session, self.strategy.publications)
-        self._left_running: dict[str, tuple[tuple[int, int], asyncio.Task[Findings | None]]] = {}
+        self._left_running: dict[str, tuple[tuple[int, int], asyncio.Task[RawDiagnostics | None]]] = {}
         # By path, whether the server has ever found fault with it. False once a canary went unnoticed.
         self._noticed: dict[str, bool] = {}
 
@@ -162,7 +162,7 @@ class Checker:
             self.cache.remember(path, answer)
         return answer
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         """A question outlives an asker who gives up, so that asking again makes progress.
 
         It is also put anew, in case the server has dropped it. The first answer wins.
@@ -188,7 +188,7 @@ class Checker:
                 attempt.cancel()
 
     def _leave_running(
-        self, path: str, state: tuple[int, int], attempt: asyncio.Task[Findings | None], grace: float
+        self, path: str, state: tuple[int, int], attempt: asyncio.Task[RawDiagnostics | None], grace: float
     ) -> None:
         entry = self._left_running[path] = state, attempt
 
@@ -199,13 +199,13 @@ class Checker:
 
         asyncio.get_running_loop().call_later(grace, expire)
 
-    async def _put(self, document: Document) -> Findings | None:
+    async def _put(self, document: Document) -> RawDiagnostics | None:
         try:
             return await self.strategy.ask(document)
         except ResponseError as error:
             raise Unavailable(f"{self.name} could not check the file: {error}") from None
 
-    def convert(self, findings: Findings, path: str, text: str) -> list[Diagnostic]:
+    def convert(self, findings: RawDiagnostics, path: str, text: str) -> list[Diagnostic]:
         lines = self.session.lines(text)
         try:
             converted = [_diagnostic(item, path, lines) for item in findings.items]

@@ -4,7 +4,7 @@ from lspfleet import languages
 from lspfleet.config.catalog import ServerEntry
 from lspfleet.workers.freshness.auto import AutoStrategy
 from lspfleet.workers.freshness.strategies import (
-    PlantedFault,
+    PlantedFaultStrategy,
     PromptedStrategy,
     PullStrategy,
     PushStrategy,
@@ -15,8 +15,8 @@ _GENERAL: dict[str, type[Strategy]] = {
     "auto": AutoStrategy,
     "pull": PullStrategy,
     "push": PushStrategy,
-    "probe": PlantedFault,
-    "tracer": PlantedFault,
+    "probe": PlantedFaultStrategy,
+    "tracer": PlantedFaultStrategy,
     "prompted": PromptedStrategy,
 }
 

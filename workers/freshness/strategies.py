@@ -17,7 +17,7 @@ from lspfleet.workers.sync.documents import Document, Documents, Overlay
 _TRACING_ATTEMPTS = 2
 
 
-class Findings(NamedTuple):
+class RawDiagnostics(NamedTuple):
     """A server's own diagnostics for one document, and why they may not be fresh."""
 
     # In LSP's form.
@@ -52,7 +52,7 @@ class Strategy:
         """What the server is to run in, where that differs from what any other client would give it."""
         return launch.env
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         raise NotImplementedError
 
     async def quick_fixes(self, document: Document, diagnostics: list[Any]) -> list[Any] | None:
@@ -76,8 +76,8 @@ class PullStrategy(Strategy):
 
     pulls = True
 
-    async def ask(self, document: Document) -> Findings | None:
-        return Findings(await self._session.pull(document.uri, document.language_id))
+    async def ask(self, document: Document) -> RawDiagnostics | None:
+        return RawDiagnostics(await self._session.pull(document.uri, document.language_id))
 
 
 class PushStrategy(Strategy):
@@ -88,7 +88,7 @@ class PushStrategy(Strategy):
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
         # By path, a version and all that has been published for it.
-        self._published: dict[str, tuple[int, list[Findings]]] = {}
+        self._published: dict[str, tuple[int, list[RawDiagnostics]]] = {}
         self._names_versions = False
         session.listen("textDocument/publishDiagnostics", self._hear)
 
@@ -105,24 +105,24 @@ class PushStrategy(Strategy):
             if self._published.get(path, (None,))[0] != document.version:
                 self._published[path] = document.version, []
             found = self._published[path][1]
-            found.append(Findings(params["diagnostics"], None if self._names_versions else doubt))
+            found.append(RawDiagnostics(params["diagnostics"], None if self._names_versions else doubt))
             if found[1:] and found[-2] != found[-1]:
                 self._documents.retract(path)
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         return await self._by_version(document, self._session.launch.server.publications)
 
-    async def _by_version(self, document: Document, publications: int) -> Findings | None:
+    async def _by_version(self, document: Document, publications: int) -> RawDiagnostics | None:
         # A version speaks for this file only. A new one makes the server look at the others again.
         if document.revision < self._documents.revision:
             self._documents.resend(document)
         return await self.publication(document, publications)
 
-    async def publication(self, document: Document, publications: int = 1) -> Findings | None:
+    async def publication(self, document: Document, publications: int = 1) -> RawDiagnostics | None:
         """The latest for the version which was last sent, once there have been so many."""
         version = document.version
 
-        def published() -> Findings | None:
+        def published() -> RawDiagnostics | None:
             known, found = self._published.get(document.path, (None, []))
             return found[-1] if known == version == document.version and found[publications - 1 :] else None
 
@@ -143,13 +143,13 @@ class PromptedStrategy(Strategy):
 
     pulls = pushes = True
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         await self._documents.flush_besides(document.path)
         await self._session.rpc.request("textDocument/diagnostic", {"textDocument": {"uri": document.uri}})
-        return Findings(self.publications.latest(document.path))
+        return RawDiagnostics(self.publications.latest(document.path))
 
 
-class PlantedFault(Strategy):
+class PlantedFaultStrategy(Strategy):
     """The strategy for a server that names no versions. planting.py has the two proofs."""
 
     pushes = plants = True
@@ -165,11 +165,11 @@ class PlantedFault(Strategy):
     async def catch_up(self) -> None:
         await self._planter.finish()
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         entry = self._session.launch.server
         return await self._by_planting(document, entry.freshness, entry.publications)
 
-    async def _by_planting(self, document: Document, way: str, publications: int) -> Findings | None:
+    async def _by_planting(self, document: Document, way: str, publications: int) -> RawDiagnostics | None:
         session = self._session
         planter = self._planter
         if session.launch.server.indexed_log:
@@ -177,14 +177,14 @@ class PlantedFault(Strategy):
         try:
             await self._flush_besides(document.path, way)
             if way == "tracer":
-                return Findings(await planter.with_tracer(document), self._doubt_besides(document.path))
-            return Findings(await planter.after_probe(document, publications))
+                return RawDiagnostics(await planter.with_tracer(document), self._doubt_besides(document.path))
+            return RawDiagnostics(await planter.after_probe(document, publications))
         except DocumentChanged:
             tolerated()
             return None
         except FaultUnnoticed:
             tolerated()
-            return Findings([], unnoticed(session.launch))
+            return RawDiagnostics([], unnoticed(session.launch))
 
     async def _flush_besides(self, path: str, way: str) -> None:
         if way != "tracer" or not self._session.launch.server.overlooks_changes:

@@ -37,7 +37,7 @@ class ServerBehaviour(Struct, frozen=True):
     is_erratic: bool = False
 
 
-class BehaviourFile:
+class BehaviourCache:
     """The behaviour of one version of a server, under one entry of the catalog."""
 
     def __init__(self, session: Session) -> None:

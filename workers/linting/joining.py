@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
 from lspfleet.findings.saved_answers import save_answer
-from lspfleet.protocol.results import Diagnostic, Outcome
+from lspfleet.protocol.results import Diagnostic, FileOutcome
 from lspfleet.protocol.worker_messages import BLIND, CheckedEdit
 from lspfleet.workers.linting.linters import Linters, LintResult
 
 
-def join_check(linters: Linters, files: dict[str, Outcome], verdicts: Mapping[str, LintResult]) -> None:
+def join_check(linters: Linters, files: dict[str, FileOutcome], verdicts: Mapping[str, LintResult]) -> None:
     for path, verdict in verdicts.items():
         if "diagnostics" in (outcome := files[path]):
             _add(outcome, linters.beyond(verdict.new, outcome["diagnostics"]))
@@ -48,13 +48,13 @@ def join_edit(
             progress["is_done"], progress["next"] = False, progress["next"] or [path]
 
 
-def _add(outcome: Outcome, findings: list[Diagnostic]) -> None:
+def _add(outcome: FileOutcome, findings: list[Diagnostic]) -> None:
     if findings:
         joined = outcome["diagnostics"] + findings
         outcome["diagnostics"] = sorted(joined, key=lambda each: (each["line"], each["column"]))
 
 
-def _admit(outcome: Outcome | None, verdict: LintResult, linters: Linters) -> None:
+def _admit(outcome: FileOutcome | None, verdict: LintResult, linters: Linters) -> None:
     if outcome and outcome["status"] == "checked" and (verdict.trouble or verdict.is_late):
         late = f"{' or '.join(linters.names)} has not answered yet. Ask again"
         outcome |= {"status": "unconfirmed", "blind": "linter", "reason": verdict.trouble or late}

@@ -20,10 +20,10 @@ from lspfleet.workers.freshness.checker import LIMIT, Checker
 from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
-from lspfleet.workers.process.companion import Companion
+from lspfleet.workers.process.companion import LinterProcess
 from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.answer_cache import AnswerCache
-from lspfleet.workers.sync.barrier import Outdated
+from lspfleet.workers.sync.barrier import RestartNeeded
 from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 # The findings, or why there are none.
@@ -51,7 +51,7 @@ class Linter:
         self._detector = LanguageDetector(launch.languages)
         self._changes = changes
         self._generation = changes.generation
-        self._running: tuple[Companion, Checker] | None = None
+        self._running: tuple[LinterProcess, Checker] | None = None
         self._turn = asyncio.Lock()
         self._linted: dict[tuple[str, str], Linted] = {}
         # The files of which it may remember another text than the one on disk.
@@ -125,7 +125,7 @@ class Linter:
         work = asyncio.create_task(self._ask(checker, path, text, is_new=is_new))
         waited = cast("list[asyncio.Future[object]]", [work, companion.death])
         await asyncio.wait(waited, timeout=_ANSWER_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-        if work.done() and not isinstance(work.exception(), Outdated):
+        if work.done() and not isinstance(work.exception(), RestartNeeded):
             return work.result()
         if self._running is running:
             if not work.done():
@@ -141,8 +141,8 @@ class Linter:
         work.cancel()
         return None
 
-    async def _spawn(self) -> tuple[Companion, Checker]:
-        companion = Companion(self._tree, self.launch)
+    async def _spawn(self) -> tuple[LinterProcess, Checker]:
+        companion = LinterProcess(self._tree, self.launch)
         await companion.connect()
         return companion, Checker(Session(companion.rpc, self.launch), self._root, "none", companion.fail)
 

@@ -37,7 +37,7 @@ class UsesAudit:
     def __init__(
         self,
         request: NavigationRequest,
-        packages: mentions.Packages,
+        packages: mentions.PackageLookup,
         uses: KnownUses,
         users: list[str],
         homes: set[str],

@@ -90,7 +90,7 @@ def one_for_each_folder(paths: Iterable[str]) -> list[str]:
     return list({os.path.dirname(path): path for path in paths}.values())
 
 
-class Packages:
+class PackageLookup:
     """The package that each file belongs to: the nearest folder with a manifest."""
 
     def __init__(self, request: NavigationRequest) -> None:

@@ -29,7 +29,7 @@ class UsesFinder:
         self.mentioning: list[str] = []
         self._request = request
         self._places = request.places
-        self._packages = mentions.Packages(request)
+        self._packages = mentions.PackageLookup(request)
         self._unsearched: dict[str, None] = {}
 
     async def search(self, *starts: FilePosition) -> None:

@@ -20,7 +20,7 @@ _LAST_WORDS_SECONDS = 0.1
 _MARKER = "LSPFLEET_COMPANION"
 
 
-class Companion:
+class LinterProcess:
     """The process of a linter that runs beside a server."""
 
     rpc: Rpc

@@ -27,7 +27,7 @@ async def connect(child: ChildProcess, socket_pattern: str, on_break: Callable[[
         return rpc
     rpc = Rpc(on_break)
     # Its stdout only tells us when it has ended.
-    output = _Output()
+    output = _StdoutWatch()
     pipe, _ = await loop.connect_read_pipe(lambda: output, child.process.stdout)
 
     async def follow() -> None:
@@ -57,7 +57,7 @@ async def dial(folder: str, pattern: str, on_break: Callable[[str], None]) -> Rp
     return rpc
 
 
-class _Output(asyncio.Protocol):
+class _StdoutWatch(asyncio.Protocol):
     """A server's stdout, where that does not carry LSP."""
 
     def __init__(self) -> None:

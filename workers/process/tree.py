@@ -20,7 +20,7 @@ import psutil
 from lspfleet.base import processes, system
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.launch import Launch
-from lspfleet.confinement.launcher import Launcher
+from lspfleet.confinement.launcher import ConfinedLauncher
 
 _GUARD = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _; kill -KILL 0']
 _TERM_SECONDS = 0.4
@@ -56,7 +56,7 @@ class ProcessTree:
         pipe = subprocess.PIPE
         nowhere = subprocess.DEVNULL
         self._guard = subprocess.Popen(_GUARD, stdin=pipe, stdout=nowhere, env=self._mark, process_group=0)
-        self.launcher = Launcher(launch.policy)
+        self.launcher = ConfinedLauncher(launch.policy)
         self.server = self.spawn(launch.server.command, launch, stdin=pipe, stderr=pipe)
         self.process = self.server.process
 
@@ -66,7 +66,7 @@ class ProcessTree:
         folder = launch.client_folder or ("/" if launch.folder_key else launch.root)
         os.makedirs(temporary := next(self._temporary_folders))
         env = {name: value.replace("{private}", temporary) for name, value in launch.env.items()}
-        launcher = self.launcher if launch is self._launch else Launcher(launch.policy)
+        launcher = self.launcher if launch is self._launch else ConfinedLauncher(launch.policy)
         process = launcher.start(
             command,
             also_writable=[temporary],

@@ -10,7 +10,7 @@ from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import mentions, target
 from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest, as_list
-from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.draft import ChangeDraft
 
 _MOST_ACTIONS = 30
 
@@ -24,7 +24,7 @@ async def code_actions(request: NavigationRequest, method: str) -> Listing[Chang
         with tolerating(ResponseError, Unsupported):
             if not action.get("edit") and "data" in action:
                 action = await request.ask("codeAction/resolve", action, for_writing=True) or action
-            draft = Draft(request, action.get("edit"))
+            draft = ChangeDraft(request, action.get("edit"))
             if not draft.withheld and (change := draft.change(action["title"]))["files"]:
                 changes.append({**change, "kind": action.get("kind") or "", "complete": True, "left_out": []})
     return {"items": changes, "omitted": len(offered[_MOST_ACTIONS:]), "complete": is_indexed}

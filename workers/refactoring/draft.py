@@ -23,7 +23,7 @@ Fits = Callable[[str, Span], bool]
 
 
 @dataclass(eq=False)
-class _File:
+class _DraftFile:
     """One file that a change involves."""
 
     # Its real path before the change and after it. None where it does not exist.
@@ -35,7 +35,7 @@ class _File:
     spans: list[Span] = field(default_factory=list)
 
 
-class Draft:
+class ChangeDraft:
     """A change to files that is being put together.
 
     However many paths and answers lead to a file, each edit is made once.
@@ -46,9 +46,9 @@ class Draft:
     ) -> None:
         self._request = request
         self._fits = fits
-        self._files: list[_File] = []
+        self._files: list[_DraftFile] = []
         # What each path holds after the steps so far.
-        self._at: dict[str, _File | None] = {}
+        self._at: dict[str, _DraftFile | None] = {}
         self._edited_uris: set[str] = set()
         # The files that the server would edit although they are not ours to write, and why not.
         self.withheld: dict[str, ForeignReason] = {}
@@ -83,16 +83,16 @@ class Draft:
             raise Unsupported(f"the change involves {to_path(uri)}, which is not a file")
         return path
 
-    def _file(self, path: str) -> _File | None:
+    def _file(self, path: str) -> _DraftFile | None:
         if path not in self._at:
             self._at[path] = self._keep(self._read(path)) if os.path.lexists(path) else None
         return self._at[path]
 
-    def _keep(self, file: _File) -> _File:
+    def _keep(self, file: _DraftFile) -> _DraftFile:
         self._files.append(file)
         return file
 
-    def _read(self, path: str) -> _File:
+    def _read(self, path: str) -> _DraftFile:
         documents = self._request.checker.documents
         try:
             data = sources.read_bytes(path)
@@ -103,7 +103,7 @@ class Draft:
         encoding = encoding if data.startswith(_BOM) else encoding.removesuffix("-sig")
         if text.encode(encoding, "replace") != data:
             raise Unavailable(f"{path} would not keep its bytes in the encoding {encoding}. Save it as UTF-8")
-        return _File(path, path, data, text, encoding)
+        return _DraftFile(path, path, data, text, encoding)
 
     def _take(self, step: LspObject) -> None:
         uris = [step[key] for key in ("uri", "oldUri", "newUri") if key in step] or [
@@ -120,7 +120,7 @@ class Draft:
         overwrite = (step.get("options") or {}).get("overwrite")
         match step.get("kind"):
             case "create" if not file:
-                self._at[path] = self._keep(_File(None, path))
+                self._at[path] = self._keep(_DraftFile(None, path))
             case "create":
                 if file and overwrite:
                     file.spans = [Span(0, len(file.old), "")]
@@ -156,7 +156,7 @@ class Draft:
         if file := self._at[path]:
             self._at[path] = file.destination = None
 
-    def _edit(self, file: _File, uri: str, edits: list[LspObject]) -> None:
+    def _edit(self, file: _DraftFile, uri: str, edits: list[LspObject]) -> None:
         """A second list for one URI follows the first. One for another path to the file repeats it."""
         follows = uri in self._edited_uris or (file.destination != file.origin and bool(file.spans))
         self._edited_uris.add(uri)
@@ -168,7 +168,7 @@ class Draft:
             known = set(file.spans)
             file.spans += [each for each in spans if each not in known]
 
-    def _span(self, file: _File, lines: Lines, edit: LspObject) -> Span:
+    def _span(self, file: _DraftFile, lines: Lines, edit: LspObject) -> Span:
         start = edit["range"]["start"]
         end = edit["range"]["end"]
         span = Span(lines.offset(start), lines.offset(end), edit["newText"])
@@ -188,10 +188,10 @@ class Draft:
             )
         return span
 
-    def _new_text(self, file: _File) -> str:
+    def _new_text(self, file: _DraftFile) -> str:
         return self._spliced(file, file.old, file.spans)
 
-    def _spliced(self, file: _File, text: str, spans: list[Span]) -> str:
+    def _spliced(self, file: _DraftFile, text: str, spans: list[Span]) -> str:
         try:
             return spliced(text, spans)
         except OverlappingEdits:
@@ -219,11 +219,11 @@ class Draft:
         }
 
 
-def _order(file: _File) -> str:
+def _order(file: _DraftFile) -> str:
     return file.origin or file.destination or ""
 
 
-def _writes(changed: Mapping[_File, str]) -> list[FileWrite]:
+def _writes(changed: Mapping[_DraftFile, str]) -> list[FileWrite]:
     """What each path holds before and after. A renamed file is gone from one, and new at another."""
     before = {file.origin: hashlib.sha256(file.data).hexdigest() for file in changed if file.origin}
     after: dict[str, tuple[str | None, str | None]] = dict.fromkeys(before, (None, None))
@@ -240,7 +240,7 @@ def _writes(changed: Mapping[_File, str]) -> list[FileWrite]:
     ]
 
 
-def _diff(file: _File, root: str) -> Iterator[str]:
+def _diff(file: _DraftFile, root: str) -> Iterator[str]:
     for mark, side, path in (("---", "a", file.origin), ("+++", "b", file.destination)):
         yield f"{mark} {side}/{one_line(os.path.relpath(path, root))}" if path else f"{mark} /dev/null"
     yield from hunks(file.old, file.spans if file.destination else [Span(0, len(file.old), "")])

@@ -13,7 +13,7 @@ from lspfleet.protocol.results import Change
 from lspfleet.workers.navigation import mentions
 from lspfleet.workers.navigation.locations import whole_words
 from lspfleet.workers.navigation.request import NavigationRequest, work_off
-from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.draft import ChangeDraft
 from lspfleet.workers.refactoring.move_audit import MoveAudit
 from lspfleet.workers.refactoring.relocation import Relocation
 from lspfleet.workers.refactoring.rename import cuts_no_word
@@ -51,14 +51,14 @@ class MoveDrafter:
     def _names(self) -> re.Pattern[str]:
         """An import spells the name of what moves, or of the folder or package whose entry it is."""
         old = self._relocation.old
-        packages = mentions.Packages(self._request)
+        packages = mentions.PackageLookup(self._request)
         name = os.path.basename(old)
         names = {name if os.path.isdir(old) else os.path.splitext(name)[0].removesuffix(".d")}
         if self._language and not names.isdisjoint(self._language.entry_files):
             names |= {os.path.basename(os.path.dirname(old)), *packages.names(packages.of(old))}
         return whole_words(*names)
 
-    async def draft(self) -> Draft:
+    async def draft(self) -> ChangeDraft:
         request = self._request
         names = self._names()
         own = await asyncio.to_thread(mentions.own_files, request)
@@ -81,7 +81,7 @@ class MoveDrafter:
         pages = mentions.own_files(self._request, _PAGES_AND_STYLES)
         return [path for path in pages if self._relocation.takes(path) or mentions.may_match(path, names)]
 
-    def _audit(self, draft: Draft, names: re.Pattern[str]) -> MoveAudit:
+    def _audit(self, draft: ChangeDraft, names: re.Pattern[str]) -> MoveAudit:
         return MoveAudit(self._request, self._relocation, draft, names, self._why())
 
     def _why(self) -> str:
@@ -89,9 +89,9 @@ class MoveDrafter:
             return f"this would break, and {self._request.name} does not rewrite it"
         return f"this would break, since {self._request.name} cannot rewrite imports"
 
-    async def _rewrite_imports(self, files: list[str]) -> Draft:
+    async def _rewrite_imports(self, files: list[str]) -> ChangeDraft:
         """The server is asked, once it has loaded all these files."""
-        draft = Draft(self._request)
+        draft = ChangeDraft(self._request)
         if self._can_rewrite:
             self._request.open(mentions.one_for_each_folder(files))
             edited = (draft := await self._ask()).spans
@@ -99,14 +99,14 @@ class MoveDrafter:
                 draft = await self._ask()
         return draft
 
-    async def _ask(self) -> Draft:
+    async def _ask(self) -> ChangeDraft:
         old, new = map(to_uri, self._relocation)
         edit = await self._request.ask(
             _WILL_RENAME, {"files": [{"oldUri": old, "newUri": new}]}, for_writing=True
         )
-        return Draft(self._request, edit, cuts_no_word)
+        return ChangeDraft(self._request, edit, cuts_no_word)
 
-    def look_at_manifests(self, draft: Draft) -> None:
+    def look_at_manifests(self, draft: ChangeDraft) -> None:
         """They name entry points and source files, which no server follows. It reads the disk."""
         request = self._request
         old = self._relocation.old

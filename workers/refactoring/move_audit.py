@@ -10,7 +10,7 @@ from lspfleet.files.paths import folder_and_parents
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import REFERENCES, NavigationRequest, as_list
-from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.draft import ChangeDraft
 from lspfleet.workers.refactoring.relocation import Relocation
 from lspfleet.workers.refactoring.splicing import SpanIndex
 
@@ -26,7 +26,7 @@ class MoveAudit:
         self,
         request: NavigationRequest,
         relocation: Relocation,
-        draft: Draft,
+        draft: ChangeDraft,
         names: re.Pattern[str],
         why: str,
     ) -> None:

@@ -12,7 +12,7 @@ from lspfleet.workers.navigation import target
 from lspfleet.workers.navigation.locations import FilePosition, whole_words
 from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.navigation.uses import UsesFinder
-from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.draft import ChangeDraft
 from lspfleet.workers.refactoring.splicing import Span, SpanIndex
 
 _RENAME = "textDocument/rename"
@@ -65,7 +65,7 @@ class RenameDrafter:
         self.old = self._places.word(start)[1]
         self._uses = UsesFinder(request)
 
-    async def draft(self) -> Draft:
+    async def draft(self) -> ChangeDraft:
         request = self._request
         uses = self._uses
         await uses.search(self._start)
@@ -80,24 +80,24 @@ class RenameDrafter:
             )
         return await self._complete(draft)
 
-    async def _complete(self, draft: Draft) -> Draft:
+    async def _complete(self, draft: ChangeDraft) -> ChangeDraft:
         """The server's draft, with what it has left out."""
         await self._add_files_passed_over(draft)
         return draft
 
-    async def _ask(self, spot: FilePosition) -> Draft | None:
+    async def _ask(self, spot: FilePosition) -> ChangeDraft | None:
         edit = await self._request.ask_at(_RENAME, spot, newName=self._new)
         # Rust turns a parameter into `self` and back by editing its type too.
         fits = partial(_touches, self.old) if self.old and "self" not in (self.old, self._new) else None
-        return Draft(self._request, edit, fits) if edit else None
+        return ChangeDraft(self._request, edit, fits) if edit else None
 
-    async def _try(self, spot: FilePosition) -> Draft:
+    async def _try(self, spot: FilePosition) -> ChangeDraft:
         """From a spot that the caller did not name, so a refusal is not its fault."""
         try:
-            return await self._ask(spot) or Draft(self._request)
+            return await self._ask(spot) or ChangeDraft(self._request)
         except ResponseError:
             tolerated()
-            return Draft(self._request)
+            return ChangeDraft(self._request)
 
     def _spells_it(self, spot: FilePosition) -> bool:
         return self._places.word(spot) == (spot, self.old)
@@ -105,16 +105,16 @@ class RenameDrafter:
     def _is_ours(self, spot: FilePosition) -> bool:
         return self._spells_it(spot) and not self._request.borders.foreign(spot.path)
 
-    def _renames_the_declaration(self, draft: Draft) -> bool:
+    def _renames_the_declaration(self, draft: ChangeDraft) -> bool:
         """Otherwise it only gives the symbol a local name."""
         spans = draft.spans
         return any(SpanIndex(spans.get(path, ()))(offset, offset) for path, offset in self._uses.declarations)
 
-    def _continues_the_rename(self, further: Draft) -> bool:
+    def _continues_the_rename(self, further: ChangeDraft) -> bool:
         """Whether a rename from another file is of the same symbol, and so belongs to the draft."""
         return self._renames_the_declaration(further)
 
-    async def _add_files_passed_over(self, draft: Draft) -> None:
+    async def _add_files_passed_over(self, draft: ChangeDraft) -> None:
         if not (self._request.given.is_from_other_project or self._renames_the_declaration(draft)):
             return
         for origin in filter(self._is_ours, self._uses.origins[1:]):
@@ -126,7 +126,7 @@ class RenameDrafter:
             self._request.leave_out(path, f"it has a use, which {self._request.name} does not rename")
 
 
-def _merge(draft: Draft, further: Draft) -> None:
+def _merge(draft: ChangeDraft, further: ChangeDraft) -> None:
     draft.withheld |= further.withheld
     for path, spans in further.spans.items():
         draft.add(path, spans)

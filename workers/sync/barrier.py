@@ -19,7 +19,7 @@ from lspfleet.workers.sync.restart_triggers import RestartTriggers, ServerRoot
 from lspfleet.workers.sync.server_scope import ServerScope
 
 
-class Outdated(Exception):
+class RestartNeeded(Exception):
     """The server cannot be brought up to date. A new one must answer."""
 
 
@@ -85,7 +85,7 @@ class DiskBarrier:
             or self._needs_restart(changes)
         )
         if self._outdated:
-            raise Outdated(self._outdated)
+            raise RestartNeeded(self._outdated)
         self._apply(changes + self._documents.embedded.changes())
         self._told_until = began - CLOCK_TICK_NANOSECONDS
 
@@ -103,7 +103,7 @@ class DiskBarrier:
         ):
             self._outdated = f"{path} changed"
         if self._outdated:
-            raise Outdated(self._outdated)
+            raise RestartNeeded(self._outdated)
 
     def _is_rewritten(self, path: str) -> bool:
         """Since the server's start. A file's ctime also moves when pnpm links it into another project."""

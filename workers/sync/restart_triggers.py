@@ -8,7 +8,7 @@ from lspfleet.base.tolerance import tolerating
 from lspfleet.config.launch import Launch
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.extends import with_bases
-from lspfleet.files.packages import PackageFolder, PackageStamp, PatchWatch, installed_among
+from lspfleet.files.packages import PackageFolder, PackagePatchWatch, PackageStamp, installed_among
 from lspfleet.files.paths import exists, folder_and_parents, text_or_empty
 from lspfleet.files.stamps import installed_stamp
 
@@ -48,7 +48,7 @@ class RestartTriggers:
         self._packages: dict[str, tuple[PackageFolder, str]] = {}
         self.follow(f"{folder}/{NPM_FOLDER}" for folder in folders[: top + 1])
         self._add_packages(launch.setup.packages)
-        self._patches = PatchWatch()
+        self._patches = PackagePatchWatch()
         # By path, the first stamp of each installed package that the project imports.
         self._imported: dict[str, PackageStamp] = {}
 

@@ -11,10 +11,10 @@ from lspfleet.config.project import Project
 from lspfleet.files.changes import ChangeKind, FileEvent
 from lspfleet.files.dependencies import is_dependency
 from lspfleet.files.paths import folder_and_parents, is_shared
-from lspfleet.files.scope import Scope
+from lspfleet.files.scope import ScanScope
 
 
-class ServerScope(Scope):
+class ServerScope(ScanScope):
     """Outside the project's own files, only source is told of, and only if the project imports it."""
 
     def __init__(self, launch: Launch, extensions: tuple[str, ...]) -> None:

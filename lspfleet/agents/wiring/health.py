@@ -14,7 +14,7 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.files import checkouts
 
 
-class Health(NamedTuple):
+class WiringHealth(NamedTuple):
     """What `doctor` says about one host."""
 
     # The files and folders that register lspfleet.
@@ -24,7 +24,7 @@ class Health(NamedTuple):
     notes: list[str]
 
 
-def examine(host: str, folder: Path) -> Health:
+def examine(host: str, folder: Path) -> WiringHealth:
     return _WiringCheck(host, folder).run()
 
 
@@ -34,7 +34,7 @@ class _WiringCheck:
     def __init__(self, host: str, folder: Path) -> None:
         self._host = host
         self._layout = LAYOUTS[host]
-        self._health = Health([], [], [])
+        self._health = WiringHealth([], [], [])
         # None stands for the user. A later one overrides an earlier one.
         self._scopes: list[Path | None] = [None]
         top = Path(checkouts.top_of(str(folder)) or folder)
@@ -42,7 +42,7 @@ class _WiringCheck:
             if self._layout.hooks.path(project) != self._layout.hooks.path(None):
                 self._scopes.append(project)
 
-    def run(self) -> Health:
+    def run(self) -> WiringHealth:
         for scope in self._scopes:
             (self._examine_script if self._layout.has_script else self._examine_hooks)(scope)
         if len(self._health.sources) > 1 and not self._layout.has_script:
@@ -51,7 +51,7 @@ class _WiringCheck:
         if self._health.sources:
             self._examine_switches()
         sources, problems, notes = self._health
-        return Health(sources, list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
+        return WiringHealth(sources, list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
 
     def _remedy(self, scope: Path | None) -> str:
         return f"Run `lspfleet setup {self._host}" + (f" --project` in {scope}" if scope else "`")

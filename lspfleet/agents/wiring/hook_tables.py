@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lspfleet.agents.hosts import HOSTS, STOP_TIMEOUT_SECONDS, WIRING, Host, Moment
+from lspfleet.agents.hosts import HOSTS, STOP_TIMEOUT_SECONDS, WIRING, EventKind, Host
 from lspfleet.agents.wiring.documents import Table, child, lookup
 from lspfleet.base.home import Home
 
@@ -88,8 +88,10 @@ def new_group(host: Host, event: str, command: str) -> dict[str, Any]:
 
 def _timeout(host: Host, event: str) -> dict[str, int]:
     moment = host.events[event]
-    seconds = STOP_TIMEOUT_SECONDS if moment in (Moment.STOP, Moment.SUBAGENT_STOP) else HOOK_TIMEOUT_SECONDS
-    return {} if moment is Moment.END else {"timeout": seconds * host.ticks_per_second}
+    seconds = (
+        STOP_TIMEOUT_SECONDS if moment in (EventKind.STOP, EventKind.SUBAGENT_STOP) else HOOK_TIMEOUT_SECONDS
+    )
+    return {} if moment is EventKind.END else {"timeout": seconds * host.ticks_per_second}
 
 
 def register(name: str, command: list[str], content: Table) -> str | None:

@@ -29,7 +29,7 @@ class SettingsPath(NamedTuple):
         return Path(os.environ.get(self.variable) or Path.home() / self.folder) / self.name
 
 
-class Layout(NamedTuple):
+class HostSettingsLayout(NamedTuple):
     """The settings files of one host."""
 
     program: str
@@ -67,7 +67,7 @@ _GEMINI = SettingsPath(
 _QWEN = SettingsPath("QWEN_HOME", ".qwen", "settings.json", ".qwen/settings.json", allows_comments=True)
 
 LAYOUTS = {
-    "claude-code": Layout(
+    "claude-code": HostSettingsLayout(
         "claude",
         hooks=SettingsPath("CLAUDE_CONFIG_DIR", ".claude", "settings.json", ".claude/settings.json"),
         mcp=SettingsPath("CLAUDE_CONFIG_DIR", "", ".claude.json", ".mcp.json"),
@@ -75,7 +75,7 @@ LAYOUTS = {
         has_local_settings=True,
         off_switches=_ALL_OFF,
     ),
-    "codex": Layout(
+    "codex": HostSettingsLayout(
         "codex",
         hooks=SettingsPath("CODEX_HOME", ".codex", "hooks.json", ".codex/hooks.json"),
         mcp=_CODEX,
@@ -84,7 +84,7 @@ LAYOUTS = {
         off_switches=((("features", "hooks"), False), (("features", "codex_hooks"), False)),
         needs_trust=True,
     ),
-    "gemini": Layout(
+    "gemini": HostSettingsLayout(
         "gemini",
         hooks=_GEMINI,
         mcp=_GEMINI,
@@ -92,20 +92,20 @@ LAYOUTS = {
         off_switches=((("hooksConfig", "enabled"), False),),
         disabled_list=("hooksConfig", "disabled"),
     ),
-    "opencode": Layout(
+    "opencode": HostSettingsLayout(
         "opencode",
         hooks=SettingsPath(
             "XDG_CONFIG_HOME", ".config", "opencode/plugins/lspfleet.js", ".opencode/plugins/lspfleet.js"
         ),
     ),
-    "qwen": Layout(
+    "qwen": HostSettingsLayout(
         "qwen",
         hooks=_QWEN,
         mcp=_QWEN,
         allow_list=("permissions", "allow"),
         off_switches=_ALL_OFF,
     ),
-    "copilot": Layout(
+    "copilot": HostSettingsLayout(
         "copilot",
         hooks=SettingsPath("COPILOT_HOME", ".copilot", "hooks/lspfleet.json", ".github/hooks/lspfleet.json"),
         mcp=SettingsPath(
@@ -119,7 +119,7 @@ LAYOUTS = {
         ),
         off_switches=_ALL_OFF,
     ),
-    "pi": Layout(
+    "pi": HostSettingsLayout(
         "pi",
         hooks=SettingsPath(
             "PI_CODING_AGENT_DIR", ".pi/agent", "extensions/lspfleet.js", ".pi/extensions/lspfleet.js"

@@ -24,7 +24,7 @@ _ABOUT = {
 }
 
 
-class Packaging(NamedTuple):
+class PluginLayout(NamedTuple):
     """How one host wants a plugin laid out, and where it installs that."""
 
     manifest: str
@@ -44,7 +44,7 @@ class Packaging(NamedTuple):
 
 
 PACKAGINGS = {
-    "claude-code": Packaging(
+    "claude-code": PluginLayout(
         ".claude-plugin/plugin.json",
         ".mcp.json",
         "${CLAUDE_PLUGIN_ROOT}",
@@ -57,7 +57,7 @@ PACKAGINGS = {
         ),
         ("enabledPlugins", "lspfleet@{}"),
     ),
-    "codex": Packaging(
+    "codex": PluginLayout(
         ".codex-plugin/plugin.json",
         ".mcp.json",
         "${PLUGIN_ROOT}",
@@ -70,7 +70,7 @@ PACKAGINGS = {
         ),
         ("plugins", "lspfleet@{}", "enabled"),
     ),
-    "gemini": Packaging(
+    "gemini": PluginLayout(
         "gemini-extension.json",
         "gemini-extension.json",
         "${extensionPath}",

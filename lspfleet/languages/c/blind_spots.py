@@ -20,7 +20,7 @@ from lspfleet.languages.c.clangd import Clangd
 from lspfleet.languages.c.compile_database import HEADERS
 from lspfleet.languages.c.conditions import InactiveCode, conditional_lines
 from lspfleet.languages.c.ecosystem import FLAGS, preset_folders
-from lspfleet.languages.c.includers import INCLUDE, Includers
+from lspfleet.languages.c.includers import INCLUDE, IncluderFinder
 from lspfleet.languages.c.syntax import SYNTAX
 from lspfleet.printable import named
 from lspfleet.protocol.results import Diagnostic
@@ -45,7 +45,7 @@ class CBlindSpots(BlindSpotFinder):
         super().__init__(coverage)
         strategy = self._checker.strategy
         self._scan = self._checker.barrier.scan
-        self._includers = strategy.includers if isinstance(strategy, Clangd) else Includers(self._launch)
+        self._includers = strategy.includers if isinstance(strategy, Clangd) else IncluderFinder(self._launch)
         self._conditions = InactiveCode(self._checker)
         self._source = self._launch.setup.environment
         self._root = self._launch.root

@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable
 
 from lspfleet.base.framing import LspObject
-from lspfleet.languages.c.includers import IncludeContext, Includers, errors_in
+from lspfleet.languages.c.includers import IncludeContext, IncluderFinder, errors_in
 from lspfleet.languages.c.syntax import SYNTAX
-from lspfleet.workers.freshness.strategies import Findings, PushStrategy
+from lspfleet.workers.freshness.strategies import PushStrategy, RawDiagnostics
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
 
@@ -24,7 +24,7 @@ class Clangd(PushStrategy):
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
-        self.includers = Includers(session.launch)
+        self.includers = IncluderFinder(session.launch)
         # By path: what a header is checked after, and an open document as it was at its last answer.
         self._contexts: dict[str, IncludeContext] = {}
         self._answered: dict[str, Document] = {}
@@ -34,7 +34,7 @@ class Clangd(PushStrategy):
         self.includers.forget()
         self._session.rpc.notify(method, params)
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         """It checks a header as if that stood alone. One that fails so gets its includer's context."""
         path = document.path
         alone = None
@@ -46,7 +46,7 @@ class Clangd(PushStrategy):
         if context and context.flags is None:
             with self._documents.using(context.command.file, briefly=True) as unit:
                 whole = await self._ask_afresh(unit)
-            return whole and Findings(errors_in(path, whole.items))
+            return whole and RawDiagnostics(errors_in(path, whole.items))
         if not await self._set_context(document, context):
             return None
         included = await self._ask_afresh(document)
@@ -61,7 +61,7 @@ class Clangd(PushStrategy):
             return alone
         return included
 
-    async def _ask_afresh(self, document: Document) -> Findings | None:
+    async def _ask_afresh(self, document: Document) -> RawDiagnostics | None:
         if self._may_use_old_headers(document) and not await self._reopen(document):
             return None
         if findings := await super().ask(document):
@@ -112,5 +112,5 @@ def _directives(text: str) -> list[str]:
     return _DIRECTIVE.findall(SYNTAX.without_comments(text))
 
 
-def _errors(findings: Findings) -> int:
+def _errors(findings: RawDiagnostics) -> int:
     return sum(each.get("severity") == _ERROR for each in findings.items)

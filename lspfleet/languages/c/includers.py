@@ -39,7 +39,7 @@ class IncludeContext(NamedTuple):
         return [*words[:end], *(self.flags or ()), *words[end:]]
 
 
-class Includers:
+class IncluderFinder:
     """Finds the file through which a header is compiled. It reads the disk, so it runs off the loop."""
 
     def __init__(self, launch: Launch) -> None:

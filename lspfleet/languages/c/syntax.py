@@ -1,9 +1,9 @@
 """How tree-sitter's grammar for C++ names its nodes."""
 
-from lspfleet.workers.check.syntax import Syntax
+from lspfleet.workers.check.syntax import SyntaxReader
 
 # It reads C too.
-SYNTAX = Syntax(
+SYNTAX = SyntaxReader(
     "tree_sitter_cpp",
     comments=("comment",),
     strings=("string_literal", "raw_string_literal", "char_literal"),

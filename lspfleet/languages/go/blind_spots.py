@@ -9,7 +9,7 @@ from lspfleet.files import checkouts
 from lspfleet.files.paths import exists, text_or_empty
 from lspfleet.findings.answer import Answer
 from lspfleet.languages.go import constraints
-from lspfleet.languages.go.ecosystem import Downloads, Manifest, manifest, module_of
+from lspfleet.languages.go.ecosystem import DownloadedModules, GoManifest, manifest, module_of
 from lspfleet.languages.go.gopls import Gopls
 from lspfleet.languages.go.syntax import SYNTAX
 from lspfleet.printable import named
@@ -29,7 +29,7 @@ class GoBlindSpots(BlindSpotFinder):
         strategy = self._checker.strategy
         self._gopls = strategy if isinstance(strategy, Gopls) else None
         self._left_out = self._gopls.left_out if self._gopls else set()
-        self._downloads = self._gopls.downloads if self._gopls else Downloads([], self._launch.env)
+        self._downloads = self._gopls.downloads if self._gopls else DownloadedModules([], self._launch.env)
         self._checker.barrier.restart_triggers.await_download(self._downloads.awaited())
 
     def unresolved(self, answer: Answer) -> list[tuple[str, Diagnostic]]:
@@ -128,7 +128,7 @@ def _import_path(path: str) -> str:
     return own.module + os.path.dirname(path).removeprefix(folder)
 
 
-def _provider(package: str, own: Manifest) -> str | None:
+def _provider(package: str, own: GoManifest) -> str | None:
     """The required module that has the package."""
     fitting = (each for each in (own.module, *own.required) if checkouts.is_within(package, each))
     longest = max(fitting, key=len, default=None)

@@ -13,7 +13,7 @@ _DIRECTIVE = re.compile(r"^[ \t]*(\w+)[ \t]*(?:\(([^)]*)\)|(.*))", re.MULTILINE)
 _WORD = re.compile(r'"([^"]*)"|`([^`]*)`|(\S+)')
 
 
-class Manifest(NamedTuple):
+class GoManifest(NamedTuple):
     """A go.mod or a go.work."""
 
     module: str
@@ -25,16 +25,16 @@ class Manifest(NamedTuple):
     indirect: set[str]
 
 
-def manifest(path: str) -> Manifest:
+def manifest(path: str) -> GoManifest:
     return manifests.parsed(path, _parse) or _parse("")
 
 
-def _parse(text: str) -> Manifest:
+def _parse(text: str) -> GoManifest:
     lines: dict[str, list[list[str]]] = {"module": [], "require": [], "replace": [], "use": []}
     for verb, block, single in _DIRECTIVE.findall(re.sub(r"(?m)(?:^|\s)//.*", "", text)):
         split = (list(map("".join, _WORD.findall(line))) for line in (block or single).splitlines())
         lines.setdefault(verb, []).extend(filter(None, split))
-    return Manifest(
+    return GoManifest(
         next((words[0] for words in lines["module"]), ""),
         {words[0]: words[-1] for words in lines["require"]},
         {words[0]: words[words.index("=>") + 1 :] for words in lines["replace"] if "=>" in words[:-1]},
@@ -43,14 +43,14 @@ def _parse(text: str) -> Manifest:
     )
 
 
-def module_of(path: str) -> tuple[str, Manifest]:
+def module_of(path: str) -> tuple[str, GoManifest]:
     """The folder and the go.mod of the module that has this file."""
     folders = folder_and_parents(os.path.dirname(path))
     folder = next((each for each in folders if exists(f"{each}/go.mod")), folders[0])
     return folder, manifest(f"{folder}/go.mod")
 
 
-class Downloads:
+class DownloadedModules:
     """Which of the required modules go has on this machine."""
 
     def __init__(self, folders: list[str], env: Mapping[str, str]) -> None:

@@ -8,9 +8,9 @@ from lspfleet.base.positions import to_path, to_uri
 from lspfleet.config.project import Project
 from lspfleet.files.changes import ChangeKind
 from lspfleet.languages.go import constraints
-from lspfleet.languages.go.ecosystem import Downloads, GoEcosystem, module_of
+from lspfleet.languages.go.ecosystem import DownloadedModules, GoEcosystem, module_of
 from lspfleet.workers.check.coverage import Coverage
-from lspfleet.workers.freshness.strategies import Findings, PullStrategy
+from lspfleet.workers.freshness.strategies import PullStrategy, RawDiagnostics
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
@@ -27,7 +27,7 @@ class Gopls(PullStrategy):
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
         launch = session.launch
-        self.downloads = Downloads(
+        self.downloads = DownloadedModules(
             [launch.root, *GoEcosystem.all_uses(launch.root), *launch.setup.neighbours], launch.env
         )
         # The files that are in no build. If go could not list the packages, that is all of them.
@@ -58,7 +58,7 @@ class Gopls(PullStrategy):
         if self._has_cycle and self._loaded != self._documents.revision:
             self._reload()
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         await self.catch_up()
         if unknown := constraints.embedded_folders(document.path, document.text) - self._embedding:
             self._embedding |= unknown
@@ -70,7 +70,7 @@ class Gopls(PullStrategy):
             self._reload()
             items = await self._pull(document)
         self._has_cycle |= constraints.shows_cycle(items)
-        return Findings(items)
+        return RawDiagnostics(items)
 
     async def _pull(self, document: Document) -> list[Any]:
         is_on_disk = not self._documents.has_overlay

@@ -1,8 +1,8 @@
 """How tree-sitter's grammar for Go names its nodes."""
 
-from lspfleet.workers.check.syntax import Syntax
+from lspfleet.workers.check.syntax import SyntaxReader
 
-SYNTAX = Syntax(
+SYNTAX = SyntaxReader(
     "tree_sitter_go",
     comments=("comment",),
     strings=("interpreted_string_literal", "raw_string_literal", "rune_literal"),

@@ -57,9 +57,9 @@ class Support(LanguageSupport):
     }
 
     def task_runners(self) -> list[type[TaskRunner]]:
-        from lspfleet.languages.python.tasks import ProjectScripts, Tox
+        from lspfleet.languages.python.tasks import ProjectScripts, ToxReader
 
-        return [Tox, ProjectScripts]
+        return [ToxReader, ProjectScripts]
 
     def ecosystem(self) -> type[PythonEcosystem]:
         return PythonEcosystem

@@ -16,8 +16,8 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.paths import folder_and_parents
 from lspfleet.languages.python.moved_module import (
-    CannotRewrite,
-    Module,
+    CannotRewriteImport,
+    ImportedModule,
     MovedModule,
     importable,
     is_package,
@@ -25,23 +25,23 @@ from lspfleet.languages.python.moved_module import (
     relative_name,
 )
 from lspfleet.languages.python.source import PythonSource
-from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.draft import ChangeDraft
 from lspfleet.workers.refactoring.splicing import Span
 
 _DOTTED_STRING = re.compile(r"\w+(?:[.:]\w+)+")
 
 
-async def rewrite_imports(move: MovedModule, draft: Draft, path: str) -> None:
+async def rewrite_imports(move: MovedModule, draft: ChangeDraft, path: str) -> None:
     try:
         source = PythonSource(move.request.places.text(path))
     except SyntaxError as error:
         move.request.leave_out(path, f"its imports cannot be read: {error.msg}", error.lineno)
         return
-    if spans := await _Importer(move, path, source).spans():
+    if spans := await _ImportRewriter(move, path, source).spans():
         draft.add(path, spans)
 
 
-class _Importer:
+class _ImportRewriter:
     """The edits for one file."""
 
     def __init__(self, move: MovedModule, path: str, source: PythonSource) -> None:
@@ -63,10 +63,10 @@ class _Importer:
                     for alias in node.names:
                         await self._plain_import(alias)
                 elif self._names_it(node):
-                    raise CannotRewrite("a string names what moves, and must be changed by hand")
+                    raise CannotRewriteImport("a string names what moves, and must be changed by hand")
                 if isinstance(node, ast.Import | ast.ImportFrom) and self._leaves_a_sibling(node):
-                    raise CannotRewrite("it imports a file beside it, which it will no longer find")
-            except CannotRewrite as problem:
+                    raise CannotRewriteImport("it imports a file beside it, which it will no longer find")
+            except CannotRewriteImport as problem:
                 self._move.request.leave_out(self._path, str(problem), getattr(node, "lineno", None))
         for node in self._nodes if self._respelt else ():
             if isinstance(node, ast.Name | ast.Attribute) and (new := self._respelt.get(_dotted(node))):
@@ -113,11 +113,11 @@ class _Importer:
     def _replace(self, node: ast.expr | ast.alias, text: str) -> None:
         self._spans.append(Span(self._source.start(node), self._source.end(node), text))
 
-    async def _absolute(self, dotted: str, offsets: list[int]) -> Module | None:
+    async def _absolute(self, dotted: str, offsets: list[int]) -> ImportedModule | None:
         """The module, if it is one that moves."""
         base = self._move.base_of(dotted)
         if base and await self._move.confirms(self._path, offsets, dotted, base):
-            return Module(os.path.join(base, *dotted.split(".")), base)
+            return ImportedModule(os.path.join(base, *dotted.split(".")), base)
         return None
 
     async def _plain_import(self, alias: ast.alias) -> None:
@@ -142,7 +142,7 @@ class _Importer:
                     name.startswith(f"{alias.name}.")
                     and alias.asname + name[len(alias.name) :] in self._chains
                 ):
-                    raise CannotRewrite(
+                    raise CannotRewriteImport(
                         f"it reaches {name} through this alias, which must be changed by hand"
                     )
         else:
@@ -163,9 +163,9 @@ class _Importer:
     def _respell_chains(self, base: str | None, bound: str = "") -> None:
         move = self._move
         old = next(name for name, each in move.bases.items() if each == base)
-        new = move.absolute_name(Module(move.modules.old, base))
+        new = move.absolute_name(ImportedModule(move.modules.old, base))
         if bound and not new.startswith(f"{bound}.") and not self._imports_plainly(old):
-            raise CannotRewrite(f"it reaches {old} through this import, and would need one of {new}")
+            raise CannotRewriteImport(f"it reaches {old} through this import, and would need one of {new}")
         self._respelt[old] = new
 
     def _imports_plainly(self, name: str) -> bool:
@@ -189,14 +189,14 @@ class _Importer:
         source = self._source
         span = source.module_span(node)
         dotted = node.module or ""
-        parent = Module(_relative_target(self._path, node), None)
+        parent = ImportedModule(_relative_target(self._path, node), None)
         if not node.level:
             named = (dotted, *(f"{dotted}.{alias.name}" for alias in node.names))
             wanted = next((each for each in named if move.base_of(each)), "")
             if not (found := await self._absolute(wanted, [span[1] - 1, *map(source.start, node.names)])):
                 return
             assert found.base
-            parent = Module(os.path.join(found.base, *dotted.split(".")), found.base)
+            parent = ImportedModule(os.path.join(found.base, *dotted.split(".")), found.base)
         leaving = [alias for alias in node.names if self._is_the_moved_module(parent.path, alias.name)]
         staying = [alias for alias in node.names if alias not in leaving]
         spelt = self._spelling(parent, node) if staying else ""
@@ -234,7 +234,7 @@ class _Importer:
         ]
         return set(source.bindings(source.tree, name)) <= set(as_module)
 
-    def _spelling(self, module: Module, node: ast.ImportFrom) -> str:
+    def _spelling(self, module: ImportedModule, node: ast.ImportFrom) -> str:
         """What is to stand between `from` and `import`. A relative import stays one where it can."""
         move = self._move
         here = os.path.dirname(self._move.files.after(self._path))
@@ -248,13 +248,13 @@ class _Importer:
                 return relative_name(here, path)
         return move.absolute_name(module)
 
-    def _spelling_of_parent(self, parent: Module, node: ast.ImportFrom) -> str:
+    def _spelling_of_parent(self, parent: ImportedModule, node: ast.ImportFrom) -> str:
         """For the folder that the moved module will be in. It is empty if that is no package."""
         move = self._move
         here = os.path.dirname(self._move.files.after(self._path))
         if node.level and self._shares_a_package(here, folder := os.path.dirname(move.modules.new), node):
             return relative_name(here, folder)
-        return move.absolute_name(Module(move.modules.old, parent.base)).rpartition(".")[0]
+        return move.absolute_name(ImportedModule(move.modules.old, parent.base)).rpartition(".")[0]
 
     def _shares_a_package(self, here: str, path: str, node: ast.ImportFrom) -> bool:
         """A folder without `__init__.py` counts as one if the import already relied on that."""
@@ -288,7 +288,7 @@ class _Importer:
         source = self._source
         start = self._source.start(node)
         if len(leaving) > 1:
-            raise CannotRewrite("it imports what moves twice in one statement")
+            raise CannotRewriteImport("it imports what moves twice in one statement")
         index = node.names.index(leaving[0])
         if index + 1 < len(node.names):
             gone = source.start(leaving[0]), source.start(node.names[index + 1])

@@ -14,11 +14,11 @@ from lspfleet.workers.navigation.request import NavigationRequest
 from lspfleet.workers.refactoring.relocation import Relocation
 
 
-class CannotRewrite(Exception):
+class CannotRewriteImport(Exception):
     """An import must be changed by hand. The message says why."""
 
 
-class Module(NamedTuple):
+class ImportedModule(NamedTuple):
     """A module that an import means."""
 
     # Its path without an extension, and the folder from which an absolute import names it.
@@ -74,12 +74,12 @@ class MovedModule:
                     )
                     break
             else:
-                raise CannotRewrite(
+                raise CannotRewriteImport(
                     f"{self.request.name} cannot resolve this import, which may be of what moves"
                 )
         return self._confirmed[key]
 
-    def absolute_name(self, module: Module) -> str:
+    def absolute_name(self, module: ImportedModule) -> str:
         """The name that the module will have."""
         path = self.modules.after(module.path)
         outside_packages = [each for each in parents(path) if not self.will_be_package(each)]
@@ -124,5 +124,5 @@ def relative_name(here: str, path: str) -> str:
 
 def importable(names: list[str]) -> str:
     if not all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
-        raise CannotRewrite(f"{'/'.join(names)} is no name that Python can import")
+        raise CannotRewriteImport(f"{'/'.join(names)} is no name that Python can import")
     return ".".join(names)

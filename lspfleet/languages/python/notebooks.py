@@ -9,7 +9,7 @@ from lspfleet.files import sources
 from lspfleet.findings.answer import Answer
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.freshness.checker import Checker
-from lspfleet.workers.freshness.strategies import Findings
+from lspfleet.workers.freshness.strategies import RawDiagnostics
 
 EXTENSION = ".ipynb"
 _CODE = 2
@@ -39,7 +39,7 @@ async def diagnose(checker: Checker, path: str) -> Answer:
     starts = [each.end() for each in _SOURCE.finditer(text)]
     for number in filter(items.get, cells):
         offsets = _line_offsets(text, starts[min(number, len(starts)) - 1])
-        for each in checker.convert(Findings(items[number]), path, cells[number]):
+        for each in checker.convert(RawDiagnostics(items[number]), path, cells[number]):
             line, column = lines.place(offsets[min(each["line"], len(offsets)) - 1] + each["column"] - 1)
             message = f"cell {number}: {each['message']}"
             found.append(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import to_uri
-from lspfleet.workers.freshness.strategies import Findings, PullStrategy
+from lspfleet.workers.freshness.strategies import PullStrategy, RawDiagnostics
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
@@ -43,7 +43,7 @@ class RecheckStrategy(PullStrategy):
                 self._session.rpc.notify(*self._unsent.popleft())
             await self._session.until(lambda: not self._is_rechecking)
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         await self.catch_up()
         return await super().ask(document)
 

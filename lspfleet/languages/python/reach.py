@@ -39,7 +39,7 @@ from lspfleet.workers.check.blind_spots import BlindSpotFinder
 from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.private_edits import MOST_CHARACTERS
 from lspfleet.workers.check.reach import AffectedFiles, ReachAnalysis, SourceChanges, UnboundedReach
-from lspfleet.workers.check.sweep_order import EditedText
+from lspfleet.workers.check.sweep_order import OldAndNewText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 
 _SEEN_BY_ALL = frozenset({"__builtins__", "builtins", "typing_extensions", "_typeshed"})
@@ -133,7 +133,7 @@ class PythonReachAnalysis(ReachAnalysis):
         await throttle.in_turn(lambda: asyncio.sleep(0))  # that brings the scan up to date
         yield AffectedFiles(await asyncio.to_thread(self._affected, change.edits))
 
-    def _affected(self, edits: Mapping[str, EditedText]) -> set[str]:
+    def _affected(self, edits: Mapping[str, OldAndNewText]) -> set[str]:
         for path, edit in edits.items():
             if cause := _concerns_everybody(path, edit):
                 raise UnboundedReach(cause)
@@ -167,7 +167,7 @@ class PythonReachAnalysis(ReachAnalysis):
         )
 
 
-def _concerns_everybody(path: str, edit: EditedText) -> str | None:
+def _concerns_everybody(path: str, edit: OldAndNewText) -> str | None:
     if is_package(path) and (None in edit or any("__path__" in (text or "") for text in edit)):
         return f"{path} decides what is a package"
     module = os.path.dirname(path) if is_package(path) else path
@@ -177,7 +177,7 @@ def _concerns_everybody(path: str, edit: EditedText) -> str | None:
     return None
 
 
-def _added_names(path: str, edit: EditedText) -> set[str] | None:
+def _added_names(path: str, edit: OldAndNewText) -> set[str] | None:
     """None if the edit has done more. A new fixture is spelled only as a parameter, like any other."""
     if edit.old is None or edit.new is None or os.path.basename(path) == "conftest.py":
         return None

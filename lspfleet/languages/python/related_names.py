@@ -13,7 +13,7 @@ from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest
 
 
-class PythonNames:
+class RelatedNameFinder:
     """Finds the overrides of a renamed member, and the strings that list its name."""
 
     def __init__(self, request: NavigationRequest, name: str) -> None:
@@ -114,7 +114,7 @@ class PythonNames:
         """A caller may name a parameter, so all overrides of a method must call it the same."""
         for method, name, parameter in self._methods(declarations[0].path):
             if parameter in declarations and not name.startswith("__"):
-                overrides = PythonNames(self._request, name)
+                overrides = RelatedNameFinder(self._request, name)
                 files = await mentions.sources_with(self._request, re.compile(rf"\bdef +{re.escape(name)}\b"))
                 await overrides.relatives([method], files)
                 paths = sorted({spot.path for spot in overrides.members})

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from lspfleet.errors import BadRequest
-from lspfleet.languages.python.related_names import PythonNames
-from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.languages.python.related_names import RelatedNameFinder
+from lspfleet.workers.refactoring.draft import ChangeDraft
 from lspfleet.workers.refactoring.rename import RenameDrafter
 from lspfleet.workers.refactoring.splicing import Span, SpanIndex
 
@@ -15,14 +15,14 @@ _IN_A_MODULES_NAME = re.compile(r"\s*(?:from|import)\s+[\w.]*")
 class PythonRename(RenameDrafter):
     """Adds the uses that Python's servers leave out of a rename."""
 
-    async def _complete(self, draft: Draft) -> Draft:
+    async def _complete(self, draft: ChangeDraft) -> ChangeDraft:
         """Python has no shorthand, so wherever a use spells the name, the new one can simply stand.
 
         The servers' own renames pass over excluded files, `import x as x`, overrides and `__all__`.
         Needed by pyright 1.1.414, ty 1.5.0: https://github.com/astral-sh/ty/issues/3347
         """
         uses = self._uses
-        names = PythonNames(self._request, self.old)
+        names = RelatedNameFinder(self._request, self.old)
         self._refuse_modules_and_imports(draft)
         if not (declarations := list(filter(self._is_ours, uses.declarations))):
             return draft
@@ -40,7 +40,7 @@ class PythonRename(RenameDrafter):
             draft.add(path, spans)
         return draft
 
-    def _refuse_modules_and_imports(self, draft: Draft) -> None:
+    def _refuse_modules_and_imports(self, draft: ChangeDraft) -> None:
         """ty would change the import, and leave what it imports as it is.
 
         Needed by ty 1.5.0.

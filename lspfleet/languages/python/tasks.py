@@ -6,7 +6,7 @@ import re
 import shlex
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.checks.tasks import Script, TaskRunner, operands, value_of
+from lspfleet.checks.tasks import ProjectScript, TaskRunner, operands, value_of
 from lspfleet.files.manifests import strings, within
 
 _SECTION_VALUE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
@@ -14,10 +14,10 @@ _DEFAULT = re.compile(r"\{(?:posargs|env:\w+)(?::([^{}]*))?\}")
 _FACTORS = re.compile(r"([\w,!-]+):\s+")
 
 
-class Tox(TaskRunner):
+class ToxReader(TaskRunner):
     """Reads the commands of tox's environments."""
 
-    def called_by(self, words: list[str], folder: str) -> list[Script] | None:
+    def called_by(self, words: list[str], folder: str) -> list[ProjectScript] | None:
         if os.path.basename(words[0]) != "tox":
             return None
         chosen = value_of(("-e",), words) or next((e[2:] for e in words if re.match(r"-e\w", e)), None)
@@ -35,7 +35,7 @@ class Tox(TaskRunner):
         )
         return [*sections, *within(self._table(folder)[1], "env", dict)]
 
-    def scripts(self, name: str, folder: str) -> list[Script]:
+    def scripts(self, name: str, folder: str) -> list[ProjectScript]:
         source, table = self._table(folder)
         commands = within(within(table, "env", dict).get(name), "commands", list)
         lines = [shlex.join(_words(each)) for each in commands if isinstance(each, list)]
@@ -47,7 +47,7 @@ class Tox(TaskRunner):
             re.sub(r"\{(?:toxinidir|tox_root)\}", ".", line.replace("{envpython}", "python"))
             for line in lines
         )
-        return [Script(line, folder, source, name, program_folders=own) for line in plain]
+        return [ProjectScript(line, folder, source, name, program_folders=own) for line in plain]
 
     def _ini_commands(self, name: str, folder: str) -> list[str]:
         ini = self._ini(folder)
@@ -80,7 +80,7 @@ def _words(command: list[object]) -> list[str]:
 class ProjectScripts(TaskRunner):
     """Reads the scripts of PDM and the tasks of Poe the Poet."""
 
-    def called_by(self, words: list[str], folder: str) -> list[Script] | None:
+    def called_by(self, words: list[str], folder: str) -> list[ProjectScript] | None:
         names = [each for each in operands(words[1:], ()) if each != "run"][:1]
         is_known = os.path.basename(words[0]) in ("pdm", "poe") and names and names[0] in self.names(folder)
         return self.scripts(names[0], folder) if is_known else None
@@ -92,7 +92,7 @@ class ProjectScripts(TaskRunner):
     def names(self, folder: str) -> list[str]:
         return list(self._tasks(folder))
 
-    def scripts(self, name: str, folder: str) -> list[Script]:
+    def scripts(self, name: str, folder: str) -> list[ProjectScript]:
         tasks = self._tasks(folder)
         task = tasks.get(name)
         parts = [task]
@@ -105,4 +105,4 @@ class ProjectScripts(TaskRunner):
             parts += [task.get("composite"), task.get("sequence")]
         lines = (line for part in parts for line in strings(part))
         texts = (f"poe {line}" if line in tasks and line != name else line for line in lines)
-        return [Script(text, folder, f"{folder}/pyproject.toml", name) for text in texts]
+        return [ProjectScript(text, folder, f"{folder}/pyproject.toml", name) for text in texts]

@@ -8,7 +8,7 @@ from lspfleet.base.positions import to_path
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.languages.rust.cargo_check import CargoCheck
-from lspfleet.workers.freshness.strategies import Findings, PullStrategy
+from lspfleet.workers.freshness.strategies import PullStrategy, RawDiagnostics
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents, Overlay
 
@@ -46,7 +46,7 @@ class RustAnalyzer(PullStrategy):
                 with tolerating(Unavailable), self._documents.using(path, briefly=True):
                     pass
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         path = document.path
         overlay = self._documents.overlay
         run = await self.cargo.latest()
@@ -76,7 +76,7 @@ class RustAnalyzer(PullStrategy):
         ]
         if not overlay:
             self._needed_cargo[path] = bool(more)
-        return Findings(own + more, run.doubt(path))
+        return RawDiagnostics(own + more, run.doubt(path))
 
     def sees_overlay(self, path: str, overlay: Overlay) -> bool:
         return not self._needed_cargo.get(path, True) or self.cargo.earlier(overlay) is not None

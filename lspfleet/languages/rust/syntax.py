@@ -1,8 +1,8 @@
 """How tree-sitter's grammar for Rust names its nodes."""
 
-from lspfleet.workers.check.syntax import Syntax
+from lspfleet.workers.check.syntax import SyntaxReader
 
-SYNTAX = Syntax(
+SYNTAX = SyntaxReader(
     "tree_sitter_rust",
     comments=("line_comment", "block_comment"),
     strings=("string_literal", "raw_string_literal", "char_literal"),

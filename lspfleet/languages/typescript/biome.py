@@ -2,7 +2,7 @@
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import Unavailable
-from lspfleet.workers.freshness.strategies import Findings, PushStrategy
+from lspfleet.workers.freshness.strategies import PushStrategy, RawDiagnostics
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.sync.documents import Document
 
@@ -15,7 +15,7 @@ class Biome(PushStrategy):
     Needed by biome 2.6.12.
     """
 
-    async def ask(self, document: Document) -> Findings | None:
+    async def ask(self, document: Document) -> RawDiagnostics | None:
         session = self._session
         is_ignored = False
         with tolerating(ResponseError, KeyError, TypeError):
@@ -25,4 +25,4 @@ class Biome(PushStrategy):
             is_ignored = await session.rpc.request("biome/is_path_ignored", file)
         if session.failure:
             raise Unavailable("biome cannot load its config. Run it to see why")
-        return Findings([]) if is_ignored else await super().ask(document)
+        return RawDiagnostics([]) if is_ignored else await super().ask(document)

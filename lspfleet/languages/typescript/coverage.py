@@ -20,7 +20,7 @@ from lspfleet.languages.typescript.tsconfigs import has_references, nearest_conf
 from lspfleet.languages.typescript.tsserver import Tsserver, with_compiler_plugin
 from lspfleet.workers.check.coverage import NOTHING, Coverage, NotCovered
 from lspfleet.workers.freshness.checker import Checker
-from lspfleet.workers.freshness.strategies import Findings
+from lspfleet.workers.freshness.strategies import RawDiagnostics
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.documents import Overlay
@@ -111,7 +111,7 @@ class ProgramCoverage(Coverage):
         text = overlay[path] if path in overlay else documents.decode(path, sources.read_bytes(path))
         found = list(own.diagnostics)
         for config in others:
-            converted = self.checker.convert(Findings(await self._items_in(config, path)), path, text)
+            converted = self.checker.convert(RawDiagnostics(await self._items_in(config, path)), path, text)
             known = {(each["line"], each["column"]) for each in found}
             found += [each for each in converted if (each["line"], each["column"]) not in known]
         if len(found) == len(own.diagnostics):

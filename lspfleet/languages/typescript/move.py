@@ -6,7 +6,7 @@ import re
 from lspfleet.files.checkouts import is_within
 from lspfleet.workers.navigation import mentions
 from lspfleet.workers.navigation.request import NavigationRequest
-from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.draft import ChangeDraft
 from lspfleet.workers.refactoring.move import MoveDrafter
 from lspfleet.workers.refactoring.move_audit import MoveAudit
 from lspfleet.workers.refactoring.relocation import Relocation
@@ -23,23 +23,23 @@ class TypeScriptMove(MoveDrafter):
     def _other_files(self, names: re.Pattern[str]) -> list[str]:
         request = self._request
         for manifest in filter(self._relocation.takes, mentions.own_files(request, ("package.json",))):
-            self._packages |= mentions.Packages(request).names(os.path.dirname(manifest))
+            self._packages |= mentions.PackageLookup(request).names(os.path.dirname(manifest))
             reason = "the workspace must list this package's new place, and be installed again"
             request.leave_out(manifest, reason)
         configs = filter(self._relocation.takes, mentions.own_files(request, ("config.json",)))
         return [*super()._other_files(names), *configs]
 
-    async def _rewrite_imports(self, files: list[str]) -> Draft:
+    async def _rewrite_imports(self, files: list[str]) -> ChangeDraft:
         draft = await super()._rewrite_imports(files)
         self._spare_what_moves_whole(draft, self._packages)
         return draft
 
-    def _audit(self, draft: Draft, names: re.Pattern[str]) -> MoveAudit:
+    def _audit(self, draft: ChangeDraft, names: re.Pattern[str]) -> MoveAudit:
         audit = super()._audit(draft, names)
         audit.packages = self._packages
         return audit
 
-    def _spare_what_moves_whole(self, draft: Draft, packages: set[str]) -> None:
+    def _spare_what_moves_whole(self, draft: ChangeDraft, packages: set[str]) -> None:
         """TypeScript rewrites a config that moves as if it stayed, and a package's name as a path.
 
         Needed by TypeScript 5.9.3, tsc 7.1.2.

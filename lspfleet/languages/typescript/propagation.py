@@ -19,7 +19,7 @@ from lspfleet.languages.typescript.exports import (
 )
 from lspfleet.languages.typescript.outline import EVERYTHING
 from lspfleet.workers.check.reach import UnboundedReach
-from lspfleet.workers.check.sweep_order import EditedText
+from lspfleet.workers.check.sweep_order import OldAndNewText
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class ChangePropagation:
     """
 
     def __init__(
-        self, imports: Resolutions, edits: Mapping[str, EditedText], read: Callable[[str], str]
+        self, imports: Resolutions, edits: Mapping[str, OldAndNewText], read: Callable[[str], str]
     ) -> None:
         """`imports` has those of both states. `read` gives a file's text as it is now."""
         self.affected = set(edits)

@@ -11,7 +11,7 @@ from lspfleet.languages.typescript.declarations import outputs_for
 from lspfleet.languages.typescript.exports import DeclarationOutput, exports_nothing, may_load_other_files
 from lspfleet.languages.typescript.propagation import ChangePropagation
 from lspfleet.workers.check.reach import AffectedFiles, ReachAnalysis, SourceChanges, UnboundedReach
-from lspfleet.workers.check.sweep_order import EditedText
+from lspfleet.workers.check.sweep_order import OldAndNewText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 from lspfleet.workers.lsp.rpc import ResponseError
 
@@ -66,7 +66,7 @@ class TypeScriptReachAnalysis(ReachAnalysis):
                 )
         return propagations
 
-    async def _load(self, edits: Mapping[str, EditedText]) -> _Programs:
+    async def _load(self, edits: Mapping[str, OldAndNewText]) -> _Programs:
         """Nothing can import from a test, so its own programs will do."""
         are_leaves = all(exports_nothing(path, *edit) for path, edit in edits.items())
         await self._coverage.programs.load_for(edits, with_all_files=not are_leaves)
@@ -77,7 +77,7 @@ class TypeScriptReachAnalysis(ReachAnalysis):
             config: await self._coverage.programs.compiler_for(config).program(config) for config in configs
         }
 
-    def _with_aliases(self, imports: Resolutions, edits: Mapping[str, EditedText]) -> Resolutions:
+    def _with_aliases(self, imports: Resolutions, edits: Mapping[str, OldAndNewText]) -> Resolutions:
         """An import that only a bundler resolves may mean an edited file, which its importer must be told."""
 
         def targets(importer: str, specifier: str) -> list[str]:
@@ -116,7 +116,7 @@ def _joined(now: Resolutions, then: Resolutions) -> Resolutions:
     return joined
 
 
-def _is_private(edits: Mapping[str, EditedText], propagations: Mapping[str, ChangePropagation]) -> bool:
+def _is_private(edits: Mapping[str, OldAndNewText], propagations: Mapping[str, ChangePropagation]) -> bool:
     """Another project's program may gain files by an import that this one had already."""
     held = set[str]().union(*(each.affected for each in propagations.values()))
     has_other_imports = any(old and new and may_load_other_files(old, new) for old, new in edits.values())

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest
-from lspfleet.workers.refactoring.draft import Draft
+from lspfleet.workers.refactoring.draft import ChangeDraft
 from lspfleet.workers.refactoring.rename import RenameDrafter
 from lspfleet.workers.refactoring.splicing import Span
 
@@ -29,7 +29,7 @@ class TypeScriptRename(RenameDrafter):
         self._exit = f"{new} as {self.old}"
         self._entrance = f"{self.old} as {new}"
 
-    async def _complete(self, draft: Draft) -> Draft:
+    async def _complete(self, draft: ChangeDraft) -> ChangeDraft:
         spots = self._uses.spots
         aliased = [each for each in spots if self._places.text(each.path).endswith(" as ", 0, each.offset)]
         sources = filter(self._is_ours, [*sorted(self._uses.declarations), *aliased])
@@ -38,10 +38,10 @@ class TypeScriptRename(RenameDrafter):
         await self._restore_shorthand(draft)
         return draft
 
-    def _continues_the_rename(self, further: Draft) -> bool:
+    def _continues_the_rename(self, further: ChangeDraft) -> bool:
         return self._through_require(further) or super()._continues_the_rename(further)
 
-    def _aliases(self, draft: Draft) -> set[FilePosition]:
+    def _aliases(self, draft: ChangeDraft) -> set[FilePosition]:
         texts = self._exit, self._entrance
         return {
             FilePosition(path, s.start)
@@ -50,7 +50,7 @@ class TypeScriptRename(RenameDrafter):
             if s.text in texts
         }
 
-    async def _through_barrels(self, first: Draft, sources: Iterable[FilePosition]) -> Draft:
+    async def _through_barrels(self, first: ChangeDraft, sources: Iterable[FilePosition]) -> ChangeDraft:
         """`sources` are where the name may come from, if the caller began at an import of it."""
         if not self._aliases(first):
             return first
@@ -65,10 +65,10 @@ class TypeScriptRename(RenameDrafter):
                 return from_source
         return whole
 
-    async def _downstream(self, first: Draft) -> Draft:
+    async def _downstream(self, first: ChangeDraft) -> ChangeDraft:
         """The draft with all that follows from each re-export at which it stops."""
         texts: dict[tuple[str, int, int], set[str]] = {}
-        whole = Draft(self._request)
+        whole = ChangeDraft(self._request)
         waiting = [first]
         while waiting:
             whole.withheld |= (draft := waiting.pop()).withheld
@@ -88,7 +88,7 @@ class TypeScriptRename(RenameDrafter):
             whole.add(path, spans)
         return whole
 
-    def _through_require(self, draft: Draft) -> bool:
+    def _through_require(self, draft: ChangeDraft) -> bool:
         """Make a rename of the local name in `{ name } = require(...)` take the new name from the module.
 
         Returns whether the draft is such a rename.
@@ -103,7 +103,7 @@ class TypeScriptRename(RenameDrafter):
                     found = True
         return found
 
-    async def _restore_shorthand(self, draft: Draft) -> None:
+    async def _restore_shorthand(self, draft: ChangeDraft) -> None:
         """Write `{ name }` for `{ name: name }`, so that renaming back undoes a rename."""
         for path, spans in draft.spans.items() if self._request.offers("textDocument/hover") else ():
             text = self._request.places.text(path)

@@ -7,7 +7,7 @@ import shlex
 from glob import escape, glob
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.checks.tasks import Script, TaskRunner, operands, value_of
+from lspfleet.checks.tasks import ProjectScript, TaskRunner, operands, value_of
 from lspfleet.files.manifests import strings
 
 _MANAGERS = ("npm", "pnpm", "yarn", "bun")
@@ -23,7 +23,7 @@ _AFTER_INSTALL = ("postinstall", "prepare")
 class PackageScripts(TaskRunner):
     """Reads package.json."""
 
-    def called_by(self, words: list[str], folder: str) -> list[Script] | None:
+    def called_by(self, words: list[str], folder: str) -> list[ProjectScript] | None:
         program = os.path.basename(words[0])
         names = operands(words[1:], _WITH_A_VALUE)
         if program in _MANAGERS:
@@ -39,7 +39,7 @@ class PackageScripts(TaskRunner):
             return found + [each for name in tasks for each in self._root_task(name, folder)]
         return None
 
-    def _by_manager(self, words: list[str], folder: str) -> list[Script] | None:
+    def _by_manager(self, words: list[str], folder: str) -> list[ProjectScript] | None:
         folder = os.path.normpath(os.path.join(folder, value_of(_FOLDER_OPTIONS, words) or "."))
         names = [each for each in operands(words[1:], _WITH_A_VALUE) if each not in _VERBS]
         chosen = value_of(_FILTER_OPTIONS, words)
@@ -51,7 +51,7 @@ class PackageScripts(TaskRunner):
         folders = self._members(folder, chosen) if is_for_members else [folder]
         given = [each for each in words[words.index(names[0]) + 1 :] if each not in ("--", *_EVERY_MEMBER)]
         if is_for_members and names[0] == "exec":
-            return [Script(shlex.join(given), each, f"{each}/package.json") for each in folders]
+            return [ProjectScript(shlex.join(given), each, f"{each}/package.json") for each in folders]
         given = [] if is_for_members or "--if-present" in given else given
         if pattern := re.fullmatch("/(.+)/", names[0]):  # pnpm takes a regular expression
             with tolerating(re.error):
@@ -64,17 +64,17 @@ class PackageScripts(TaskRunner):
         ]
         return scripts or ([] if is_for_members else None)
 
-    def _concurrent(self, command: str, folder: str) -> list[Script]:
+    def _concurrent(self, command: str, folder: str) -> list[ProjectScript]:
         manager, _, name = command.partition(":")
         if manager in _MANAGERS:
             return self._matching(name, folder)
-        return [Script(command, folder, f"{folder}/package.json")]
+        return [ProjectScript(command, folder, f"{folder}/package.json")]
 
-    def _matching(self, pattern: str, folder: str) -> list[Script]:
+    def _matching(self, pattern: str, folder: str) -> list[ProjectScript]:
         names = fnmatch.filter(self.names(folder), pattern)
         return [each for name in names for each in self.scripts(name, folder)]
 
-    def _root_task(self, name: str, folder: str) -> list[Script]:
+    def _root_task(self, name: str, folder: str) -> list[ProjectScript]:
         is_listed = f"//#{name}" in self._reader.field(f"{folder}/turbo.json", "tasks", dict)
         return self.scripts(name, folder) if is_listed else []
 
@@ -106,10 +106,12 @@ class PackageScripts(TaskRunner):
     def names(self, folder: str) -> list[str]:
         return list(self._reader.field(f"{folder}/package.json", "scripts", dict))
 
-    def scripts(self, name: str, folder: str) -> list[Script]:
+    def scripts(self, name: str, folder: str) -> list[ProjectScript]:
         manifest = f"{folder}/package.json"
         texts = self._reader.field(manifest, "scripts", dict)
         names = (f"pre{name}", name, f"post{name}") if name in texts else ()
         return [
-            Script(texts[each], folder, manifest, each) for each in names if isinstance(texts.get(each), str)
+            ProjectScript(texts[each], folder, manifest, each)
+            for each in names
+            if isinstance(texts.get(each), str)
         ]

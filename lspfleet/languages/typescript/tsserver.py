@@ -15,7 +15,7 @@ from lspfleet.files.checkouts import top_of
 from lspfleet.languages.typescript import plugins
 from lspfleet.languages.typescript.compiler import Program
 from lspfleet.languages.typescript.exports import DeclarationOutput
-from lspfleet.workers.freshness.strategies import Findings, Strategy
+from lspfleet.workers.freshness.strategies import RawDiagnostics, Strategy
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
 
@@ -78,8 +78,8 @@ class TsserverStrategy(Strategy):
         # Needed by TypeScript 5.9.3: https://github.com/microsoft/TypeScript/issues/38078
         session.line_breaks = "ecmascript"
 
-    async def ask(self, document: Document) -> Findings | None:
-        return Findings(await self._tsserver.diagnostics(document.uri))
+    async def ask(self, document: Document) -> RawDiagnostics | None:
+        return RawDiagnostics(await self._tsserver.diagnostics(document.uri))
 
     async def quick_fixes(self, document: Document, diagnostics: list[Any]) -> list[Any] | None:
         # Soon after a change the wrapper ignores the diagnostics that it is given, in favour of its own.

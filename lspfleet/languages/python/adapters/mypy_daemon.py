@@ -89,7 +89,7 @@ class OverlayFileSystem(FileSystemCache):
         return hashlib.sha256(self.read(path)).hexdigest()
 
 
-class WholeModules:
+class WholeModuleErrors:
     """The errors that the daemon finds only when it checks a module whole, and forgets at the next change.
 
     Needed by mypy 2.5.0.
@@ -170,7 +170,7 @@ class MypyProject:
         self._follows_silently = False
         self._infers_across_scopes = False
         self._modules: set[str] = set()
-        self._whole_modules = WholeModules()
+        self._whole_modules = WholeModuleErrors()
 
     def show(self, path: str, text: str | None) -> None:
         """Opening or closing a file that is as on disk changes nothing."""
@@ -240,7 +240,7 @@ class MypyProject:
     def _check_anew(self) -> Findings:
         self._daemon = None
         self._sources = None
-        self._whole_modules = WholeModules()
+        self._whole_modules = WholeModuleErrors()
         self._modules = set()
         self._files.flush()
         return self._check()

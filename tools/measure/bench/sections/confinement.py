@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from lspfleet.confinement import credentials
-from lspfleet.confinement.launcher import Launcher
-from lspfleet.confinement.policy import Policy
+from lspfleet.confinement.launcher import ConfinedLauncher
+from lspfleet.confinement.policy import SandboxPolicy
 from measure.bench.run import Run
 from measure.bench.sections.checkers import editor, warm
 from measure.bench.workload import HTTPX, check_out, prepare
@@ -19,7 +19,7 @@ from measure.tables import at_most_more, at_most_times, targets
 def measure(run: Run) -> Iterator[str]:
     spawns, rounds = run.size(300, quick=10), run.size(200, quick=3)
     yield f"{spawns} starts of `true`, and {rounds} edits to a function's body in httpx, each way in turns."
-    policy = Policy(credential_variables=credentials.variables_in(os.environ))
+    policy = SandboxPolicy(credential_variables=credentials.variables_in(os.environ))
     confined, free = interleaved(spawns, partial(_spawn, policy), partial(_spawn, None))
     rows = [at_most_more("a spawn, over unconfined", confined, free, 10)]
     for server in ("ty", "pyright"):
@@ -33,7 +33,7 @@ def measure(run: Run) -> Iterator[str]:
     yield targets(*rows)
 
 
-def _spawn(policy: Policy | None) -> float:
+def _spawn(policy: SandboxPolicy | None) -> float:
     began = time.perf_counter()
-    Launcher(policy).start(["/bin/true"]).wait()
+    ConfinedLauncher(policy).start(["/bin/true"]).wait()
     return time.perf_counter() - began
