@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.projects import project_for
+from support.projects import project_for, workspace
 from support.runs import sh
 from support.sandbox import SERVERS, write
 from support.tables import in_one_fleet, in_one_fleet_with
@@ -245,6 +245,38 @@ TRAPS = [
         *('* from "./inner"', "{}"),
     ),
     case(
+        "a global namespace with exports",
+        {
+            "a.ts": "export interface User { id: number }\nexport const a = 1;",
+            "web.d.ts": 'declare namespace Web {\n  export interface Request { user: import("./a").User }\n}',
+            "c.ts": "export const c = (request: Web.Request) => request.user.id.toFixed();",
+        },
+        *("id: number", "id: string"),
+    ),
+    case(
+        "an import that is a comment beside it",
+        {f"{name}.ts": '// import { a } from "./a";\nexport {};' for name in "bdefghijk"}
+        | {"a.ts": "export const a = 1;", "c.ts": 'import { a } from "./a";\na;'},
+        *("a = 1", "other = 1"),
+    ),
+    case(
+        "an import after a string that ends in its keyword",
+        {
+            "a.ts": "export const a = [1];",
+            "c.ts": 'export const c = ["/import", import("./a").then((m) => m.a[0] * 2)];',
+        },
+        *("[1]", "['']"),
+    ),
+    case(
+        "a type that is no longer exported",
+        {
+            "tsconfig.json": tsconfig(declaration=True),
+            "a.ts": "interface P { p: 1 }\ndeclare function a(): P;\nexport { a, type P };",
+            "c.ts": 'import { a } from "./a";\nexport const c = a();',
+        },
+        *(", type P", ""),
+    ),
+    case(
         "JavaScript in between",
         {
             "tsconfig.json": tsconfig(allowJs=True, noEmit=True),
@@ -294,6 +326,33 @@ def test_a_file_that_comes_or_goes_changes_where_an_import_leads(box, server, pa
         "c.ts": USE_B + "b.map((each) => each.toFixed());",
     }
     assert "c.ts" in after(box, server, files, path, None, new)[0]
+
+
+@pytest.mark.everyday("tsc")
+@pytest.mark.parametrize("server", TYPESCRIPT_SERVERS)
+def test_an_import_of_a_referenced_projects_output_leads_to_its_source(box, server):
+    files = {
+        "packages/lib/tsconfig.json": tsconfig(composite=True, outDir="dist", rootDir="src"),
+        "packages/lib/src/index.ts": "export const a = [1];",
+        "packages/app/tsconfig.json": tsconfig() | {"references": [{"path": "../lib"}]},
+        "packages/app/src/use.ts": 'import { a } from "lib";\na[0].toFixed();',
+    }
+    root = workspace(box, server, files, types="dist/index.d.ts")
+    with box.chat().edit(file := root / "packages/lib/src/index.ts") as edit:
+        write(file, "export const a = [''];")
+    assert [each.path for each in edit.report.elsewhere] == [f"{root}/packages/app/src/use.ts"]
+
+
+def test_a_default_import_may_be_the_whole_of_a_declaration_file(box):
+    files = {"a.d.ts": "export function get(id: number): void;", "c.ts": 'import a from "./a";\na.get(1);'}
+    assert after(box, "tsc", files | {"tsconfig.json": tsconfig()}, "a.d.ts", "number", "string")[0] == {
+        "c.ts"
+    }
+
+
+def test_a_new_module_may_hide_a_package_of_its_name(box):
+    files = {"kit/a.py": "def f(): ...\n", "c.py": "from kit.a import f\n"}
+    assert after(box, "ty", files, "kit.py", None, "")[0] == {"c.py"}
 
 
 PACKAGE = {

@@ -39,5 +39,5 @@ class ReachAnalysis:
         self._blind_spots = blind_spots
 
     def affected(self, change: SourceChanges, throttle: SweepThrottle) -> AsyncIterator[AffectedFiles]:
-        """The nearest files come first, and the last item is the whole. Raises Unbounded at any point."""
+        """The nearest files come first, and the last item has all. Raises UnboundedReach."""
         raise UnboundedReach("its language has no way to tell")

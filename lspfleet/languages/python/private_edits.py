@@ -2,8 +2,8 @@
 
 A checker knows a function with a declared return type by its header. Its body shows only in these ways:
 
-- A store to an attribute of `self` declares that attribute, and `global` or `nonlocal` reaches an outer name.
-  Their types depend on all that comes before them, so the body must not change up to the last of those.
+- A store to an attribute of `self` or of a class declares that attribute, and `global` or `nonlocal` reaches
+  an outer name. Any other statement may have a part in their types, so such a body must not change at all.
 - An import can make a submodule an attribute of its package, so its imports must stay the same.
 - `__all__` decides what is exported, and `yield` makes an async function a generator.
 - A body that is only a placeholder makes a protocol's method abstract.
@@ -14,7 +14,6 @@ Of a docstring, others see only that it exists. Of comments, they see only those
 import ast
 import re
 from collections.abc import Callable
-from typing import TypeGuard
 
 from lspfleet.base.positions import Lines
 from lspfleet.base.tolerance import tolerating
@@ -162,14 +161,9 @@ def _are_bodies_private(old: ast.stmt, new: ast.stmt) -> bool:
 def _shown_by_body(function: ast.FunctionDef | ast.AsyncFunctionDef) -> object:
     body = function.body
     nodes = [node for statement in body for node in ast.walk(statement)]
-    parameters = [*function.args.posonlyargs, *function.args.args]
-    selves = {"self", "cls", *(each.arg for each in parameters[:1])}
-    declaring = [
-        n for n, each in enumerate(body, 1) if any(_declares(node, selves) for node in ast.walk(each))
-    ]
     is_abstract = all(map(_is_placeholder, body))
-    is_all_shown = is_abstract or any(map(_reaches_outside, nodes))
-    shown = body if is_all_shown else body[: max(declaring, default=0)]
+    is_all_shown = is_abstract or _may_declare(function, nodes) or any(map(_reaches_outside, nodes))
+    shown = body if is_all_shown else []
     return (
         [ast.dump(each) for each in shown if not _is_docstring(each)],
         [ast.dump(each) for each in nodes if isinstance(each, ast.Import | ast.ImportFrom)],
@@ -184,15 +178,13 @@ def _is_placeholder(statement: ast.stmt) -> bool:
     )
 
 
-def _declares(node: ast.AST, selves: set[str]) -> bool:
-    """An inner function or class may have another name for its instance, so any store in those counts."""
-    if isinstance(node, _FUNCTIONS | ast.ClassDef):
-        return any(_is_stored_attribute(each) for each in ast.walk(node))
-    return _is_stored_attribute(node) and isinstance(node.value, ast.Name) and node.value.id in selves
-
-
-def _is_stored_attribute(node: ast.AST) -> TypeGuard[ast.Attribute]:
-    return isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load)
+def _may_declare(function: ast.FunctionDef | ast.AsyncFunctionDef, nodes: list[ast.AST]) -> bool:
+    """Whether it stores an attribute of a name that is neither a local variable nor a later parameter."""
+    parameters = [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
+    stored = [each for each in nodes if not isinstance(getattr(each, "ctx", ast.Load()), ast.Load)]
+    others = {each.arg for each in parameters[1:]} | {e.id for e in stored if isinstance(e, ast.Name)}
+    owners = (each.value for each in stored if isinstance(each, ast.Attribute))
+    return any(isinstance(each, ast.Name) and each.id not in others - {"self", "cls"} for each in owners)
 
 
 def _reaches_outside(node: ast.AST) -> bool:

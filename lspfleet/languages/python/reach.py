@@ -23,7 +23,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 
 from lspfleet.files.checkouts import is_within
-from lspfleet.files.paths import exists, text_or_empty
+from lspfleet.files.paths import text_or_empty
 from lspfleet.files.stamps import file_stamp
 from lspfleet.languages.python.imports import (
     ImportedNames,
@@ -43,16 +43,19 @@ from lspfleet.workers.check.sweep_order import OldAndNewText
 from lspfleet.workers.check.sweep_throttle import SweepThrottle
 
 _SEEN_BY_ALL = frozenset({"__builtins__", "builtins", "typing_extensions", "_typeshed"})
+# From the root, the folders in which a module would be found before the standard library's stubs.
+_SEARCHED_FOLDER = re.compile(r"|/src|/python|.*/(?:typings|stubs|stdlib)")
 
 
 class ImportGraph:
     """Who names whom, among some files."""
 
     def __init__(
-        self, files: Mapping[str, ImportedNames], installed_users: Callable[[str], Iterable[str]]
+        self, root: str, files: Mapping[str, ImportedNames], installed_users: Callable[[str], Iterable[str]]
     ) -> None:
         """`installed_users` gives the names of the installed packages that may import a file."""
         self.files = files
+        self._root = root
         self._installed_users = installed_users
         self._users = functools.cache(lambda path: set(self._find_users(path)))
         self._by_name = collections.defaultdict[str, list[str]](list)
@@ -68,8 +71,12 @@ class ImportGraph:
         return _closure(paths, self._users)
 
     def _find_users(self, path: str) -> Iterable[str]:
+        # Inside a package, a module that is named like one of the standard library does not hide that.
+        parent = os.path.dirname(_module_path(path))
+        is_in_a_package = parent != self._root and f"{parent}/__init__.py" in self.files
         for name in names_for(path):
-            yield from self._by_name.get(name, ())
+            if not (name in sys.stdlib_module_names and is_in_a_package):
+                yield from self._by_name.get(name, ())
         for package in self._installed_users(path):
             yield from self._by_top_name.get(package, ())
         if os.path.basename(path) == "conftest.py":
@@ -81,6 +88,11 @@ class ImportGraph:
         for name, paths in self._by_name.items():
             found[name.partition(".")[0]].update(paths)
         return found
+
+    def naming_below(self, path: str) -> set[str]:
+        """A module that comes or goes may hide a package of its name, with all that is in that."""
+        prefixes = tuple(f"{name}." for name in names_for(path))
+        return {each for name, paths in self._by_name.items() if name.startswith(prefixes) for each in paths}
 
     def seeing_added(self, path: str, names: set[str]) -> set[str]:
         """The files that can tell that this one has gained these names."""
@@ -122,11 +134,12 @@ class PythonReachAnalysis(ReachAnalysis):
     def __init__(self, coverage: Coverage, blind_spots: BlindSpotFinder) -> None:
         super().__init__(coverage, blind_spots)
         launch = self._checker.session.launch
+        self._root = launch.root
         self._scan = self._checker.barrier.scan
         self._installed = InstalledUsers(launch.root, launch.setup.packages)
         # By path, a file's stamp and its imports.
         self._read: dict[str, tuple[int | None, ImportedNames]] = {}
-        self._graph = ImportGraph({}, self._installed.of)
+        self._graph = ImportGraph(launch.root, {}, self._installed.of)
         self._reading = threading.Lock()
 
     async def affected(self, change: SourceChanges, throttle: SweepThrottle) -> AsyncIterator[AffectedFiles]:
@@ -135,7 +148,7 @@ class PythonReachAnalysis(ReachAnalysis):
 
     def _affected(self, edits: Mapping[str, OldAndNewText]) -> set[str]:
         for path, edit in edits.items():
-            if cause := _concerns_everybody(path, edit):
+            if cause := _concerns_everybody(self._root, path, edit):
                 raise UnboundedReach(cause)
             if edit.new is not None and not self._scan.covers(path):
                 raise UnboundedReach(f"the files around {path} are not followed")
@@ -144,6 +157,7 @@ class PythonReachAnalysis(ReachAnalysis):
         for path, edit in edits.items():
             names = _added_names(path, edit)
             found |= graph.reaching([path]) if names is None else graph.seeing_added(path, names)
+            found |= graph.reaching(graph.naming_below(path) if None in edit else ())
         if seen_by_all := [path for path in found if module_part(os.path.basename(path)) in _SEEN_BY_ALL]:
             raise UnboundedReach(f"it reaches {seen_by_all[0]}")
         return found
@@ -156,7 +170,7 @@ class PythonReachAnalysis(ReachAnalysis):
             self._read = {path: self._imports_of(path) for path in paths}
             files = {path: imports for path, (_, imports) in self._read.items()}
             if files != self._graph.files:
-                self._graph = ImportGraph(files, self._installed.of)
+                self._graph = ImportGraph(self._root, files, self._installed.of)
             return self._graph
 
     def _imports_of(self, path: str) -> tuple[int | None, ImportedNames]:
@@ -167,14 +181,18 @@ class PythonReachAnalysis(ReachAnalysis):
         )
 
 
-def _concerns_everybody(path: str, edit: OldAndNewText) -> str | None:
+def _concerns_everybody(root: str, path: str, edit: OldAndNewText) -> str | None:
     if is_package(path) and (None in edit or any("__path__" in (text or "") for text in edit)):
         return f"{path} decides what is a package"
-    module = os.path.dirname(path) if is_package(path) else path
-    is_at_the_top = not exists(f"{os.path.dirname(module)}/__init__.py")
-    if is_at_the_top and module_part(os.path.basename(module)) in sys.stdlib_module_names:
+    folder, name = os.path.split(_module_path(path))
+    is_searched = _SEARCHED_FOLDER.fullmatch(folder.removeprefix(root))
+    if is_searched and module_part(name) in sys.stdlib_module_names:
         return f"{path} may stand for a part of the standard library"
     return None
+
+
+def _module_path(path: str) -> str:
+    return os.path.dirname(path) if is_package(path) else path
 
 
 def _added_names(path: str, edit: OldAndNewText) -> set[str] | None:

@@ -28,7 +28,13 @@ from lspfleet.languages.typescript.outline import (
 
 SOURCE = re.compile(r"\.[mc]?[jt]sx?$")
 _JAVASCRIPT = re.compile(r"\.(?:[mc]?js|jsx)$")
-_IS_MODULE = re.compile(r"""^\s*+(?:import[\s{*"']|export\b)|\brequire\(|\bexports[.\s=\[]""", re.MULTILINE)
+# An indented export may be that of a global namespace.
+_IS_MODULE = re.compile(
+    r"""^(?:import[\s{*"']|export\b|(?:const|let|var)\b.*\brequire\(|(?:module\.)?exports[.\s=\[])""",
+    re.MULTILINE,
+)
+# Declaration output has no body for a default function, and the grammar then wants a name.
+_NAMELESS_DEFAULT = re.compile(r"^export default function\s*(?=[(<])", re.MULTILINE)
 # In JavaScript, an assignment at the top can add a member to a global.
 _TOUCHES_GLOBALS = re.compile(
     r"""\bdeclare\s++(?:global\b|module\s*+["'])|\bexport\s++as\s++namespace\b"""
@@ -36,7 +42,7 @@ _TOUCHES_GLOBALS = re.compile(
     re.MULTILINE,
 )
 _SPECIFIER = re.compile(
-    r"""(?:from|import|require|module)(?:\s++|/\*.*?\*/|//.*+|\()*+["'`]([^"'`\n]++)["'`]"""
+    r"""(?:from|import|require|module)(?=(?:\s++|/\*.*?\*/|//.*+|\()*+["'`]([^"'`\n]++)["'`])"""
 )
 _MAY_EXPORT = re.compile(r"(?:^|[;}])\s*+export\b(?!\s*+\{\s*+\})|\bexports\s*+[.=\[]", re.MULTILINE)
 _DIRECTIVE = re.compile(r"///\s*+<.*|@jsx\w*+\s++\S++|\bimport\.meta\b")
@@ -64,6 +70,8 @@ class ExportChanges(NamedTuple):
     has_global: bool = False
     # A string in brackets reads a private member, and no declaration shows that.
     private_members: frozenset[str] = frozenset()
+    # Those of them whose type is inferred, so that it can change under the same header.
+    inferred_members: frozenset[str] = frozenset()
 
 
 def specifiers_in(text: str) -> set[str]:
@@ -110,9 +118,27 @@ class FileVersions:
         texts = [
             each.declarations if text else "" for each, text in zip((old, new), self._texts, strict=True)
         ]
-        before, after = (None if text is None else outline_of(".d.ts", text) for text in texts)
+        named = (text and _NAMELESS_DEFAULT.sub("export default function _default", text) for text in texts)
+        before, after = (None if text is None else outline_of(".d.ts", text) for text in named)
         self._declared = (before, after) if before and after else None
         self._marks_elisions = new.marks_elisions
+
+    @property
+    def exported_names(self) -> frozenset[str]:
+        """In either state. It has EVERYTHING if there may be more."""
+        if not self._sources or any(self.stars):
+            return frozenset({EVERYTHING})
+        names = (name for outline in self._sources for each in outline.definitions for name in each.names)
+        return frozenset(name.removeprefix(EXPORT) for name in names if name.startswith(EXPORT))
+
+    @property
+    def may_be_its_own_default(self) -> bool:
+        """A default import may get the whole module, if that has no default export or is CommonJS."""
+        outlines = self._sources or ()
+        has_default = any(
+            f"{EXPORT}default" in each.names for outline in outlines for each in outline.definitions
+        )
+        return not has_default or self._path.endswith(".cts")
 
     @property
     def stars(self) -> tuple[set[str], set[str]]:
@@ -186,7 +212,10 @@ def _common(possible: ExportChanges, other: ExportChanges) -> ExportChanges:
     exports = possible.exports & other.exports
     if EVERYTHING in possible.exports ^ other.exports:
         exports = other.exports if EVERYTHING in possible.exports else possible.exports
-    return ExportChanges(exports, possible.has_global and other.has_global, possible.private_members)
+    members = (possible.private_members & other.private_members) | possible.inferred_members
+    return ExportChanges(
+        exports, possible.has_global and other.has_global, members, possible.inferred_members
+    )
 
 
 def _changes(before: _Reading, after: _Reading, incoming: Incoming, known: Iterable[str]) -> ExportChanges:
@@ -197,6 +226,9 @@ def _changes(before: _Reading, after: _Reading, incoming: Incoming, known: Itera
     for definition, code in before + after:
         if any(_is_among(name, incoming(specifier)) for specifier, name in code.imports):
             changed |= definition.names
+        # What is no longer exported cannot be named in the declaration output of its users' users.
+        if any(name.startswith(EXPORT) and name not in new for name in definition.names):
+            changed |= code.words if len(code.words) == 1 else frozenset()
         for word in code.words:
             users[word].append(definition)
     waiting = list(changed)
@@ -204,12 +236,12 @@ def _changes(before: _Reading, after: _Reading, incoming: Incoming, known: Itera
         for definition in users.pop(waiting.pop(), ()):
             waiting += definition.names - changed
             changed |= definition.names
+    touched = [each for each, _ in before + after if each.private_members and each.names & changed]
     return ExportChanges(
         frozenset(name.removeprefix(EXPORT) for name in changed if name.startswith(EXPORT)),
         GLOBAL in changed,
-        frozenset(
-            name for each, _ in before + after if each.names & changed for name in each.private_members
-        ),
+        frozenset(name for each in touched for name in each.private_members),
+        frozenset(name for each in touched for name in each.inferred_members),
     )
 
 

@@ -62,6 +62,8 @@ class Definition(NamedTuple):
     whole: CodeFragment
     header: CodeFragment
     private_members: frozenset[str] = frozenset()
+    # Those of them whose type is not declared.
+    inferred_members: frozenset[str] = frozenset()
     # Declaration output may have left out a part of its type.
     is_elided: bool = False
     is_any: bool = False
@@ -239,9 +241,18 @@ class _OutlineBuilder:
             whole,
             header,
             frozenset(_PRIVATE_MEMBER.findall(whole.text) if "private" in whole.words else ()),
+            frozenset(self._inferred_members(declaration) if "private" in whole.words else ()),
             is_elided=b"/*elided*/" in self._parsed.data[statement.start_byte : statement.end_byte],
             is_any="any" in whole.words,
         )
+
+    def _inferred_members(self, declaration: Node) -> Iterator[str]:
+        body = declaration.child_by_field_name("body") if declaration.type in _CLASSES else None
+        for member in body.named_children if body else [declaration]:
+            field = member.child_by_field_name
+            is_constructor = (name := field("name")) and self._text(name) == "constructor"
+            if not (is_constructor or field("type") or field("return_type")):
+                yield from _PRIVATE_MEMBER.findall(self._text(member))
 
     def _with_augmented_module(self, declaration: Node, code: CodeFragment) -> CodeFragment:
         """`declare module "a"` sees the names of that module, and clashes with them."""

@@ -18,6 +18,7 @@ from lspfleet.languages.typescript.exports import (
     takes_any,
 )
 from lspfleet.languages.typescript.outline import EVERYTHING
+from lspfleet.languages.typescript.private_members import BracketReads
 from lspfleet.workers.check.reach import UnboundedReach
 from lspfleet.workers.check.sweep_order import OldAndNewText
 
@@ -92,7 +93,7 @@ class ChangePropagation:
         self._with_output.add(path)
 
     def advance(self) -> None:
-        """Go as far as the outputs at hand allow. Raises Unbounded."""
+        """Go as far as the outputs at hand allow. Raises UnboundedReach."""
         known = None
         while known != (known := (len(self.affected), dict(self._changed))):
             self.waiting = set()
@@ -105,7 +106,8 @@ class ChangePropagation:
         if is_installed(path):
             self._change_package(path)
             return
-        if path not in self._edits and not (path in self._importers or may_have_globals(self._read(path))):
+        is_seen = path in self._importers or ".d." in path or may_have_globals(self._read(path))
+        if not (is_seen or path in self._edits):
             return
         if not (SOURCE.search(path) or path in self._with_output):
             self.waiting.add(path)
@@ -113,7 +115,10 @@ class ChangePropagation:
         changes = self._changes(path)
         if changes.has_global:
             raise UnboundedReach(f"it reaches the globals of {path}")
-        self._note(path, changes.exports | self._passed_on(path))
+        names = changes.exports | self._passed_on(path)
+        self._note(
+            path, names | {"default"} if names and self._versions[path].may_be_its_own_default else names
+        )
         self._find_private_readers(path, changes.private_members)
 
     def _change_package(self, path: str) -> None:
@@ -125,11 +130,14 @@ class ChangePropagation:
                 if other.startswith(package[0] if package else path):
                     self._note(other, _ALL)
 
-    def _changes(self, path: str) -> ExportChanges:
+    def _versions_of(self, path: str) -> FileVersions:
         if path not in self._versions:
             texts = self._edits.get(path) or (self._read(path),) * 2
             self._versions[path] = FileVersions(path, *texts)
-        versions = self._versions[path]
+        return self._versions[path]
+
+    def _changes(self, path: str) -> ExportChanges:
+        versions = self._versions_of(path)
         incoming = functools.partial(self._incoming, path)
         if path in self._with_output:
             return versions.best(incoming)
@@ -141,19 +149,20 @@ class ChangePropagation:
     def _incoming(self, importer: str, specifier: str) -> frozenset[str]:
         """Declaration output may name a module that its source does not. That can be any."""
         targets = self._imports.get(importer, {}).get(specifier)
-        if targets is None:
+        if not targets:
             return frozenset().union(*self._changed.values())
         return frozenset().union(*(self._changed.get(each, ()) for each in targets))
 
     def _passed_on(self, path: str) -> frozenset[str]:
         """What has changed among the names that it exports with a star."""
         starred, differing = self._versions[path].stars
+        names = frozenset().union(*(self._incoming(path, each) for each in starred))
         for specifier in differing:
             targets = self._imports.get(path, {}).get(specifier)
-            # All names of a file that came or went have changed already.
-            if not targets or not all(None in self._edits.get(each, ()) for each in targets):
+            if not targets or any(is_installed(each) or not SOURCE.search(each) for each in targets):
                 return _ALL
-        return frozenset().union(*(self._incoming(path, each) for each in starred)) - {"default"}
+            names = names.union(*(self._versions_of(each).exported_names for each in targets))
+        return names - {"default"}
 
     def _note(self, path: str, names: frozenset[str]) -> None:
         if names <= self._changed.get(path, frozenset()):
@@ -165,21 +174,18 @@ class ChangePropagation:
                 self.affected.add(importer)
 
     def _find_private_readers(self, path: str, members: frozenset[str]) -> None:
-        """The key in `a[key]` is the member's name in quotes, or a constant or a parameter of that type."""
         members = frozenset(each for each in members if (path, each) not in self._searched_for)
         if not (members and path in self._importers):
             return
         self._searched_for.update((path, each) for each in members)
-        quoted = re.compile(rf"""["'`](?:{"|".join(map(re.escape, members))})["'`]""")
-        own = (each for each in self._imports if not is_installed(each))
-        keys = {key for each in own for key in _keys(self._read(each), quoted)}
-        by_name = [rf"[\w$.]*\b{re.escape(key)}\s*+\]" for key in keys]
-        reading = re.compile(rf"\[\s*+(?:{'|'.join([quoted.pattern, *by_name])})")
-        direct = {importer for importer, _ in self._importers[path]}
-        for other in self._reaching([path]) - {path}:
-            text = self._read(other)
-            if reading.search(text) or (other in direct and quoted.search(text)):
-                self._change_wholly(other)
+        importers = (importer for importer, _ in self._importers[path])
+        if readers := self._bracket_reads.readers(members, importers) - {path}:
+            for reader in readers & self._reaching([path]):
+                self._change_wholly(reader)
+
+    @functools.cached_property
+    def _bracket_reads(self) -> BracketReads:
+        return BracketReads((each for each in self._imports if not is_installed(each)), self._read)
 
     def _reaching(self, paths: Iterable[str]) -> set[str]:
         found = set(paths)
@@ -189,10 +195,3 @@ class ChangePropagation:
             found |= new
             waiting += new
         return found
-
-
-def _keys(text: str, quoted: re.Pattern[str]) -> Iterable[str]:
-    """The names that are declared with one of these strings, as their value or their type."""
-    for found in quoted.finditer(text):
-        line = text[text.rfind("\n", 0, found.start()) + 1 : found.start()][-200:]
-        yield from re.findall(r"""([\w$]+)\??\s*[:=]\s*(?:["'][\w$]*["']\s*\|\s*)*$""", line)

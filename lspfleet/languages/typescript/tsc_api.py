@@ -6,16 +6,18 @@ Needed by tsc 7.1.2. With a version whose API differs, the requests fail, and ev
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Any
 
 from lspfleet.base.framing import LspObject
 from lspfleet.errors import Unavailable
+from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import is_installed
 from lspfleet.files.paths import text_or_empty
 from lspfleet.files.stamps import file_stamp
 from lspfleet.languages.typescript.compiler import Program
 from lspfleet.languages.typescript.exports import DeclarationOutput, specifiers_in
+from lspfleet.languages.typescript.tsconfigs import nearest_config
 from lspfleet.workers.freshness.checker import Checker
 from lspfleet.workers.lsp.rpc import Rpc
 from lspfleet.workers.process import transport
@@ -26,8 +28,8 @@ _MODES = 99, 1, 0
 _SEVERITIES = 2, 1, 4, 3
 _BATCH = 2000
 
-# An importer's folder and extension, and a specifier. Imports that agree in these lead to the same files.
-_Import = tuple[str, str, str]
+# A file and a specifier in it.
+_Import = tuple[str, str]
 
 
 class TscApi:
@@ -39,11 +41,11 @@ class TscApi:
         self._connecting: asyncio.Future[Rpc] | None = None
         # By path, a file's stamp and its specifiers. The API lists no imports, but says where one leads.
         self._specifiers: dict[str, tuple[int | None, set[str]]] = {}
-        # By config, the program's files, and what its imports led to while it had those.
-        self._resolved: dict[str, tuple[set[str], dict[_Import, list[str]]]] = {}
+        # By config.
+        self._resolutions: dict[str, _KnownResolutions] = {}
 
     def forget_resolutions(self) -> None:
-        self._resolved.clear()
+        self._resolutions.clear()
 
     async def _connect(self) -> Rpc:
         folder = f"{self._temporary}/api"
@@ -82,30 +84,16 @@ class TscApi:
         async with self._snapshot(config) as (program, _):
             files = set(await self._request("getSourceFileNames", program))
             specifiers = await asyncio.to_thread(lambda: {path: self._specifiers_of(path) for path in files})
-            resolved = self._known_resolutions(config, files)
-            wanted = {
-                key: (path, name)
-                for path, names in specifiers.items()
-                for name in names
-                if (key := _key(path, name)) not in resolved
-            }
-            resolved |= await self._resolve(program, wanted)
-        imports = {
-            path: {name: resolved[_key(path, name)] for name in each} for path, each in specifiers.items()
-        }
+            known = self._resolutions.setdefault(config, _KnownResolutions(files))
+            known.keep_for(files)
+            # One file answers for its folder. If its import is only a comment, the others are asked.
+            for is_first in (True, False):
+                wanted = known.unknown(specifiers, one_for_each_folder=is_first)
+                known.add(specifiers, await self._resolve(program, wanted))
+        imports = {path: known.of(path, names) for path, names in specifiers.items()}
         return Program(
             files, {path: each for path, each in imports.items() if each or not is_installed(path)}
         )
-
-    def _known_resolutions(self, config: str, files: set[str]) -> dict[_Import, list[str]]:
-        """An import can lead elsewhere only if a file has come or gone that it could mean."""
-        known_files, resolved = self._resolved.get(config, (files, {}))
-        if differing := files ^ known_files:
-            stems = {part.partition(".")[0] for path in differing for part in path.split("/")[-2:]}
-            for key in [key for key, found in resolved.items() if _may_move(key, found, stems, differing)]:
-                del resolved[key]
-        self._resolved[config] = files, resolved
-        return resolved
 
     def _specifiers_of(self, path: str) -> set[str]:
         if (shown := self._checker.documents.overlay.get(path)) is not None:
@@ -121,21 +109,16 @@ class TscApi:
             known = self._specifiers[path] = stamp, names
         return known[1]
 
-    async def _resolve(
-        self, program: LspObject, wanted: dict[_Import, tuple[str, str]]
-    ) -> dict[_Import, list[str]]:
-        found: dict[_Import, list[str]] = {key: [] for key in wanted}
+    async def _resolve(self, program: LspObject, wanted: list[_Import]) -> dict[_Import, str | None]:
+        found: dict[_Import, str | None] = dict.fromkeys(wanted)
         for mode in _MODES:
-            keys = [key for key, targets in found.items() if not targets]
-            for start in range(0, len(keys), _BATCH):
-                batch = keys[start : start + _BATCH]
-                places = (
-                    {"file": wanted[key][0], "moduleName": wanted[key][1], "mode": mode} for key in batch
-                )
+            waiting = [each for each, target in found.items() if not target]
+            for batch in (waiting[start : start + _BATCH] for start in range(0, len(waiting), _BATCH)):
+                places = ({"file": path, "moduleName": name, "mode": mode} for path, name in batch)
                 requests = [{"method": "getResolvedModule", "params": program | each} for each in places]
                 answer = await self._request("batchRequests", {"requests": requests})
-                for key, response in zip(batch, answer["responses"], strict=True):
-                    found[key] = [response["result"]["resolvedFileName"]] if response.get("result") else []
+                for each, response in zip(batch, answer["responses"], strict=True):
+                    found[each] = (response.get("result") or {}).get("resolvedFileName")
         return found
 
     async def outputs(self, config: str, paths: Collection[str]) -> dict[str, DeclarationOutput]:
@@ -155,16 +138,62 @@ class TscApi:
         return list(map(_diagnostic, found or ()))
 
 
-def _key(path: str, specifier: str) -> _Import:
-    return os.path.dirname(path), os.path.splitext(path)[1], specifier
+class _KnownResolutions:
+    """Where the imports of one program lead, as far as that has been asked and still holds."""
+
+    def __init__(self, files: set[str]) -> None:
+        self._files = files
+        # By a folder, an extension and a specifier. Imports that agree in these lead to the same files.
+        self._targets: dict[tuple[str, str, str], list[str]] = {}
+        # By import that leads nowhere, its file's specifiers. It holds until those are read anew.
+        self._unresolved: dict[_Import, set[str]] = {}
+
+    def keep_for(self, files: set[str]) -> None:
+        """An import can lead elsewhere only if a file has come or gone that it could mean."""
+        differing = files ^ self._files
+        self._files = files
+        stems = {part.partition(".")[0] for path in differing for part in path.split("/")[-2:]}
+
+        def may_move(folder: str, specifier: str, targets: list[str]) -> bool:
+            last = specifier.rstrip("/").rpartition("/")[2].partition(".")[0]
+            may_mean_one = not (specifier.startswith(".") and last) or last in stems
+            return not differing.isdisjoint(targets) or (may_mean_one and not is_installed(folder))
+
+        if differing:
+            self._targets = {key: e for key, e in self._targets.items() if not may_move(key[0], key[2], e)}
+            self._unresolved = {key: e for key, e in self._unresolved.items() if is_installed(key[0])}
+
+    def unknown(self, specifiers: Mapping[str, set[str]], *, one_for_each_folder: bool) -> list[_Import]:
+        found = [
+            (path, name)
+            for path, names in specifiers.items()
+            for name in names
+            if _key(path, name) not in self._targets and self._unresolved.get((path, name)) is not names
+        ]
+        return list({_key(*each): each for each in found}.values()) if one_for_each_folder else found
+
+    def add(self, specifiers: Mapping[str, set[str]], answers: Mapping[_Import, str | None]) -> None:
+        for (path, name), target in answers.items():
+            if target:
+                self._targets[_key(path, name)] = self._sources_of(target)
+            else:
+                self._unresolved[path, name] = specifiers[path]
+
+    def _sources_of(self, target: str) -> list[str]:
+        """An import of a referenced project leads to its output, but the server reads its source."""
+        if target in self._files or is_installed(target) or not (config := nearest_config(target)):
+            return [target]
+        stem = os.path.basename(target).partition(".")[0]
+        inside = (each for each in self._files if is_within(each, os.path.dirname(config)))
+        return [target, *(each for each in inside if os.path.basename(each).partition(".")[0] == stem)]
+
+    def of(self, path: str, names: set[str]) -> dict[str, list[str]]:
+        return {name: self._targets.get(_key(path, name), []) for name in names}
 
 
-def _may_move(key: _Import, found: list[str], stems: set[str], differing: set[str]) -> bool:
-    specifier = key[2]
-    if is_installed(key[0]):
-        return not differing.isdisjoint(found)
-    last = specifier.rstrip("/").rpartition("/")[2].partition(".")[0]
-    return not (found and specifier.startswith(".") and last) or last in stems
+def _key(path: str, specifier: str) -> tuple[str, str, str]:
+    folder, _, name = path.rpartition("/")
+    return folder, name.rpartition(".")[2], specifier
 
 
 def _diagnostic(item: LspObject) -> LspObject:
