@@ -59,7 +59,8 @@ class _CheckedWork(NamedTuple):
         """What others have written meanwhile puts a check's finding in doubt."""
         held = {each.checkout for each in self.planned}
         others = (path for each in held for path in self.history.written_by_others(each.tree, each.state))
-        return {**self.kinds, **dict.fromkeys(others, "unsure")}
+        rewritten = self.history.rewritten_by_others()
+        return {**self.kinds, **dict.fromkeys([*others, *rewritten], "unsure")}
 
 
 class ChecksOutcome(NamedTuple):
@@ -287,9 +288,9 @@ class AccountChecks:
             return own, complaints, judge.removed_names(work.undone, config, {}) if complaints else set()
 
         own, complaints, removed = await asyncio.to_thread(examine)
+        verdicts = [*own, *verdicts]
         has_news = any(each.new for each in verdicts)
         kinds = await asyncio.to_thread(work.kinds_with_others) if has_news else work.kinds
-        verdicts = [*own, *verdicts]
         holding = last_word.holding(complaints, verdicts, removed)
         holding = [each or is_outdated for each in holding]
         held = [each for each, holds in zip(complaints, holding, strict=True) if holds]

@@ -17,7 +17,8 @@ from lspfleet.coordinator.worktrees.listing import CheckerFileFilter
 from lspfleet.coordinator.worktrees.since import changes_since
 from lspfleet.coordinator.worktrees.states import CheckoutState
 from lspfleet.coordinator.worktrees.work_tree import WorkTree
-from lspfleet.errors import FleetError
+from lspfleet.errors import FleetError, Unavailable
+from lspfleet.files import sources, texts
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.stamps import last_change
 
@@ -41,22 +42,24 @@ class UnpassedWrites(NamedTuple):
         )
 
     def written_by_others(self, tree: WorkTree, state: CheckoutState) -> set[str]:
-        """The files that somebody else may have changed meanwhile. An error that involves one is in doubt."""
-
-        def is_so(path: str, digest: str) -> bool:
-            if not (history := self.both.get(path)):
-                return last_change(path) > self.since
-            has_gap = any(first.new != second.old for first, second in itertools.pairwise(history))
-            return has_gap or history[-1].new.digest not in (None, digest)
-
-        files = (
-            (f"{tree.listing.top}/{name}", each.digest)
-            for name, each in state.files.items()
-            if not each.is_unread
-        )
+        """The other files that somebody may have changed meanwhile. An error about one is in doubt."""
+        files = (f"{tree.listing.top}/{name}" for name, each in state.files.items() if not each.is_unread)
         # The conversation may have moved or rewritten such a file since.
         seen = {path for path, moment in tree.outside_writes.copy().items() if moment > self.since}
-        return seen | {path for path, digest in files if is_so(path, digest)}
+        return seen | {path for path in files if path not in self.both and last_change(path) > self.since}
+
+    def rewritten_by_others(self) -> set[str]:
+        """Its own files that somebody else has written to, between its steps or after the last."""
+
+        def is_so(path: str, history: list[TextChange]) -> bool:
+            if any(first.new != second.old for first, second in itertools.pairwise(history)):
+                return True
+            with tolerating(Unavailable):
+                is_text = history[-1].new.kind == "content" and not os.path.islink(path)
+                return is_text and history[-1].new.digest != texts.name_of(sources.read_bytes(path))
+            return False
+
+        return {path for path, history in self.both.items() if is_so(path, history)}
 
 
 class MergeParents:

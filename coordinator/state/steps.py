@@ -132,9 +132,12 @@ def _watch(row: tuple[Any, ...]) -> WatchedTree:
 def forget_old(ledger: Ledger) -> list[WatchedTree]:
     """Returns the watches that are left."""
     oldest = ledger.now() - RUN_SECONDS
-    query = "SELECT DISTINCT conversation, top FROM steps JOIN watches USING (conversation) WHERE since < ?"
+    # A call whose start was never seen has no time. It is as old as its conversation's last request.
+    last_active = "SELECT active_at FROM conversations WHERE id = steps.conversation"
+    is_old = f"coalesce(nullif(since, 0), ({last_active}), 0) < ?"
+    query = f"SELECT DISTINCT conversation, top FROM steps JOIN watches USING (conversation) WHERE {is_old}"
     note_expiry(ledger, query, oldest, "a command there was never seen to end. Check with `lspfleet check`")
-    ledger.execute("DELETE FROM steps WHERE since < ?", (oldest,))
+    ledger.execute(f"DELETE FROM steps WHERE {is_old}", (oldest,))
     ledger.execute(
         "DELETE FROM watches WHERE max(seen_at, reported_at) < ?1 - iif(conversation IN"
         " (SELECT id FROM conversations WHERE runner_id IS NOT NULL UNION SELECT conversation FROM steps),"

@@ -181,3 +181,10 @@ def test_a_checks_finding_in_what_a_person_wrote_meanwhile_is_in_doubt_even_if_t
     write(run.root / "theirs.py", PYTHON.calling)
     run.shell("mv theirs.py moved.py")
     assert "Your changes have left" not in run.stop()
+
+
+def test_a_conflict_that_somebody_else_leaves_in_the_agents_file_is_in_doubt(box):
+    run = Run(committed(project_for(box, "ty", {"notes.txt": "start\n"})))
+    run.shell("echo mine > notes.txt")
+    write(run.root / "notes.txt", "<<<<<<< ours\nmine\n=======\nother\n>>>>>>> theirs\n")
+    assert run.stop().startswith("Your changes or somebody else's")

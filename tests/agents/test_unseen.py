@@ -270,6 +270,25 @@ def test_lost_texts_neither_hide_an_error_nor_keep_one_that_is_fixed(box):
     assert run.stop() == ""
 
 
+def test_an_error_is_followed_into_a_moved_file_although_its_text_is_lost(box):
+    run = started(box)
+    assert places(run.shell(BREAK)) == BROKEN
+    shutil.rmtree(box.home / "texts")
+    sh(run.root, "mv main.py moved.py")
+    assert places(run.stop()) == ["moved.py:3"]
+
+
+def test_a_call_whose_start_was_never_seen_does_not_count_as_old(box):
+    run = started(box)
+    run.shell("true")
+    sh(run.root, BREAK)
+    call = {"tool_name": "Edit", "tool_input": {"file_path": "library.py"}}
+    assert run.agent.event("PostToolUse", **call) == ""
+    box.cli("restart")  # a coordinator tidies as it starts
+    told = run.end_batch()
+    assert places(told) == BROKEN and "never seen to end" not in told
+
+
 def test_what_expires_unjudged_is_named(box):
     box.mock(start_gate="never")
     run = Run(box.project("a", {}), seconds=1)

@@ -282,7 +282,8 @@ class MixedRun:
             write(self._root.parent / side / self._file(side), text)
             sh(self._root.parent / side, commit)
             joining = self._random.choice(["merge -m merge", "rebase", "pull --no-rebase --no-edit ."])
-            self._shell(author, f"{commit}; git {joining} {side}")
+            # A rebase can run into a conflict that an earlier merge has resolved.
+            self._shell(author, f"{commit}; git {joining} {side} || git rebase --abort")
         self._book("nobody")
 
     def _overlap(self, author):

@@ -41,8 +41,8 @@ class KnownErrorLocator:
         checker = self._checker
         answers = dict[str, Answer]()
         async with checker.turn():
-            moves = await asyncio.to_thread(self._moves)
             checker.documents.present({})
+            moves = await self._moves()
             await self._coverage.prepare(len(self._errors))
             simple = (path for path, _ in self._errors if not self._coverage.has_further_judges(path))
             answers |= {path: known for path in simple if (known := checker.known(path))}
@@ -56,7 +56,7 @@ class KnownErrorLocator:
                 elif then := load_answer(self._folder, saved_answer):
                     self._compare(errors, then, now)
                 else:
-                    self._compare_by_fingerprint(errors, now)
+                    self._compare_by_fingerprint(errors, moves.get(path, path), now)
 
     async def _answer(self, path: str) -> Answer:
         if not os.path.lexists(path):
@@ -78,33 +78,43 @@ class KnownErrorLocator:
             if found or not now.doubt:
                 self.result["fates"].append({"id": error["id"], "now": found, "saved_answer": saved_answer})
 
-    def _compare_by_fingerprint(self, errors: list[KnownError], now: Answer) -> None:
-        """For errors whose saved answer is lost."""
+    def _compare_by_fingerprint(self, errors: list[KnownError], path: str, now: Answer) -> None:
+        """For errors whose saved answer is lost. Their file is at that `path` by now."""
         present = matching.fingerprinted(now)
         saved_answer = save_answer(self._folder, now)
         for error in errors:
             # Another commit's text may have a like error, which is not this one on an edited line.
-            pairs = fingerprints.successors(
-                [error["diagnostic"]], present, by_message=not error["is_shelved"]
-            )
+            known: list[Diagnostic] = [error["diagnostic"] | {"path": path}]
+            pairs = fingerprints.successors(known, present, by_message=not error["is_shelved"])
             found = present.pop(pairs[0]) if pairs else None
-            is_guess = bool(
-                found and not fingerprints.successors([error["diagnostic"]], [found], by_message=False)
-            )
+            is_guess = bool(found and not fingerprints.successors(known, [found], by_message=False))
             if found or not now.doubt:
                 self.result["fates"].append(
                     {"id": error["id"], "now": found, "saved_answer": saved_answer, "is_guess": is_guess}
                 )
 
-    def _moves(self) -> dict[str, str]:
-        """Where the files that are gone have been moved to."""
-        gone = {
-            key: then
-            for key in self._errors
-            if not os.path.lexists(key[0]) and (then := load_answer(self._folder, key[1]))
-        }
+    async def _moves(self) -> dict[str, str]:
+        """Where the files that are gone have been moved to. The caller has a turn."""
+        gone = await asyncio.to_thread(lambda: [key for key in self._errors if not os.path.lexists(key[0])])
         if not gone:
             return {}
+        arrived = await asyncio.to_thread(self._arrived_after, gone)
+        candidates = MovedFiles(arrived)
+
+        def by_likeness() -> dict[tuple[str, str], str]:
+            saved = ((key, load_answer(self._folder, key[1])) for key in gone)
+            return {key: candidates.most_like(key[0], then.text) or key[0] for key, then in saved if then}
+
+        places = await asyncio.to_thread(by_likeness)
+        if without_text := [key for key in gone if key not in places]:
+            holders = await self._by_fingerprint(arrived)
+            for key in without_text:
+                found = (holders.get(each["diagnostic"].get("fingerprint")) for each in self._errors[key])
+                places[key] = next(filter(None, found), key[0])
+        return {path: place for (path, _), place in places.items()}
+
+    def _arrived_after(self, gone: list[tuple[str, str]]) -> dict[str, str]:
+        """The texts of the files that may have come since the errors in these were seen."""
         since = min(each["seen_at"] for key in gone for each in self._errors[key]) - CLOCK_TICK_NANOSECONDS
         names = {os.path.basename(path) for path, _ in gone}
         arrived = {}
@@ -114,8 +124,16 @@ class KnownErrorLocator:
             if any(changed_at(each) >= since for each in places):
                 with tolerating(Unavailable):
                     arrived[path] = self._checker.documents.decode(path, sources.read_bytes(path))
-        candidates = MovedFiles(arrived)
-        return {path: candidates.most_like(path, then.text) or path for (path, _), then in gone.items()}
+        return arrived
+
+    async def _by_fingerprint(self, paths: Collection[str]) -> dict[str | None, str]:
+        """For each error in these files, the file that has it."""
+        holders: dict[str | None, str] = {}
+        for path in paths:
+            with tolerating(Unavailable):
+                found = matching.fingerprinted(await self._coverage.answer(path, {}))
+                holders |= {each["fingerprint"]: path for each in found}
+        return holders
 
 
 def _identity(diagnostic: Diagnostic) -> object:
