@@ -199,6 +199,7 @@ CREATE TABLE jobs (
     --   answers:   the name in `texts` of what the server of a copy has said in this state
     --   may_copy:  whether such a copy can be had
     --   copy_for:  the files that wait for one
+    --   ended_at:  for a second, when the first of those steps was noticed, in nanoseconds of the wall clock
     states          TEXT NOT NULL
 );
 CREATE INDEX jobs_by_conversation ON jobs (conversation);

@@ -23,6 +23,7 @@ def describe_job(
             "files": baselines(folder, undone_for(folder, state, own)),
             "answers": _file(folder, state.answers),
             "may_copy": state.may_copy and bool(job.elsewhere),
+            "ended_at": state.ended_at,
             "findings": None if state.further else _file(folder, job.findings),
         }
         for state in job.states

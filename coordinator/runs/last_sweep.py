@@ -1,7 +1,7 @@
 """The sweeps at the end of a run, for the writes that no step has judged and for what a merge has broken."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 from lspfleet.config.readers import language_of
@@ -49,11 +49,13 @@ class EndOfRunSweep:
         writes = self._writes
         unjudged = await asyncio.to_thread(changes.net_of, self._folder, writes.unjudged())
         sweeps = await self._sweep(unjudged)
-        for each in sweeps:
-            self._enter(each, each.found, cause_of(unjudged, writes.kinds()))
+        watches = StepRows(self._ledger, self._relay.conversation).watches().values()
+        for each in (each for each in sweeps if each.found):
+            around = [watch for watch in watches if is_within(each.job.root, watch.top)]
+            self._enter(each, each.found, await self._cause(unjudged, around))
 
         brought_in = writes.brought_in(only_in_this_run=True)
-        for watch in StepRows(self._ledger, self._relay.conversation).watches().values():
+        for watch in watches:
             if any(is_within(path, watch.top) for path in brought_in):
                 sweeps += await self._find_clashes(watch)
         caveats = [unfinished(each.job, NO_TIME) for each in sweeps if not each.job.is_done]
@@ -90,19 +92,26 @@ class EndOfRunSweep:
             suspects = [(each, [e for e in errors if place(e) in places]) for each, errors in suspects]
             if not any(errors for _, errors in suspects):
                 return sweeps
-        step = cause_of(work.brought_in, self._writes.kinds())
-        tree = self._core.work_trees.get(watch.top, self._config, self._relay.caller)
-        is_in_doubt = bool(suspects) and await asyncio.to_thread(self._have_others_written, work, watch, tree)
-        if is_in_doubt:
-            step = cause("unsure", work.brought_in)
+        step = await self._cause(work.brought_in, [watch])
         for each, errors in suspects:
             self._enter(each, errors, step)
         return sweeps
 
+    async def _cause(self, paths: Collection[str], watches: list[WatchedTree]) -> results.Cause:
+        """It is in doubt if somebody else has written in one of these work trees meanwhile."""
+        work = UnpassedWrites.of(self._writes)
+        for watch in watches:
+            tree = self._core.work_trees.get(watch.top, self._config, self._relay.caller)
+            if await asyncio.to_thread(self._have_others_written, work, watch, tree):
+                return cause("unsure", paths)
+        return cause_of(paths, self._writes.kinds())
+
     def _have_others_written(self, work: UnpassedWrites, watch: WatchedTree, tree: WorkTree) -> bool:
-        now = states.load(self._folder, watch.state)
+        if not (now := states.load(self._folder, watch.state)):
+            return True
         wants = self._core.work_trees.interest(self._config).wants
-        return not now or any(map(wants, work.written_by_others(tree, now)))
+        written = work.written_by_others(tree, now) | work.rewritten_by_others()
+        return any(wants(path) or path in now.packages for path in written)
 
     async def _sweep(self, changed: Mapping[str, TextChange]) -> list[SweepResult]:
         relay = self._relay

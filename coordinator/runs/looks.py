@@ -11,11 +11,12 @@ from lspfleet.coordinator.runs import authorship, shell_commands
 from lspfleet.coordinator.runs.authorship import AuthorshipEvidence, WriteAttribution
 from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
 from lspfleet.coordinator.state import baselines
+from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import SavedText, TextChange
 from lspfleet.coordinator.state.jobs import JobRows
 from lspfleet.coordinator.state.steps import Step, StepRows, WatchedTree
 from lspfleet.coordinator.state.unchecked import UncheckedPaths
-from lspfleet.coordinator.state.writes import WriteRows
+from lspfleet.coordinator.state.writes import History, WriteRows
 from lspfleet.coordinator.worktrees import differences, states
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.states import CheckoutState
@@ -123,7 +124,7 @@ class WorkTreeInspection:
         changed = {f"{self._top}/{name}" for name in names}.union(
             then.with_other_packages(now) if then else ()
         )
-        if unclaimed := changed - claimed.keys():
+        if unclaimed := {path for path in changed if not self._is_as_left(path, claimed, now)}:
             self._tree.outside_writes |= await asyncio.to_thread(
                 lambda: {e: last_change(e) for e in unclaimed}
             )
@@ -131,6 +132,15 @@ class WorkTreeInspection:
         if unclaimed or not changed.isdisjoint(by_others):
             with self._ledger.transaction():
                 JobRows(self._ledger, self._conversation).forget_findings(self._top)
+                AccountRows(self._ledger, self._conversation).doubt_returns(self._top)
+
+    def _is_as_left(self, path: str, claimed: History, now: CheckoutState) -> bool:
+        """Whether it holds what the last step to claim it has left there."""
+        if path not in claimed:
+            return False
+        entry = now.files.get(os.path.relpath(path, self._top))
+        left = claimed[path][-1].new
+        return not (entry and left.digest) or entry.is_unread or entry.digest == left.digest
 
     async def _book_missed(
         self, watch: WatchedTree, now: CheckoutState, step: Step, *, is_first_look: bool

@@ -147,6 +147,11 @@ class AccountRows:
         for root in _roots_in(self._ledger, top):
             self._update("state = 'may_return'", "state = 'gone' AND root = ?", root)
 
+    def doubt_returns(self, top: str) -> None:
+        """Somebody else has written there. If an error comes back that is gone now, that may be why."""
+        for root in _roots_in(self._ledger, top):
+            self._update("is_certain = FALSE", "state = 'gone' AND root = ?", root)
+
     def relocate(self, former: str, root: str) -> None:
         """A project's folder was moved."""
         for each in _select(self._ledger, "root = ? AND state != 'gone'", former):
@@ -286,9 +291,11 @@ def _drop_superseded(ledger: Ledger, entries: list[AccountError]) -> None:
     for each in entries:
         twins[json.dumps(each.diagnostic, sort_keys=True)].append(each)
     for group in twins.values():
-        for index, earlier in enumerate(group):
-            if any(_supersedes(later, earlier) for later in group[index + 1 :]):
-                ledger.execute("DELETE FROM account WHERE id = ?", (earlier.id,))
+        for earlier, later in itertools.combinations(group, 2):
+            # What is only found again after a loss has been told already.
+            is_repeat = later.conversation == earlier.conversation and not later.is_certain
+            if _supersedes(later, earlier):
+                ledger.execute("DELETE FROM account WHERE id = ?", ((later if is_repeat else earlier).id,))
 
 
 def _supersedes(later: AccountError, earlier: AccountError) -> bool:

@@ -190,8 +190,8 @@ INSERT INTO jobs (id, conversation, root, language, server, elsewhere, revision,
         heard_at, stalled_seconds, renamed, progress, purpose, written_at, is_late, steps, states)
     SELECT id, conversation, root, language, server, elsewhere, revision, since, revised_at, is_done,
         heard_at, stalled_seconds, renamed, progress, purpose, written_at, is_late, steps,
-        '[[{}, [], null, true, []]'
-        || iif(veil = '{}', '', ', [' || veil || ', ' || veiled_by || ', null, true, []]') || ']'
+        '[[{}, [], null, true, [], 0]'
+        || iif(veil = '{}', '', ', [' || veil || ', ' || veiled_by || ', null, true, [], 0]') || ']'
     FROM old_jobs;
 INSERT INTO job_files SELECT * FROM old_job_files;
 INSERT INTO steps SELECT conversation, id, since, iif(is_background, 'background', 'running'), NULL, names,

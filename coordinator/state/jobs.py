@@ -33,6 +33,7 @@ class EarlierState(NamedTuple):
     answers: str | None = None
     may_copy: bool = True
     copy_for: tuple[str, ...] = ()
+    ended_at: int = 0
 
 
 class Job(NamedTuple):
@@ -70,8 +71,8 @@ class Job(NamedTuple):
 def _job(row: tuple[Any, ...]) -> Job:
     states, *others = map(json.loads, row[-4:])
     loaded = [
-        EarlierState(load_changes(further), tuple(hidden_by), answers, may_copy, tuple(copy_for))
-        for further, hidden_by, answers, may_copy, copy_for in states
+        EarlierState(load_changes(further), tuple(hidden_by), answers, may_copy, tuple(copy_for), ended_at)
+        for further, hidden_by, answers, may_copy, copy_for, ended_at in states
     ]
     return Job._make((*row[:-4], loaded, *others))
 

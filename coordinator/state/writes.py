@@ -106,6 +106,11 @@ class WriteRows:
         age = self._ledger.now() - (self._ledger.value(query, self._conversation) or self._ledger.now())
         return time.time_ns() - int(age * 1e9)
 
+    def time_of(self, job_id: int) -> int:
+        """In nanoseconds of the wall clock, when that job's first write was noticed. 0 if that is unknown."""
+        at = self._ledger.value("SELECT min(at) FROM writes WHERE job = ?", job_id)
+        return time.time_ns() - int((self._ledger.now() - at) * 1e9) if at else 0
+
     def has_own_before_an_arrival(self) -> bool:
         query = (
             f"SELECT min(iif(job = {_BY_GIT}, NULL, id)) < max(iif(job = {_BY_GIT}, id, NULL)) FROM writes"

@@ -53,6 +53,8 @@ class EarlierState(TypedDict):
     answers: str | None
     # Such a copy can be had.
     may_copy: bool
+    # For a state before an earlier step: when that was noticed, in nanoseconds of the wall clock, or 0.
+    ended_at: int
     # The file with the `Findings` of the last sweep before the job.
     findings: str | None
 

@@ -188,3 +188,28 @@ def test_a_conflict_that_somebody_else_leaves_in_the_agents_file_is_in_doubt(box
     run.shell("echo mine > notes.txt")
     write(run.root / "notes.txt", "<<<<<<< ours\nmine\n=======\nother\n>>>>>>> theirs\n")
     assert run.stop().startswith("Your changes or somebody else's")
+
+
+def linked(box):
+    files = {"one.py": PYTHON.good, "two.py": PYTHON.changed, "main.py": PYTHON.calling}
+    root = project_for(box, "ty", files)
+    (root / "library.py").symlink_to("one.py")
+    run = Run(committed(root))
+    assert places(run.shell("ln -sfn two.py library.py")) == ["main.py:3"]
+    return run
+
+
+def test_switching_back_is_no_excuse_for_code_that_others_wrote_meanwhile(box):
+    run = linked(box)
+    write(run.root / "theirs.py", PYTHON.calling.replace('"you"', '"you", 2'))
+    assert "theirs.py: it has errors that may be new" in run.shell("ln -sfn one.py library.py")
+
+
+def test_a_fixed_error_that_somebody_else_brings_back_is_not_certainly_the_agents(box):
+    run = linked(box)
+    run.shell("ln -sfn one.py library.py")
+    sh(run.root, "ln -sfn two.py library.py")
+    run.shell(f"echo 1 > notes.txt && {COMMIT} && git checkout -q HEAD~ && git checkout -q main")
+    run.shell("git checkout -q HEAD~")
+    run.shell("git checkout -q main")
+    assert not run.stop().startswith("Your changes have left")

@@ -270,6 +270,17 @@ def test_lost_texts_neither_hide_an_error_nor_keep_one_that_is_fixed(box):
     assert run.stop() == ""
 
 
+def test_an_error_is_followed_into_a_moved_file_beside_one_whose_text_is_lost(box):
+    run = Run(committed(project_for(box, "ty", {"main.py": "\n".join(f"v{n} = 1" for n in range(9))})))
+    text = (run.root / "main.py").read_text()
+    run.edit("main.py", f"{text}\nfirst\n")
+    run.shell("git stash")
+    shutil.rmtree(box.home / "texts")
+    run.edit("main.py", f"{text}\n\n1 + ''\n")
+    run.shell("mv main.py moved.py")
+    assert "moved.py:11:" in run.stop()
+
+
 def test_an_error_is_followed_into_a_moved_file_although_its_text_is_lost(box):
     run = started(box)
     assert places(run.shell(BREAK)) == BROKEN

@@ -48,6 +48,8 @@ class Baseline:
         self.unknown = saved.keys() - self.inputs
         # The inputs that are known to have changed.
         self.input_edits: dict[str, OldAndNewText] = {}
+        # The saved files that somebody else has written since.
+        self._rewritten: set[str] = set()
         self._digests: dict[str, bytes] = {}
         self._stamps = {path: changed_at(path) for path in saved.keys() - self.inputs}
         self._differences: dict[tuple[int, int], set[str] | None] = {}
@@ -86,7 +88,9 @@ class Baseline:
                 new = _content(saved.get("left_file"))
             else:
                 new = None if path in self.deleted else sources.read_bytes(path)
-                old = merging.undone(old, _content(saved["left_file"]), new) if "left_file" in saved else old
+                if "left_file" in saved and (left := _content(saved["left_file"])) != new:
+                    old = merging.undone(old, left, new)
+                    self._rewritten.add(path)
             if path not in self.inputs:
                 self.edits[path] = OldAndNewText(*(None if e is None else decode(e) for e in (old, new)))
                 self._digests[path] = digest(old)
@@ -117,6 +121,12 @@ class Baseline:
     def is_overtaken(self) -> bool:
         """Somebody has written one of its sources since. The old texts would undo that write too."""
         return any(changed_at(path) != stamp for path, stamp in self._stamps.items())
+
+    def has_later_text(self, path: str) -> bool:
+        """Whether others have written the file since this state ended, so that it never was as shown."""
+        if not (ended_at := self.state["ended_at"]):
+            return False
+        return path in self._rewritten if path in self.saved else changed_at(path) > ended_at
 
     def origin(self, path: str) -> str | None:
         """Where the file's content was in this state: in itself, in a file that was renamed, or nowhere."""

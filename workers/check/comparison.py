@@ -156,7 +156,10 @@ class BaselineComparison:
         """With one state. An error that is new against it may have been only hidden there."""
         self._open.pop(case.path, None)
         if case.state:
-            verdict = novelty.against_both(case.verdict, verdict) if verdict else case.verdict
+            is_real = not self._baseline(case).has_later_text(case.path)
+            verdict = (
+                novelty.against_both(case.verdict, verdict, is_real=is_real) if verdict else case.verdict
+            )
         has_further = case.state + 1 < len(self._job["states"])
         if verdict and has_further and any(map(matching.matters, verdict.new)):
             self._compare(_OpenComparison(case.path, case.now, verdict, case.state + 1))

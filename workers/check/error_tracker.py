@@ -47,16 +47,17 @@ class KnownErrorLocator:
             simple = (path for path, _ in self._errors if not self._coverage.has_further_judges(path))
             answers |= {path: known for path in simple if (known := checker.known(path))}
         for (path, saved_answer), errors in self._errors.items():
+            place = moves.get((path, saved_answer), path)
             with tolerating(Unavailable):
-                now = answers.get(path) or await self._answer(moves.get(path, path))
+                now = answers.get(path) or await self._answer(place)
                 finders = {each["diagnostic"]["source"] for each in errors}
-                now = await self._with_linting(moves.get(path, path), now, finders)
+                now = await self._with_linting(place, now, finders)
                 if name_of(now) == saved_answer:
                     self.result["unchanged"] += [each["id"] for each in errors]
                 elif then := load_answer(self._folder, saved_answer):
                     self._compare(errors, then, now)
                 else:
-                    self._compare_by_fingerprint(errors, moves.get(path, path), now)
+                    self._compare_by_fingerprint(errors, place, now)
 
     async def _answer(self, path: str) -> Answer:
         if not os.path.lexists(path):
@@ -93,8 +94,8 @@ class KnownErrorLocator:
                     {"id": error["id"], "now": found, "saved_answer": saved_answer, "is_guess": is_guess}
                 )
 
-    async def _moves(self) -> dict[str, str]:
-        """Where the files that are gone have been moved to. The caller has a turn."""
+    async def _moves(self) -> dict[tuple[str, str], str]:
+        """By path and saved answer, where each file that is gone has moved to. The caller has a turn."""
         gone = await asyncio.to_thread(lambda: [key for key in self._errors if not os.path.lexists(key[0])])
         if not gone:
             return {}
@@ -111,7 +112,7 @@ class KnownErrorLocator:
             for key in without_text:
                 found = (holders.get(each["diagnostic"].get("fingerprint")) for each in self._errors[key])
                 places[key] = next(filter(None, found), key[0])
-        return {path: place for (path, _), place in places.items()}
+        return places
 
     def _arrived_after(self, gone: list[tuple[str, str]]) -> dict[str, str]:
         """The texts of the files that may have come since the errors in these were seen."""

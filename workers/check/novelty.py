@@ -86,9 +86,17 @@ def judge(now: Answer, earlier: EarlierAnswer, renamed: Mapping[str, str]) -> Ne
     return NewDiagnostics(new, earlier.gap if has_others else None)
 
 
-def against_both(first: NewDiagnostics, second: NewDiagnostics) -> NewDiagnostics:
-    """An error that was only hidden in the first state is not new. A doubt of the second clears none."""
-    return first if second.doubt else first._replace(new=among(first.new, second.new))
+def against_both(first: NewDiagnostics, second: NewDiagnostics, *, is_real: bool = True) -> NewDiagnostics:
+    """An error that was only hidden in the first state is not new. A doubt of the second clears none.
+
+    Unless the second state `is_real`, it has lines that others wrote later, whose errors were never there.
+    """
+    if second.doubt:
+        return first
+    new = among(first.new, second.new)
+    has_cleared = sum(map(matching.matters, first.new)) > sum(map(matching.matters, new))
+    doubt = "somebody else wrote it after your earlier change" if has_cleared and not is_real else None
+    return NewDiagnostics(new, first.doubt or doubt)
 
 
 def among(diagnostics: list[Diagnostic], others: list[Diagnostic]) -> list[Diagnostic]:

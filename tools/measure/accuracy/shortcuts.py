@@ -44,6 +44,8 @@ _WORDS = {
     "python": (["int", "str", "bytes", "bool", "None", "True", "0", '""'], "\n\ndef {}(a=0.5): ...\n"),
     "typescript": (["number", "string", "any", "unknown", "null", "0", '""'], "\nexport const {} = [1]\n"),
 }
+# TypeScript has a second code for an unknown name, which it uses for the first ten that it meets.
+_SAME_CODES = {"2552": "2304"}
 _PATIENCE = {"wait": 600, "timeout": 600}
 
 # A file's path in the repository, and its text. None deletes it.
@@ -65,7 +67,8 @@ class Trial:
 
     def _all_errors(self) -> collections.Counter[tuple[str, int, str]]:
         found = self._chat.check(*self.files(), **_PATIENCE).diagnostics
-        return collections.Counter((e.path, e.line, e.code) for e in found if e.severity == "error")
+        errors = (each for each in found if each.severity == "error")
+        return collections.Counter((e.path, e.line, _SAME_CODES.get(e.code, e.code)) for e in errors)
 
     def make(self, kind: str, name: str, text: str | None) -> None:
         file = self._root / name
