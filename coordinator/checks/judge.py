@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.check_programs import CheckProgram, is_as_pinned
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Router
+from lspfleet.config.routing import Router, folder_for
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.checks import planning
 from lspfleet.coordinator.checks.checkout import CheckoutSnapshot, Overlay, content_of
@@ -27,6 +27,7 @@ from lspfleet.errors import FleetError, Unavailable
 from lspfleet.files import checkouts
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import is_installed
+from lspfleet.files.generated import only_in_main_checkout
 from lspfleet.files.paths import is_shared
 from lspfleet.protocol.requests import CallerEnvironment
 from lspfleet.protocol.results import Diagnostic
@@ -160,18 +161,19 @@ class CheckJudge:
             overlay = await asyncio.to_thread(checkout.with_moves_into, check.folder, overlay)
             then = await self.runner.result(planned, overlay, is_exact=False)
             if then.is_unreadable and (now.is_unreadable or len(checkout.earlier) == 1):
-                return self._without_baseline(verdict, comparison, now.last_lines, checkout)
+                verdict = self._without_baseline(verdict, comparison, now.last_lines, checkout)
+                return await asyncio.to_thread(_as_counted, planned, verdict)
             await asyncio.to_thread(comparison.subtract, then, overlay)
             if not (comparison.new or comparison.has_got_worse):
                 break
-        new = await asyncio.to_thread(_counting, planned, comparison)
         if comparison.has_got_worse and not comparison.new:
             failure = comparison.as_one_failure()
             return verdict._replace(found=[*comparison.found, failure], new=[failure])
         if comparison.found and any(map(check.may_read, checkout.unknown)):
             doubt = f"`{check.command}` fails, and how it did before your changes is unknown. Run it yourself"
             verdict = verdict._replace(doubt=doubt)
-        return verdict._replace(found=comparison.found, new=new)
+        verdict = verdict._replace(found=comparison.found, new=comparison.new)
+        return await asyncio.to_thread(_as_counted, planned, verdict)
 
     def _without_baseline(
         self, verdict: CheckVerdict, comparison: CheckComparison, last_lines: str, checkout: CheckoutSnapshot
@@ -189,10 +191,10 @@ class CheckJudge:
         )
 
 
-def _counting(planned: PlannedCheck, comparison: CheckComparison) -> list[Diagnostic]:
-    """The new findings, but for those in files that the settings leave out, or that lack a package.
+def _as_counted(planned: PlannedCheck, verdict: CheckVerdict) -> CheckVerdict:
+    """No finding is new in a file that the settings leave out, or that lacks a module.
 
-    The step that wrote such a file has named what is to be installed.
+    The step that wrote such a file has named what is to be installed or generated.
     """
     checkout = planned.checkout
     language = checkout.config.settings.languages.get(planned.check.tool.language)
@@ -202,19 +204,21 @@ def _counting(planned: PlannedCheck, comparison: CheckComparison) -> list[Diagno
         return Router(Project(folder, language), checkout.config, checkout.caller)
 
     @functools.cache
-    def lacks(folder: str, module: str) -> bool:
-        return router(folder).ecosystem.lacks(module)
+    def lacks(path: str, module: str) -> bool:
+        meant = language.support.files_meant_by(module, path) if language else []
+        is_ungenerated = only_in_main_checkout(meant, checkout.caller.env)
+        return bool(is_ungenerated) or router(os.path.dirname(path)).ecosystem.lacks(module)
 
-    faulty = {each["path"] for each in comparison.new}
+    faulty = {each["path"] for each in verdict.new}
     left_out = {
         path
         for path in faulty
         if any(is_within(path, e) for e in router(os.path.dirname(path)).choices.exclude)
     }
-    for each in (each for each in comparison.found if each["path"] in faulty):
-        if (named := _NOT_FOUND.search(each["message"])) and lacks(os.path.dirname(each["path"]), named[1]):
+    for each in (each for each in verdict.found if each["path"] in faulty):
+        if (named := _NOT_FOUND.search(each["message"])) and lacks(each["path"], named[1]):
             left_out.add(each["path"])
-    return [each for each in comparison.new if each["path"] not in left_out]
+    return verdict._replace(new=[each for each in verdict.new if each["path"] not in left_out])
 
 
 def tops_of(paths: Iterable[str], config: Config) -> list[str]:
@@ -238,7 +242,7 @@ def _complaint(
     language = config.settings.languages.get(language_name)
     if not (language and (entry := config.settings.servers.get(server))):
         return ServerError(error, language_name, server, is_linter=False, is_chosen=True, certain="")
-    router = Router(Project(root, language), config, caller)
+    router = Router(Project(folder_for(root, [error["path"]], language), language), config, caller)
     usual = (each for tool in config.settings.tools.values() if server in tool.servers for each in tool.usual)
     is_configured = any(router.project.is_configured(each.configured_by) for each in usual)
     is_chosen = is_configured or router.is_chosen(server, language_name)

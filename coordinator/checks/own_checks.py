@@ -3,7 +3,6 @@
 import fnmatch
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 
 from lspfleet.base.tolerance import tolerating
@@ -58,7 +57,7 @@ def syntax(undone: Mapping[str, TextChange], config: Config, present: Overlay) -
 def _dialects(path: str, language: Language) -> list[Callable[[str], object]]:
     """A file must keep to the first of these that it had."""
     if language.parser == "toml":
-        return [tomllib.loads]
+        return [manifests.parse_toml]
     takes_comments = any(fnmatch.fnmatchcase(path, f"*{end}") for end in language.language_ids)
     return [manifests.parse_json] if takes_comments else [json.loads, manifests.parse_json]
 

@@ -6,6 +6,9 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from lspfleet.base.tolerance import tolerating
+from lspfleet.config.tool_questions import WouldWait, without_waiting
+
 T = TypeVar("T")
 
 _QUICK_SECONDS = 0.005
@@ -31,8 +34,11 @@ class DiskExecutor:
             began = time.monotonic()
             return work(), time.monotonic() - began < _QUICK_SECONDS and os.path.isfile(path)
 
-        is_trusted = time.monotonic() < self._trusted_until.pop(path, 0)
-        result, was_quick = timed() if is_trusted else await asyncio.to_thread(timed)
+        done = None
+        if time.monotonic() < self._trusted_until.pop(path, 0):
+            with tolerating(WouldWait), without_waiting():
+                done = timed()
+        result, was_quick = done or await asyncio.to_thread(timed)
         if len(self._trusted_until) >= _REMEMBERED_FILES:
             self._trusted_until.clear()
         if was_quick:

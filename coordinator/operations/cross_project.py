@@ -2,17 +2,21 @@
 
 import asyncio
 import os
+import re
 from typing import Any
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.launch import Launch
 from lspfleet.config.routing import for_navigation
 from lspfleet.config.settings import Config
 from lspfleet.coordinator.dispatch import dependents, planning
 from lspfleet.coordinator.dispatch.planning import FileGroup
 from lspfleet.coordinator.dispatch.relay import RequestRelay
+from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.errors import Pending, Unavailable, Unsupported
 from lspfleet.files import checkouts
 from lspfleet.files.checkouts import ProjectBoundary
+from lspfleet.files.paths import text_or_empty
 from lspfleet.protocol import results, wire
 
 ACTIONS = ("references", "implementation", "callers", "rename")
@@ -40,6 +44,18 @@ class CrossProjectQuery:
         users = await asyncio.to_thread(dependents.of, home, self._config, self._relay.caller)
         if home is not asked and all(each.launches[0].root != launch.root for each in users):
             users.append(asked._replace(paths=home.paths))
+        result = await self._from_all(asked, home, users, arguments, top)
+        if not (names := list(result.get("renamed", ()))):
+            return result
+        searched = [each.launches[0].root for each in (home, *users)]
+        git = Git(top, self._config, self._relay.caller.env)
+        if gaps := await asyncio.to_thread(_in_unsearched_projects, git, names[0], home, searched):
+            return result | {"left_out": result["left_out"] + gaps, "complete": False}
+        return result
+
+    async def _from_all(
+        self, asked: FileGroup, home: FileGroup, users: list[FileGroup], arguments: wire.Message, top: str
+    ) -> Any:
         if not users:
             return await self._ask(home, self._action, arguments)
         if home is asked:  # a guest has no use for a bad request, and cannot find a symbol by its name
@@ -102,6 +118,36 @@ class CrossProjectQuery:
         kept = [found[place] for place in sorted(found)][: self._arguments.get("limit") or _DEFAULT_LIMIT]
         omitted = len(found) - len(kept) + sum(part["omitted"] for part in (own, *parts))
         return joined | {"items": kept, "omitted": omitted}
+
+
+def _in_unsearched_projects(
+    git: Git, name: str, home: FileGroup, searched: list[str]
+) -> list[results.LeftOut]:
+    """The files that have the name and seem to import its module, although no manifest says so."""
+    launch = home.launches[0]
+    if launch.root == git.top:
+        return []
+    path = home.paths[0]
+    parts = [
+        os.path.basename(launch.root),
+        *os.path.splitext(os.path.relpath(path, launch.root))[0].split("/"),
+    ]
+    entries = {stem for language in launch.languages.values() for stem in language.entry_files}
+    words = "|".join(re.escape(each) for each in parts if each not in {"src", "lib", *entries})
+    importing = re.compile(rf"\b(?:import|from|require|include|use)\b.*\b(?:{words or '(?!)'})\b")
+    patterns = [f"*{end}" for language in launch.languages.values() for end in language.extensions]
+    paths = []
+    with tolerating(Unavailable):  # it also fails where nothing matches
+        listed = git.run("grep", "-lwzF", "--untracked", "-e", name, "--", *patterns)
+        paths = [f"{git.top}/{each}" for each in os.fsdecode(listed).split("\0")[:-1]]
+    boundary = ProjectBoundary(git.top)
+    outside = (e for e in paths if not any(checkouts.is_within(e, root) for root in searched))
+    reason = "it has the name, in a project that is not known to use this one"
+    return [
+        {"path": each, "line": None, "reason": reason}
+        for each in outside
+        if not boundary.foreign(each) and importing.search(text_or_empty(each))
+    ]
 
 
 def _at(place: results.Place, arguments: wire.Message) -> wire.Message:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lspfleet.config.project import Project
 from lspfleet.config.readers import language_of
 from lspfleet.config.settings import Config
-from lspfleet.coordinator.dispatch import planning
+from lspfleet.coordinator.dispatch import dependents, planning
 from lspfleet.coordinator.dispatch.planning import FileGroup
 from lspfleet.errors import BadRequest, Unavailable
 from lspfleet.files.checkouts import ProjectBoundary, is_within, top_of
@@ -27,6 +27,8 @@ class MovePlan(NamedTuple):
     # The files of a known language among those that move.
     sources: list[str]
     groups: list[FileGroup]
+    # Those of the other projects that use what moves.
+    users: list[FileGroup]
     # By path, why its imports are not followed.
     left_out: dict[str, str]
 
@@ -84,7 +86,12 @@ def plan(old: str, new: str, config: Config, caller: CallerEnvironment, *, into:
             left_out[project] = "it is a project of its own, and what others call it is not rewritten"
         else:
             groups.append(group)
-    return MovePlan(old, new, root, sources, groups, left_out)
+    own = {group.launches[0].root for group in groups}
+    users = [user for group in groups if importable for user in dependents.of(group, config, caller)]
+    users = sorted(
+        (e for e in users if e.launches[0].root not in own), key=lambda e: -len(e.launches[0].root)
+    )
+    return MovePlan(old, new, root, sources, groups, users, left_out)
 
 
 def _checked(old: str, new: str, *, into: bool) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from lspfleet.config.routing import for_navigation
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.dispatch.disk import DiskExecutor
-from lspfleet.coordinator.dispatch.planning import RequestPlan, outcome
+from lspfleet.coordinator.dispatch.planning import FileGroup, RequestPlan, outcome
 from lspfleet.coordinator.dispatch.relay import ONLY_PENDING, RequestRelay
 from lspfleet.coordinator.operations import cross_project, moves
 from lspfleet.coordinator.runs.job_runner import JobRunner
@@ -126,14 +126,26 @@ class QueryOperations:
         )
         arguments: wire.Message = {"old": plan.old, "new": plan.new, "root": plan.root}
         parts: list[results.Change] = []
-        for launches, paths, _ in relay.present_server_first(plan.groups):
+
+        async def ask(group: FileGroup, *, is_user: bool) -> None:
+            changed = [file["path"] for part in parts for file in part["files"]] if plan.users else []
             request: worker_messages.NavigationCall = {
                 "op": "navigate",
                 "action": "move",
-                "path": paths[0],
-                "arguments": arguments,
+                "path": group.paths[0],
+                "arguments": arguments | {"is_from_other_project": is_user, "changed": changed},
             }
-            parts.append(await relay.ask(for_navigation(launches), "move", request))
+            parts.append(await relay.ask(for_navigation(group.launches), "move", request))
+
+        for user in plan.users:
+            try:
+                await ask(user, is_user=True)
+            except (Pending, Unavailable, Unsupported) as trouble:
+                plan.left_out[user.launches[0].root] = (
+                    f"it uses this project, and was not searched: {trouble}"
+                )
+        for group in relay.present_server_first(plan.groups):
+            await ask(group, is_user=False)
         return plan.change(parts)
 
     async def _plan(self, hello: Hello, paths: list[str], *, folders: bool) -> RequestPlan:

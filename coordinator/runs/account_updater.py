@@ -151,7 +151,9 @@ class AccountUpdater:
             launches = list[Launch]()
             with tolerating(Unavailable):
                 config = self._scheduler.config
-                launches = await asyncio.to_thread(routing.route, root, language, config, hello.caller)
+                paths = [each.diagnostic["path"] for each in accounts.with_ids(self._ledger, own[:1])]
+                route = partial(routing.route_again, root, paths, language, config, hello.caller)
+                launches = await asyncio.to_thread(route)
             for entries in self._pages(own):
                 unknown += await self._follow(relay, entries, launches) if launches else entries
         return unknown

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project
-from lspfleet.config.routing import Router
+from lspfleet.config.routing import Router, folder_for
 from lspfleet.coordinator.core import Core
 from lspfleet.coordinator.dispatch.relay import RequestRelay
 from lspfleet.coordinator.runs.job_request import undone_for
@@ -126,7 +126,8 @@ def make(
     except OSError as error:
         raise Unavailable(f"the project cannot be copied: {error}") from None
     language = config.settings.languages[place.language]
-    project = Project(top + root.removeprefix(original), language, Project(root, language))
+    folder = folder_for(root, contents, language)
+    project = Project(top + folder.removeprefix(original), language, Project(folder, language))
     launches = Router(project, config, caller).launches(place.language)
     return [each for each in launches if each.name == place.server and is_within(each.root, top)]
 

@@ -191,7 +191,9 @@ class JobBuilder:
             known = job.before_hiding
             is_sure = has_conflict or len(hiding) > len(hiders) or (known and not known.hidden_by)
             state = known or EarlierState(
-                changes.net_of(self._folder, inside), may_copy=job.states[0].may_copy
+                changes.net_of(self._folder, inside),
+                may_copy=job.states[0].may_copy,
+                ended_at=self._writes.time_of(min(hiding)) if hiding else 0,
             )
             by = {*state.hidden_by, *(error for error, found_by in hiders.items() if found_by < job.id)}
             if state.further:

@@ -154,15 +154,16 @@ class JobRunner:
         """The servers for the job. If there is none, the job has ended."""
         config = self._scheduler.config
         jobs = self.jobs(handle.conversation)
-        path = next(iter(jobs.changes(job)), "")
+        paths = list(jobs.changes(job))
+        path = next(iter(paths), "")
 
         def route() -> list[Launch]:
             language = job.language or language_of(path, config)
             if language not in config.settings.languages or not os.path.isdir(job.root):
                 return []
-            return routing.route(
-                job.root if job.language else os.path.dirname(path), language, config, hello.caller
-            )
+            if job.language:
+                return routing.route_again(job.root, paths, language, config, hello.caller)
+            return routing.route(os.path.dirname(path), language, config, hello.caller)
 
         try:
             if launches := await asyncio.to_thread(route):

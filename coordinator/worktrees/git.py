@@ -4,8 +4,6 @@ import functools
 import hashlib
 import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Iterable, Mapping
 
 from lspfleet.base.tolerance import tolerating
@@ -18,7 +16,6 @@ from lspfleet.files import checkouts, sources
 from lspfleet.files.git_settings import settings_in
 from lspfleet.files.limits import MAX_SOURCE_BYTES
 
-_SECONDS = 60
 # Its other variables may point it at another repository.
 _VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH")
 # Before git 2.45, only an empty list of protocols keeps a partial clone from fetching.
@@ -71,7 +68,7 @@ class Git:
 
     @functools.cached_property
     def _access(self) -> ProgramAccess:
-        return self._permissions.for_git(_VARIABLES)
+        return self._permissions.for_helper(_VARIABLES)
 
     @functools.cached_property
     def _launcher(self) -> ConfinedLauncher:
@@ -86,39 +83,19 @@ class Git:
         settings = *settings_in(self._runners_env), "core.fsmonitor=false", "log.showSignature=false"
         options = (word for each in (*settings, *_WITHOUT_LFS) for word in ("-c", each))
         command = ["git", *options, *arguments]
-        try:
-            os.makedirs(self._config.home.temporary, mode=0o700, exist_ok=True)
-            with tempfile.TemporaryDirectory(
-                dir=self._config.home.temporary, ignore_cleanup_errors=True
-            ) as scratch:
-                status, output, complaint = self._run(command, given, scratch)
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise Unavailable(f"git cannot be run in {self.top}: {error}") from None
-        if status:
-            raise Unavailable(f"git failed in {self.top}: {os.fsdecode(complaint).strip()}")
-        return output
-
-    def _run(self, command: list[str], given: bytes, scratch: str) -> tuple[int, bytes, bytes]:
         env = {
             name: value
             for name, value in self._access.env.items()
             if name in _VARIABLES or not name.startswith("GIT_")
         }
-        pipe = subprocess.PIPE
-        with self._launcher.start(
-            command,
-            also_writable=[scratch],
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            cwd=self.top,
-            env=env | _ONLY_READING | self._index | {"TMPDIR": scratch},
-        ) as process:
-            try:
-                output, complaint = process.communicate(given, timeout=_SECONDS)
-            finally:
-                process.kill()
-        return process.returncode, output, complaint
+        env |= _ONLY_READING | self._index
+        try:
+            done = self._launcher.run(command, self.top, env, self._config.home.temporary, given)
+        except OSError as error:
+            raise Unavailable(f"git cannot be run in {self.top}: {error}") from None
+        if done.returncode:
+            raise Unavailable(f"git failed in {self.top}: {os.fsdecode(done.stderr).strip()}")
+        return done.stdout
 
     def lines(self, *arguments: str, given: Iterable[str] = ()) -> list[str]:
         given_lines = b"".join(os.fsencode(each) + b"\n" for each in given)

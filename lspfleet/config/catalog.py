@@ -53,12 +53,18 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     fallback_root_markers: list[str] = []
     # File name to a pattern that its text must match. Such a folder is the root of all its members.
     workspace_markers: dict[str, str] = {}
+    # A workspace can be a member of another, which is then the root.
+    workspaces_nest: bool = False
     # LSP's id by the end of a path, which may have wildcards, where it is not the language's name.
     language_ids: dict[str, str] = {}
     # What an edit can break: only its own file, or any of the project.
     reach: Literal["file", "project"] = "project"
     # Stems of the files that are imported under their folder's name.
     entry_files: list[str] = []
+    # Extensions of template files, which can use its names.
+    templates: list[str] = []
+    # Names of the files that its projects' generators read, with wildcards.
+    generator_inputs: list[str] = []
     # Extensions of files that can hold code of this language, but that its servers do not read.
     embedded_in: list[str] = []
     # The folder in lspfleet/languages whose code serves it, or its alias.
@@ -98,10 +104,11 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class NodePackage(Struct, frozen=True, forbid_unknown_fields=True):
-    """An npm package that a server needs, with the major versions that will do."""
+    """An npm package that a server needs, with the versions that will do."""
 
     name: str
-    at_least: int = 0
+    # A major version, or a text such as "4.9".
+    at_least: int | str = 0
     below: int = 2**31
 
 
@@ -191,6 +198,8 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
     # Where its lines end: as in LSP, or only at a line feed.
     line_breaks: Literal["lsp", "lf"] = "lsp"
     node_package: NodePackage | None = None
+    # Its oldest version that works.
+    lowest_version: str = ""
     # It runs the project's build scripts or the like, so it cannot serve a project whose code may not run.
     runs_project_code: bool = False
     install: str = ""

@@ -45,7 +45,9 @@ class CheckProgram:
         if hook and hook.is_isolated and not self._hook_folders:
             raise Unavailable(f"not installed. Run `{_INSTALL_HOOKS}`")
         self.check = check
-        self.path = self._find(check)
+        # The words that run it.
+        self._runner = self._find(check)
+        self.path = self._runner[0]
         self.check = replace(check, generators=list(self._generators()))
 
     def _generators(self) -> Iterator[Check]:
@@ -55,15 +57,17 @@ class CheckProgram:
                 self._find(each)
                 yield each
 
-    def _find(self, check: Check) -> str:
+    def _find(self, check: Check) -> list[str]:
         name = check.words[0]
+        if not self._hook_folders and (words := self.router.ecosystem.runner_for(name)):
+            return words
         servers = self._config.settings.servers
         own = [servers[each] for each in check.tool.servers if each in servers]
         entry = ServerEntry([name], bundled=any(each.bundled and each.command[0] == name for each in own))
         ours = [f"{installed_folder(each, self._config)}/bin" for each in check.tool.servers]
         folders = [*self._folders(), *ours, *search_path(self._caller.env)]
         if found := programs.find_executable(entry, folders, self._caller.scripts):
-            return found
+            return [found]
         raise Unavailable(
             f"{'' if check is self.check else f'{name} is '}not installed. {self.remedy(check)}"
         )
@@ -91,19 +95,19 @@ class CheckProgram:
         return self.router.ecosystem.pinned_version(self._package)
 
     def version_launch(self, scratch: str) -> Launch:
-        return self._launch("", [self.path, *self.check.tool.version], self._top, scratch)
+        return self._launch("", [*self._runner, *self.check.tool.version], self._top, scratch)
 
     def launch(self, words: list[str], copy: str, scratch: str) -> Launch:
         """With these words in place of its own, after its generators. The `copy` lies in `scratch`."""
         script = ""
         for each in self.check.generators:
-            command = shlex.join([self._find(each), *each.words[1:]])
+            command = shlex.join([*self._find(each), *each.words[1:]])
             script += f"(cd {shlex.quote(self._in(copy, each))} && exec {command}) && "
         script += f"cd {shlex.quote(self._in(copy, self.check))} && "
         python = self.router.ecosystem.setup("").places.get("real_python")
         added = self.check.tool.added_outside_environment if python and not self._is_beside(python) else []
         options = [each.replace("{python}", python or "") for each in added]
-        return self._launch(script, [self.path, *words[1:], *options], copy, scratch)
+        return self._launch(script, [*self._runner, *words[1:], *options], copy, scratch)
 
     def _is_beside(self, python: str) -> bool:
         """Whether it runs in the environment that it is meant to check against."""

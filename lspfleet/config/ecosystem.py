@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +13,9 @@ from lspfleet.files import manifests
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.paths import exists
 from lspfleet.languages.interface import LanguageSupport
+
+if TYPE_CHECKING:
+    from lspfleet.config.tool_questions import ToolQuestions
 
 
 class ServerSetup(Struct, frozen=True):
@@ -44,6 +47,14 @@ class ServerSetup(Struct, frozen=True):
     obstacle: str = ""
 
 
+class ArchivedPackage(NamedTuple):
+    """A package that is not unpacked."""
+
+    # A folder of ours that stands in for it. `Ecosystem.prepare` fills that.
+    folder: str
+    version: str
+
+
 class EcosystemContext(NamedTuple):
     """What an ecosystem may go by, besides the project's files."""
 
@@ -53,6 +64,7 @@ class EcosystemContext(NamedTuple):
     # Why programs that lie in the project may not run, if so.
     distrust: str | None
     cache: str
+    tools: "ToolQuestions"
 
     @property
     def is_trusted(self) -> bool:
@@ -121,6 +133,18 @@ class Ecosystem:
     def install_command(self, package: str) -> str:
         """How the project would get a tool. Empty if there is no telling."""
         return ""
+
+    def upgrade_command(self, package: str, lowest: str) -> str:
+        """How it would get at least that version of a tool. Empty if there is no telling."""
+        return ""
+
+    def archived_package(self, name: str, server: str) -> ArchivedPackage | None:
+        """A server's npm package, if the project has it in an archive. It may raise Unavailable."""
+        return None
+
+    def runner_for(self, program: str) -> list[str] | None:
+        """The words that run one of the project's programs, if that is in none of the `tool_folders`."""
+        return None
 
     @functools.cached_property
     def main_with_same_packages(self) -> Project | None:

@@ -109,8 +109,8 @@ class Permissions:
         listens = entry.listens or bool(entry.socket)
         return access._replace(policy=replace(access.policy, listens=listens, builds=entry.builds))
 
-    def for_git(self, variables: Iterable[str]) -> ProgramAccess:
-        """That holds for the filters that git runs too."""
+    def for_helper(self, variables: Iterable[str]) -> ProgramAccess:
+        """For git and its filters, and for a tool that is asked about the project."""
         if _last(each.choices.confine for each in self._entries) is False:
             return ProgramAccess(None, self.env, [])
         allowances = [(each.folder, each.choices.allow) for each in self._entries]

@@ -5,6 +5,7 @@ import re
 
 from lspfleet import languages
 from lspfleet.config.catalog import NodePackage, ServerEntry
+from lspfleet.config.versions import installed_version, is_older
 from lspfleet.errors import Unavailable
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.manifests import field
@@ -39,19 +40,24 @@ def command_for(entry: ServerEntry, executable: str) -> list[str]:
     return [python, "-B", languages.adapter_script(entry.adapter)]
 
 
-def find_package(name: str, entry: ServerEntry, project_folders: list[str], executable: str) -> str:
+def find_package(needed: NodePackage, project_folders: list[str], executable: str) -> str | None:
     """The project's own copy of the package that a server needs, or else the one installed beside it."""
-    needed = entry.node_package
-    assert needed is not None
-    for folder in project_folders + folder_and_parents(os.path.dirname(os.path.realpath(executable))):
-        package = f"{folder}/{NPM_FOLDER}/{needed.name}"
-        if version := re.match(r"(\d+)", field(f"{package}/package.json", "version", str)):
-            if not needed.at_least <= int(version[1]) < needed.below:
-                raise Unavailable(f"{name} needs {_wanted(needed)}, but {package} is version {version[1]}")
-            return os.path.realpath(package)
-    raise Unavailable(f"{name} needs {_wanted(needed)} (install it with `{install_command(name, entry)}`)")
+    folders = project_folders + folder_and_parents(os.path.dirname(os.path.realpath(executable)))
+    packages = (f"{folder}/{NPM_FOLDER}/{needed.name}" for folder in folders)
+    return next(filter(package_version, packages), None)
 
 
-def _wanted(needed: NodePackage) -> str:
-    bound = f"{needed.at_least} or newer" if needed.at_least else f"older than {needed.below}"
-    return f"the npm package {needed.name}, {bound}"
+def package_version(package: str) -> str:
+    return field(f"{package}/package.json", "version", str)
+
+
+def too_old(name: str, entry: ServerEntry, executable: str) -> str | None:
+    """Its version, if that is known to be below the lowest that works."""
+    version = installed_version(executable, name) if entry.lowest_version else None
+    return version if version and is_older(version, entry.lowest_version) else None
+
+
+def wanted(needed: NodePackage) -> str:
+    lower = [f"{needed.at_least} or newer"] if needed.at_least else []
+    upper = [f"older than {needed.below}"] if needed.below != NodePackage("").below else []
+    return ", ".join([f"the npm package {needed.name}", *filter(None, [" and ".join(lower + upper)])])

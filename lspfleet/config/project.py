@@ -59,12 +59,14 @@ class Project:
     def _find_root(self) -> tuple[str, str]:
         language = self.language
         nearest = self._marked_folder()
-        for folder in self._inside:
-            for name, pattern in language.workspace_markers.items():
-                marker = f"{folder}/{name}"
-                is_workspace = _matches(marker, pattern) and not is_shared(folder)
-                if is_workspace and _is_member(nearest, marker, language):
-                    return folder, f"its {name} makes it a workspace"
+        if marker := self._workspace_marker(nearest):
+            folder, name = os.path.split(marker)
+            return folder, f"its {name} makes it a workspace"
+        above = [folder for folder in self._inside if len(folder) < len(nearest or "")]
+        if nearest and (config := language.support.config_above(nearest, above)):
+            folder, name = os.path.split(config)
+            if not is_shared(folder):
+                return folder, f"its {name} holds for the folders below it too"
         if nearest:
             names = language.root_markers + language.outermost_root_markers + language.fallback_root_markers
             marker = next((name for name in names if exists(f"{nearest}/{name}")), "a marker")
@@ -74,6 +76,24 @@ class Project:
             return self.work_tree, "it is the top of the checkout, and no folder below it marks a project"
         outside_packages = (folder for folder in self._parents if not self._is_package(folder))
         return next(outside_packages, "/"), "the file is in no project or checkout"
+
+    def _workspace_marker(self, member: str | None) -> str | None:
+        """That of the workspace which takes in the project in that folder."""
+        language = self.language
+        found = None
+        for folder in self._inside:
+            for name, pattern in language.workspace_markers.items():
+                marker = f"{folder}/{name}"
+                if (
+                    _matches(marker, pattern)
+                    and not is_shared(folder)
+                    and _is_member(member, marker, language)
+                ):
+                    if not language.workspaces_nest:
+                        return marker
+                    found = marker
+                    member = folder
+        return found
 
     @property
     def top(self) -> str:
@@ -140,6 +160,14 @@ def user_cache(env: Mapping[str, str]) -> str:
     if sys.platform == "darwin":
         return f"{home}/Library/Caches"
     return env.get("XDG_CACHE_HOME") or f"{home}/.cache"
+
+
+def user_config(env: Mapping[str, str]) -> str:
+    """The folder in which the runner's tools keep their settings."""
+    home = env.get("HOME") or user_home()
+    if sys.platform == "darwin":
+        return f"{home}/Library/Application Support"
+    return env.get("XDG_CONFIG_HOME") or f"{home}/.config"
 
 
 def _is_member(project: str | None, marker: str, language: Language) -> bool:

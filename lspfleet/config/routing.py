@@ -18,7 +18,9 @@ from lspfleet.config.permissions import Permissions
 from lspfleet.config.project import Project, search_path, user_cache
 from lspfleet.config.readers import candidates
 from lspfleet.config.settings import Config
+from lspfleet.config.tool_questions import ToolQuestions
 from lspfleet.config.validation import merge
+from lspfleet.config.versions import is_older
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.dependencies import NPM_FOLDER
@@ -35,6 +37,21 @@ def route(folder: str, language: str, config: Config, caller: CallerEnvironment)
     return Router(Project(folder, config.settings.languages[language]), config, caller).launches(language)
 
 
+def route_again(
+    root: str, paths: Iterable[str], language: str, config: Config, caller: CallerEnvironment
+) -> list[Launch]:
+    """The servers that these files of a root have had. An environment or a config may lie below the root."""
+    folder = folder_for(root, paths, config.settings.languages[language])
+    return route(folder, language, config, caller)
+
+
+def folder_for(root: str, paths: Iterable[str], language: Language) -> str:
+    """That of the first of these sources which belongs to the root, or else the root."""
+    sources = (path for path in paths if path.endswith((*language.extensions, *language.components)))
+    folders = sorted({os.path.dirname(path) for path in sources if is_within(path, root)})
+    return next((each for each in folders if Project(each, language).root == root), root)
+
+
 def resolve(name: str, project: Project, config: Config, caller: CallerEnvironment) -> Launch:
     """How to run the named server for this project. Raises Unavailable, with the remedy, if we cannot."""
     return Router(project, config, caller).resolve(name)
@@ -49,9 +66,9 @@ class Router:
         self.permissions = Permissions(project, config, caller.env)
         self._caller = CallerEnvironment(self.permissions.env, caller.scripts)
         self.choices, self.choice_origins, self._problems = choices.for_project(project, config.settings)
-        around = EcosystemContext(
-            self.choices, self._caller.env, self.permissions.distrust, config.home.cache
-        )
+        tools = ToolQuestions(self.permissions, config.home.temporary)
+        distrust = self.permissions.distrust
+        around = EcosystemContext(self.choices, self._caller.env, distrust, config.home.cache, tools)
         self.ecosystem = ecosystem_of(project.language.support)(project, around)
         self.tool_folders = self.ecosystem.tool_folders() if around.is_trusted else []
 
@@ -183,11 +200,35 @@ class Router:
             command = programs.install_command(name, entry)
             remedy = f"install it with `{command}`" if command else "it is not on the runner's PATH"
             raise Unavailable(f"{entry.command[0]} is not installed ({remedy})")
-        return executable
+        if not (version := programs.too_old(name, entry, executable)):
+            return executable
+        # Such a server only passes on what its package finds, so any other copy gives the same answers.
+        copies = (first_executable(entry.command[0], [each]) for each in folders if entry.node_package)
+        if newer := next((each for each in copies if each and not programs.too_old(name, entry, each)), None):
+            return newer
+        command = programs.install_command(name, entry)
+        if os.path.dirname(executable) in self.tool_folders and not entry.node_package:
+            command = self.ecosystem.upgrade_command(name, entry.lowest_version) or command
+        raise _too_old(name, version, entry.lowest_version, command)
 
     def package(self, name: str, executable: str) -> str:
+        entry = self._config.settings.servers[name]
+        needed = entry.node_package
+        assert needed
         beside_tools = [each.removesuffix(f"/{NPM_FOLDER}/.bin") for each in self.tool_folders]
-        return programs.find_package(name, self._config.settings.servers[name], beside_tools, executable)
+        archived = self.ecosystem.archived_package(needed.name, name) if self.tool_folders else None
+        package = archived.folder if archived else programs.find_package(needed, beside_tools, executable)
+        if not package:
+            command = entry.pin and programs.install_command(name, entry)
+            command = command or self.ecosystem.install_command(needed.name) or entry.install
+            raise Unavailable(f"{name} needs {programs.wanted(needed)} (install it with `{command}`)")
+        version = archived.version if archived else programs.package_version(package)
+        if not is_older(version, str(needed.below)):
+            raise Unavailable(f"{name} needs {programs.wanted(needed)}, but {package} is version {version}")
+        if is_older(version, lowest := str(needed.at_least)):
+            command = self.ecosystem.upgrade_command(needed.name, lowest) or entry.install
+            raise _too_old(f"{name}'s package {needed.name}", version, lowest, command)
+        return os.path.realpath(package)
 
     def for_command(self, command: list[str]) -> Launch:
         name = os.path.basename(command[0])
@@ -305,6 +346,10 @@ class Router:
     def _cache_folder(self, *purpose: str) -> str:
         """All worktrees of a repository share it. No other project can leave anything there."""
         return f"{self._config.home.cache}/{digest([self.permissions.repository, purpose])}"
+
+
+def _too_old(name: str, version: str, lowest: str, command: str) -> Unavailable:
+    return Unavailable(f"{name} is version {version}, and {lowest} or newer is needed (run `{command}`)")
 
 
 def _as_read(language: Language, entry: ServerEntry, setup: ServerSetup) -> Language:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Collection
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from lspfleet.confinement.read_rules import ReadRules
 
 _HARMLESS_DEVICES = ("/dev/zero", "/dev/random", "/dev/urandom")
 _SHARED_MEMORY = "/dev/shm"
+_LONGEST_RUN_SECONDS = 60
 
 
 class SandboxMechanism(NamedTuple):
@@ -93,6 +95,26 @@ class ConfinedLauncher:
             raise OSError("the kernel refused to confine it") from None
         finally:
             os.close(ruleset)
+
+    def run(
+        self, command: list[str], folder: str, env: dict[str, str], temporary: str, given: bytes = b""
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Run a short program to its end, with a scratch folder below `temporary`. Raises OSError."""
+        os.makedirs(temporary, mode=0o700, exist_ok=True)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with (
+            tempfile.TemporaryDirectory(dir=temporary, ignore_cleanup_errors=True) as scratch,
+            self.start(
+                command, also_writable=[scratch], cwd=folder, env=env | {"TMPDIR": scratch}, **pipes
+            ) as process,
+        ):
+            try:
+                output, complaint = process.communicate(given, timeout=_LONGEST_RUN_SECONDS)
+            except subprocess.TimeoutExpired as error:
+                raise OSError(error) from None
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(command, process.returncode, output, complaint)
 
     def hides(self, real_path: str) -> bool:
         """Whether the file lies in a place that its programs cannot read."""

@@ -164,6 +164,16 @@ def source_files(
             folders[:] = [os.path.basename(path) for path in below if path not in ignored]
 
 
+def ignored_entries(folder: str, env: Mapping[str, str]) -> Iterator[str]:
+    """The outermost files and folders below it that git ignores."""
+    with IgnoreRules(folder, env) as rules:
+        for here, folders, files in os.walk(folder):
+            below = list(filter(may_be_source, (os.path.join(here, name) for name in folders)))
+            ignored = rules.ignored_among([*(os.path.join(here, name) for name in files), *below])
+            yield from sorted(ignored)
+            folders[:] = [os.path.basename(path) for path in below if path not in ignored]
+
+
 def is_small(folder: str) -> bool:
     """Whether it has few enough files to be followed although nothing is known to read it."""
     count = 0

@@ -1,11 +1,13 @@
 """Reading a project's manifests and configs. Each is parsed once for each state of its file."""
 
+import configparser
 import functools
 import json
 import os
-import tomllib
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+import tomli
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.files import jsonc, stamps
@@ -35,7 +37,7 @@ def _parsed(path: str, _stamp: int, parse: Callable[[str], Any]) -> Any:
 
 
 def field(path: str, keys: str, kind: type[T]) -> T:
-    """The value under these dotted keys of a JSON, TOML or YAML file. It is empty unless of that kind."""
+    """The value under these dotted keys of a JSON, TOML, INI or YAML file. Empty unless of that kind."""
     return within(parsed(path, _PARSERS.get(os.path.splitext(path)[1], parse_json)), keys, kind)
 
 
@@ -61,6 +63,20 @@ def parse_json(text: str) -> Any:
     return json.loads(jsonc.plain(text))
 
 
+def parse_toml(text: str) -> dict[str, Any]:
+    """Projects' tools take TOML 1.1, which the standard library reads only from Python 3.15 on."""
+    return tomli.loads(text)
+
+
+def parse_ini(text: str) -> dict[str, dict[str, str]]:
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        raise ValueError(error) from None
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
 def parse_yaml_documents(text: str) -> list[Any]:
     import yaml  # slow to import, and most projects have no use for it
 
@@ -75,7 +91,9 @@ def _parse_yaml(text: str) -> Any:
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    ".toml": tomllib.loads,
+    ".toml": parse_toml,
+    ".cfg": parse_ini,
+    ".ini": parse_ini,
     ".yaml": _parse_yaml,
     ".yml": _parse_yaml,
 }

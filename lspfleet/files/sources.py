@@ -50,6 +50,22 @@ def read_bytes(path: str) -> bytes:
         raise Unavailable(f"the file cannot be read: {error.strerror}") from None
 
 
+def read_even_archived(path: str) -> bytes:
+    """A server may name a file inside a package's zip archive."""
+    archive, mark, name = path.partition(".zip/")
+    if not (mark and os.path.isfile(archive := f"{archive}.zip")):
+        return read_bytes(path)
+    import zipfile  # few projects need it
+
+    try:
+        if _is_hidden and _is_hidden(os.path.realpath(archive)):
+            raise PermissionError("no server may read it")
+        with zipfile.ZipFile(archive) as opened, opened.open(name) as file:
+            return file.read(MAX_SOURCE_BYTES)
+    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        raise Unavailable(f"the file cannot be read from its archive: {error}") from None
+
+
 def decode(data: bytes, encoding: str = "utf-8-sig") -> str:
     """The text without its byte order mark. Line ends stay as they are."""
     try:

@@ -76,6 +76,10 @@ class LanguageSupport:
         """Read one of the catalog's `workspace_markers`."""
         return None
 
+    def config_above(self, root: str, folders: list[str]) -> str | None:
+        """A config in one of these folders above the root, if it must be the server's root to be read."""
+        return None
+
     def encoding_of(self, source: bytes) -> str:
         """Raises Unavailable if the file names one that there is not."""
         return "utf-8-sig"
@@ -146,6 +150,10 @@ class LanguageSupport:
     def failed_name(self, diagnostic: Diagnostic) -> str | None:
         """The name that an import could not find, if the diagnostic's range does not mark it."""
         return None
+
+    def files_meant_by(self, module: str, importer: str) -> list[str]:
+        """The project's paths that an import of this name may lead to. They need not exist."""
+        return []
 
     def blind_spots(self, launch: Launch) -> type[BlindSpotFinder] | None:
         """The class that knows when this checker's silence proves nothing."""

@@ -215,3 +215,19 @@ def test_an_open_file_is_not_checked_with_the_headers_that_it_had_before(box):
     write(root / "area.h", AREA)
     assert_clean(chat.check(root / "main.c"))
     assert errors(edit(chat, root / "main.c", text.replace('#include "area.h"', ""))) == ["main.c:2"]
+
+
+@pytest.mark.parametrize("defining", ["#define ITEM double\n", '#include "config.h"\n'])
+@pytest.mark.everyday()
+def test_a_header_is_judged_under_the_macros_of_each_includer(box, defining):
+    header = "#ifndef ITEM\n#define ITEM int\n#endif\nstatic inline ITEM twice(ITEM a) { return %s; }\n"
+    files = {
+        "compile_flags.txt": "-xc\n",
+        "h.h": header % "a + a",
+        "config.h": "#define ITEM double\n",
+        "a.c": '#include "h.h"\n',
+        "b.c": f'{defining}#include "h.h"\n',
+    }
+    root = box.project("project", files)
+    assert "h.h:4" in edit(box.chat(), root / "h.h", header % "a << 1").text()
+    assert_clean(edit(box.chat(), root / "h.h", header % "2 * a"))

@@ -286,3 +286,19 @@ def test_an_unrelated_new_file_casts_no_doubt_on_old_findings(box):
     assert [each.code for each in box.chat().check(root / "main.py").diagnostics] == ["Q000"]
     told = Run(root).edit("library.py", PYTHON.changed, "new.py", "")
     assert "main.py:3:" in told and "ruff" not in told
+
+
+@pytest.mark.all_servers
+def test_eslint_8_takes_its_config_from_package_json(box, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{SERVERS}/lowest/eslint/node_modules/.bin")
+    manifest = {"eslintConfig": {"root": True, "rules": {"no-debugger": "error"}}}
+    root = project_for(box, "tsc", {"package.json": manifest, "a.js": ""})
+    assert "no-debugger" in edit(box, root, "a.js", "debugger;\n").text()
+
+
+@pytest.mark.all_servers
+def test_a_worktree_lints_with_the_main_checkouts_plugins(box):
+    config = 'import ts from "typescript-eslint";\nexport default ts.configs.recommended;\n'
+    root = with_linters(box, {"eslint.config.mjs": config, ".gitignore": "node_modules\n", "a.ts": ""})
+    report = edit(box, worktree(committed(root), "../tree"), "a.ts", "export let a: any;\n")
+    assert "no-explicit-any" in report.text()

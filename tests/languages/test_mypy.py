@@ -239,3 +239,9 @@ def test_a_job_ends_although_each_update_takes_longer_than_its_slices(box):
 def test_a_repair_that_also_breaks_a_caller_is_told(box):
     root = box.project("a", {"mypy.ini": "[mypy]\n", "library.py": "def greet(\n", "main.py": PYTHON.calling})
     assert "main.py:3:11: error" in Run(root).edit("library.py", PYTHON.changed)
+
+
+def test_two_scripts_of_one_name_are_both_checked(box):
+    scripts = {f"{folder}/run.py": PYTHON.calling for folder in "ab"}
+    root = box.project("project", {"mypy.ini": "[mypy]\n", "library.py": PYTHON.good} | scripts)
+    assert places(edit(box, root, "library.py", PYTHON.changed)) == ["run.py:3", "run.py:3"]

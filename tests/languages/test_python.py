@@ -226,3 +226,31 @@ def test_references_and_renames_cross_into_the_users(box, server, start):
     change = chat.rename(root / start, symbol="greet", new_name="hail", apply=True)
     assert change.complete and not places(change.report)
     assert sh(root, "git grep -l greet").stdout == "apart/alone.py\n"
+
+
+@pytest.mark.everyday("pyright")
+@pytest.mark.parametrize("server", ["pyright"])
+def test_a_config_above_the_root_holds_unless_it_leaves_that_folder_out(box, server):
+    config = '[tool.pyright]\ntypeCheckingMode = "strict"\nexclude = ["two"]\n'
+    root = project_for(box, server, {"pyproject.toml": config, "one/setup.cfg": "", "two/setup.cfg": ""})
+    untyped = "def f(a):\n    return a\n"
+    assert "a.py:1" in places(edit(box, root, "one/a.py", untyped))
+    assert edit(box, root, "two/a.py", untyped).clean
+
+
+def test_only_tests_may_import_from_pytests_path(box):
+    config = '[tool.pytest.ini_options]\npythonpath = ["tests/support"]\n'
+    root = project_for(box, "ty", {"pyproject.toml": config, "tests/support/fakes.py": "x = 1\n"})
+    assert edit(box, root, "tests/test_app.py", "import fakes\n").clean
+    assert edit(box, root, "tests/support/more.py", "import fakes\n").clean
+    report = edit(box, root, "app.py", "from fakes import x\n")
+    assert not report.clean and "`fakes` is found only through pytest's `pythonpath`" in report.text()
+
+
+def test_a_generated_module_that_a_worktree_lacks_is_not_the_agents_fault(box):
+    files = {"app/__init__.py": "", "app/_version.py": "v = 1\n", ".gitignore": "_version.py\n"}
+    root = committed(project_for(box, "ty", files | {"ty.toml": ""}))
+    run = Run(worktree(root, "../tree"))
+    assert "app/_version.py is generated" in run.edit("app/new.py", "from app._version import v\n")
+    assert run.stop() == ""
+    assert "new.py:1:" in run.edit("app/new.py", "from app._misspelt import v\n")

@@ -145,3 +145,54 @@ def test_a_link_to_an_installed_file_from_elsewhere_keeps_the_server(box):
         assert chat.check(root / "a.ts").clean
         os.link(root / "node_modules/dep/index.d.ts", box.folder / f"link-{number}")
     assert len(box.events("spawned")) == 1
+
+
+ALIASED = {"compilerOptions": OPTIONS | {"paths": {"lib": ["./libs/lib/src/index.ts"]}}}
+INHERITING = {"extends": "../../tsconfig.base.json", "include": ["src"]}
+
+
+@pytest.mark.everyday("tsc-with nx")
+@pytest.mark.parametrize("marker", ["nx.json", "other.json"], ids=["with nx", "without"])
+@pytest.mark.parametrize("server", CHECKERS)
+def test_a_user_by_inherited_paths_is_answered_for_and_renamed_in(box, server, marker):
+    files = {
+        marker: {},
+        "package.json": {},
+        "tsconfig.base.json": ALIASED,
+        "libs/lib/package.json": {"name": "lib"},
+        "libs/lib/tsconfig.json": INHERITING,
+        "libs/lib/src/index.ts": TYPESCRIPT.good,
+        "apps/web/tsconfig.json": INHERITING,
+        "apps/web/src/main.ts": CALLING,
+    }
+    root = project_for(box, server, files)
+    (root / "tsconfig.json").unlink()
+    change = box.chat().rename(committed(root) / "libs/lib/src/index.ts", symbol="greet", new_name="hail")
+    assert change.complete and "main.ts" in change.diff
+    assert places(edit(box, root, "libs/lib/src/index.ts", TYPESCRIPT.changed)) == ["main.ts:3"]
+
+
+@pytest.mark.all_servers
+def test_a_worktree_borrows_generated_files_while_their_inputs_agree(box):
+    files = {
+        "package.json": {"dependencies": {"dep": "1"}},
+        "node_modules/dep/package.json": {},
+        ".gitignore": "node_modules\ngenerated\n",
+        "schema.prisma": "model User {}\n",
+        "generated/library.ts": TYPESCRIPT.good,
+    }
+    run = Run(worktree(committed(project_for(box, "typescript-language-server", files)), "../tree"))
+    calling = TYPESCRIPT.calling.replace("./", "./generated/")
+    assert run.edit("a.ts", calling) == ""
+    assert "a.ts:3:" in run.edit("a.ts", calling.replace('"you"', ""))
+    assert "generated/library.ts is generated" in run.edit("a.ts", calling, "schema.prisma", "model Other {}")
+    assert "error:" not in run.stop() and is_untouched(run.root)
+
+
+@pytest.mark.everyday("typescript-language-server")
+@pytest.mark.parametrize("server", CHECKERS)
+def test_a_folder_that_is_moved_or_deleted_breaks_only_what_it_breaks(box, server):
+    wrong = TYPESCRIPT.calling.replace("./", "./sub/").replace('"you"', "")
+    run = Run(committed(project_for(box, server, {"sub/library.ts": TYPESCRIPT.good, "main.ts": wrong})))
+    assert run.shell("mv sub other && sed -i s/sub/other/ main.ts") == ""
+    assert "main.ts:1:" in run.shell("rm -r other")

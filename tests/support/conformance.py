@@ -15,8 +15,10 @@ PAGE = REPOSITORY / "docs/servers.md"
 CATALOG = languages.catalog()
 TESTED = [name for name, entry in CATALOG["servers"].items() if entry.get("tested")]
 _FOLDERS = (
-    "*/python/bin",
-    "*/node/node_modules/.bin",
+    "more/python/bin",
+    "further/python/bin",
+    "more/node/node_modules/.bin",
+    "further/node/node_modules/.bin",
     "further/wrappers",
     "linters/node_modules/.bin",
     "frameworks/d*/node_modules/.bin",
@@ -46,13 +48,16 @@ def offline_environment(folder):
     }
 
 
-def results(server, folder):
+def results(server, folder, first=None):
+    """The folder that comes `first` on the PATH may have another version."""
     env = (
         os.environ | offline_environment(folder) | {"TMPDIR": str(folder), "LSPFLEET_HOME": f"{folder}/home"}
     )
     # Another folder has such a program too.
     if own := {"tsc": "typescript7", "eslint": "linters"}.get(server):
         env["PATH"] = f"{SERVERS}/{own}/node_modules/.bin{os.pathsep}{env['PATH']}"
+    if first:
+        env["PATH"] = f"{first}{os.pathsep}{env['PATH']}"
     if server == "fortls":  # it is waited for in vain
         write(folder / "home/config.toml", "pending_grace_seconds = 4\n")
     command = [LSPFLEET, "conform", server, "--json"]

@@ -33,7 +33,8 @@ class AbsentFiles:
     def __init__(self, checker: Checker, edits: Mapping[str, OldAndNewText]) -> None:
         self._checker = checker
         self._edits = edits
-        self._misses_deleted = not checker.session.launch.server.sees_deleted_modules
+        deleted = (path for path, edit in edits.items() if edit.new is None)
+        self._misses_deleted = not all(map(checker.strategy.sees_deleted, deleted))
         # By the word that imports each.
         self.removed: dict[str, str] = {}
         self._created: dict[str, str] = {}

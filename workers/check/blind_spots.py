@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lspfleet.config.launch import Launch
 from lspfleet.config.project import Project
 from lspfleet.errors import Unavailable
+from lspfleet.files.generated import only_in_main_checkout
 from lspfleet.findings.answer import Answer
 from lspfleet.printable import named, shown_path
 from lspfleet.protocol.results import Diagnostic, Outlook
@@ -63,7 +64,7 @@ class BlindSpotFinder:
         """
         # A sweep keeps only the answers that have errors.
         whole = answer if answer.diagnostics else self._checker.known(path) or answer
-        own = self.examine(path, answer, edits)
+        own = self._ungenerated(path, answer) or self.examine(path, answer, edits)
         denial = denial_in(whole, self._launch)
         if own and denial:
             return BlindSpot(own.reason, own.excused + denial.excused)
@@ -71,6 +72,20 @@ class BlindSpotFinder:
             failed_imports = [each for _, each in self.unresolved(whole)]
             return BlindSpot(reason, failed_imports) if failed_imports else None
         return own or denial
+
+    def _ungenerated(self, path: str, answer: Answer) -> BlindSpot | None:
+        """Without such a module, any error but one of syntax may follow."""
+        if not self._project.in_main_checkout:
+            return None
+        support = self._launch.support
+        meant = (
+            each for module, _ in self.unresolved(answer) for each in support.files_meant_by(module, path)
+        )
+        if not (missing := only_in_main_checkout(meant, self._launch.env)):
+            return None
+        cause = f"{self._shown(missing)} is generated, and this worktree lacks it, so no use of it is checked"
+        excused = [each for each in answer.diagnostics if each.get("kind") != "syntax"]
+        return BlindSpot(f"{cause}. Run the project's generator here", excused)
 
     def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
         """The part of `blind_spot` that is particular to a language.

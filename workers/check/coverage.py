@@ -40,7 +40,7 @@ class Coverage:
 
     def __init__(self, checker: Checker, tree: ProcessTree) -> None:
         self.checker = checker
-        self._tree = tree
+        self.tree = tree
         self._session = checker.session
         self._scan = checker.barrier.scan
         self._extensions = tuple(checker.documents.languages)

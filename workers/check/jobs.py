@@ -177,6 +177,7 @@ class ActiveJobs:
                 "files": request["baselines"] or {},
                 "answers": None,
                 "may_copy": False,
+                "ended_at": 0,
                 "findings": None,
             }
         begun = self._reports.pop((job["id"], job["revision"]), None) if paths else None

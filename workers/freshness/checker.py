@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lspfleet.base.positions import Lines
 from lspfleet.base.tolerance import tolerating
+from lspfleet.config.versions import is_older
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
 from lspfleet.findings.answer import Answer
@@ -63,6 +64,9 @@ class Checker:
         self.documents = Documents(session, self.cache)
         self.barrier = DiskBarrier(session, root, watch, self.documents, self.cache)
         self.strategy = strategy_for(session.launch.server)(session, self.documents, crash)
+        session.on_version = self.strategy.adapt_to
+        if session.version:
+            self.strategy.adapt_to(session.version)
         self.turns = ReadWriteLock()
         self._configs = ConfigValidity(session, self.strategy.publications)
         self._left_running: dict[str, tuple[tuple[int, int], asyncio.Task[RawDiagnostics | None]]] = {}
@@ -241,10 +245,18 @@ class Checker:
         for path in paths:
             self._noticed.setdefault(path, False)
 
+    def _age_trouble(self) -> str | None:
+        """Behind a wrapper script, a server that is too old shows that only once it runs."""
+        entry = self.session.launch.server
+        version = self.session.version
+        if entry.node_package or not (version and is_older(version, entry.lowest_version)):
+            return None
+        return f"{self.name} is version {version}, and {entry.lowest_version} or newer is needed. Upgrade it"
+
     def _with_doubt(self, path: str, outcome: Answer | Unavailable) -> Answer | Unavailable:
         if isinstance(outcome, Unavailable):
             return outcome
-        doubt = self._configs.trouble(path)
+        doubt = self._age_trouble() or self._configs.trouble(path)
         if not (doubt or self._noticed.get(path, True)):
             doubt = unnoticed(self.session.launch)
         doubt = doubt or outcome.doubt

@@ -1,15 +1,13 @@
 """Whether a server goes without its config. It then checks by other rules than the project's."""
 
-import configparser
 import json
 import os
-import tomllib
 from collections.abc import Callable
 from xml.parsers import expat
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Unavailable
-from lspfleet.files import jsonc, sources
+from lspfleet.files import jsonc, manifests, sources
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.extends import bases_of
 from lspfleet.files.paths import exists, folder_and_parents
@@ -30,8 +28,8 @@ def _parse_xml(data: bytes) -> object:
 _PARSERS: dict[str, Callable[[bytes], object]] = {
     ".json": _parse_json,
     ".jsonc": _parse_json,
-    ".toml": lambda data: tomllib.loads(data.decode("utf-8-sig")),
-    ".cfg": lambda data: configparser.RawConfigParser(strict=False).read_string(data.decode("utf-8-sig")),
+    ".toml": lambda data: manifests.parse_toml(data.decode("utf-8-sig")),
+    ".cfg": lambda data: manifests.parse_ini(data.decode("utf-8-sig")),
     ".xml": _parse_xml,
     ".classpath": _parse_xml,
 }
@@ -74,7 +72,7 @@ class ConfigValidity:
                 parse(sources.read_bytes(config))
                 linked = self._session.launch.support.linked_configs(config)
                 self._parsed[config] = found, [*bases_of(config, tools=()), *linked]
-            except (Unavailable, ValueError, RecursionError, configparser.Error, expat.ExpatError):
+            except (Unavailable, ValueError, RecursionError, expat.ExpatError):
                 tolerated()
                 self._parsed[config] = found, None
         return self._parsed[config][1]

@@ -52,6 +52,13 @@ class Strategy:
         """What the server is to run in, where that differs from what any other client would give it."""
         return launch.env
 
+    def adapt_to(self, version: str) -> None:
+        """The server has said which version it is."""
+
+    def sees_deleted(self, path: str) -> bool:
+        """Whether an import can lead to that file if it is only shown to the server, and not on disk."""
+        return self._session.launch.server.sees_deleted_modules
+
     async def ask(self, document: Document) -> RawDiagnostics | None:
         raise NotImplementedError
 

@@ -8,11 +8,11 @@ import asyncio
 import fnmatch
 import os
 import time
-import tomllib
 from collections.abc import Iterable, Mapping
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.launch import Launch
+from lspfleet.files import manifests
 from lspfleet.files.checkouts import is_within
 from lspfleet.files.extends import with_bases
 from lspfleet.files.ignores import source_files
@@ -120,7 +120,7 @@ def _meaning(launch: Launch, path: str, text: str | None) -> object:
     """What the linter makes of a config. It differs between two texts only if the findings may."""
     with tolerating(ValueError):
         if path.endswith(".toml"):
-            return launch.support.config_meaning(launch.name, path, tomllib.loads(text or ""))
+            return launch.support.config_meaning(launch.name, path, manifests.parse_toml(text or ""))
     return text
 
 

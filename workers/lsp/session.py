@@ -45,6 +45,7 @@ class Session:
         # For each pull that is under way, the errors that it has logged meanwhile.
         self._logged_errors: dict[object, list[str]] = {}
         self.version: str | None = None
+        self.on_version: Callable[[str], None] = lambda version: None
         self._logged_indexed = False
         self._registrations: dict[str, LspObject] = {}
         self._listeners: dict[str, list[Callable[[Any], None]]] = {}
@@ -83,6 +84,7 @@ class Session:
         """gopls gives a record of its whole build, which ends with its own version."""
         if found := _VERSION.findall(text):
             self.version = found[-1 if text.startswith("{") else 0]
+            self.on_version(self.version)
 
     def options(self, method: str, provider: str) -> LspObject | None:
         """The options with which the server offers a method, or None if it does not."""

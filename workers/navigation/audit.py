@@ -119,7 +119,9 @@ class UsesAudit:
                 targets = await self._definitions(spot)
                 # In such code, a server may go by the name alone, and still list no use.
                 if not targets or any(each in self._uses.spots for each in targets):
-                    reason = f"the name is in a branch that {request.name} skips on this platform"
+                    reason = (
+                        f"the name is in code that {request.name} skips, as for another platform or feature"
+                    )
                     request.leave_out(path, reason, request.places.line_of(spot))
 
     async def _examine_imports(self, path: str) -> bool:

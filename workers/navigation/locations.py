@@ -59,7 +59,7 @@ class PositionDescriber:
         if path not in self._lines:
             self._lines[path] = Lines("")
             with tolerating(Unavailable):
-                text = self._documents.decode(path, data := sources.read_bytes(path))
+                text = self._documents.decode(path, data := sources.read_even_archived(path))
                 self._lines[path] = self._session.lines(text)
                 if text.encode(errors="replace") != data:
                     self._not_plain.add(path)

@@ -9,6 +9,7 @@ from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
 from lspfleet.files.paths import folder_and_parents, text_or_empty, whole_text
+from lspfleet.workers.navigation import templates
 from lspfleet.workers.navigation.request import NavigationRequest
 
 _PACKAGE_NAME = re.compile(
@@ -53,6 +54,21 @@ async def leave_out_embedded_code(
     for path in await asyncio.to_thread(search):
         reason = f"it has the name, and {request.name} does not read this kind of file"
         request.leave_out(path, reason, is_unread=path.endswith(components))
+
+
+async def leave_out_templates(request: NavigationRequest, name: re.Pattern[str]) -> None:
+    languages = request.checker.session.launch.languages.values()
+    extensions = tuple(extension for language in languages for extension in language.templates)
+
+    def search() -> list[tuple[str, int]]:
+        files = (path for path in own_files(request, extensions) if may_match(path, name))
+        codes = ((path, templates.code_in(text_or_empty(path))) for path in files)
+        return [
+            (path, code.count("\n", 0, e.start()) + 1) for path, code in codes for e in name.finditer(code)
+        ]
+
+    for path, line in await asyncio.to_thread(search) if extensions else ():
+        request.leave_out(path, f"this template has the name, and {request.name} does not read it", line)
 
 
 def leave_out_unfollowed_forms(

@@ -78,7 +78,7 @@ class UsesFinder:
     async def _account_for(self, names: set[str], starts: tuple[FilePosition, ...]) -> None:
         request = self._request
         pattern = whole_words(*names)
-        if await self._is_local():
+        if await self.is_local():
             outside = request.support.outside_uses_of_local(pattern)
             if outside is None:
                 return
@@ -100,6 +100,7 @@ class UsesFinder:
         )
         mentions.leave_out_unfollowed_forms(request, self.mentioning, names)
         await mentions.leave_out_embedded_code(request, pattern, whole_words(*homes))
+        await mentions.leave_out_templates(request, pattern)
 
     def _note_unsearched(self) -> None:
         answered = self._files()
@@ -120,7 +121,7 @@ class UsesFinder:
             await self._ask(*self.origins)
             self._note_unsearched()
 
-    async def _is_local(self) -> bool:
+    async def is_local(self) -> bool:
         if {spot.path for spot in (*self.spots, *self.declarations)} != {self._request.path}:
             return False
         lines = self._places.lines(self._request.path)

@@ -68,8 +68,18 @@ class ChangeDraft:
             known = set(file.spans)
             file.spans += [each for each in spans if each not in known]
 
-    def keep_only(self, is_wanted: Callable[[str], bool]) -> None:
-        self._files = [file for file in self._files if is_wanted(_order(file))]
+    def keep_own_share(self) -> None:
+        """Where the servers of several projects work on one change, each file is left to one of them."""
+        given = self._request.given
+        own = self._request.checker.session.launch.root
+
+        def is_own(path: str) -> bool:
+            return path not in given.changed and (not given.is_from_other_project or is_within(path, own))
+
+        self._files = [file for file in self._files if is_own(_order(file))]
+        self._request.left_out = {
+            key: gap for key, gap in self._request.left_out.items() if not given.old or is_own(key[0])
+        }
 
     def _may_write(self, path: str) -> bool:
         # What lies outside the root stays in the change, so that applying it is refused whole.

@@ -31,6 +31,7 @@ async def move(request: NavigationRequest, method: str) -> Change:
     work = drafter(request, relocation)
     draft = await work.draft()
     await asyncio.to_thread(work.look_at_manifests, draft)
+    draft.keep_own_share()
     return draft.change("", root=request.given.root)
 
 

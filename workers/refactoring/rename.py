@@ -5,7 +5,6 @@ from functools import partial
 
 from lspfleet.base.tolerance import tolerated
 from lspfleet.errors import BadRequest, Pending, Unavailable
-from lspfleet.files.checkouts import is_within
 from lspfleet.protocol.results import Change
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.navigation import target
@@ -29,12 +28,9 @@ async def rename(request: NavigationRequest, method: str) -> Change:
     work = drafter(request, await target.find(request), new)
     draft = await work.draft()
     given = request.given
-    own = request.checker.session.launch.root
-    draft.keep_only(
-        lambda path: path not in given.changed and (not given.is_from_other_project or is_within(path, own))
-    )
+    draft.keep_own_share()
     change = draft.change(f"Rename to {new}", is_indexed=is_indexed, root=given.root)
-    if not (change["files"] or given.is_from_other_project):
+    if not (change["files"] or given.changed or given.is_from_other_project):
         raise BadRequest(f"renaming it to {new} would change nothing")
     return {**change, "renamed": {work.old: new} if work.old else {}}
 

@@ -35,6 +35,28 @@ class Clangd(PushStrategy):
         self._session.rpc.notify(method, params)
 
     async def ask(self, document: Document) -> RawDiagnostics | None:
+        """A header also gets the errors that it has under the macros of any of its includers."""
+        path = document.path
+        usual = await self._ask_as_usual(document)
+        others = await asyncio.to_thread(
+            self.includers.other_contexts, path, document.text, self._documents.overlay
+        )
+        if not (usual and others):
+            return usual
+        kept = self._contexts.get(path)
+        items = list(usual.items)
+        for context in (each for each in others if each.flags is not None and each != kept):
+            if not (
+                await self._set_context(document, context) and (found := await self._ask_afresh(document))
+            ):
+                return None
+            known = [each["range"]["start"] for each in items]
+            items += [
+                each for each in found.items if _is_own_error(each) and each["range"]["start"] not in known
+            ]
+        return usual._replace(items=items) if await self._set_context(document, kept) else None
+
+    async def _ask_as_usual(self, document: Document) -> RawDiagnostics | None:
         """It checks a header as if that stood alone. One that fails so gets its includer's context."""
         path = document.path
         alone = None
@@ -114,3 +136,8 @@ def _directives(text: str) -> list[str]:
 
 def _errors(findings: RawDiagnostics) -> int:
     return sum(each.get("severity") == _ERROR for each in findings.items)
+
+
+def _is_own_error(item: LspObject) -> bool:
+    """A context that has read the header already would have it twice."""
+    return item.get("severity") == _ERROR and "redefinition" not in str(item).lower()

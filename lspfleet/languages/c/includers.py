@@ -21,6 +21,10 @@ from lspfleet.workers.sync.documents import Overlay
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|endif)", re.MULTILINE)
+_CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if(?:n?def)?\b(.*)", re.MULTILINE)
+_GUARD = re.compile(r"\A\s*#[ \t]*ifndef[ \t]+(\w+)\s+#[ \t]*define[ \t]+\1[ \t]*1?[ \t]*\r?\n")
+# Each costs a compilation.
+_MOST_CONTEXTS = 4
 _LINKAGE = re.compile(r'extern\s*"C(?:\+\+)?"\s*\{\Z')
 
 
@@ -62,8 +66,35 @@ class IncluderFinder:
         self._users = None
 
     def context(self, path: str, overlay: Overlay) -> IncludeContext | None:
-        if not (chain := self.chain(path)):
-            return None
+        """That in which the compiler first meets the file."""
+        chain = self.chain(path)
+        return self._context_of(chain, overlay) if chain else None
+
+    def other_contexts(self, path: str, text: str, overlay: Overlay) -> list[IncludeContext]:
+        """One for each way in which its includers set the macros that the file tests."""
+        tested = _tested_macros(text)
+        if path in self.commands or not (tested and self.commands):
+            return []
+        setting = re.compile(rf"(?:#[ \t]*(?:define|undef)[ \t]+|-D ?)(?:{'|'.join(tested)})\b.*")
+        found: dict[tuple[str, ...], list[str]] = {}
+        for user in self._all_users().get(os.path.basename(path), ()):
+            is_user = any(_means(name, user, path) for name in _includes(user))
+            if is_user and (chain := [user] if user in self.commands else self.chain(user)):
+                words = self.commands[chain[0]].arguments if chain[0] in self.commands else []
+                read = [overlay.get(each) or text_or_empty(each) for each in self._with_included(chain, path)]
+                if settings := setting.findall("\n".join([*words, *read])):
+                    found.setdefault(tuple(settings), [*chain, path])
+        return [self._context_of(chain, overlay) for chain in list(found.values())[:_MOST_CONTEXTS]]
+
+    def _with_included(self, files: list[str], but: str) -> list[str]:
+        found = list(files)
+        for file in found:
+            for name in _includes(file):
+                named = self._by_name.get(os.path.basename(name), ())
+                found += [each for each in named if each not in (but, *found) and _means(name, file, each)]
+        return found
+
+    def _context_of(self, chain: list[str], overlay: Overlay) -> IncludeContext:
         command = self.commands.get(chain[0]) or next(iter(self.commands.values()))
         arguments = [chain[0] if each == command.file else each for each in command.arguments]
         command = CompileCommand(command.directory, chain[0], arguments)
@@ -140,6 +171,11 @@ def errors_in(path: str, items: list[LspObject]) -> list[LspObject]:
             message = each["message"].removeprefix("In included file: ").partition("\n")[0]
             found.append(each | {"range": {"start": at, "end": at}, "message": message})
     return found
+
+
+def _tested_macros(text: str) -> set[str]:
+    conditions = _CONDITION.findall(_GUARD.sub("", SYNTAX.without_comments(text)))
+    return set(re.findall(r"\b[A-Za-z_]\w*", " ".join(conditions))) - {"defined"}
 
 
 def _includes(path: str) -> list[str]:

@@ -46,3 +46,9 @@ class Support(LanguageSupport):
         from lspfleet.languages.go.blind_spots import GoBlindSpots
 
         return GoBlindSpots
+
+    def conditional_uses(self, text: str, names: re.Pattern[str]) -> list[int]:
+        """A build constraint, or just its name, can keep any file out of the build."""
+        from lspfleet.languages.go.syntax import SYNTAX
+
+        return [found.start() for found in names.finditer(SYNTAX.only_code(text))]

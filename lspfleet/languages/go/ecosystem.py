@@ -1,14 +1,19 @@
 """A Go project's modules on disk, and the build tags that it is checked with."""
 
+import functools
+import json
 import os
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.ecosystem import Ecosystem, ServerSetup
+from lspfleet.config.project import user_config
 from lspfleet.files import checkouts, manifests
 from lspfleet.files.paths import exists, folder_and_parents
 
+_ASKED = ("GOFLAGS", "GOMODCACHE")
 _DIRECTIVE = re.compile(r"^[ \t]*(\w+)[ \t]*(?:\(([^)]*)\)|(.*))", re.MULTILINE)
 _WORD = re.compile(r'"([^"]*)"|`([^`]*)`|(\S+)')
 
@@ -55,8 +60,7 @@ class DownloadedModules:
 
     def __init__(self, folders: list[str], env: Mapping[str, str]) -> None:
         """The modules in these `folders` need no download."""
-        home = env.get("GOPATH", "").split(os.pathsep)[0] or f"{env.get('HOME')}/go"
-        self._store = f"{env.get('GOMODCACHE') or f'{home}/pkg/mod'}/cache/download"
+        self._store = f"{env.get('GOMODCACHE')}/cache/download"
         self._folders = folders
 
     def missing(self, folder: str) -> dict[str, str]:
@@ -99,16 +103,33 @@ class GoEcosystem(Ecosystem):
         tags = self.around.choices.build_tags
         work = self._work_file()
         outside = [each for each in self._modules() if not checkouts.is_within(each, root)]
-        flags = self.around.env.get("GOFLAGS", "").split()
+        flags = self._go_settings.get("GOFLAGS", "").split()
         # With this flag, listing the packages may rewrite go.mod and go.sum.
         harmless = [each for each in flags if each.lstrip("-") != "mod=mod"]
-        env = {"GOFLAGS": " ".join([*harmless, "-mod=readonly"])} if harmless != flags else {}
+        env = dict(self._go_settings)
+        if harmless != flags:
+            env["GOFLAGS"] = " ".join([*harmless, "-mod=readonly"])
         return ServerSetup(
             env=env | ({"GOWORK": "off"} if self._is_another_checkouts(work) else {}),
             options={"buildFlags": [f"-tags={','.join(tags)}"]} if tags else {},
             followed=[f"{each}/go.mod" for each in outside] + ([work] if work and outside else []),
             neighbours=outside,
         )
+
+    @functools.cached_property
+    def _go_settings(self) -> dict[str, str]:
+        """As go itself has them, which is also from `go env -w`. They are the same for all projects."""
+        env = self.around.env
+        files = [env.get("GOENV") or f"{user_config(env)}/go/env"]
+        command = ["go", "env", "-json", *_ASKED]
+        variables = self.project.language.variables
+        said = self.around.tools.ask(
+            command, "/", inputs=files, variables=variables, env={"GOTOOLCHAIN": "local"}
+        )
+        with tolerating(ValueError):
+            return dict(json.loads(said or ""))
+        home = env.get("GOPATH", "").split(os.pathsep)[0] or f"{env.get('HOME')}/go"
+        return {"GOMODCACHE": f"{home}/pkg/mod"} | {name: env[name] for name in _ASKED if name in env}
 
     def _modules(self) -> list[str]:
         folders = [self.project.root]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import io
 import json
 import os
@@ -17,9 +16,11 @@ from msgspec import structs
 from lspfleet.base.tolerance import tolerating
 from lspfleet.files import sources
 from lspfleet.files.manifests import field, strings, within
-from lspfleet.files.paths import exists
+from lspfleet.files.paths import exists, folder_and_parents
 from lspfleet.languages.interface import LanguageSupport, WorkspaceMembers
+from lspfleet.languages.python import pyright_config
 from lspfleet.languages.python.ecosystem import PythonEcosystem
+from lspfleet.languages.python.source import PythonSource
 
 if TYPE_CHECKING:
     from lspfleet.checks.tasks import TaskRunner
@@ -77,6 +78,16 @@ class Support(LanguageSupport):
         workspace = field(marker, "tool.uv.workspace", dict)
         return WorkspaceMembers(strings(workspace.get("members")), strings(workspace.get("exclude")))
 
+    def config_above(self, root: str, folders: list[str]) -> str | None:
+        """pyright's command looks in the folders above, and its server does not.
+
+        Needed by pyright 1.1.414.
+        """
+        if pyright_config.config_in(root):
+            return None
+        config = next(filter(None, map(pyright_config.config_in, folders)), None)
+        return config if config and pyright_config.reaches_into(os.path.dirname(config), root) else None
+
     def encoding_of(self, source: bytes) -> str:
         try:
             return tokenize.detect_encoding(io.BytesIO(source).readline)[0]
@@ -104,8 +115,9 @@ class Support(LanguageSupport):
 
     def strategies(self) -> Mapping[str, type[Strategy]]:
         from lspfleet.languages.python.pyrefly import RecheckStrategy
+        from lspfleet.languages.python.pyright import PyrightStrategy
 
-        return {"recheck": RecheckStrategy}
+        return {"recheck": RecheckStrategy, "pyright": PyrightStrategy}
 
     def coverages(self) -> Mapping[str, type[Coverage]]:
         from lspfleet.languages.python.mypy import MypyCoverage
@@ -119,14 +131,22 @@ class Support(LanguageSupport):
         found = _NAMED_BY_MYPY.search(diagnostic["message"])
         return found[1] if found else None
 
+    def files_meant_by(self, module: str, importer: str) -> list[str]:
+        folders = folder_and_parents(os.path.dirname(importer))
+        name = module.lstrip(".")
+        dots = len(module) - len(name)
+        starts = folders[dots - 1 : dots] if dots else [*folders, *(f"{each}/src" for each in folders)]
+        stems = (os.path.join(start, *name.split(".")) for start in starts)
+        return [stem + ending for stem in stems for ending in (".py", ".pyi", "/__init__.py")]
+
     def blind_spots(self, launch: Launch) -> type[BlindSpotFinder]:
         from lspfleet.languages.python.blind_spots import PythonBlindSpots
 
         return PythonBlindSpots
 
     def is_well_formed(self, path: str, text: str) -> bool:
-        with tolerating(SyntaxError, ValueError, RecursionError, MemoryError):
-            return bool(ast.parse(text))
+        with tolerating(SyntaxError):
+            return bool(PythonSource(text))
         return False
 
     def is_private_edit(self, path: str, old: str, new: str) -> bool:

@@ -1,19 +1,26 @@
 """Telling a Python package that is not installed from an import that is wrong."""
 
+import ast
 import functools
 import os
 import re
+import shlex
 import sys
+from collections.abc import Iterable
 
 from lspfleet.base.positions import Lines
+from lspfleet.base.tolerance import tolerating
 from lspfleet.config.project import Project
 from lspfleet.files.checkouts import is_within
-from lspfleet.files.paths import exists
+from lspfleet.files.manifests import field
+from lspfleet.files.paths import exists, text_or_empty
 from lspfleet.findings.answer import Answer
-from lspfleet.languages.python import requirements
-from lspfleet.languages.python.ecosystem import PythonEcosystem
+from lspfleet.languages.python import managers, requirements
+from lspfleet.languages.python.ecosystem import PythonEcosystem, editable_paths
 from lspfleet.languages.python.environments import installed_in
+from lspfleet.languages.python.pytest_paths import is_test, pytest_search_path
 from lspfleet.languages.python.requirements import Requirement
+from lspfleet.languages.python.source import PythonSource
 from lspfleet.printable import named
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.check.blind_spots import BlindSpot, BlindSpotFinder, Edits
@@ -44,15 +51,6 @@ _MODULES = {
     "scikit_image": "skimage",
     "scikit_learn": "sklearn",
 }
-_INSTALLERS = {
-    "uv.lock": "uv sync --all-extras --all-groups",
-    "poetry.lock": "poetry install --all-extras",
-    "pdm.lock": "pdm install -G :all",
-    "pixi.lock": "pixi install",
-    "pixi.toml": "pixi install",
-    "Pipfile.lock": "pipenv sync --dev",
-    "environment.yml": "conda env update",
-}
 
 
 class PythonBlindSpots(BlindSpotFinder):
@@ -81,6 +79,35 @@ class PythonBlindSpots(BlindSpotFinder):
         return bool(top) and (top in names[-count:][:1] or is_namespace)
 
     def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
+        return self._missing_packages(path, answer, edits) or self._use_of_test_paths(path, edits)
+
+    def _use_of_test_paths(self, path: str, edits: Edits) -> BlindSpot | None:
+        """The server has pytest's paths for every file, since it takes only one search path."""
+        folders = self._test_only_folders
+        is_judged = path in edits or not edits
+        if not (folders and is_judged) or is_test(path, self._launch.root):
+            return None
+        if any(is_within(path, each) for each in folders):
+            return None
+        tops = {name.partition(".")[0] for name in _absolute_imports(text_or_empty(path))}
+        elsewhere = (os.path.dirname(path), self._launch.root, f"{self._launch.root}/src")
+        for name in sorted(tops - self._installed - sys.stdlib_module_names):
+            if _has_module(folders, name) and not _has_module(elsewhere, name):
+                reason = (
+                    f"`{name}` is found only through pytest's `pythonpath`, so its import fails elsewhere"
+                )
+                return BlindSpot(f"{reason}. Import it only in tests, or move it into the package", [])
+        return None
+
+    @functools.cached_property
+    def _test_only_folders(self) -> list[str]:
+        root = self._launch.root
+        setup = self._launch.setup
+        on_the_path = {root, f"{root}/src", *requirements.checker_search_path(root)}
+        on_the_path.update(editable_paths(setup.environment) if setup.environment else ())
+        return [each for each in pytest_search_path(root) if each not in on_the_path]
+
+    def _missing_packages(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
         unresolved = self.unresolved(answer)
         gone = self._gone_names(edits) if unresolved else set()
         failed = [
@@ -143,16 +170,16 @@ class PythonBlindSpots(BlindSpotFinder):
     def _remedy(self) -> str:
         root = self._launch.root
         setup = self._launch.setup
-        for folder in self._project.root_folders:
-            for name, command in _INSTALLERS.items():
-                if exists(f"{folder}/{name}"):
-                    return self._run(command, folder)
-        what = "-r requirements.txt" if exists(f"{root}/requirements.txt") else "-e ."
-        if setup.environment and not setup.borrowed_from:
-            return self._run(
-                f"{os.path.relpath(setup.environment, root)}/bin/python -m pip install {what}", root
-            )
-        return self._run(f"python3 -m venv .venv && .venv/bin/pip install {what}", root)
+        if found := managers.manager_of(self._project):
+            manager, folder = found
+            return self._run(manager.install, folder)
+        lists = [f"-r {shlex.quote(os.path.relpath(each, root))}" for each in requirements.lists_in(root)]
+        is_package = any(exists(f"{root}/{name}") for name in ("setup.py", "setup.cfg")) or field(
+            f"{root}/pyproject.toml", "project", dict
+        )
+        arguments = " ".join([*(["-e ."] if is_package or not lists else []), *lists])
+        environment = None if setup.borrowed_from else setup.environment
+        return self._run(managers.pip_install(arguments, environment, root), root)
 
     def _is_installed(self, distribution: str) -> bool:
         return distribution in self._installed or distribution in self._local_names()
@@ -192,6 +219,21 @@ class PythonBlindSpots(BlindSpotFinder):
 
     def _names_in(self, path: str) -> list[str]:
         return os.path.splitext(path.removeprefix(self._launch.root))[0].split("/")
+
+
+def _absolute_imports(text: str) -> list[str]:
+    modules = []
+    with tolerating(SyntaxError):
+        for node in ast.walk(PythonSource(text).tree):
+            if isinstance(node, ast.Import):
+                modules += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                modules.append(node.module)
+    return modules
+
+
+def _has_module(folders: Iterable[str], name: str) -> bool:
+    return any(exists(f"{folder}/{name}{ending}") for folder in folders for ending in ("/", ".py"))
 
 
 def _is_unresolved(diagnostic: Diagnostic) -> bool:

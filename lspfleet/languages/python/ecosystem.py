@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-import tomllib
+import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,16 +12,16 @@ from msgspec import structs
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.ecosystem import Ecosystem, ServerSetup
 from lspfleet.config.project import Project, search_path
-from lspfleet.files import checkouts, stamps
+from lspfleet.files import checkouts, manifests, stamps
 from lspfleet.files.manifests import parsed, within
 from lspfleet.files.packages import installed_among
 from lspfleet.files.paths import exists, first_executable, text_or_empty
-from lspfleet.languages.python import environments, requirements
+from lspfleet.languages.python import environments, managers, requirements
 from lspfleet.languages.python.environments import EnvironmentPath, site_folders
+from lspfleet.languages.python.pytest_paths import pytest_search_path
 
 _HOOKED_PACKAGE = re.compile(r"'(\w+)': '([^']+)/\1'")
-# Each with the command that installs what it lists.
-_TOML_LOCKS = {"uv.lock": "uv sync --all-groups", "poetry.lock": "poetry install", "pdm.lock": "pdm install"}
+_TOML_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 
 
 class PythonEcosystem(Ecosystem):
@@ -63,7 +63,7 @@ class PythonEcosystem(Ecosystem):
         name = requirements.normalized(package)
         locks = (f"{folder}/{each}" for folder in self.project.root_folders for each in _TOML_LOCKS)
         for entry in (
-            each for lock in locks for each in within(parsed(lock, tomllib.loads), "package", list)
+            each for lock in locks for each in within(parsed(lock, manifests.parse_toml), "package", list)
         ):
             if requirements.normalized(within(entry, "name", str)) == name:
                 return within(entry, "version", str)
@@ -90,9 +90,24 @@ class PythonEcosystem(Ecosystem):
         return {name: value for name, value in env.items() if value}
 
     def install_command(self, package: str) -> str:
-        folders = self.project.root_folders
-        locked = (command for name, command in _TOML_LOCKS.items() for e in folders if exists(f"{e}/{name}"))
-        return (self.pinned_version(package) and next(locked, "")) or f"pip install {package}"
+        if not (found := managers.manager_of(self.project)):
+            own = self._place and self._is_the_projects and not self._setup.borrowed_from
+            pin = self.pinned_version(package)
+            wanted = f"{package}=={pin}" if pin else package
+            if own:
+                return managers.pip_install(wanted, self._setup.environment, self.project.root)
+            return f"pip install {wanted}"
+        manager, folder = found
+        is_listed = self.pinned_version(package) or requirements.normalized(package) in self.requirements(
+            folder
+        )
+        return manager.install if is_listed else manager.add.format(package)
+
+    def upgrade_command(self, package: str, lowest: str) -> str:
+        wanted = shlex.quote(f"{package}>={lowest}")
+        if found := managers.manager_of(self.project):
+            return found[0].add.format(wanted)
+        return managers.pip_install(wanted, self._setup.environment, self.project.root)
 
     def setup(self, server: str) -> ServerSetup:
         shown = self._setup.places["environment"]
@@ -141,9 +156,9 @@ class PythonEcosystem(Ecosystem):
         if self.main_with_same_packages:
             yield from _borrowed(self._own(self.main_with_same_packages))
         yield from activated
-        yield from environments.kept_by_managers(self.project, env)
+        yield from environments.kept_by_managers(self.project, self.around)
         if self.main_with_same_packages:
-            yield from _borrowed(environments.kept_by_managers(self.main_with_same_packages, env))
+            yield from _borrowed(environments.kept_by_managers(self.main_with_same_packages, self.around))
         yield from self._fallbacks()
 
     def _own(self, project: Project) -> Iterator[EnvironmentPath]:
@@ -203,7 +218,7 @@ class PythonEcosystem(Ecosystem):
         for project in projects:
             projects += [each for each in requirements.path_dependencies(project) if each not in projects]
         folders = list(map(requirements.import_folder, projects[1:]))
-        folders += requirements.test_search_path(root)
+        folders += pytest_search_path(root)
         for site in site_folders(environment) if environment else ():
             hooked = _editable(site, stamps.stamp(site))[1]
             folders += [_at_home(path, self.project.work_tree) for path in hooked]

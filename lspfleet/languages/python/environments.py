@@ -11,7 +11,8 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from lspfleet.base.home import user_home
-from lspfleet.config.project import Project, user_cache
+from lspfleet.config.ecosystem import EcosystemContext
+from lspfleet.config.project import Project, has_marker, user_cache, user_config
 from lspfleet.files import manifests, stamps
 from lspfleet.files.manifests import field
 from lspfleet.files.paths import exists, text_or_empty
@@ -79,12 +80,14 @@ def activated(env: Mapping[str, str]) -> Iterator[EnvironmentPath]:
             yield EnvironmentPath(env[name], f"it is activated ({name})")
 
 
-def kept_by_managers(project: Project, env: Mapping[str, str]) -> Iterator[EnvironmentPath]:
-    home = _home(env)
+def kept_by_managers(project: Project, around: EcosystemContext) -> Iterator[EnvironmentPath]:
+    home = _home(around.env)
     for folder in project.folders:
-        yield from _poetry(folder, env, home)
-        yield from _conda(folder, env, home)
-        yield from _pyenv(folder, env, home)
+        yield from _pdm(folder)
+        for manager in (_poetry, _pipenv, _hatch):
+            yield from manager(folder, around)
+        yield from _conda(folder, around.env, home)
+        yield from _pyenv(folder, around.env, home)
     for config in sorted(glob(f"{escape(project.root)}/*/pyvenv.cfg", include_hidden=True)):
         yield EnvironmentPath(os.path.dirname(config), "it lies in the project")
     yield from (
@@ -92,21 +95,65 @@ def kept_by_managers(project: Project, env: Mapping[str, str]) -> Iterator[Envir
     )
 
 
-def _poetry(folder: str, env: Mapping[str, str], home: str) -> Iterator[EnvironmentPath]:
-    pyproject = f"{folder}/pyproject.toml"
-    if not (exists(f"{folder}/poetry.lock") or field(pyproject, "tool.poetry", dict)):
+def _pdm(folder: str) -> Iterator[EnvironmentPath]:
+    if python := text_or_empty(record := f"{folder}/.pdm-python").strip():
+        yield _named(python, record)
+
+
+# These three are asked. Where one is not on the PATH, its default place is tried.
+
+
+def _poetry(folder: str, around: EcosystemContext) -> Iterator[EnvironmentPath]:
+    if not has_marker(folder, {"poetry.lock": "", "pyproject.toml": r"^\[tool\.poetry[.\]]"}):
         return
-    cache = env.get("POETRY_CACHE_DIR") or f"{user_cache(env)}/pypoetry"
-    settings = f"{home}/Library/Application Support" if sys.platform == "darwin" else f"{home}/.config"
-    configured = field(
-        f"{env.get('XDG_CONFIG_HOME', settings)}/pypoetry/config.toml", "virtualenvs.path", str
-    )
-    store = env.get("POETRY_VIRTUALENVS_PATH") or configured or "{cache-dir}/virtualenvs"
-    store = store.replace("{cache-dir}", cache)
-    # Poetry names it after the project, with a digest of the project's folder.
-    digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(folder)).digest())[:8].decode()
-    for place in sorted(glob(f"{escape(store)}/*-{digest}-py*"), key=os.path.getmtime, reverse=True):
-        yield EnvironmentPath(place, "poetry keeps it for this project")
+    env = around.env
+    settings = [f"{folder}/poetry.toml", f"{user_config(env)}/pypoetry/config.toml"]
+    # `poetry config` would say, but it writes.
+    named = [env.get("POETRY_VIRTUALENVS_PATH"), *(field(e, "virtualenvs.path", str) for e in settings)]
+    store = os.path.expanduser(next(filter(None, named), f"{user_cache(env)}/pypoetry/virtualenvs"))
+    # It names no environment that is yet to be made, so the folder that gets it is an input.
+    inputs = [*settings, store, f"{store}/envs.toml", f"{folder}/pyproject.toml"]
+    question = ["poetry", "env", "info", "--path"]
+    places = [around.tools.ask(question, folder, inputs=inputs, variables=["POETRY_*", "XDG_CACHE_HOME"])]
+    places += sorted(glob(f"{escape(store)}/*-{_digest(folder)}-py*"), key=os.path.getmtime, reverse=True)
+    yield from (EnvironmentPath(each, "poetry keeps it for this project") for each in places if each)
+
+
+def _pipenv(folder: str, around: EcosystemContext) -> Iterator[EnvironmentPath]:
+    if not exists(pipfile := f"{folder}/Pipfile"):
+        return
+    env = around.env
+    store = os.path.expanduser(env.get("WORKON_HOME") or f"{_data_folder(env)}/virtualenvs")
+    inputs = [store, f"{folder}/.venv", f"{folder}/.env", f"{pipfile}.lock"]
+    places = [
+        around.tools.ask(["pipenv", "--venv"], folder, inputs=inputs, variables=["PIPENV_*", "WORKON_HOME"])
+    ]
+    places += sorted(glob(f"{escape(store)}/*-{_digest(pipfile)}*"))
+    yield from (EnvironmentPath(each, "pipenv keeps it for this project") for each in places if each)
+
+
+def _hatch(folder: str, around: EcosystemContext) -> Iterator[EnvironmentPath]:
+    if not has_marker(folder, {"hatch.toml": "", "pyproject.toml": r"^\[tool\.hatch[.\]]|hatchling"}):
+        return
+    env = around.env
+    inputs = [f"{folder}/hatch.toml", f"{folder}/pyproject.toml", f"{user_config(env)}/hatch/config.toml"]
+    places = (
+        around.tools.ask(["hatch", "env", "find"], folder, inputs=inputs, variables=["HATCH_*"]) or ""
+    ).splitlines()
+    data = user_config(env) if sys.platform == "darwin" else _data_folder(env)
+    store = env.get("HATCH_DATA_DIR") or f"{data}/hatch"
+    made = sorted(glob(f"{escape(store)}/env/virtual/*/{_digest(folder)}/*"))
+    # The default environment has the project's name.
+    places += [each for each in made if each.split("/")[-1] == each.split("/")[-3]]
+    yield from (EnvironmentPath(each, "hatch keeps it for this project") for each in places)
+
+
+def _data_folder(env: Mapping[str, str]) -> str:
+    return env.get("XDG_DATA_HOME") or f"{_home(env)}/.local/share"
+
+
+def _digest(path: str) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(path)).digest())[:8].decode()
 
 
 def _conda(folder: str, env: Mapping[str, str], home: str) -> Iterator[EnvironmentPath]:

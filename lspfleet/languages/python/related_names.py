@@ -26,7 +26,7 @@ class RelatedNameFinder:
         self._family: set[FilePosition] = set()
         self._ancestors: dict[FilePosition, set[FilePosition]] = {}
 
-    def _source(self, path: str) -> PythonSource | None:
+    def source(self, path: str) -> PythonSource | None:
         if path not in self._sources:
             try:
                 source = self._sources[path] = PythonSource(self._request.places.text(path))
@@ -43,32 +43,41 @@ class RelatedNameFinder:
     def _parsed(self, paths: Iterable[str], sign: str) -> Iterator[tuple[str, PythonSource]]:
         pattern = re.compile(sign, re.MULTILINE)
         for path in paths:
-            if pattern.search(self._request.places.text(path)) and (source := self._source(path)):
+            if pattern.search(self._request.places.text(path)) and (source := self.source(path)):
                 yield path, source
+
+    def is_owner(self, spot: FilePosition) -> bool:
+        """Whether it is the name of a class, or the start of a module."""
+        if self._request.borders.foreign(spot.path):
+            before = self._request.places.text(spot.path)[: spot.offset]
+            is_any = self._request.places.word(spot)[1] in ("Any", "Unknown", "object")
+            return (not before or before.endswith("class ")) and not is_any
+        return not spot.offset or bool(self.source(spot.path) and spot in self._classes)
+
+    async def member(self, owner: FilePosition, name: str) -> list[FilePosition]:
+        """Where a module, or a class or its ancestors, binds the name. It is empty if that is unknown."""
+        if self._request.borders.foreign(owner.path) or not (source := self.source(owner.path)):
+            return []
+        if owner not in self._classes:
+            return await self._in_module(owner.path, name, set())
+        found = []
+        for each in [owner, *await self._ancestors_of(owner)]:
+            if each in self._classes and (source := self.source(each.path)):
+                found += [FilePosition(each.path, at) for at in _declared(source, self._classes[each], name)]
+        return found
 
     def _members_in(self, paths: Iterable[str]) -> dict[FilePosition, list[FilePosition]]:
         """By class, where it declares the name."""
         name = re.escape(self._name)
         sources = dict(self._parsed(paths, rf"^[ \t]+(?:(?:async +)?def +|class +|self\.)?{name}\b"))
         found = {
-            spot: [FilePosition(spot.path, offset) for offset in self._declared(sources[spot.path], node)]
+            spot: [
+                FilePosition(spot.path, offset) for offset in _declared(sources[spot.path], node, self._name)
+            ]
             for spot, node in self._classes.items()
             if spot.path in sources
         }
         return {spot: members for spot, members in found.items() if members}
-
-    def _declared(self, source: PythonSource, owner: ast.ClassDef) -> list[int]:
-        methods = (
-            node for node in own_nodes(owner) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        )
-        assigned = [
-            source.end(node) - len(self._name)
-            for method in methods
-            for node in own_nodes(method)
-            if isinstance(node, ast.Attribute) and node.attr == self._name and isinstance(node.ctx, ast.Store)
-            if isinstance(node.value, ast.Name) and node.value.id == "self"
-        ]
-        return source.bindings(owner, self._name) + assigned
 
     async def relatives(self, declarations: list[FilePosition], files: list[str]) -> list[FilePosition]:
         """One declaration for each class whose member of this name overrides ours, or is overridden by it."""
@@ -90,7 +99,7 @@ class RelatedNameFinder:
             family |= fresh
         self._family = family
         for owner in family:
-            source = self._source(owner.path)
+            source = self.source(owner.path)
             assert source
             listed = source.listed(self._classes[owner], ("__slots__", "__match_args__"), self._name)
             self.members.update(members[owner], (FilePosition(owner.path, offset) for offset in listed))
@@ -125,7 +134,7 @@ class RelatedNameFinder:
     async def _ancestors_of(self, owner: FilePosition) -> set[FilePosition]:
         if owner not in self._ancestors:
             found = self._ancestors[owner] = set()
-            if not self._request.borders.foreign(owner.path) and (source := self._source(owner.path)):
+            if not self._request.borders.foreign(owner.path) and (source := self.source(owner.path)):
                 for base in self._classes[owner].bases if owner in self._classes else ():
                     named = base.value if isinstance(base, ast.Subscript) else base
                     for parent in await self._request.definitions(
@@ -139,7 +148,7 @@ class RelatedNameFinder:
         found = self._rebindings(renamed)
         for path, source in self._parsed(files, "^[ \t]*__all__"):
             offsets = list(source.listed(source.tree, ("__all__",), self._name))
-            if offsets and await self._has_symbol(path, renamed, set()):
+            if offsets and not renamed.isdisjoint(await self._in_module(path, self._name, set())):
                 found |= {FilePosition(path, offset) for offset in offsets}
         if self._family:
             found |= await self._in_patterns(files)
@@ -191,17 +200,31 @@ class RelatedNameFinder:
                         line = self._request.places.line_of(spot)
                         self._request.leave_out(path, "this string may be the key that is renamed", line)
 
-    async def _has_symbol(self, path: str, renamed: set[FilePosition], seen: set[str]) -> bool:
-        if path in seen or self._request.borders.foreign(path) or not (source := self._source(path)):
-            return False
+    async def _in_module(self, path: str, name: str, seen: set[str]) -> list[FilePosition]:
+        """Where the module binds the name, or else one from which it imports everything."""
+        if path in seen or self._request.borders.foreign(path) or not (source := self.source(path)):
+            return []
         seen.add(path)
-        if bindings := source.bindings(source.tree, self._name):
-            return any(FilePosition(path, offset) in renamed for offset in bindings)
+        if bindings := source.bindings(source.tree, name):
+            return [FilePosition(path, offset) for offset in bindings]
+        found = []
         for node in own_nodes(source.tree):
             if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
                 for module in await self._request.definitions(
                     FilePosition(path, source.module_span(node)[1] - 1)
                 ):
-                    if await self._has_symbol(module.path, renamed, seen):
-                        return True
-        return False
+                    found += await self._in_module(module.path, name, seen)
+        return found
+
+
+def _declared(source: PythonSource, owner: ast.ClassDef, name: str) -> list[int]:
+    """Where the class binds the name, or a method assigns it to `self`."""
+    methods = (node for node in own_nodes(owner) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    assigned = [
+        source.end(node) - len(name)
+        for method in methods
+        for node in own_nodes(method)
+        if isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Store)
+        if isinstance(node.value, ast.Name) and node.value.id == "self"
+    ]
+    return source.bindings(owner, name) + assigned

@@ -1,10 +1,16 @@
 """Completing a rename in Python."""
 
+import ast
 import re
 from pathlib import Path
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import BadRequest
+from lspfleet.languages.python.fixtures import fixture_uses
+from lspfleet.languages.python.named_uses import NamedUseFinder
 from lspfleet.languages.python.related_names import RelatedNameFinder
+from lspfleet.languages.python.source import PythonSource
+from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.refactoring.draft import ChangeDraft
 from lspfleet.workers.refactoring.rename import RenameDrafter
 from lspfleet.workers.refactoring.splicing import Span, SpanIndex
@@ -31,6 +37,10 @@ class PythonRename(RenameDrafter):
                 await uses.search(*relatives)
         spots = {*filter(self._spells_it, uses.spots), *declarations, *names.members}
         spots |= await names.further_spellings(spots, uses.mentioning)
+        if not await uses.is_local() and not self._is_parameter(declarations):
+            async with self._request.searching(()):
+                spots |= self._requests_for_a_fixture(names, spots)
+                spots |= await NamedUseFinder(self._request, names, self.old, spots).find(uses.mentioning)
         covered = {path: SpanIndex(spans) for path, spans in draft.spans.items()}
         missing: dict[str, list[Span]] = {}
         for path, start in spots:
@@ -39,6 +49,26 @@ class PythonRename(RenameDrafter):
         for path, spans in missing.items():
             draft.add(path, spans)
         return draft
+
+    def _is_parameter(self, declarations: list[FilePosition]) -> bool:
+        for path, offset in declarations:
+            with tolerating(SyntaxError):
+                source = PythonSource(self._places.text(path))
+                if any(isinstance(e, ast.arg) and source.start(e) == offset for e in ast.walk(source.tree)):
+                    return True
+        return False
+
+    def _requests_for_a_fixture(
+        self, names: RelatedNameFinder, renamed: set[FilePosition]
+    ) -> set[FilePosition]:
+        if not any("fixture" in self._places.text(each.path) for each in self._uses.declarations):
+            return set()
+        sources = {path: source for path in self._uses.mentioning if (source := names.source(path))}
+        certain, doubtful = fixture_uses(sources, self.old, renamed)
+        for spot in doubtful:
+            reason = "this test gives the fixture's name a value of its own"
+            self._request.leave_out(spot.path, reason, self._places.line_of(spot))
+        return certain
 
     def _refuse_modules_and_imports(self, draft: ChangeDraft) -> None:
         """ty would change the import, and leave what it imports as it is.

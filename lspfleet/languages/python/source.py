@@ -2,7 +2,6 @@
 
 import ast
 import re
-import sys
 import warnings
 from collections.abc import Iterator
 from typing import cast
@@ -13,21 +12,6 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _BEFORE_NAME = re.compile(r"(?:async\s+)?(?:def|class)[\s\\]+")
 _MODULE = re.compile(r"from[\s\\]*(.*?)[\s\\]*(?:(?<=[\s.])import\b)", re.DOTALL)
-# Python 3.11 cannot parse these, and nothing here needs them.
-_TYPE_PARAMETERS = re.compile(
-    r"^([ \t]*)(type +|(?:async +)?def +|class +)(\w+)(\[[^\n]*?\](?= *[(:=])|(?= *=))", re.MULTILINE
-)
-
-
-def _blanked(found: re.Match[str]) -> str:
-    """Every offset stays as it is."""
-    indent, keyword, name, parameters = found.groups()
-    return (
-        indent
-        + ("0;".ljust(len(keyword)) if keyword.startswith("type") else keyword)
-        + name
-        + " " * len(parameters)
-    )
 
 
 class PythonSource:
@@ -36,13 +20,15 @@ class PythonSource:
     def __init__(self, text: str) -> None:
         """Raises SyntaxError."""
         self.text = text
-        parsable = _TYPE_PARAMETERS.sub(_blanked, text) if sys.version_info < (3, 12) else text
-        self._lines = Lines(parsable, "utf-8")
+        parsable = text
         try:
-            with warnings.catch_warnings(action="ignore"):
-                self.tree = ast.parse(parsable)
-        except (ValueError, RecursionError, MemoryError) as error:
-            raise SyntaxError(str(error)) from None
+            self.tree = _parse(text)
+        except SyntaxError:
+            from lspfleet.languages.python.newer_syntax import in_older_syntax  # it loads a second parser
+
+            parsable = in_older_syntax(text)
+            self.tree = _parse(parsable)
+        self._lines = Lines(parsable, "utf-8")
 
     def start(self, node: ast.stmt | ast.expr | ast.alias | ast.arg | ast.pattern) -> int:
         return self._lines.offset({"line": node.lineno - 1, "character": node.col_offset})
@@ -81,6 +67,14 @@ class PythonSource:
                     is_name = isinstance(each, ast.Constant) and each.value == name
                     if is_name and self.text.endswith(name, 0, end := self.end(cast(ast.expr, each)) - 1):
                         yield end - len(name)
+
+
+def _parse(text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error)) from None
 
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:

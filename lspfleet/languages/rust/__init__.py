@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -47,3 +48,9 @@ class Support(LanguageSupport):
         from lspfleet.languages.rust.blind_spots import RustBlindSpots
 
         return RustBlindSpots
+
+    def conditional_uses(self, text: str, names: re.Pattern[str]) -> list[int]:
+        """A `cfg` in another file can keep any module from the compiler."""
+        from lspfleet.languages.rust.syntax import SYNTAX
+
+        return [found.start() for found in names.finditer(SYNTAX.only_code(text))]

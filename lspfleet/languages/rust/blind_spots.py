@@ -3,27 +3,43 @@
 import asyncio
 import os
 import re
+from collections.abc import Collection
 from glob import escape, glob
 
-from lspfleet.files.manifests import field, strings, within
+from lspfleet.base.tolerance import tolerating
 from lspfleet.files.paths import folder_and_parents, text_or_empty
 from lspfleet.findings.answer import Answer
 from lspfleet.languages.rust import macros
-from lspfleet.languages.rust.ecosystem import crate_of, dependencies
+from lspfleet.languages.rust.ecosystem import crate_of
+from lspfleet.languages.rust.metadata import CargoMetadata, command_for
 from lspfleet.languages.rust.rust_analyzer import RustAnalyzer
 from lspfleet.languages.rust.syntax import SYNTAX
 from lspfleet.printable import named, one_line
 from lspfleet.workers.check.blind_spots import BlindSpot, BlindSpotFinder, Edits
+from lspfleet.workers.check.coverage import Coverage
 from lspfleet.workers.check.syntax import mentions
 
 # rust-analyzer sets these for itself. `cargo check` compiles the code for their absence.
 _ONLY_ITS_OWN = re.compile(r"(?:(?:test|miri|rust_analyzer)(?:, | and )?)+ (?:is|are) enabled")
 _FEATURE = re.compile(r'feature = "([^"]+)"')
-_TARGET_FOLDERS = {"bin": "src/bin", "example": "examples", "test": "tests", "bench": "benches"}
 
 
 class RustBlindSpots(BlindSpotFinder):
     """Finds crates that are not fetched, and edits in code that is not compiled."""
+
+    def __init__(self, coverage: Coverage) -> None:
+        super().__init__(coverage)
+        self._metadata = CargoMetadata("")
+        # The server is replaced when a manifest changes, so cargo is asked once.
+        self._asking: asyncio.Task[None] | None = None
+
+    async def prepare(self, paths: Collection[str]) -> None:
+        self._asking = self._asking or asyncio.create_task(self._ask_cargo())
+        await asyncio.shield(self._asking)
+
+    async def _ask_cargo(self) -> None:
+        with tolerating(OSError):
+            self._metadata = CargoMetadata(await self._coverage.tree.output_of(command_for(self._launch)))
 
     def examine(self, path: str, answer: Answer, edits: Edits) -> BlindSpot | None:
         if unfetched := self.lacks():
@@ -55,7 +71,8 @@ class RustBlindSpots(BlindSpotFinder):
             texts = map(text_or_empty, self._checker.barrier.scan.files_in(crate, (".rs",)))
             return next(filter(None, (macros.gate_of(macro, each) for each in texts)), None)
 
-        return set(macros.left_out(text, lines, self._features_on(crate), gate))
+        features = self._metadata.features_on(crate)
+        return set() if features is None else set(macros.left_out(text, lines, features, gate))
 
     def lacks(self) -> str | None:
         strategy = self._checker.strategy
@@ -96,7 +113,7 @@ class RustBlindSpots(BlindSpotFinder):
 
     def _file_left_out(self, path: str, answer: Answer) -> str | None:
         crate = crate_of(path)
-        if crate and (features := _required_features(path, crate) - self._features_on(crate)):
+        if crate and (features := self._metadata.missing_features(path, crate)):
             return self._not_compiled({f'feature = "{each}" is disabled' for each in features})
         if not any(each["code"] == "unlinked-file" for each in answer.diagnostics):
             return None
@@ -119,22 +136,6 @@ class RustBlindSpots(BlindSpotFinder):
             return f"{reason}. Run `{command}`, or set `features` in .lspfleet.toml"
         return f"{reason}. Run `cargo check` with a --target, features or RUSTFLAGS that compile it"
 
-    def _features_on(self, crate: str) -> set[str]:
-        """Cargo unites those that any crate of the workspace asks for."""
-        manifest = f"{crate}/Cargo.toml"
-        table = field(manifest, "features", dict)
-        package = field(manifest, "package.name", str)
-        chosen = within(self._launch.server.initialization_options, "cargo", dict).get("features")
-        if chosen == "all":
-            return {*table, *(name for name, _ in dependencies(crate))}
-        found = ["default", *(each.removeprefix(f"{package}/") for each in strings(chosen))]
-        for other in self._checker.barrier.scan.files(("Cargo.toml",)):
-            entries = (each for _, each in dependencies(os.path.dirname(other)) if each.get("path") == crate)
-            found += [name for each in entries for name in strings(each.get("features"))]
-        for name in found:
-            found += [each for each in strings(table.get(name)) if each not in found]
-        return {*found, *(each.partition("/")[0] for each in found)}
-
 
 def _inactive(answer: Answer) -> list[tuple[range, str]]:
     """The lines of each part that is left out, and why."""
@@ -143,27 +144,6 @@ def _inactive(answer: Answer) -> list[tuple[range, str]]:
     return [
         (lines, cause or "a `cfg` is off") for lines, cause in parts if not _ONLY_ITS_OWN.fullmatch(cause)
     ]
-
-
-def _required_features(path: str, crate: str) -> set[str]:
-    """Those without which cargo passes over the target that the file belongs to."""
-    manifest = f"{crate}/Cargo.toml"
-    file = os.path.relpath(path, crate)
-    for kind, folder in _TARGET_FOLDERS.items():
-        for target in field(manifest, kind, list):
-            name = within(target, "name", str)
-            given = within(target, "path", str)
-            tops = [os.path.normpath(given)] if given else [f"{folder}/{name}.rs", f"{folder}/{name}/main.rs"]
-            if kind == "bin" and not given and name == field(manifest, "package.name", str):
-                tops.append("src/main.rs")
-            own = (
-                os.path.dirname(each) for each in tops if each.endswith("/main.rs") and each != "src/main.rs"
-            )
-            if file in tops or any(file.startswith(f"{each}/") for each in own):
-                return {
-                    each for each in strings(within(target, "required-features", list)) if "/" not in each
-                }
-    return set()
 
 
 def _condition_of_module(path: str, crate: str) -> str | None:

@@ -4,7 +4,6 @@ import functools
 import os
 import shutil
 from glob import escape, glob
-from typing import Any
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.ecosystem import Ecosystem, ServerSetup
@@ -27,14 +26,14 @@ def workspace_of(folder: str) -> str:
     return next((each for each in above if "workspace" in field(f"{each}/Cargo.toml", "", dict)), folder)
 
 
-def dependencies(folder: str) -> list[tuple[str, dict[str, Any]]]:
-    """Each with its name in the code. A `path` is absolute."""
+def _path_dependencies(folder: str) -> list[str]:
+    """A root is needed before cargo can be asked, so the manifests are read here."""
     top = workspace_of(folder)
     return _dependencies(folder, top, (stamp(f"{folder}/Cargo.toml"), stamp(f"{top}/Cargo.toml")))
 
 
 @functools.lru_cache(maxsize=2048)
-def _dependencies(folder: str, top: str, _stamps: object) -> list[tuple[str, dict[str, Any]]]:
+def _dependencies(folder: str, top: str, _stamps: object) -> list[str]:
     found = []
     manifest = field(f"{folder}/Cargo.toml", "", dict)
     for part in (manifest, *within(manifest, "target", dict).values()):
@@ -43,12 +42,9 @@ def _dependencies(folder: str, top: str, _stamps: object) -> list[tuple[str, dic
             entry = within(entry, "", dict)
             if entry.get("workspace"):
                 base = top
-                shared = within(field(f"{base}/Cargo.toml", "workspace.dependencies", dict), name, dict)
-                features = strings(shared.get("features")) + strings(entry.get("features"))
-                entry = shared | entry | {"features": features}
+                entry = within(field(f"{base}/Cargo.toml", "workspace.dependencies", dict), name, dict)
             if path := within(entry, "path", str):
-                entry = entry | {"path": os.path.realpath(os.path.join(base, path))}
-            found.append((name, entry))
+                found.append(os.path.realpath(os.path.join(base, path)))
     return found
 
 
@@ -64,8 +60,7 @@ class CargoEcosystem(Ecosystem):
         paths = [within(entry, "path", str) for each in patches for entry in within(each, "", dict).values()]
         for member in strings(field(manifest, "workspace.members", list)):
             paths += sorted(glob(os.path.join(escape(folder), member, "")))
-        used = [within(entry, "path", str) for _, entry in dependencies(folder)]
-        return [*filter(None, used), *(os.path.realpath(os.path.join(folder, e)) for e in paths if e)]
+        return [*_path_dependencies(folder), *(os.path.realpath(os.path.join(folder, e)) for e in paths if e)]
 
     def setup(self, server: str) -> ServerSetup:
         root = self.project.root

@@ -32,6 +32,8 @@ _DEFAULT_EXPORT = re.compile(r"\b(?:export\s+default|as\s+default|module\.export
 _MEMBER_KEYS = {
     "pnpm-workspace.yaml": ("packages",),
     "package.json": ("workspaces", "workspaces.packages"),
+    "lerna.json": ("packages",),
+    "nx.json": (),
     "deno.json": ("workspace", "workspace.members"),
     "deno.jsonc": ("workspace", "workspace.members"),
 }
@@ -69,7 +71,7 @@ class Support(LanguageSupport):
 
     def workspace_members(self, marker: str) -> WorkspaceMembers | None:
         places = _MEMBER_KEYS.get(os.path.basename(marker))
-        if not places:
+        if places is None:
             return None
         patterns = [each for keys in places for each in strings(field(marker, keys, list))]
         included = [each for each in patterns if not each.startswith("!")]
@@ -148,7 +150,23 @@ class Support(LanguageSupport):
         framework = frameworks.FRAMEWORKS.get(os.path.splitext(path)[1])
         if framework and re.search(framework.unfollowed_form % name, text):
             return framework.unfollowed_place
+        if "@angular/core" in text:
+            from lspfleet.languages.typescript.angular import has_name_in_a_decorator
+
+            return "in a template or a decorator" if has_name_in_a_decorator(path, text, name) else None
         return None
+
+    def before_start(self, launch: Launch) -> Launch:
+        from lspfleet.languages.typescript.borrowing import with_main_checkout
+
+        return with_main_checkout(launch)
+
+    def files_meant_by(self, module: str, importer: str) -> list[str]:
+        from lspfleet.languages.typescript.tsconfigs import paths_meant_by
+
+        endings = ("", ".ts", ".tsx", ".d.ts", ".js", "/index.ts", "/index.d.ts", "/index.js")
+        stems = (each for path in paths_meant_by(module, importer) for each in (path, self.source_stem(path)))
+        return [stem + ending for stem in dict.fromkeys(stems) for ending in endings]
 
     def source_stem(self, imported: str) -> str:
         return re.sub(r"\.[mc]?jsx?$", "", imported)

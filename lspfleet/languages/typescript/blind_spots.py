@@ -15,7 +15,7 @@ from lspfleet.files import checkouts
 from lspfleet.files.manifests import field
 from lspfleet.files.paths import text_or_empty
 from lspfleet.findings.answer import Answer
-from lspfleet.languages.typescript import packages
+from lspfleet.languages.typescript import managers, packages, pnp
 from lspfleet.languages.typescript.coverage import ProgramCoverage
 from lspfleet.languages.typescript.ecosystem import NodeEcosystem, is_for_deno
 from lspfleet.languages.typescript.unread_components import (
@@ -183,8 +183,9 @@ class TypeScriptBlindSpots(BlindSpotFinder):
         return Project(os.path.dirname(path), _PACKAGES).root
 
     def _needs_sync(self, program: str, path: str) -> str:
+        command = managers.run_command(self._project, f"{program} sync")
         cause = f"the types that {program} generates are missing or old, so no use of them is checked"
-        return f"{cause}. {self._run(f'npx {program} sync', self._home_of(path))}"
+        return f"{cause}. {self._run(command, self._home_of(path))}"
 
     def _has(self, program: str, path: str) -> bool:
         return self._located(f".bin/{program}", os.path.dirname(path)) is not None
@@ -300,7 +301,18 @@ class TypeScriptBlindSpots(BlindSpotFinder):
         return max(holders, key=len, default=None)
 
     def _located(self, name: str, folder: str) -> str | None:
+        if self._archived is not None:
+            is_there = name in self._archived and self._launch.setup.places.get("stand_in")
+            return (
+                self._workspace().get(name, f"{self._launch.root}/node_modules/{name}") if is_there else None
+            )
         return packages.located(name, folder, self._top, self._borrowed_from)
+
+    @functools.cached_property
+    def _archived(self) -> dict[str, pnp.LockedPackage] | None:
+        """What Plug'n'Play has installed, if that is used. The server is replaced when it changes."""
+        map_file = pnp.map_of(self._project)
+        return pnp.installed(map_file) if map_file else None
 
     def _is_foreign(self, real: str) -> bool:
         """A nested worktree finds the main checkout's node_modules above itself."""
@@ -321,9 +333,14 @@ class TypeScriptBlindSpots(BlindSpotFinder):
         return self._stale[package]
 
     def _install(self) -> str:
-        return self._run(f"{NodeEcosystem.manager(self._project)} install", self._launch.root)
+        return self._run(f"{managers.manager_of(self._project)} install", self._launch.root)
 
     def _needs_install(self) -> str:
+        if self._archived is not None and not self._launch.setup.places.get("stand_in"):
+            cause = f"{self._name} cannot read the archives of Plug'n'Play, so it checks no use of a package"
+            return (
+                f"{cause}. It needs Yarn's own copy of TypeScript 6 or older. Run `yarn add -D typescript@6`"
+            )
         why_not = (
             ""
             if self._launch.setup.environment
@@ -338,7 +355,7 @@ class TypeScriptBlindSpots(BlindSpotFinder):
 
     def _needs_build(self, package: str) -> str:
         manifest = f"{package}/package.json"
-        script = f"{NodeEcosystem.manager(self._project)} run build"
+        script = f"{managers.manager_of(self._project)} run build"
         command = script if field(manifest, "scripts.build", str) else "tsc"
         cause = f"{field(manifest, 'name', str)} is used through its built files, which lag behind its source"
         return f"{cause}, so its uses are unchecked until it is built. {self._run(command, package)}"

@@ -1,4 +1,4 @@
-// A plugin that adds three commands to tsserver, for what compiler.py asks of a program.
+// A plugin that adds commands to tsserver, most of them for what compiler.py asks of a program.
 const isInstalled = (name) => name.includes("/node_modules/");
 
 module.exports = ({ typescript: ts }) => {
@@ -58,16 +58,38 @@ module.exports = ({ typescript: ts }) => {
     }),
   };
 
+  // What tsserver's own watchers would do some time later. Needed by TypeScript 4.9.5.
+  function readDisk(service, files) {
+    const isChanged = (name) => service.getScriptInfo(name) && service.host.fileExists(name);
+    const { Changed, Deleted } = ts.FileWatcherEventKind;
+    for (const info of files.map((name) => service.getScriptInfo(name))) {
+      if (info && !info.isScriptOpen()) service.onSourceFileChanged(info, isChanged(info.fileName) ? Changed : Deleted);
+    }
+    if (!files.every((name) => isChanged(name) && service.getScriptInfo(name).containingProjects.length)) {
+      service.reloadProjects();
+    }
+    return { response: {}, responseRequired: true };
+  }
+
+  // The old text of a deleted file is open, and not on disk. Needed by TypeScript 5.4.5.
+  function resolveToOpenFiles(project) {
+    const isOnDisk = project.fileExists.bind(project);
+    project.fileExists = (name) => project.projectService.getScriptInfo(name)?.isScriptOpen() || isOnDisk(name);
+  }
+
   const sessions = new WeakSet();
-  function create({ session, project: { projectService }, languageService }) {
+  function create({ session, project, languageService }) {
+    const { projectService } = project;
+    resolveToOpenFiles(project);
     if (session && !sessions.has(session)) {
       sessions.add(session);
+      session.addProtocolHandler("lspfleet-disk", ({ arguments: given }) => readDisk(projectService, given.files));
       for (const [name, command] of Object.entries(commands)) {
         session.addProtocolHandler(name, ({ arguments: given }) => {
-          const project = projectService.findProject(given.projectFileName);
-          if (!project) throw new Error(`${given.projectFileName} is not loaded`);
-          project.getLanguageService();
-          return { response: command(project.getCurrentProgram(), given), responseRequired: true };
+          const asked = projectService.findProject(given.projectFileName);
+          if (!asked) throw new Error(`${given.projectFileName} is not loaded`);
+          asked.getLanguageService();
+          return { response: command(asked.getCurrentProgram(), given), responseRequired: true };
         });
       }
     }

@@ -200,7 +200,7 @@ class TscCoverage(ProgramCoverage):
     async def _list(self, config: str, member: str) -> list[str]:
         program = self._session.launch.server.command[0]
         command = [program, "--project", config, "--listFilesOnly", "--pretty", "false"]
-        lines = (await self._tree.output_of(command)).splitlines()
+        lines = (await self.tree.output_of(command)).splitlines()
         if not (files := [line for line in lines if line.startswith("/")]):
             raise Unavailable(f"tsc lists no files for {config}: {' '.join(lines)[:200]}")
         found = self._json_items[config] = {}

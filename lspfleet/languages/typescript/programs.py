@@ -165,7 +165,9 @@ class LoadedPrograms:
         """The barrier is to follow those of the others that a generator may rewrite."""
         self._checker.barrier.installed_inputs.update(filter(_may_be_generated, listed))
         endings = (*self._extensions, ".json")
-        return {each for each in listed if each.endswith(endings) and not is_in_node_modules(each)}
+        own = {each for each in listed if each.endswith(endings) and not is_in_node_modules(each)}
+        # What a worktree borrows is not on its disk.
+        return set(filter(exists, own)) if self._checker.session.launch.setup.borrowed_from else own
 
     def add_files(self, config: str, files: set[str]) -> None:
         if (program := self.by_config.get(config)) and (new := files - program.files):

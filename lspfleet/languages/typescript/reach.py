@@ -41,6 +41,9 @@ class TypeScriptReachAnalysis(ReachAnalysis):
 
     async def _begin(self, change: SourceChanges, throttle: SweepThrottle) -> dict[str, ChangePropagation]:
         edits = change.edits
+        for path, edit in edits.items():
+            if edit.new is None and not self._checker.strategy.sees_deleted(path):
+                raise UnboundedReach(f"the compiler cannot say what imported {path}")
         now = await throttle.in_turn(lambda: self._load(edits))
         if not now:
             raise UnboundedReach("there is no tsconfig")

@@ -2,16 +2,17 @@
 
 import asyncio
 import json
+import os
 import urllib.parse
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 from lspfleet.base.framing import LspObject
-from lspfleet.base.positions import to_uri
+from lspfleet.base.positions import to_path, to_uri
 from lspfleet.config.launch import Launch
+from lspfleet.config.versions import is_older
 from lspfleet.errors import Unavailable
-from lspfleet.files.checkouts import top_of
 from lspfleet.languages.typescript import plugins
 from lspfleet.languages.typescript.compiler import Program
 from lspfleet.languages.typescript.exports import DeclarationOutput
@@ -23,7 +24,8 @@ from lspfleet.workers.sync.documents import Document, Documents
 # Needed by typescript-language-server 5.3.
 WHOLE_TEXT = {"range": {"start": {"line": 0, "character": 0}, "end": {"line": 2**30, "character": 0}}}
 
-_MARKS_ELISIONS_SINCE = 5, 8
+_MARKS_ELISIONS_SINCE = "5.8"
+_HEARS_OF_FILES_SINCE = "5.4.4"
 _SEVERITIES = {"error": 1, "warning": 2, "message": 3}
 _ADD_FLAG = 'if (process.argv[1]?.endsWith("/tsserver.js")) process.argv.push("--suppressDiagnosticEvents")'
 
@@ -38,17 +40,6 @@ def without_background_checks(env: dict[str, str]) -> dict[str, str]:
     """
     option = f"--import=data:text/javascript,{urllib.parse.quote(_ADD_FLAG)}"
     return env | {"NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {option}"}
-
-
-def with_borrowed_packages(launch: Launch) -> dict[str, str]:
-    """TypeScript has no setting for where node_modules is."""
-    if not launch.setup.borrowed_from:
-        return launch.env
-    script = json.dumps(str(Path(__file__).with_name("borrow_packages.cjs")), ensure_ascii=False)
-    return launch.env | {
-        "NODE_OPTIONS": f"{launch.env.get('NODE_OPTIONS', '')} --require {script}",
-        "LSPFLEET_BORROW": json.dumps([top_of(launch.root), launch.setup.borrowed_from]),
-    }
 
 
 def with_compiler_plugin(options: dict[str, Any], scratch: str) -> dict[str, Any]:
@@ -68,7 +59,7 @@ class TsserverStrategy(Strategy):
 
     @staticmethod
     def environment(launch: Launch) -> dict[str, str]:
-        return without_background_checks(with_borrowed_packages(launch))
+        return without_background_checks(launch.env)
 
     def __init__(self, session: Session, documents: Documents, crash: Callable[[str], None]) -> None:
         super().__init__(session, documents, crash)
@@ -77,6 +68,25 @@ class TsserverStrategy(Strategy):
         documents.needs_events_for_overlay = True
         # Needed by TypeScript 5.9.3: https://github.com/microsoft/TypeScript/issues/38078
         session.line_breaks = "ecmascript"
+
+    def adapt_to(self, version: str) -> None:
+        """An old tsserver, or Yarn's, takes no word of the disk from its client, and watches it with a delay.
+
+        Needed by TypeScript 4.9.5.
+        """
+        if is_older(version, _HEARS_OF_FILES_SINCE) or self._session.launch.setup.places.get("stand_in"):
+            self._documents.tell_of_disk = self._tell_through_plugin
+
+    def sees_deleted(self, path: str) -> bool:
+        """It does not look into a folder that is not on disk. Needed by TypeScript 5.9.3."""
+        is_told_late = self._documents.tell_of_disk == self._tell_through_plugin
+        return os.path.isdir(os.path.dirname(path)) and not is_told_late
+
+    def _tell_through_plugin(self, method: str, params: LspObject) -> None:
+        self._session.rpc.notify(method, params)
+        if changes := params.get("changes"):
+            paths = [to_path(each["uri"]) for each in changes]
+            self._tsserver.notify("lspfleet-disk", {"files": paths})
 
     async def ask(self, document: Document) -> RawDiagnostics | None:
         return RawDiagnostics(await self._tsserver.diagnostics(document.uri))
@@ -128,7 +138,7 @@ class Tsserver:
 
     async def outputs(self, config: str, paths: Collection[str]) -> dict[str, DeclarationOutput]:
         body = await self._request("lspfleet-outputs", {"projectFileName": config, "files": list(paths)})
-        marks = tuple(map(int, body["version"].split("."))) >= _MARKS_ELISIONS_SINCE
+        marks = not is_older(body["version"], _MARKS_ELISIONS_SINCE)
         return {
             path: DeclarationOutput(each["declarations"], marks, each.get("source"))
             for path, each in zip(paths, body["outputs"], strict=True)
@@ -170,6 +180,11 @@ class Tsserver:
             combined = await self._request("getCombinedCodeFix", {"scope": scope, "fixId": kind})
             actions.append(_action(title, combined["changes"]))
         return actions
+
+    def notify(self, command: str, arguments: LspObject) -> None:
+        """It takes its requests in order, so nobody needs to wait for this one."""
+        params = {"command": "typescript.tsserverRequest", "arguments": [command, arguments]}
+        self._session.rpc.start("workspace/executeCommand", params)
 
     async def _request(self, command: str, arguments: LspObject) -> Any:
         params = {"command": "typescript.tsserverRequest", "arguments": [command, arguments]}

@@ -1,6 +1,6 @@
 """mypy's daemon as a language server that can be shown text which is not on disk.
 
-The project's own mypy runs it, so it uses nothing of lspfleet, and nothing newer than Python 3.9.
+The project's own mypy runs it, so it uses nothing of lspfleet, and needs only Python 3.8 and mypy 1.0.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import threading
 import traceback
 from collections.abc import Collection
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Dict, List  # noqa: UP035
 from urllib.parse import unquote, urlparse
 
 import mypy.main
@@ -32,7 +32,7 @@ from mypy.util import module_prefix
 
 _FLAGS = ["--show-column-numbers", "--show-error-end", "--show-error-codes", "--show-absolute-path"]
 _FLAGS += ["--no-pretty", "--no-color-output", "--no-error-summary", "--hide-error-context"]
-_ERROR = re.compile(r"(.+?):(?:(\d+):)?(?:(\d+):)?(?:(\d+):(\d+):)? error: (.*?)(?:  \[([\w-]+)\])?")
+_MESSAGE = re.compile(r"(.+?):(?:(\d+):)?(?:(\d+):)?(?:(\d+):(\d+):)? (error|note): (.*?)(?:  \[([\w-]+)\])?")
 _ANYTHING = b"from typing import Any\ndef __getattr__(name: str) -> Any: ...\n"
 _SEARCH_DIRS = mypy.modulefinder.get_search_dirs
 _RUN_IN = "--run-in="
@@ -46,7 +46,7 @@ _METHOD_NOT_FOUND = -32601
 
 
 # By path, in LSP's form.
-Findings = dict[str, list[Any]]
+Findings = Dict[str, List[Any]]  # noqa: UP006
 
 
 class MypyFailure(Exception):
@@ -68,7 +68,14 @@ class OverlayFileSystem(FileSystemCache):
         Needed by mypy 2.5.0.
         """
         found = super().stat_or_none(path)
-        if found is None or not path.endswith((".py", ".pyi")):
+        return found and self._with_own_time(path, found)
+
+    def stat(self, path: str) -> os.stat_result:
+        """Needed by mypy 1.0.0, which has this in place of the above."""
+        return self._with_own_time(path, super().stat(path))  # type: ignore[misc]
+
+    def _with_own_time(self, path: str, found: os.stat_result) -> os.stat_result:
+        if not path.endswith((".py", ".pyi")):
             return found
         content = self.shown.get(os.path.abspath(path))
         moment = found.st_ctime_ns if content is None else hash(content)
@@ -162,7 +169,7 @@ class MypyProject:
         self._files = OverlayFileSystem()
         self._flags = [each for each in flags if not each.startswith(_RUN_IN)]
         for each in set(flags).difference(self._flags):
-            os.chdir(each.removeprefix(_RUN_IN))
+            os.chdir(each[len(_RUN_IN) :])
         self._daemon: Server | None = None
         self._sources: list[BuildSource] | None = None
         self._findings: Findings | MypyFailure | None = None
@@ -219,10 +226,7 @@ class MypyProject:
         except InvalidSourceList as error:
             raise MypyFailure(str(error)) from None
         _take_for_source(found, self._daemon.options)
-        # Two scripts of one name stop mypy, although a project would check them apart.
-        here = os.path.join(os.getcwd(), "")
-        found.sort(key=lambda each: os.path.abspath(each.path or "").startswith(here))
-        return list({each.module: each for each in found}.values())
+        return _with_distinct_names(found)
 
     def _check_or_start_over(self) -> Findings:
         """Updates have faults that a first check has not, and a restart would only repeat the update."""
@@ -295,6 +299,21 @@ class MypyProject:
         return any(lost.intersection(each.suppressed) for each in manager.graph.values())
 
 
+def _with_distinct_names(sources: list[BuildSource]) -> list[BuildSource]:
+    """Two scripts of one name stop mypy, although a project would check them apart.
+
+    An import of that name then means the last one in the config's folder.
+    """
+    here = os.path.join(os.getcwd(), "")
+    by_path = {_absolute(each.path): each for each in sources}
+    ordered = [by_path[path] for path in sorted(by_path, key=lambda path: path.startswith(here))]
+    imported = {each.module: each for each in ordered}
+    for each in ordered:
+        if imported[each.module] is not each:
+            each.module += "_" + hashlib.sha256(os.fsencode(each.path or "")).hexdigest()[:8]
+    return ordered
+
+
 def _take_for_source(sources: list[BuildSource], options: Any) -> None:
     """Move the project's own folders from the environment's search path to mypy's.
 
@@ -311,7 +330,7 @@ def _take_for_source(sources: list[BuildSource], options: Any) -> None:
     ]
     options.mypy_path = list(dict.fromkeys([*options.mypy_path, *own]))
     others = [folder for folder in folders if folder not in own]
-    mypy.modulefinder.get_search_dirs = functools.cache(lambda _: (others, site_packages))
+    mypy.modulefinder.get_search_dirs = functools.lru_cache(lambda _: (others, site_packages))
 
 
 def _with_packages(sources: list[BuildSource], daemon: Server) -> list[BuildSource]:
@@ -338,14 +357,26 @@ def _on_disk(path: str) -> bytes | None:
 
 
 def _parsed(output: str) -> Findings:
+    """A note belongs to the error before it, if that is on its line."""
     found: Findings = {}
-    for error in filter(None, map(_ERROR.fullmatch, output.splitlines())):
-        path, line, column, end_line, end_column, message, code = error.groups()
+    last: Any = None
+    for said in filter(None, map(_MESSAGE.fullmatch, output.splitlines())):
+        path, line, column, end_line, end_column, severity, message, code = said.groups()
         start = {"line": max(int(line or 1) - 1, 0), "character": int(column or 1) - 1}
         end = {"line": int(end_line) - 1, "character": int(end_column)} if end_line else start
-        item = {"range": {"start": start, "end": end}, "message": message, "code": code, "source": "mypy"}
-        found.setdefault(os.path.abspath(path), []).append(item)
+        span = {"start": start, "end": end}
+        path = os.path.abspath(path)
+        if severity == "error":
+            last = {"range": span, "message": message, "code": code, "source": "mypy"}
+            found.setdefault(path, []).append(last)
+        elif last and (message.endswith("defined here") or _is_on_line(last, found.get(path), start["line"])):
+            note = {"location": {"uri": Path(path).as_uri(), "range": span}, "message": message}
+            last.setdefault("relatedInformation", []).append(note)
     return found
+
+
+def _is_on_line(error: Any, errors_of_file: list[Any] | None, line: int) -> bool:
+    return bool(errors_of_file and errors_of_file[-1] is error and error["range"]["start"]["line"] == line)
 
 
 def _path(document: Any) -> str:
