@@ -41,6 +41,7 @@ class HostPermissions:
         readers = {
             "claude-code": self._read_claude_code,
             "codex": self._read_codex,
+            "cursor": self._read_cursor,
             "gemini": self._read_gemini,
             "opencode": self._read_opencode,
             "qwen": self._read_qwen,
@@ -115,19 +116,25 @@ class HostPermissions:
 
     def _read_opencode(self) -> None:
         """The last rule that fits a path decides, and * stands for any characters."""
-        rules = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
-        for name in ("opencode.json", "opencode.jsonc"):
-            for file in self._files(SettingsPath("XDG_CONFIG_HOME", ".config", f"opencode/{name}", name)):
-                given = within(_content(file), "permission", dict).get("read")
-                rules |= {"*": given} if isinstance(given, str) else within(given, "", dict)
+        rules = [("*.env", "deny"), ("*.env.*", "deny"), ("*.env.example", "allow")]
+        for folder, name in itertools.product(("", ".opencode/"), ("opencode.json", "opencode.jsonc")):
+            place = SettingsPath("XDG_CONFIG_HOME", ".config", f"opencode/{name}", folder + name)
+            files = [each for each in self._files(place) if not (folder and each == place.path(None))]
+            rules += (rule for file in files for rule in _opencode_read_rules(_content(file)))
 
         def is_denied(path: str) -> bool:
             spellings = list(self._spellings(path))
-            patterns = ((os.path.expanduser(pattern), action) for pattern, action in rules.items())
+            patterns = ((os.path.expanduser(pattern), action) for pattern, action in rules)
             fitting = [action for pattern, action in patterns if fnmatch.filter(spellings, pattern)]
             return bool(fitting) and fitting[-1] != "allow"
 
         self._denials.append(is_denied)
+
+    def _read_cursor(self) -> None:
+        place = SettingsPath("CURSOR_CONFIG_DIR", ".cursor", "cli-config.json", ".cursor/cli.json")
+        for file in self._files(place):
+            self._heed_permissions(_content(file), "/")
+        self._heed_context({}, [".cursorignore"])
 
     def _heed_permissions(self, settings: dict[str, Any], folder: str) -> None:
         """Claude Code's form, which Qwen has too. The settings are in that `folder`."""
@@ -233,3 +240,12 @@ def _content(file: Path) -> dict[str, Any]:
     with tolerating(*documents.FAULTS):
         return documents.parse(_TOML if file.suffix == ".toml" else _JSON, documents.text_of(file))
     return {}
+
+
+def _opencode_read_rules(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each is a pattern and its effect. Version 1 has a table of them, and version 2 a list."""
+    given = within(settings, "permission", dict).get("read")
+    yield from [("*", given)] if isinstance(given, str) else within(given, "", dict).items()
+    for rule in within(settings, "permissions", list):
+        if fnmatch.fnmatchcase("read", within(rule, "action", str)):
+            yield within(rule, "resource", str), within(rule, "effect", str)

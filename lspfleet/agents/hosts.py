@@ -45,8 +45,8 @@ class Host(NamedTuple):
     mcp_prefixes: tuple[str, ...] = ("mcp__lspfleet__",)
     # Whether the agent can change its folder, which an MCP server is not told.
     is_steered: bool = False
-    # The argument that names the file of an edit or a read.
-    path_argument: str = "file_path"
+    # The arguments that may name the file of an edit or a read.
+    path_arguments: tuple[str, ...] = ("file_path",)
     # The argument of an edit that may hold a patch, which names its own files.
     patch_argument: str = "command"
     # The arguments, each with its value, that leave a command running after its call.
@@ -60,8 +60,14 @@ class Host(NamedTuple):
     diverts_shell_patches: bool = False
     # Whether a sub-agent is a session of its own, whose events name its parent.
     names_parents: bool = False
-    # Whether it reads the text for the model at the top of a reply.
-    has_flat_replies: bool = False
+    # The field at the top of a reply from which it reads text for the model, if it has one.
+    context_field: str = ""
+    # The field whose text blocks a stop, if that takes no `decision`.
+    block_field: str = ""
+    # Whether it lists each hook straight under its event, and not in a group.
+    has_flat_hooks: bool = False
+    # The events at which it allows a hook only a second or so, whatever its `timeout`.
+    hurried_at: tuple[EventKind, ...] = (EventKind.END,)
     # Whether it shows a reply's `systemMessage` to the person.
     shows_messages: bool = True
 
@@ -117,7 +123,7 @@ HOSTS = {
         background_result="backgroundTaskId",
     ),
     "codex": Host(
-        _COMMON_EVENTS | _SUBAGENT_STOP,
+        _COMMON_EVENTS | _SUBAGENT_STOP | {"Interrupt": EventKind.ABORT},
         edit_tools=("apply_patch",),
         read_tools=(),
         # A hook gets a tool's namespace and name with nothing between them.
@@ -131,6 +137,7 @@ HOSTS = {
             ),
         ),
         diverts_shell_patches=True,
+        hurried_at=(EventKind.ABORT, EventKind.END),
     ),
     "gemini": Host(
         {
@@ -154,14 +161,17 @@ HOSTS = {
     # For this host and for pi, our own script in `wiring/` makes the events.
     "opencode": Host(
         _COMMON_EVENTS | _SUBAGENT_STOP | _ABORT | _TOOL_FAILURE,
-        edit_tools=("edit", "write", "apply_patch"),
+        edit_tools=("edit", "write", "apply_patch", "patch"),
         read_tools=("read",),
+        # Each call that a script of `execute` makes has events of its own.
         passive_tools=_names(
-            "task question plan_enter plan_exit grep glob list lsp webfetch websearch todowrite skill invalid"
+            "task subagent execute question plan_enter plan_exit grep glob list lsp webfetch websearch"
+            " todowrite skill invalid"
         ),
         edits_overlap=True,
         mcp_prefixes=("lspfleet_",),
-        path_argument="filePath",
+        path_arguments=("filePath", "path"),
+        background_arguments=(("background", True),),
         patch_argument="patchText",
         shows_messages=False,
     ),
@@ -188,10 +198,10 @@ HOSTS = {
         ),
         edits_overlap=True,
         mcp_prefixes=("lspfleet-",),
-        path_argument="path",
+        path_arguments=("path",),
         background_arguments=(("mode", "async"), ("detach", True)),
         names_parents=True,
-        has_flat_replies=True,
+        context_field="additionalContext",
         shows_messages=False,
     ),
     "pi": Host(
@@ -202,7 +212,27 @@ HOSTS = {
         passive_tools=_names("codemode tool_search grep find ls"),
         edits_overlap=True,
         speaks_at=(EventKind.PROMPT, EventKind.AFTER_TOOL, EventKind.AFTER_BATCH),
-        path_argument="path",
+        path_arguments=("path",),
+        shows_messages=False,
+    ),
+    # It does not say which server an MCP tool belongs to, so a call of ours is a step like any other.
+    "cursor": Host(
+        {
+            "beforeSubmitPrompt": EventKind.PROMPT,
+            "preToolUse": EventKind.BEFORE_TOOL,
+            "postToolUse": EventKind.AFTER_TOOL,
+            "postToolUseFailure": EventKind.AFTER_TOOL,
+            "stop": EventKind.STOP,
+            "sessionEnd": EventKind.END,
+        },
+        edit_tools=("Write", "Delete"),
+        read_tools=("Read",),
+        passive_tools=_names("Task Grep Glob List ReadLints Fetch WebFetch WebSearch ListMcpResources"),
+        edits_overlap=True,
+        speaks_at=(EventKind.AFTER_TOOL,),
+        context_field="additional_context",
+        block_field="followup_message",
+        has_flat_hooks=True,
         shows_messages=False,
     ),
 }

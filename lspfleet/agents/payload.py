@@ -31,6 +31,7 @@ class HookPayload:
 
     def __init__(self, host: Host, given: Any, env: Mapping[str, str] = os.environ) -> None:
         """`env` is that of the hook."""
+        given = _from_cursor(given) if host is HOSTS["cursor"] else given
         self.event = _field(given, "hook_event_name", str)
         self.moment = _moment(host, self.event, given, env)
         self.subagent = _field(given, "agent_id", str)
@@ -91,6 +92,17 @@ class HookPayload:
         self.originals = {self.edited[0]: original} if self.edited and isinstance(original, str) else {}
 
 
+def _from_cursor(given: Any) -> dict[str, Any]:
+    """With the fields that the other hosts have. A user's hooks do not run in the project's folder."""
+    roots = [each for each in _field(given, "workspace_roots", list) if isinstance(each, str)]
+    return {
+        **(given if isinstance(given, dict) else {}),
+        "session_id": _field(given, "conversation_id", str),
+        "cwd": _field(given, "cwd", str) or next(iter(roots), ""),
+        "stop_hook_active": _field(given, "loop_count", int) > 0,
+    }
+
+
 def _has_run(call: Any) -> bool:
     return isinstance(call, dict) and "<tool_use_error>" not in str(call.get("tool_response"))[:100]
 
@@ -106,12 +118,15 @@ def _moment(host: Host, event: str, given: Any, env: Mapping[str, str]) -> Event
     # Copilot sends both stops for a sub-agent, and heeds only the answer to the second.
     if moment is EventKind.STOP and host.names_parents and given.get("agent_id"):
         return None
+    # Cursor has one event for all endings.
+    if moment is EventKind.STOP and given.get("status") in ("aborted", "error"):
+        return EventKind.ABORT
     return moment
 
 
 def _named_files(host: Host, tool_input: dict[str, Any]) -> list[str]:
-    if name := _field(tool_input, host.path_argument, str):
-        return [name]
+    if named := [name for each in host.path_arguments if (name := _field(tool_input, each, str))]:
+        return named[:1]
     patch = _field(tool_input, host.patch_argument, str) or "\n".join(
         map(str, _field(tool_input, host.patch_argument, list))
     )

@@ -5,10 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import tomlkit
+
 from lspfleet.agents.hosts import HOSTS, READING_TOOLS
 from lspfleet.agents.wiring import documents, hook_tables, scripts
 from lspfleet.agents.wiring.documents import Change, Table, child, lookup
 from lspfleet.agents.wiring.layouts import LAYOUTS, HostSettingsLayout, SettingsPath
+
+_POLICY_HEADING = "# Written by `lspfleet setup`. These tools only read, so they run without a prompt.\n"
 
 
 class SettingsFile(NamedTuple):
@@ -30,7 +34,7 @@ def entries(host: str, command: list[str] | None, *, project: bool) -> list[Sett
     if not layout.has_script:
         changes[hooks] = [partial(_hooks, host, command)]
     if layout.allow_list:
-        changes[hooks].append(partial(_allow, host, command))
+        changes[hooks].append(partial(_allow, host, None if layout.policy else command))
     if layout.mcp:
         changes.setdefault(layout.mcp, []).append(partial(_mcp, layout, command))
     found = [
@@ -41,7 +45,17 @@ def entries(host: str, command: list[str] | None, *, project: bool) -> list[Sett
         found.insert(
             0, SettingsFile(hooks.path(folder), lambda old: (scripts.script(host, command, old), ""))
         )
+    if layout.policy and not project:
+        found.append(SettingsFile(layout.policy.path(None), partial(_policy, command)))
     return found
+
+
+def _policy(command: list[str] | None, old: str | None) -> tuple[str | None, str]:
+    """Its rule has the lowest priority, so that any of the user's own comes first."""
+    if old and not old.startswith(_POLICY_HEADING):
+        return old, ""
+    rule = {"mcpName": "lspfleet", "toolName": list(READING_TOOLS), "decision": "allow", "priority": 0}
+    return _POLICY_HEADING + tomlkit.dumps({"rule": [rule]}) if command else None, ""
 
 
 def _revise(
@@ -54,7 +68,7 @@ def _revise(
     note = change(content)
     if content == before:
         return old, note
-    if place == layout.hooks and layout.own_file_fields and content == dict(layout.own_file_fields):
+    if place == layout.hooks and layout.file_fields and content == dict(layout.file_fields):
         return None, note
     return documents.rewritten(place, old, content, change), note
 
@@ -62,7 +76,7 @@ def _revise(
 def _hooks(host: str, command: list[str] | None, content: Table) -> str | None:
     if not command:
         return hook_tables.unregister(content)
-    for key, value in LAYOUTS[host].own_file_fields:
+    for key, value in LAYOUTS[host].file_fields:
         content.setdefault(key, value)
     return hook_tables.register(host, command, content)
 

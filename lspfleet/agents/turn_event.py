@@ -79,6 +79,8 @@ class TurnEvent:
                 texts.append((yield from self._report(handle, seconds=0)))
         elif payload.edited and payload.has_failed:
             return ""
+        elif payload.moment not in self._host.speaks_at:
+            return ""  # what is owed waits for an event at which the model can hear it
         elif payload.edited or payload.step or not self._is_deferred:
             texts.append((yield from self._report(handle, seconds_for_the_fleet(self._deadline))))
         if payload.read:

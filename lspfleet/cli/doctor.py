@@ -3,36 +3,30 @@
 import collections
 import itertools
 import os
-import shutil
+import subprocess
 import time
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from lspfleet import sandbox
 from lspfleet.agents.wiring import health
-from lspfleet.agents.wiring.layouts import LAYOUTS
+from lspfleet.agents.wiring.layouts import LAYOUTS, HostSettingsLayout
 from lspfleet.base.home import Home
 from lspfleet.base.tolerance import tolerating
-from lspfleet.cli import why
 from lspfleet.cli.frontends import MCP_REMEDY, has_mcp
+from lspfleet.cli.server_trials import Finding, try_servers
 from lspfleet.cli.servers import existing_folder
 from lspfleet.client import inspection
-from lspfleet.client.blocking import Fleet, connect
-from lspfleet.config.readers import language_of
+from lspfleet.config.check_programs import version_in
 from lspfleet.config.settings import Config, ConfigFile
 from lspfleet.confinement import launcher
 from lspfleet.errors import FleetError
-from lspfleet.files import sources
-from lspfleet.files.ignores import source_files
-from lspfleet.printable import counted, many_lines, one_line, shown_path
+from lspfleet.printable import counted, many_lines, one_line
 from lspfleet.version import VERSION
 from lspfleet.writing import journal
 
-_MOST_FILES = 20_000
-_MOST_ROOTS_PER_LANGUAGE = 3
-_MOST_SAMPLES = 12
 # A start this soon after the same server ended shows that it was still wanted.
 _SOON = timedelta(minutes=30)
 _REPEATED = 3
@@ -46,13 +40,12 @@ _REMEDIES = {
 }
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
-Finding = tuple[str, str]
+_VERSION_SECONDS = 20
 
 
 def run(arguments: Namespace) -> int:
     folder = existing_folder(arguments.folder)
     config = ConfigFile(Home()).config
-    failed = False
     fleet = inspection.status()
     if fleet["sandbox"]:
         state = "running" if fleet["running"] else "not running"
@@ -61,10 +54,13 @@ def run(arguments: Namespace) -> int:
         ]
     else:
         # The events come first, since our own starts would be among them.
-        trial = itertools.chain(_coordinator(fleet), _cold_starts(), _servers(folder, config))
-    for verdict, text in itertools.chain(_settings(config), _confinement(config), trial, _hosts(folder)):
-        print(f"{verdict:8}{many_lines(text)}".replace("\n", "\n" + " " * 8), flush=True)
-        failed |= verdict == "problem"
+        trial = itertools.chain(_coordinator(fleet), _cold_starts(), try_servers(folder, config))
+    failed = False
+    with ThreadPoolExecutor() as pool:
+        hosts = itertools.chain.from_iterable(pool.map(lambda host: list(_host(host, folder)), LAYOUTS))
+        for verdict, text in itertools.chain(_settings(config), _confinement(config), trial, hosts):
+            print(f"{verdict:8}{many_lines(text)}".replace("\n", "\n" + " " * 8), flush=True)
+            failed |= verdict == "problem"
     return int(failed)
 
 
@@ -110,19 +106,37 @@ def _coordinator(fleet: inspection.Row) -> Iterator[Finding]:
             )
 
 
-def _hosts(folder: str) -> Iterator[Finding]:
-    for host, layout in LAYOUTS.items():
-        sources, problems, notes = health.examine(host, Path(folder))
-        if not (sources or problems or notes) and shutil.which(layout.program):
-            notes = [f"it is installed, but not set up. Run `lspfleet setup {host}`"]
-        if sources and not has_mcp():
-            notes.append(MCP_REMEDY)
-        if sources:
-            state = "set up" if problems else "wired up"
-            named = " and ".join(map(str, sources))
-            yield "note" if problems else "ok", one_line(f"{host}: {state} in {named}; {_last_hook(host)}")
-        yield from (("problem", one_line(f"{host}: {each}")) for each in problems)
-        yield from (("note", one_line(f"{host}: {each}")) for each in notes)
+def _host(host: str, folder: str) -> Iterator[Finding]:
+    sources, problems, notes = health.examine(host, Path(folder))
+    if not (sources or problems or notes) and LAYOUTS[host].installed_program:
+        notes = [f"it is installed, but not set up. Run `lspfleet setup {host}`"]
+    if sources:
+        notes += filter(None, [_untested_version(LAYOUTS[host]), None if has_mcp() else MCP_REMEDY])
+        state = "set up" if problems else "wired up"
+        named = " and ".join(map(str, sources))
+        yield "note" if problems else "ok", one_line(f"{host}: {state} in {named}; {_last_hook(host)}")
+    yield from (("problem", one_line(f"{host}: {each}")) for each in problems)
+    yield from (("note", one_line(f"{host}: {each}")) for each in notes)
+
+
+def _untested_version(layout: HostSettingsLayout) -> str | None:
+    advice = "Make an edit that breaks something, and see that the agent is told"
+    if not layout.tested_majors:
+        return f"lspfleet follows its documentation, but has never been run with it. {advice}"
+    if not (program := layout.installed_program):
+        return None
+    with tolerating(OSError, subprocess.SubprocessError):
+        said = subprocess.check_output(
+            [program, "--version"],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
+            timeout=_VERSION_SECONDS,
+        )
+        version = version_in(said.decode(errors="replace"))
+        if version and int(version.partition(".")[0]) not in layout.tested_majors:
+            tested = " and ".join(f"{each}.x" for each in layout.tested_majors)
+            return f"it is version {version}, and lspfleet has been run only with {tested}. {advice}"
+    return None
 
 
 def _last_hook(host: str) -> str:
@@ -171,62 +185,3 @@ def _cold_starts() -> Iterator[Finding]:
             worst = one_line(f"{name} in {root}")
             finding = f"{len(servers)} cold starts in the last day came after a server was {cause}"
             yield "note", f"{finding}, most for {worst}.\n{_REMEDIES[cause]}"
-
-
-def _servers(folder: str, config: Config) -> Iterator[Finding]:
-    # One file from each folder is enough to find the roots.
-    samples: dict[str, dict[str, str]] = collections.defaultdict(dict)
-    for path in itertools.islice(source_files(folder), _MOST_FILES):
-        language = language_of(path, config)
-        if language and os.path.dirname(path) not in samples.get(language, ()):
-            with tolerating(FleetError):  # such a file says nothing of its server
-                data = sources.read_bytes(path)
-                sources.decode(data, config.settings.languages[language].support.encoding_of(data))
-                samples[language][os.path.dirname(path)] = path
-    if not samples:
-        yield (
-            "note",
-            f"{one_line(folder)} has no readable file of a language in the catalog, so no server was tried",
-        )
-    try:
-        with connect("lspfleet-doctor", detached=sandbox.hides_coordinator(Home())) as fleet:
-            for language, files in samples.items():
-                verdict = "note" if config.settings.languages[language].optional else "problem"
-                groups, refused = fleet.groups(*files.values())
-                yield from (("problem", one_line(e)) for e in refused.warnings if e not in config.problems)
-                for file in refused.files[:1]:
-                    yield verdict, f"{language}: {one_line(shown_path(file.path, folder))}: {file.reason}"
-                for paths in list(groups.values())[:_MOST_ROOTS_PER_LANGUAGE]:
-                    yield _try(fleet, language, paths[:_MOST_SAMPLES], folder)
-                    yield from _loosened(paths[0], config)
-    except FleetError as error:
-        yield "problem", str(error)
-
-
-def _loosened(path: str, config: Config) -> Iterator[Finding]:
-    """The servers for this file that the user has confined less than the others."""
-    for name, how in why.chosen_for(os.path.realpath(path), config)[0].confinement.items():
-        if not (launcher.obstacle() or how == launcher.mechanism().name):
-            yield "note", one_line(f"{name} is confined by {how}")
-
-
-def _try(fleet: Fleet, language: str, paths: list[str], folder: str) -> Finding:
-    began = time.monotonic()
-    chat = fleet.conversation(f"doctor:{os.getpid()}")
-    [file], lacks = chat.check(paths[0]).files, None
-    seconds = time.monotonic() - began
-    if file.status in ("checked", "unconfirmed"):
-        others = chat.check(*paths[1:]).files if paths[1:] else []
-        file = next((each for each in (file, *others) if each.blind), file)
-        with tolerating(FleetError):
-            lacks = chat.outlook(file.path).lacks
-    chat.dispose()  # a detached runner would keep it
-    name = one_line(shown_path(file.path, folder))
-    if lacks:
-        return "problem", one_line(f"{language}: {lacks}")
-    if file.status == "checked":
-        return "ok", f"{language}: {file.server} checked {name} in {seconds:.1f} s"
-    return (
-        "note" if file.status == "unconfirmed" else "problem",
-        f"{language}: {name} is {file.status}: {file.reason}",
-    )

@@ -12,7 +12,7 @@ from lspfleet.base.home import Home
 from lspfleet.cli.commands import ERRORS_FOUND, NOT_DONE, complain
 from lspfleet.cli.status import table
 from lspfleet.config import programs, routing
-from lspfleet.config.catalog import ServerEntry
+from lspfleet.config.catalog import PinnedPackages, ServerEntry
 from lspfleet.config.project import Project
 from lspfleet.config.readers import language_of
 from lspfleet.config.settings import Config, ConfigFile
@@ -90,17 +90,6 @@ def _describe(name: str, folder: str, config: Config) -> dict[str, Any]:
     }
 
 
-def offers(folder: str, config: Config) -> list[str]:
-    """For each language that has no server there, the command that installs one, if we have it."""
-    found = []
-    for key, language in config.settings.languages.items():
-        pinned = [name for name in language.servers if config.settings.servers[name].pin]
-        present = (_describe(name, folder, config)["installed"] for name in language.servers)
-        if pinned and not language.optional and not any(present):
-            found.append(f"There is no {key} server. If you need one, run `lspfleet install {pinned[0]}`.")
-    return found
-
-
 def install(arguments: Namespace) -> int:
     name = arguments.server
     config = _config()
@@ -117,13 +106,17 @@ def install(arguments: Namespace) -> int:
         raise BadRequest(
             f"your config runs {name} from {entry.command[0]}, so no installed copy would be used"
         )
-    is_new = packages.install(
-        link, entry.pin, entry.command[0], lambda line: print(one_line(line), flush=True)
-    )
-    print(
-        one_line(f"{name} is {'now' if is_new else 'already'} in {link}. A project's own copy comes first.")
-    )
+    install_pin(name, entry.pin, config)
     return 0
+
+
+def install_pin(name: str, pin: PinnedPackages, config: Config) -> None:
+    def show(line: str) -> None:
+        print(one_line(line), flush=True)
+
+    link = Path(routing.installed_folder(name, config))
+    is_new = packages.install(link, pin, config.settings.servers[name].command[0], show)
+    show(f"{name} is {'now' if is_new else 'already'} in {link}. A project's own copy comes first.")
 
 
 def conform(arguments: Namespace) -> int:

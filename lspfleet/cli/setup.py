@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +15,14 @@ from lspfleet.agents import registration
 from lspfleet.agents.wiring import documents, plugins
 from lspfleet.agents.wiring.layouts import LAYOUTS
 from lspfleet.base.home import Home
+from lspfleet.base.tolerance import tolerating
 from lspfleet.cli.frontends import MCP_REMEDY, has_mcp
-from lspfleet.cli.servers import offers
+from lspfleet.cli.servers import install_pin, this_process
+from lspfleet.config.project import Project
 from lspfleet.config.settings import ConfigFile
 from lspfleet.errors import BadRequest
+from lspfleet.files.paths import is_shared
+from lspfleet.installing import needs
 from lspfleet.printable import many_lines, one_line
 from lspfleet.writing import signals, transaction
 from lspfleet.writing.steps import Write, folders_for
@@ -43,13 +48,15 @@ class _Rewrite(NamedTuple):
 
 
 def run(arguments: Namespace) -> int:
-    host = arguments.host
     is_plugin = arguments.plugin is not None
+    hosts = [arguments.host] if arguments.host else _hosts_at_hand(arguments)
     command = None if arguments.remove else _own_command(portable=arguments.project or is_plugin)
     if is_plugin:
-        entries = _plugin_entries(host, command, Path(arguments.plugin).absolute())
+        entries = _plugin_entries(hosts[0], command, Path(arguments.plugin).absolute())
     else:
-        entries = registration.entries(host, command, project=arguments.project)
+        entries = [
+            e for host in hosts for e in registration.entries(host, command, project=arguments.project)
+        ]
     notes: list[str] = []
     if os.path.isdir(Home().journals) and not arguments.dry_run:
         with signals.put_off():
@@ -59,28 +66,85 @@ def run(arguments: Namespace) -> int:
     if command and not os.path.lexists(config := Home().config):
         rewrites.append(_Rewrite(Path(config), None, _FIRST_CONFIG))
         notes.append("There was no lspfleet config, so one is made with the settings that suit agents.")
-    if command and not has_mcp():
-        notes.append(f"Note: {MCP_REMEDY}.")
-    if command and not is_plugin:
-        notes += offers(os.getcwd(), ConfigFile(Home()).config)
-    if command and is_plugin:
-        folder = shlex.quote(os.path.abspath(arguments.plugin))
-        notes.append(f"To install it, run: {plugins.PACKAGINGS[host].install.format(folder)}")
-    if command and LAYOUTS[host].needs_trust:
-        notes.append("Codex runs a new or changed hook only once you trust it: start Codex and run /hooks.")
+    notes += _next_steps(hosts, arguments.plugin) if command else []
 
     rewrites = [each for each in rewrites if each.old != each.new]
-    for path, old, new in rewrites:
-        name = one_line(str(path))
-        lines = [(text or "").splitlines() for text in (old, new)]
-        diff = difflib.unified_diff(lines[0], lines[1], name, name, n=1, lineterm="")
-        print(many_lines("\n".join(diff)), end="\n\n")
+    if hosts and not arguments.host:
+        print(f"Found {', '.join(hosts)}.")
+    for each in rewrites:
+        print(_as_diff(each) if arguments.host or arguments.dry_run else _in_brief(each))
     if rewrites and not arguments.dry_run:
-        _write(rewrites, f"lspfleet setup {host}")
+        _write(rewrites, f"lspfleet setup {' '.join(hosts)}")
     done = "Done." if is_plugin else "Done. It takes effect when the agent next starts."
     done = "Nothing was written." if arguments.dry_run else done
     print(*map(one_line, notes), done if rewrites else "Nothing to change.", sep="\n")
+    if command and not is_plugin:
+        _offer_servers(arguments)
     return 0
+
+
+def _hosts_at_hand(arguments: Namespace) -> list[str]:
+    """To remove lspfleet, those that have it. Or else those that are installed."""
+    if arguments.plugin is not None:
+        raise BadRequest(f"--plugin needs a host: {', '.join(plugins.PACKAGINGS)}")
+    if arguments.remove:
+        scope = Path.cwd() if arguments.project else None
+        texts = {host: documents.bytes_or_nothing(each.hooks.path(scope)) for host, each in LAYOUTS.items()}
+        return [host for host, text in texts.items() if b"lspfleet" in text]
+    if found := [host for host, layout in LAYOUTS.items() if layout.installed_program]:
+        return found
+    raise BadRequest(f"no agent host is on the PATH. Install one, or name it: {', '.join(LAYOUTS)}")
+
+
+def _next_steps(hosts: list[str], plugin: str | None) -> Iterator[str]:
+    if not has_mcp():
+        yield f"Note: {MCP_REMEDY}."
+    if plugin is not None:
+        folder = shlex.quote(os.path.abspath(plugin))
+        yield f"To install it, run: {plugins.PACKAGINGS[hosts[0]].install.format(folder)}"
+    if any(LAYOUTS[host].needs_trust for host in hosts):
+        yield "Codex runs a new or changed hook only once you trust it: start Codex and run /hooks."
+
+
+def _as_diff(rewrite: _Rewrite) -> str:
+    name = one_line(str(rewrite.path))
+    old, new = ((text or "").splitlines() for text in (rewrite.old, rewrite.new))
+    return many_lines("\n".join(difflib.unified_diff(old, new, name, name, n=1, lineterm=""))) + "\n"
+
+
+def _in_brief(rewrite: _Rewrite) -> str:
+    action = "create" if rewrite.old is None else "delete" if rewrite.new is None else "change"
+    return f"  {action} {one_line(str(rewrite.path))}"
+
+
+def _offer_servers(arguments: Namespace) -> None:
+    """Those that the project in this folder lacks, with one question for all."""
+    config = ConfigFile(Home()).config
+    folder = os.getcwd()
+    projects = [Project(folder, each) for each in config.settings.languages.values()]
+    if is_shared(folder) or not any(each.work_tree or each.is_marked for each in projects):
+        return
+    missing = needs.missing_servers(folder, config, this_process())
+    for each in (each for each in missing if not each.pin):
+        how = f"Run `{each.command}`" if each.command else "Put it on the PATH"
+        print(one_line(f"This project needs {each.name}, which is not installed. {how}."))
+    if not (pins := {each.name: each.pin for each in missing if each.pin}):
+        return
+    packages = ", ".join(name for each in pins.values() for name in each.pypi + each.npm)
+    print(
+        f"This project needs {packages}. lspfleet can install its own copy, and leave the project as it is."
+    )
+    if arguments.dry_run or not (arguments.yes or _is_confirmed()):
+        print("Nothing was installed. To install, run `lspfleet setup --yes`.")
+        return
+    for name, pin in pins.items():
+        install_pin(name, pin, config)
+
+
+def _is_confirmed() -> bool:
+    with tolerating(EOFError):
+        return sys.stdin.isatty() and input("Install now? [Y/n] ").strip().lower() in ("", "y", "yes")
+    return False
 
 
 def _own_command(*, portable: bool) -> list[str]:

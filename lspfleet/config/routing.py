@@ -89,7 +89,7 @@ class Router:
         return (
             is_by_user
             or self.choices.checkers.get(language) == name
-            or self._is_configured(name)
+            or self.is_configured(name)
             or self._is_run(name)
         )
 
@@ -98,7 +98,7 @@ class Router:
         ranked = list[Launch]()
         problems = dict[str, str]()
         is_by_user = language in self.choices.checkers or language in self._config.ordered_by_user
-        for name in self._names(language, is_by_user=is_by_user):
+        for name in self.checkers(language):
             try:
                 ranked.append(self.resolve(name))
             except Unavailable as problem:
@@ -144,8 +144,10 @@ class Router:
         key = digest([launch.name, found.st_dev, found.st_ino, process, place])
         return structs.replace(launch, key=key, folder_key=launch.key)
 
-    def _names(self, language: str, *, is_by_user: bool) -> list[str]:
+    def checkers(self, language: str) -> list[str]:
+        """The names of the servers that may check the language here, be they installed or not."""
         servers = self._config.settings.servers
+        is_by_user = language in self._config.ordered_by_user
         names = candidates(language, self._config)
         if chosen := self.choices.checkers.get(language):
             return [chosen] if servers[chosen].navigates else [chosen, *(e for e in names if e != chosen)]
@@ -157,7 +159,7 @@ class Router:
 
     def _linters(self, language: str, notices: list[str]) -> Iterator[Launch]:
         for name in self._config.settings.languages[language].linters:
-            if self._is_configured(name):
+            if self.is_configured(name):
                 try:
                     yield _as_linter(self.resolve(name))
                 except Unavailable as problem:
@@ -171,7 +173,7 @@ class Router:
             return f"it is the first of languages.{language}.servers that is installed"
         if self._is_run(launch.name):
             return "the project's checks run it"
-        if self._is_configured(launch.name):
+        if self.is_configured(launch.name):
             return "the project has a config for it"
         if self._is_own(launch):
             return "it is installed in the project"
@@ -180,9 +182,9 @@ class Router:
 
     def _rank(self, name: str) -> tuple[bool, bool]:
         """The least is the best."""
-        return not self._is_run(name), not self._is_configured(name)
+        return not self._is_run(name), not self.is_configured(name)
 
-    def _is_configured(self, name: str) -> bool:
+    def is_configured(self, name: str) -> bool:
         return self.project.is_configured(self._config.settings.servers[name].configured_by)
 
     def _is_own(self, launch: Launch) -> bool:

@@ -5,7 +5,7 @@ from .descriptions import HOSTS
 from .workplace import Workplace
 
 
-@pytest.fixture(params=HOSTS, ids=lambda host: host.name)
+@pytest.fixture(params=HOSTS, ids=lambda host: host.variant or host.name)
 def host(request):
     return request.param
 

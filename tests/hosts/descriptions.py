@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .dialects import Call
+from .isolation import INSTALLED, REPOSITORY
 
 # In `files` and `variables`, these two are replaced when a run begins.
 URL, PROJECT = "<url>", "<project>"
@@ -15,7 +16,9 @@ TABOO = "hands_off"
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
+    # As `lspfleet setup` calls it, and the folder that it is installed in, if that has another name.
     name: str
+    variant: str = ""
     # The prompt follows it.
     command: str
     resume: str = "--continue"
@@ -89,6 +92,13 @@ CLAUDE_CODE = Host(
     batch_event="PostToolBatch",
     helper_stop_event="SubagentStop",
     echo="hook blocking error from command",
+)
+
+AGENT_SDK = replace(
+    CLAUDE_CODE,
+    variant="agent-sdk",
+    command=f"{INSTALLED}/agent-sdk/bin/python {REPOSITORY}/examples/agent_sdk.py",
+    variables=CLAUDE_CODE.variables | {"ANTHROPIC_MODEL": "sonnet"},
 )
 
 CODEX = Host(
@@ -182,6 +192,25 @@ OPENCODE = Host(
     helper_stop_event="step-finish",
 )
 
+OPENCODE_2_GUARD = f"""\
+const veto = (call) => {{
+  if (JSON.stringify(call.input).includes("{TABOO}")) throw new Error("The guard denied it.");
+}};
+export default {{ id: "veto", setup: async ({{ tool }}) => void (await tool.hook("execute.before", veto)) }};
+"""
+OPENCODE_2 = replace(
+    OPENCODE,
+    variant="opencode2",
+    command=f"{OPENCODE.command} --standalone",
+    guard={".config/opencode/plugins/veto.js": OPENCODE_2_GUARD},
+    read=tool("read", "path"),
+    edit=tool("edit", "path", "oldString", "newString"),
+    create=tool("write", "path", "content"),
+    shell=tool("shell", "command"),
+    delegate=tool("subagent", "prompt", description="helper", agent="general"),
+    helper_stop_event="experimental.idle",
+)
+
 QWEN = Host(
     name="qwen",
     command="qwen --auth-type openai --model scripted --yolo -p",
@@ -245,4 +274,4 @@ PI = Host(
     batch_event="turn_end",
 )
 
-HOSTS = [CLAUDE_CODE, CODEX, GEMINI, OPENCODE, QWEN, COPILOT, PI]
+HOSTS = [CLAUDE_CODE, AGENT_SDK, CODEX, GEMINI, OPENCODE, OPENCODE_2, QWEN, COPILOT, PI]

@@ -17,7 +17,7 @@ import psutil
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 # Where tools/install puts the hosts.
-INSTALLED = REPOSITORY / ".cache" / "hosts"
+INSTALLED = REPOSITORY / ".cache" / os.environ.get("HOSTS_FOLDER", "hosts")
 REAL_HOME = os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir)
 
 
@@ -53,6 +53,7 @@ def enclosed(command, scratch):
 if __name__ == "__main__":
     scratch = tempfile.mkdtemp(prefix="lspfleet-hosts-")
     bare = {"PATH": os.defpath, "LANG": "C.UTF-8", "TERM": os.environ.get("TERM", "dumb")}
+    bare["HOSTS_FOLDER"] = INSTALLED.name
     if status := subprocess.call(enclosed(sys.argv[1:], scratch), env=bare):
         print(f"What the run saw as /tmp is kept in {scratch}.", file=sys.stderr)
     else:

@@ -25,7 +25,8 @@ class Workplace:
         isolation.require()
         self.host, self.box, self.model, self.process = host, box, Model(), None
         self.home, self.project = box.folder / "user", box.folder / "library"
-        programs = [isolation.INSTALLED / "node/bin", isolation.INSTALLED / host.name / "node_modules/.bin"]
+        installed = isolation.INSTALLED / (host.variant or host.name)
+        programs = [isolation.INSTALLED / "node/bin", installed / "node_modules/.bin"]
         self._variables = {name: self._filled(value) for name, value in host.variables.items()} | {
             "PATH": os.pathsep.join([*map(str, programs), search_path()]),
             "HOME": str(self.home),

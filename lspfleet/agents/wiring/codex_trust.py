@@ -16,7 +16,7 @@ def will_run(hook: RegisteredHook, source: str, config: Table) -> bool:
 
 
 def _digest(hook: RegisteredHook, event: str) -> str:
-    defaults = {"async": False, "timeout": 1 if event == "session_end" else 600}
+    defaults = {"async": False, "timeout": 1 if event in ("session_end", "interrupt") else 600}
     identity = {**hook.group, "event_name": event, "hooks": [defaults | hook.entry]}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"

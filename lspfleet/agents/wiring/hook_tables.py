@@ -21,9 +21,9 @@ _FORWARDER = "lspfleet_hook.py"
 _WORD = r"(?:'[^']*'|[^\s=;&|]+)"
 _FORWARDING = re.compile(rf"{_WORD} -IS (?:'[^']*{_FORWARDER}'|\S*{_FORWARDER}) {_WORD} ")
 _PLAIN_COMMAND = re.compile(
-    rf"(?:{_FORWARDING.pattern})?"
+    rf"(?:\{{ )?(?:{_FORWARDING.pattern})?"
     rf"(?P<program>{_WORD}(?: -P -m lspfleet)?) hook [\w-]+(?: --wiring \d+)?"
-    rf"(?P<seconds> --seconds [\d.]+)?(?:{NEVER_FAILS})?"
+    rf"(?P<seconds> --seconds [\d.]+)?(?:{NEVER_FAILS})?(?:; \}})?"
 )
 
 
@@ -31,6 +31,7 @@ class RegisteredHook(NamedTuple):
     """One hook in a file, and where it is among those of its event."""
 
     event: str
+    # Where hooks have no groups, it is the entry itself.
     group: dict[str, Any]
     entry: dict[str, Any]
     position: tuple[int, int]
@@ -71,7 +72,7 @@ def all_hooks(content: Table) -> Iterator[RegisteredHook]:
     table = content.get("hooks")
     for event, groups in table.items() if isinstance(table, dict) else ():
         for group_index, group in enumerate(groups if isinstance(groups, list) else ()):
-            entries = lookup(group, "hooks")
+            entries = [group] if lookup(group, "command") else lookup(group, "hooks")
             for index, entry in enumerate(entries if isinstance(entries, list) else ()):
                 if isinstance(entry, dict):
                     yield RegisteredHook(event, group, entry, (group_index, index))
@@ -83,7 +84,13 @@ def our_hooks(content: Table) -> list[RegisteredHook]:
 
 def new_group(host: Host, event: str, command: str) -> dict[str, Any]:
     """It has no matcher: any tool may write, and any can carry a result that came late."""
-    return {"hooks": [{"type": "command", "command": command, **_timeout(host, event)}]}
+    entry = {"command": command, **_timeout(host, event)}
+    return entry if host.has_flat_hooks else {"hooks": [{"type": "command", **entry}]}
+
+
+def _never_failing(host: Host, line: str) -> str:
+    """Cursor may add the event as a here-document, which must reach the whole line."""
+    return f"{{ {line}{NEVER_FAILS}; }}" if host.has_flat_hooks else line + NEVER_FAILS
 
 
 def _timeout(host: Host, event: str) -> dict[str, int]:
@@ -91,7 +98,7 @@ def _timeout(host: Host, event: str) -> dict[str, int]:
     seconds = (
         STOP_TIMEOUT_SECONDS if moment in (EventKind.STOP, EventKind.SUBAGENT_STOP) else HOOK_TIMEOUT_SECONDS
     )
-    return {} if moment is EventKind.END else {"timeout": seconds * host.ticks_per_second}
+    return {} if moment in host.hurried_at else {"timeout": seconds * host.ticks_per_second}
 
 
 def register(name: str, command: list[str], content: Table) -> str | None:
@@ -102,10 +109,10 @@ def register(name: str, command: list[str], content: Table) -> str | None:
     for event in host.events:
         groups = child(table, event, list)
         if not any(hook.event == event for hook in present):
-            groups.append(new_group(host, event, line + NEVER_FAILS))
+            groups.append(new_group(host, event, _never_failing(host, line)))
     for hook in present:
         if (plain := _PLAIN_COMMAND.fullmatch(hook.command)) and hook.event in host.events:
-            hook.entry["command"] = line + (plain["seconds"] or "") + NEVER_FAILS
+            hook.entry["command"] = _never_failing(host, line + (plain["seconds"] or ""))
             _lengthen(hook, _timeout(host, hook.event))
     narrowed = _events([hook for hook in our_hooks(content) if hook.is_narrowed])
     warning = narrowed and f"Your own matchers stay, and hide what other tools write: {narrowed}."
@@ -122,8 +129,9 @@ def unregister(content: Table) -> str | None:
     for hook in our_hooks(content):
         if hook.program is None:
             continue
-        hook.group["hooks"].remove(hook.entry)
-        if not hook.group["hooks"]:
+        if hook.group is not hook.entry:
+            hook.group["hooks"].remove(hook.entry)
+        if not hook.group.get("hooks"):
             content["hooks"][hook.event].remove(hook.group)
         if not content["hooks"][hook.event]:
             del content["hooks"][hook.event]

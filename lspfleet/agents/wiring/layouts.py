@@ -1,6 +1,7 @@
 """Where each host keeps its settings, and in what form."""
 
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ Keys = tuple[str, ...]
 class SettingsPath(NamedTuple):
     """Where one settings file is, for the user and for a project.
 
-    One file. The user's is `name` in the folder that `variable` names, or else in `folder` of the home.
+    The user's is `name` in the folder that `variable` names, or else in `folder` of the home.
     """
 
     variable: str
@@ -32,17 +33,22 @@ class SettingsPath(NamedTuple):
 class HostSettingsLayout(NamedTuple):
     """The settings files of one host."""
 
-    program: str
+    # The programs that show that it is installed.
+    programs: tuple[str, ...]
+    # The major versions that the tests run.
+    tested_majors: tuple[int, ...]
     # A JSON file with a table of hooks, or a script of ours, which also registers the MCP server.
     hooks: SettingsPath
     mcp: SettingsPath | None = None
     mcp_table: str = "mcpServers"
     # What its entry for an MCP server needs beside the command.
     mcp_fields: tuple[tuple[str, object], ...] = ()
-    # Set if the file of hooks is ours alone: what it needs beside them.
-    own_file_fields: tuple[tuple[str, object], ...] = ()
+    # What the file of hooks needs beside them. With nothing else left in it, it is deleted.
+    file_fields: tuple[tuple[str, object], ...] = ()
     # The list, in the file of hooks, of the tools that run without a prompt.
     allow_list: Keys = ()
+    # A file of ours with rules that take the place of that list. Only the user can have one.
+    policy: SettingsPath | None = None
     # Its main settings, if they are not in the file of hooks.
     settings: SettingsPath | None = None
     # Whether a project may have a second file of settings, with `.local` in its name.
@@ -53,6 +59,10 @@ class HostSettingsLayout(NamedTuple):
     disabled_list: Keys = ()
     # Whether it runs a hook only once the user has trusted that very hook.
     needs_trust: bool = False
+
+    @property
+    def installed_program(self) -> str | None:
+        return next(filter(None, map(shutil.which, self.programs)), None)
 
     @property
     def has_script(self) -> bool:
@@ -68,7 +78,8 @@ _QWEN = SettingsPath("QWEN_HOME", ".qwen", "settings.json", ".qwen/settings.json
 
 LAYOUTS = {
     "claude-code": HostSettingsLayout(
-        "claude",
+        ("claude",),
+        (2,),
         hooks=SettingsPath("CLAUDE_CONFIG_DIR", ".claude", "settings.json", ".claude/settings.json"),
         mcp=SettingsPath("CLAUDE_CONFIG_DIR", "", ".claude.json", ".mcp.json"),
         allow_list=("permissions", "allow"),
@@ -76,7 +87,8 @@ LAYOUTS = {
         off_switches=_ALL_OFF,
     ),
     "codex": HostSettingsLayout(
-        "codex",
+        ("codex",),
+        (0,),
         hooks=SettingsPath("CODEX_HOME", ".codex", "hooks.json", ".codex/hooks.json"),
         mcp=_CODEX,
         mcp_table="mcp_servers",
@@ -85,34 +97,39 @@ LAYOUTS = {
         needs_trust=True,
     ),
     "gemini": HostSettingsLayout(
-        "gemini",
+        ("gemini",),
+        (0,),
         hooks=_GEMINI,
         mcp=_GEMINI,
         allow_list=("tools", "allowed"),
+        policy=SettingsPath("GEMINI_CLI_HOME", "", ".gemini/policies/lspfleet.toml"),
         off_switches=((("hooksConfig", "enabled"), False),),
         disabled_list=("hooksConfig", "disabled"),
     ),
     "opencode": HostSettingsLayout(
-        "opencode",
+        ("opencode",),
+        (1, 2),
         hooks=SettingsPath(
             "XDG_CONFIG_HOME", ".config", "opencode/plugins/lspfleet.js", ".opencode/plugins/lspfleet.js"
         ),
     ),
     "qwen": HostSettingsLayout(
-        "qwen",
+        ("qwen",),
+        (0,),
         hooks=_QWEN,
         mcp=_QWEN,
         allow_list=("permissions", "allow"),
         off_switches=_ALL_OFF,
     ),
     "copilot": HostSettingsLayout(
-        "copilot",
+        ("copilot",),
+        (1,),
         hooks=SettingsPath("COPILOT_HOME", ".copilot", "hooks/lspfleet.json", ".github/hooks/lspfleet.json"),
         mcp=SettingsPath(
             "COPILOT_HOME", ".copilot", "mcp-config.json", ".github/mcp.json", allows_comments=True
         ),
         mcp_fields=(("type", "local"), ("tools", ["*"])),
-        own_file_fields=(("version", 1),),
+        file_fields=(("version", 1),),
         has_local_settings=True,
         settings=SettingsPath(
             "COPILOT_HOME", ".copilot", "settings.json", ".github/copilot/settings.json", allows_comments=True
@@ -120,9 +137,17 @@ LAYOUTS = {
         off_switches=_ALL_OFF,
     ),
     "pi": HostSettingsLayout(
-        "pi",
+        ("pi",),
+        (1,),
         hooks=SettingsPath(
             "PI_CODING_AGENT_DIR", ".pi/agent", "extensions/lspfleet.js", ".pi/extensions/lspfleet.js"
         ),
+    ),
+    "cursor": HostSettingsLayout(
+        ("cursor-agent", "cursor"),
+        (),
+        hooks=SettingsPath("", ".cursor", "hooks.json", ".cursor/hooks.json", allows_comments=True),
+        mcp=SettingsPath("", ".cursor", "mcp.json", ".cursor/mcp.json", allows_comments=True),
+        file_fields=(("version", 1),),
     ),
 }

@@ -1,4 +1,4 @@
-"""The script that stands in for hooks in a host that has none. It is `bridge.js` and the host's own part."""
+"""The script that stands in for hooks in a host that has none. It is `bridge.js` and the host's own parts."""
 
 import json
 import re
@@ -28,8 +28,9 @@ def script(host: str, command: list[str] | None, old: str | None) -> str | None:
     }
     head = f'{_HEADING}, which will replace it. It keeps only a "--seconds" that you add to HOOK.\n'
     head += "".join(f"const {name} = {json.dumps(value)};\n" for name, value in constants.items())
-    parts = (Path(__file__).with_name(f"{name}.js").read_text() for name in ("bridge", host))
-    return "\n".join([head, *parts])
+    folder = Path(__file__).parent
+    parts = [folder / "bridge.js", *sorted(folder.glob(f"{host}*.js"))]
+    return "\n".join([head, *(each.read_text() for each in parts)])
 
 
 def program_in(text: str) -> list[str]:

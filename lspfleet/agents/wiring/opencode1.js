@@ -1,4 +1,5 @@
-export const Lspfleet = async ({ client, directory }) => {
+// The plugin as OpenCode 1 calls it.
+const server = async ({ client, directory }) => {
   if (!isFirstCopy()) return {};
   const sessions = new Map();
   // The calls that have begun. opencode has no hook for the end of one that fails.
