@@ -26,14 +26,14 @@ if TYPE_CHECKING:
     from lspfleet.client.blocking import Conversation, Fleet, connect
     from lspfleet.client.calls import Edit, Owner, ReleaseOutcome
     from lspfleet.client.inspection import status
-    from lspfleet.client.reports import Account, Cause, Caveat, Debt, Diagnostic, FileReport, Report
+    from lspfleet.client.reports import Account, Cause, Caveat, Debt, Diagnostic, FileReport, Note, Report
 
 _HOMES = {
     "client.answers": ("Change", "Hover", "LeftOut", "Listing", "Location", "Locations", "Outlook", "Symbol"),
     "client.blocking": ("Conversation", "Fleet", "connect"),
     "client.calls": ("Edit", "Owner", "ReleaseOutcome"),
     "client.inspection": ("status",),
-    "client.reports": ("Account", "Cause", "Caveat", "Debt", "Diagnostic", "FileReport", "Report"),
+    "client.reports": ("Account", "Cause", "Caveat", "Debt", "Diagnostic", "FileReport", "Note", "Report"),
 }
 
 __all__ = [
@@ -58,6 +58,7 @@ __all__ = [
     "Listing",
     "Location",
     "Locations",
+    "Note",
     "Outlook",
     "OwnedElsewhere",
     "Owner",

@@ -7,11 +7,12 @@ import msgspec
 
 from lspfleet.errors import BadRequest, Pending, Unavailable, Unsupported
 from lspfleet.protocol.requests import NavigationArguments
+from lspfleet.protocol.worker_messages import NavigationCall
 from lspfleet.workers.freshness.checker import Checker, TimeLimit
 from lspfleet.workers.lsp.rpc import METHOD_NOT_FOUND, ResponseError
 from lspfleet.workers.navigation import queries
-from lspfleet.workers.navigation.request import NavigationRequest
-from lspfleet.workers.refactoring.code_actions import code_actions
+from lspfleet.workers.navigation.request import LinterFixes, NavigationRequest
+from lspfleet.workers.refactoring.code_actions import code_actions, sort_imports
 from lspfleet.workers.refactoring.move import move
 from lspfleet.workers.refactoring.rename import rename
 
@@ -43,19 +44,20 @@ _ACTIONS = {
     "request": _Action("", queries.raw),
     "rename": _Action("textDocument/rename", rename, is_change=True),
     "move": _Action("", move, is_change=True),
-    "code_actions": _Action("textDocument/codeAction", code_actions, is_change=True),
+    "code_actions": _Action("", code_actions, is_change=True),
+    "sort_imports": _Action("", sort_imports, is_change=True),
 }
 
 
-async def perform(checker: Checker, name: str, path: str, arguments: dict[str, Any], limit: TimeLimit) -> Any:
+async def perform(checker: Checker, call: NavigationCall, limit: TimeLimit, linter_fixes: LinterFixes) -> Any:
     """The caller has a turn."""
-    action = _ACTIONS[name]
+    action = _ACTIONS[call["action"]]
     try:
-        given = msgspec.convert(arguments, NavigationArguments)
+        given = msgspec.convert(call["arguments"], NavigationArguments)
     except msgspec.ValidationError as error:
         raise BadRequest(f"bad argument: {error}") from None
     for _ in range(_ATTEMPTS):
-        with NavigationRequest(checker, path, given, limit) as request:
+        with NavigationRequest(checker, call["path"], given, limit, linter_fixes) as request:
             generation = checker.cache.generation
             try:
                 result = await _run(action, request)

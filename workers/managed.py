@@ -246,9 +246,7 @@ class ManagedServer:
             return await self._blind_spots.outlook(request["path"])
         async with checker.turn():
             checker.documents.present({})
-            return await actions.perform(
-                checker, request["action"], request["path"], request["arguments"], limit
-            )
+            return await actions.perform(checker, request, limit, self._linters.fixes)
 
     def _files(
         self, paths: Iterable[str], outcomes: Outcomes, blind: Mapping[str, tuple[Blindness, str]]

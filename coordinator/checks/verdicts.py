@@ -15,7 +15,7 @@ from lspfleet.coordinator.checks.results import CheckRun
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
 from lspfleet.findings.moved_files import MovedFiles
-from lspfleet.protocol.results import Diagnostic
+from lspfleet.protocol.results import Diagnostic, Note
 
 # The code of the error for a failure that names no file.
 UNREADABLE = "failed"
@@ -143,6 +143,7 @@ def fixing_words(check: Check) -> list[str]:
 
 
 def as_diagnostic(path: str, finding: Finding, check: Check, message: str) -> Diagnostic:
+    note: Note = {"message": finding.note, "path": path, "line": finding.line}
     return {
         "path": path,
         "line": finding.line,
@@ -155,4 +156,5 @@ def as_diagnostic(path: str, finding: Finding, check: Check, message: str) -> Di
         "source": check.name,
         "check": check.name,
         "kind": "other",
+        "notes": [note] if finding.note else [],
     }

@@ -50,7 +50,11 @@ class QueryOperations:
         for named, path in plan.real_paths.items():
             names.setdefault(path, []).append(named)
         groups: list[results.ServerRoute] = [
-            {"key": group.launches[0].key, "paths": [named for path in group.paths for named in names[path]]}
+            {
+                "key": group.launches[0].key,
+                "paths": [named for path in group.paths for named in names[path]],
+                "sorts_imports": any(each.server.import_order for each in group.launches[0].linters),
+            }
             for group in plan.groups
         ]
         report = planning.report(plan, plan.decided, self._scheduler.config)

@@ -1,4 +1,4 @@
-"""Keeping the accounts in step with what jobs find, and with what is mended."""
+"""Keeping the accounts in step with what jobs find, and with what is fixed."""
 
 import asyncio
 import os
@@ -103,7 +103,7 @@ class AccountUpdater:
         if job.before_hiding or may_hide:
             with self._ledger.transaction():
                 if job.before_hiding:  # it passes for old whatever was there before, its own errors too
-                    account.expect_mended_back(job.root)
+                    account.expect_fixed_back(job.root)
                 accounts.expect_returns(self._ledger, job.root)
         for entries in self._pages(
             accounts.affected_by(self._ledger, job, began, None if is_swept else written)
@@ -130,7 +130,7 @@ class AccountUpdater:
         return jobs.get(joint.id)
 
     async def look_after_git(self, hello: Hello, relay: RequestRelay, tops: Iterable[str]) -> None:
-        """Only now can an error that git took away be told from one that the next step mends."""
+        """Only now can an error that git took away be told from one that the next step fixes."""
         relay.hurry(_AFTER_GIT_SECONDS)
         await self.refresh(
             hello, relay, [e for top in tops for e in accounts.of_work_tree(self._ledger, top)]

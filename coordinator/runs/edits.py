@@ -24,6 +24,7 @@ from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import BaselineRows, SavedBaseline, SavedText, TextChange
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.told import ToldRecord
+from lspfleet.coordinator.state.unchecked import UncheckedPaths
 from lspfleet.errors import CoordinatorError
 from lspfleet.protocol import results
 from lspfleet.protocol.requests import AfterEdit, BeforeEdit, Hello
@@ -86,6 +87,8 @@ class EditOperations:
             work = await self._with_paths_of_a_hook(work)
         await self._watcher.end(hello, work)
         edit, parts = await self._take_in(hello, relay, work)
+        if work.within is not None and not self._scheduler.settings.report_steps:
+            return self._leave_to_the_stop(name, edit)
         if work.is_deferred:
             return planning.report(edit.plan, edit.plan.decided, self._scheduler.config) | {"is_late": False}
         changed_by_git = self._watcher.mark_reported(name) if work.owed else set()
@@ -110,6 +113,13 @@ class EditOperations:
                 listing.beyond_the_servers, paths, config, hello.caller
             )
         return report
+
+    def _leave_to_the_stop(self, conversation: str, edit: EditPlan) -> results.Report:
+        """The step's job waits there, and so do the files that have none."""
+        troubles = {path: each for path, each in edit.plan.decided.items() if each["status"] != "skipped"}
+        with self._ledger.transaction():
+            UncheckedPaths(self._ledger, conversation).add(troubles)
+        return {"files": [], "warnings": []}
 
     async def _with_paths_of_a_hook(self, work: AfterEdit) -> AfterEdit:
         """Without the files whose edit's start was missed, and with those that a formatter has rewritten."""
@@ -244,7 +254,8 @@ class EditOperations:
         name = work.handle.conversation
         by_job = {part.job_id: part for part in parts}
         jobs = self._job_runner.jobs(name)
-        news = ReportBuilder(self._ledger, name, will_follow=work.owed)
+        has_stop = work.within is not None and self._scheduler.settings.block_stop
+        news = ReportBuilder(self._ledger, name, will_follow=work.owed, has_stop=has_stop)
         asked = {path for part in parts for path in part.group.paths}
         told = ToldRecord(self._ledger, name)
         includes_earlier = False
@@ -297,5 +308,6 @@ class EditOperations:
         if not parts or any(each["kind"] != "edit" for each in news.causes):
             report["causes"] = news.causes
         if work.owed and has_job_ended and (fixed := told.take_fixed_errors()):
-            report["remainder"] = {"mended": fixed, "left": AccountRows(self._ledger, name).counts()}
+            # It is working through what those steps broke. Its other errors may be meant to stay for now.
+            report["remainder"] = {"fixed": len(fixed), "left": AccountRows(self._ledger, name).counts(fixed)}
         return report

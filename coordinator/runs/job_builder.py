@@ -163,7 +163,7 @@ class JobBuilder:
             each.new in [e.new for e in history.get(path, [])[:-1]]
             for path, each in verdict.brought_in.items()
         ):
-            self._account.expect_mended_back(top)  # git has brought back an earlier text of its own
+            self._account.expect_fixed_back(top)  # git has brought back an earlier text of its own
         accounts.expect_returns(self._ledger, top)
 
     def _look_behind_hiders(self, job: Job, group: FileGroup, written: Mapping[str, TextChange]) -> None:

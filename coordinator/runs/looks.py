@@ -128,7 +128,7 @@ class WorkTreeInspection:
             self._tree.outside_writes |= await asyncio.to_thread(
                 lambda: {e: last_change(e) for e in unclaimed}
             )
-        # An error that somebody else has mended would pass for a new one in the same words.
+        # An error that somebody else has fixed would pass for a new one in the same words.
         if unclaimed or not changed.isdisjoint(by_others):
             with self._ledger.transaction():
                 JobRows(self._ledger, self._conversation).forget_findings(self._top)

@@ -29,8 +29,14 @@ class ReportBuilder:
     It runs inside the caller's transaction.
     """
 
-    def __init__(self, ledger: Ledger, conversation: str, *, will_follow: bool) -> None:
-        """What is not known yet `will_follow` if the caller asks for it with every call."""
+    def __init__(
+        self, ledger: Ledger, conversation: str, *, will_follow: bool, has_stop: bool = False
+    ) -> None:
+        """What is not known yet `will_follow` if the caller asks for it with every call.
+
+        If its run `has_stop`, what work in progress causes by nature is left to that.
+        """
+        self._has_stop = has_stop
         self.outcomes: dict[str, FileOutcome] = {}
         self.roots: dict[str, str] = {}
         self.elsewhere: list[Diagnostic] = []
@@ -72,9 +78,8 @@ class ReportBuilder:
                     known |= {"status": "checked", "reason": None}
                     del known["blind"]
                 if "diagnostics" in known:
-                    known["diagnostics"] = not_among(
-                        known["diagnostics"], {} if path in fresh else {path: told.get(path, [])}
-                    )
+                    heard = {} if path in fresh else {path: told.get(path, [])}
+                    known["diagnostics"] = self._due(not_among(known["diagnostics"], heard))
                     news += known["diagnostics"]
             known = (
                 known
@@ -90,7 +95,7 @@ class ReportBuilder:
         found = [
             each for each in (job.progress["found"] if job.progress else ()) if each["path"] not in still_owed
         ]
-        elsewhere = not_among(not_among(found, told), fingerprints(news))
+        elsewhere = self._due(not_among(not_among(found, told), fingerprints(news)))
         self.elsewhere += elsewhere
         self._note_progress(job, has_pending=any(path in self.outcomes for path in still_owed))
         changes = self._jobs.changes(job)
@@ -107,6 +112,9 @@ class ReportBuilder:
         BaselineRows(self._ledger, self._conversation).give_back(failed)
         self._jobs.mark_reported(job, reported, news + elsewhere)
         return late or (bool(elsewhere) and (job.revision > 1 or not fresh))
+
+    def _due(self, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+        return [each for each in diagnostics if not (self._has_stop and "transient" in each)]
 
     def take_unchecked(self) -> None:
         unchecked = UncheckedPaths(self._ledger, self._conversation).take()

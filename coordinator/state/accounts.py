@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from lspfleet.coordinator.state.jobs import Job
 from lspfleet.coordinator.state.ledger import Ledger
+from lspfleet.coordinator.state.told import IS_LASTING
 from lspfleet.coordinator.state.unchecked import note_expiry
 from lspfleet.files.checkouts import is_within
 from lspfleet.findings.fingerprints import fingerprints, not_among
@@ -131,19 +132,22 @@ class AccountRows:
         )
         return _select(self._ledger, condition, self._conversation)
 
-    def counts(self) -> dict[str, int]:
-        """By path, the number of the servers' errors. Those of a check are known only when it has run."""
+    def counts(self, jobs: list[int] | None = None) -> dict[str, int]:
+        """By path, the number of the servers' errors, or of the lasting ones that these jobs have found.
+
+        Those of a check are known only when it has run.
+        """
         query = (
             "SELECT path, max(count) FROM (SELECT path, count(*) AS count FROM account"
-            " WHERE conversation = ? AND state = 'there' AND check_id = '' GROUP BY path, root)"
-            " GROUP BY path ORDER BY path"
+            " WHERE conversation = ?1 AND state = 'there' AND check_id = ''"
+            f" AND (?2 IS NULL OR (job IN (SELECT value FROM json_each(?2)) AND {IS_LASTING}))"
+            " GROUP BY path, root) GROUP BY path ORDER BY path"
         )
-        return {
-            os.fsdecode(path): count for path, count in self._ledger.execute(query, (self._conversation,))
-        }
+        rows = self._ledger.execute(query, (self._conversation, None if jobs is None else json.dumps(jobs)))
+        return {os.fsdecode(path): count for path, count in rows}
 
-    def expect_mended_back(self, top: str) -> None:
-        """Even what it has mended may be there again. If the next look does not find it, it stays mended."""
+    def expect_fixed_back(self, top: str) -> None:
+        """Even what it has fixed may be there again. If the next look does not find it, it stays fixed."""
         for root in _roots_in(self._ledger, top):
             self._update("state = 'may_return'", "state = 'gone' AND root = ?", root)
 

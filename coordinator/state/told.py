@@ -13,6 +13,8 @@ from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.findings.fingerprints import Fingerprints
 from lspfleet.protocol import wire
 
+# An SQL condition: an error on an account is none that work in progress causes by nature.
+IS_LASTING = "json_extract(diagnostic, '$.transient') IS NULL"
 _OWN_ERRORS = "SELECT id FROM account WHERE conversation = ?"
 
 
@@ -53,7 +55,7 @@ class ToldRecord:
             self._ledger.execute("DELETE FROM told WHERE job = ? AND path = ?", (job_id, os.fsencode(path)))
 
     def add_errors_of(self, job_id: int) -> None:
-        self._add_errors("error", "job = ?", job_id)
+        self._add_errors("error", f"job = ? AND {IS_LASTING}", job_id)
 
     def add_errors(self, ids: list[int], *, at_a_stop: bool = False) -> None:
         for kind in ("error", "stop") if at_a_stop else ("error",):
@@ -78,14 +80,16 @@ class ToldRecord:
         )
         return bool(self._ledger.value(query, self._conversation))
 
-    def take_fixed_errors(self) -> int:
-        """The number of errors that it has heard of and that are gone. Each counts once."""
-        gone = f"error IN ({_OWN_ERRORS} AND state = 'gone')"
-        count: int = self._ledger.value(
-            f"SELECT count(*) FROM told WHERE kind = 'error' AND {gone}", self._conversation
+    def take_fixed_errors(self) -> list[int]:
+        """The job of each error that it has heard of and that is gone. Each counts once."""
+        gone = "FROM account WHERE conversation = ? AND state = 'gone'"
+        query = (
+            f"SELECT job {gone} AND EXISTS (SELECT 1 FROM told WHERE kind = 'error' AND error = account.id)"
         )
-        self._ledger.execute(f"DELETE FROM told WHERE kind = 'error' AND {gone}", (self._conversation,))
-        return count
+        jobs: list[int] = self._ledger.column(query, self._conversation)
+        query = f"DELETE FROM told WHERE kind = 'error' AND error IN (SELECT id {gone})"
+        self._ledger.execute(query, (self._conversation,))
+        return jobs
 
     def forget_errors(self) -> None:
         self._ledger.execute(f"DELETE FROM told WHERE error IN ({_OWN_ERRORS})", (self._conversation,))

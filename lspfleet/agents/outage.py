@@ -23,7 +23,7 @@ def text_for(payload: HookPayload, cause: str, started_at: float) -> str:
     home = Home()
     cause = cause.rstrip(".")
     if payload.moment in (EventKind.STOP, EventKind.SUBAGENT_STOP):
-        is_due = _blocks_stops(home) and _may_have_written(home, payload)
+        is_due = _is_on(home, "block_stop") and _may_have_written(home, payload)
         # Without the fleet, a note is our only record. The host's flag may be due to another hook.
         is_due = is_due and (
             _is_first_time(home, payload.conversation, "stop", if_unknown=False) or not payload.is_second_stop
@@ -35,6 +35,8 @@ def text_for(payload: HookPayload, cause: str, started_at: float) -> str:
     calls = [each for each in (payload, *payload.batch) if each.step or (each.edited and not each.has_failed)]
     for call in calls:
         _note_missed(home, call, 0, payload.conversation)
+    if not _is_on(home, "report_steps"):
+        return ""
     if payload.edited and calls:
         return f"This edit was not checked: {cause}"
     # One fault of the fleet must not put the same words after every command.
@@ -62,9 +64,9 @@ def _is_first_time(home: Home, conversation: str, cause: str, *, if_unknown: boo
     return if_unknown
 
 
-def _blocks_stops(home: Home) -> bool:
+def _is_on(home: Home, setting: str) -> bool:
     with tolerating(OSError, ValueError):
-        return tomllib.loads(Path(home.config).read_text(encoding="utf-8-sig")).get("block_stop") is not False
+        return tomllib.loads(Path(home.config).read_text(encoding="utf-8-sig")).get(setting) is not False
     return True
 
 

@@ -74,7 +74,7 @@ class TurnEvent:
         texts = []
         if payload.moment is EventKind.BEFORE_TOOL:
             yield from self._before_tool(handle)
-            # The report of this very edit will bring what is owed, unless the edit has mended it.
+            # The report of this very edit will bring what is owed, unless the edit has fixed it.
             if payload.moment in self._host.speaks_at and not (payload.edited or self._is_deferred):
                 texts.append((yield from self._report(handle, seconds=0)))
         elif payload.edited and payload.has_failed:

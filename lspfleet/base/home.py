@@ -173,7 +173,7 @@ class Home:
             except OSError as error:
                 raise CoordinatorError(
                     f"the state folder {folder} is unusable: {error.strerror or error}. "
-                    "Mend or remove it, or set LSPFLEET_HOME to another folder"
+                    "Fix or remove it, or set LSPFLEET_HOME to another folder"
                 ) from error
 
 

@@ -29,6 +29,8 @@ class Finding(NamedTuple):
     is_warning: bool
     message: str
     code: str | None
+    # What the notes that follow it say of the same line.
+    note: str = ""
 
 
 def findings_in(output: str, tool: CheckTool, folder: str, top: str, real_top: str) -> list[Finding]:
@@ -38,15 +40,18 @@ def findings_in(output: str, tool: CheckTool, folder: str, top: str, real_top: s
     matches = sorted((found for each in patterns for found in each.finditer(text)), key=lambda e: e.start())
     # Of two formats that match a line, the first counts.
     matches = [next(same) for _, same in itertools.groupby(matches, lambda each: each.start())]
-    found = []
+    found = list[Finding]()
     for file, parts in _with_files(matches, is_list_of_files=tool.kind == "format"):
+        if not (name := _name_of(file, folder, top, real_top)):
+            continue
         severity = parts.get("severity", "error").lower()
-        if severity[:3] not in ("not", "hel", "inf", "hin") and (
-            name := _name_of(file, folder, top, real_top)
-        ):
-            message = " ".join(parts.get("message", "").replace(f"{top}/", "").split())[:_LONGEST_MESSAGE]
-            place = max(int(parts.get("line", 1)), 1), max(int(parts.get("column", 1)), 1)
-            found.append(Finding(name, *place, severity.startswith("warn"), message, parts.get("code")))
+        message = " ".join(parts.get("message", "").replace(f"{top}/", "").split())[:_LONGEST_MESSAGE]
+        line = max(int(parts.get("line", 1)), 1)
+        column = max(int(parts.get("column", 1)), 1)
+        if severity[:3] not in ("not", "hel", "inf", "hin"):
+            found.append(Finding(name, line, column, severity.startswith("warn"), message, parts.get("code")))
+        elif found and (found[-1].name, found[-1].line) == (name, line):
+            found[-1] = found[-1]._replace(note=f"{found[-1].note} {message}".strip()[:_LONGEST_MESSAGE])
     return list(dict.fromkeys(found))
 
 

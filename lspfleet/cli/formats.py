@@ -49,13 +49,18 @@ def as_sarif(report: Report) -> str:
         return {
             "ruleId": _rule(each),
             "level": _SARIF_LEVELS[each.severity],
-            "message": {"text": each.message},
+            "message": _sarif_message(each.message),
             "locations": [location(each.path, region)],
+            "relatedLocations": [
+                {"id": number, "message": _sarif_message(note.message)}
+                | location(note.path, {"startLine": note.line})
+                for number, note in enumerate(each.notes)
+            ],
         }
 
     found = _findings(report)
     notifications = [
-        {"level": "warning", "message": {"text": reason}, "locations": [location(path)]}
+        {"level": "warning", "message": _sarif_message(reason), "locations": [location(path)]}
         for path, reason in gaps
     ]
     rules = [{"id": each} for each in sorted(set(map(_rule, found)))]
@@ -67,6 +72,11 @@ def as_sarif(report: Report) -> str:
         "results": list(map(result, found)),
     }
     return json.dumps({"version": "2.1.0", "runs": [run]})
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    """A single brace would begin a placeholder. See section 3.11.5 of the specification."""
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
 def as_github(report: Report) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.client import applying
 from lspfleet.client.answers import (
     Change,
@@ -24,7 +25,7 @@ from lspfleet.client.calls import ConversationCalls
 from lspfleet.client.link import PathName
 from lspfleet.client.reports import Caveat, Report
 from lspfleet.client.steps import Steps, WriteStep
-from lspfleet.errors import Multiline, Unavailable
+from lspfleet.errors import FleetError, Multiline, Unavailable
 from lspfleet.protocol import results, wire
 from lspfleet.protocol.wire import DEFAULT_TIMEOUT as TIMEOUT
 from lspfleet.protocol.wire import DEFAULT_WAIT as WAIT
@@ -230,6 +231,8 @@ def apply_change(
         yield functools.partial(applying.verify, change)
         yield from chat.before_edit(*change.paths)
         yield WriteStep(functools.partial(applying.write, change))
+    if change.renamed or change.moves:
+        yield from _sort_imports(chat, change, wait, timeout)
     report = yield from chat.after_edit(
         *change.paths, elsewhere=elsewhere, renamed=change.renamed, wait=wait, timeout=timeout
     )
@@ -237,6 +240,19 @@ def apply_change(
         Caveat([each.path], 1, each.reason, is_news=False) for each in change.left_out if each.is_unread
     ]
     return replace(report, elsewhere_complete=False, caveats=report.caveats + unread) if unread else report
+
+
+def _sort_imports(chat: ConversationCalls, change: Change, wait: float, timeout: float) -> Steps[None]:
+    """Only now can a linter tell where a moved module belongs. If this fails, its finding is reported."""
+    with tolerating(FleetError):
+        paths = list(filter(os.path.isfile, change.paths))
+        routes: results.ServerRoutes = yield from chat.send(
+            {"op": "route", "paths": paths, "timeout": timeout}
+        )
+        for group in (each["paths"] for each in routes["groups"] if each["sorts_imports"]):
+            found = yield from _navigate(chat, "sort_imports", group[0], wait, timeout, {"changed": group})
+            if (sorting := parse_change(found, [])).files:
+                yield WriteStep(functools.partial(applying.write, sorting))
 
 
 def request(

@@ -12,6 +12,15 @@ from lspfleet.protocol.results import Blindness, Severity, Status
 
 
 @dataclass(frozen=True)
+class Note:
+    """What a checker adds to a diagnostic, and the place that this is about."""
+
+    message: str
+    path: str
+    line: int
+
+
+@dataclass(frozen=True)
 class Diagnostic:
     """One error or warning of a checker.
 
@@ -29,6 +38,7 @@ class Diagnostic:
     source: str | None
     # The name of the project's check that has found it, if no server has.
     check: str | None = field(default=None, kw_only=True)
+    notes: tuple[Note, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -119,12 +129,16 @@ class Report:
 
         Paths are relative to the current folder if it holds the files, and else to their project.
         """
-        files = [vars(file) | {"diagnostics": list(map(vars, file.diagnostics))} for file in self.files]
-        plain = vars(self) | {"files": files, "elsewhere": list(map(vars, self.elsewhere))}
+        files = [vars(file) | {"diagnostics": list(map(_plain, file.diagnostics))} for file in self.files]
+        plain = vars(self) | {"files": files, "elsewhere": list(map(_plain, self.elsewhere))}
         plain |= {"caveats": list(map(vars, self.caveats)), "causes": list(map(vars, self.causes))}
         return wording.report(
             cast(results.Report, plain), limit, relative_to, is_edit=self.is_edit, notices=self.notices
         )
+
+
+def _plain(diagnostic: Diagnostic) -> dict[str, object]:
+    return vars(diagnostic) | {"notes": list(map(vars, diagnostic.notes))}
 
 
 class ProjectReport(Report):
@@ -223,4 +237,5 @@ def _diagnostic(found: results.Diagnostic, path: str) -> Diagnostic:
         found["code"],
         found["source"],
         check=found.get("check"),
+        notes=tuple(Note(**each) for each in found.get("notes", ())),
     )

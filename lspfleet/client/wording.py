@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,8 @@ _LONGEST_MESSAGE = 500
 # More are grouped by their cause.
 _MANY = 8
 _NAMED_FILES = 3
+_MOST_NOTES = 3
+_LINK = re.compile(r"\s*\bSee https?://\S+( for more info\w*)?")
 # Hints are left out: they are for an editor's margin.
 _NOUNS = {"error": "error", "warning": "warning", "info": "note"}
 _VERDICTS = {
@@ -87,10 +90,10 @@ def news(plain: results.Report, folder: str, *, is_for_an_edit: bool) -> str:
         text = f"On an earlier {step}, whose result came late:\n{text}"
     # With nothing left, silence says it.
     if (remainder := plain.get("remainder")) and (left := remainder["left"]):
-        mended = remainder["mended"]
+        fixed = remainder["fixed"]
         count = sum(left.values())
         where = _names(list(left), len(left), folder)
-        text += f"\n{counted(mended, 'error')} of yours {'is' if mended == 1 else 'are'} mended. "
+        text += f"\n{counted(fixed, 'error')} of yours {'is' if fixed == 1 else 'are'} fixed. "
         text += f"{count} {'remains' if count == 1 else 'remain'}, in {where}."
     return text.lstrip("\n")
 
@@ -191,7 +194,12 @@ def _list(groups: list[list[results.Diagnostic]], base: str, room: int | None) -
     def describe(group: list[results.Diagnostic]) -> str:
         places = [f"{_name(each['path'], base)}:{each['line']}" for each in group[1 : 1 + most_places]]
         rest = f" and {len(group) - 1 - len(places)} more" if len(group) > 1 + len(places) else ""
-        return _describe(group[0], base) + (f"\n  likewise at {', '.join(places)}{rest}" if places else "")
+        notes = [each for each in _notes(group[0], base) if each not in told_notes]
+        told_notes.update(notes)
+        others = [f"likewise at {', '.join(places)}{rest}"] if places else []
+        return "\n  ".join([_describe(group[0], base), *notes, *others])
+
+    told_notes = set[str]()
 
     # The causes share the room, so that a common one does not hide the others.
     longest = max(
@@ -221,7 +229,7 @@ def _troubles(files: list[results.FileReport], base: str, is_edit: bool) -> Iter
             verdict = "not fully checked" if file.get("blind") else _VERDICTS[status]
             troubled.setdefault(f"{verdict} ({status}): {file['reason']}", []).append(file["path"])
         if is_edit and not file.get("new_only") and _worth_telling(file):
-            note = "its state before the edit is unknown, so problems listed for it may be old. Mend your own"
+            note = "its state before the edit is unknown, so problems listed for it may be old. Fix your own"
             troubled.setdefault(note, []).append(file["path"])
     for note, paths in troubled.items():
         yield _caveat(paths, len(paths), note, base)
@@ -254,6 +262,20 @@ def _describe(each: results.Diagnostic, base: str) -> str:
     message = _safe(_flowing(each["message"][: 4 * _LONGEST_MESSAGE]), _LONGEST_MESSAGE)
     place = f"{_name(each['path'], base)}:{each['line']}:{each['column']}"
     return f"{place}: {each['severity']}: {message}{code}"
+
+
+def _notes(diagnostic: results.Diagnostic, base: str) -> Iterator[str]:
+    """Those about one place make one line. A bare link is of no use to a model."""
+    message = diagnostic["message"]
+    useful = (e for e in diagnostic.get("notes", ()) if e["message"] not in message)
+    by_place = itertools.groupby(useful, lambda each: (each["path"], each["line"]))
+    for (path, line), notes in itertools.islice(by_place, _MOST_NOTES):
+        text = _LINK.sub("", " ".join(_flowing(each["message"]) for each in notes)).strip()
+        is_here = (path, line) == (diagnostic["path"], diagnostic["line"])
+        if text:
+            yield f"note: {_safe(text, _LONGEST_MESSAGE)}" + (
+                "" if is_here else f" ({_name(path, base)}:{line})"
+            )
 
 
 def _flowing(text: str) -> str:

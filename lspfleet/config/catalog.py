@@ -214,6 +214,11 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
     certain: str = ""
     # What it reports with these words is no fault.
     not_faults: str = ""
+    # The part of a message that helps nobody to fix the error.
+    noise: str = ""
+    # Patterns for the code and message of a finding about something unused, and about the order of imports.
+    unused: str = ""
+    import_order: str = ""
     # As a linter, the least severity that fails its command line.
     fails_on: Literal["error", "warning"] = "error"
     # As a linter, its codes for what a checker finds too, each with a pattern for the checker's words.
@@ -244,6 +249,7 @@ class ServerEntry(Struct, frozen=True, forbid_unknown_fields=True):
     skips_included_bodies: bool = False
 
     def __post_init__(self) -> None:
+        _check_patterns(self.noise, self.unused, self.import_order)
         _check_patterns(self.indexed_log, self.config_failure, *self.configured_by.values())
         _check_patterns(self.certain, self.not_faults, *self.repeats_checker.values())
         _check_options(self.initialization_options, self.settings, self.change_options)

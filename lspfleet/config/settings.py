@@ -48,6 +48,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     pending_grace_seconds: Seconds = 30
     linger_seconds: Seconds = 60
     elsewhere_seconds: Seconds = 3600
+    report_steps: bool = True
     block_stop: bool = True
     # `setup` has hosts wait somewhat longer than the most of this.
     stop_seconds: Annotated[float, Meta(gt=0, le=570)] = 45

@@ -128,7 +128,7 @@ class ConformanceSuite:
         deadline = time.monotonic() + min(self._seconds, _LONGEST_PAUSE_SECONDS)
         while self._check(self._file).files[0].status == "unavailable" and time.monotonic() < deadline:
             time.sleep(0.2)
-        self._expect(self._check(self._file), "the good text, with the config mended", is_faulty=False)
+        self._expect(self._check(self._file), "the good text, with the config fixed", is_faulty=False)
 
     def _worktrees(self) -> None:
         """Each in turn has the fault, while the other has the good text under the same name."""

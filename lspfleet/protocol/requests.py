@@ -264,8 +264,9 @@ class NavigationArguments(Request):
     root: str = ""
     old: str = ""
     new: str = ""
-    # The symbol is declared in another project below `root`. And the files that other servers have changed.
+    # The symbol is declared in another project below `root`.
     is_from_other_project: bool = False
+    # The files that the change has edited so far.
     changed: list[str] = []
     method: str = ""
     params: dict[str, Any] | None = None

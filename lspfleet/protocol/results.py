@@ -69,6 +69,14 @@ class HookConversation(TypedDict):
     is_located: NotRequired[bool]
 
 
+class Note(TypedDict):
+    """What a checker adds to a diagnostic, and the place that this is about."""
+
+    message: str
+    path: str
+    line: int
+
+
 class Diagnostic(TypedDict):
     """One error or warning of a checker. Lines and columns start at 1."""
 
@@ -84,6 +92,9 @@ class Diagnostic(TypedDict):
     # The language's word on it. What an earlier release has stored lacks these.
     kind: NotRequired[ErrorKind]
     failed_name: NotRequired[str]
+    notes: NotRequired[list[Note]]
+    # Set if work in progress causes it by nature. A hook keeps it for the stop.
+    transient: NotRequired[Literal["unused", "import order"]]
     # Who has found it: a server of the catalog, or one of the project's checks.
     server: NotRequired[str]
     check: NotRequired[str]
@@ -135,9 +146,9 @@ class Cause(TypedDict):
 
 
 class AccountRemainder(TypedDict):
-    """What is left on the account, now that some of it is mended."""
+    """What is left of the errors of some steps, now that others of them are fixed."""
 
-    mended: int
+    fixed: int
     # By path.
     left: dict[str, int]
 
@@ -213,6 +224,8 @@ class ServerRoute(TypedDict):
 
     key: str
     paths: list[str]
+    # One of its linters may have a rule for their order.
+    sorts_imports: bool
 
 
 class ServerRoutes(TypedDict):

@@ -131,7 +131,7 @@ class ErrorFate(TypedDict):
     """What has become of one error."""
 
     id: int
-    # None if it is mended.
+    # None if it is fixed.
     now: Diagnostic | None
     saved_answer: str
     # It is only like the known error, and may be another.

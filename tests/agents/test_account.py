@@ -1,4 +1,4 @@
-"""What a conversation has broken and not mended, and the end of its run."""
+"""What a conversation has broken and not fixed, and the end of its run."""
 
 import json
 import os
@@ -28,7 +28,7 @@ def states():
     return {each["conversation"]: each["state"] for each in lspfleet.status()["conversations"]}
 
 
-def test_it_follows_lines_files_and_names_and_drops_what_anyone_mends(box):
+def test_it_follows_lines_files_and_names_and_drops_what_anyone_fixes(box):
     twin = "greet(1)\n"
     root = project_for(box, "ty", {"library.py": PYTHON.good, "main.py": PYTHON.calling + twin + "pass\n"})
     chat = box.chat()
@@ -177,7 +177,7 @@ def left_by(run):
 @pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("is_by_a_command", [False, True])
-def test_a_broken_import_that_stays_does_not_excuse_breaking_again_what_was_mended(box, is_by_a_command):
+def test_a_broken_import_that_stays_does_not_excuse_breaking_again_what_was_fixed(box, is_by_a_command):
     _, run, _ = two_runs(box, CALLED | {"library.py": PYTHON.changed})
     assert "other.py:1" in run.edit("other.py", "import nowhere\n")
     assert run.edit("library.py", PYTHON.good) == ""
@@ -191,7 +191,7 @@ def test_a_broken_import_that_stays_does_not_excuse_breaking_again_what_was_mend
 @pytest.mark.all_servers
 @in_one_fleet
 @pytest.mark.parametrize("is_stashed_meanwhile", [False, True])
-def test_mending_one_of_two_broken_imports_does_not_make_the_errors_behind_it_new(box, is_stashed_meanwhile):
+def test_fixing_one_of_two_broken_imports_does_not_make_the_errors_behind_it_new(box, is_stashed_meanwhile):
     _, run, _ = two_runs(box, CALLED | {"library.py": PYTHON.changed, "user.py": "import library\n"})
     assert "2 errors" in run.shell("git mv library.py core.py")
     if is_stashed_meanwhile:
@@ -204,7 +204,7 @@ def test_mending_one_of_two_broken_imports_does_not_make_the_errors_behind_it_ne
 @in_one_fleet
 @pytest.mark.parametrize("who", ["the same", "another"])
 @pytest.mark.parametrize("name", ["library.py", "main.py"])
-def test_an_error_that_a_person_mends_goes_to_the_step_that_brings_it_back(box, name, who):
+def test_an_error_that_a_person_fixes_goes_to_the_step_that_brings_it_back(box, name, who):
     root, first, second = two_runs(box)
     second = first if who == "the same" else second
     broken = PYTHON.changed if name == "library.py" else PYTHON.calling.replace('"you"', "1")
@@ -217,23 +217,23 @@ def test_an_error_that_a_person_mends_goes_to_the_step_that_brings_it_back(box, 
 
 @pytest.mark.all_servers
 @in_one_fleet_with("agent")
-@pytest.mark.parametrize("mender", ["agent", "another agent", "person"])
-def test_an_error_that_is_mended_after_git_has_run_stays_mended_when_git_runs_again(box, mender):
+@pytest.mark.parametrize("fixer", ["agent", "another agent", "person"])
+def test_an_error_that_is_fixed_after_git_has_run_stays_fixed_when_git_runs_again(box, fixer):
     root, run, other = two_runs(box)
     assert "main.py:3" in run.edit("library.py", PYTHON.changed)
     assert list(map(run.shell, STASH_AND_POP)) == ["", ""]
-    if mender == "person":
+    if fixer == "person":
         write(root / "library.py", PYTHON.good)
         run.edit("other.py", "x = 1\n")
     else:
-        (run if mender == "agent" else other).edit("library.py", PYTHON.good)
+        (run if fixer == "agent" else other).edit("library.py", PYTHON.good)
     write(root / "library.py", PYTHON.changed + "# by a person\n")
     assert list(map(run.shell, STASH_AND_POP)) == ["", ""]
     assert left_by(run) == []
 
 
 @pytest.mark.all_servers
-def test_a_mended_error_that_git_did_not_bring_back_is_not_expected_for_ever(box):
+def test_a_fixed_error_that_git_did_not_bring_back_is_not_expected_for_ever(box):
     root, run, other = two_runs(box)
     run.shell("echo 'x = 1' > other.py && git commit -qam one")
     assert "main.py:3" in run.edit("library.py", PYTHON.changed)
@@ -254,7 +254,7 @@ def test_an_error_that_a_person_takes_away_and_brings_back_unseen_stays_on_the_a
     assert left_by(run) == ["main.py:3"]
 
 
-def test_a_slow_look_at_the_account_does_not_bring_back_what_was_mended_meanwhile(box):
+def test_a_slow_look_at_the_account_does_not_bring_back_what_was_fixed_meanwhile(box):
     root, chat = box.project("root", {"a.mock": "", "b.mock": ""}), box.chat()
     with chat.edit(root / "a.mock", root / "b.mock"):
         write(root / "a.mock", "ERROR first\n")

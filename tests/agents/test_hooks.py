@@ -29,7 +29,7 @@ def test_a_whole_conversation_against_real_servers(box, host, keep_warm):
     box.configure(keep_warm=keep_warm, idle_ttl_minutes=10)
     real_project(box, "typescript-language-server")
     agent = Agent(host, real_project(box, "ty"))
-    assert agent.event(agent.prompt, prompt="mend it") == ""
+    assert agent.event(agent.prompt, prompt="fix it") == ""
     assert agent.edit("library.py", PYTHON.good + "\nfine = 1\n") == ""
     assert agent.edit("library.ts", TYPESCRIPT.good + TYPESCRIPT.fault) == (
         "This edit introduced 1 error:\n"

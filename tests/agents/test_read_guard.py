@@ -131,6 +131,13 @@ DENIALS = {
         "project/opencode.jsonc",
         '// mine\n{"permission": {"read": {"*": "deny", "*main.py": "allow"}}}',
     ),
+    "opencode 2": (
+        "opencode",
+        "project/.opencode/opencode.json",
+        '{"permissions": [{"action": "read", "resource": "*/key.py", "effect": "ask"}]}',
+    ),
+    "cursor": ("cursor", "user/.cursor/cli-config.json", permissions("Read(src/key.py)")),
+    "cursor's ignore file": ("cursor", "project/.cursorignore", "key.py"),
 }
 
 

@@ -301,15 +301,15 @@ def test_the_repository_is_only_read(box):
     assert stamps() == before
 
 
-def test_a_batch_is_reported_once_and_a_mended_error_only_counted(box):
+def test_a_batch_is_reported_once_and_a_fixed_error_only_counted(box):
     run = started(box, {"old.py": PYTHON.calling})
-    mended = PYTHON.calling.replace('"you"', '"you", 2')
-    assert run.edit("library.py", PYTHON.changed, "main.py", mended, "old.py", mended) == ""
+    fixed = PYTHON.calling.replace('"you"', '"you", 2')
+    assert run.edit("library.py", PYTHON.changed, "main.py", fixed, "old.py", fixed) == ""
     heading, *errors = run.edit("main.py", PYTHON.calling, "old.py", PYTHON.calling).split("\n")
     assert (heading, len(errors)) == ("The edits of main.py, old.py introduced 2 errors:", 2)
     assert run.edit("old.py", "\n" + PYTHON.calling) == ""
-    assert run.edit("main.py", mended) == "1 error of yours is mended. 1 remains, in old.py."
-    assert run.edit("old.py", mended) == run.stop() == ""
+    assert run.edit("main.py", fixed) == "1 error of yours is fixed. 1 remains, in old.py."
+    assert run.edit("old.py", fixed) == run.stop() == ""
 
 
 @pytest.mark.all_servers

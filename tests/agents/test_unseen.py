@@ -176,16 +176,16 @@ def test_a_change_of_packages_is_compared_with_what_was_known(box, command, is_k
 
 @pytest.mark.everyday
 @in_one_fleet
-@pytest.mark.parametrize("mending", ["cp good.py own.py", "ln -sfn good.py own.py"], ids=["a file", "a link"])
-def test_an_error_that_another_agent_mended_hides_no_like_one_from_an_upgrade(box, mending):
+@pytest.mark.parametrize("fixing", ["cp good.py own.py", "ln -sfn good.py own.py"], ids=["a file", "a link"])
+def test_an_error_that_another_agent_fixed_hides_no_like_one_from_an_upgrade(box, fixing):
     sources = (
         "echo 'def f() -> str: return \"\"' > bad.py; echo 'def f() -> int: return 1' > good.py;"
-        f"cp good.py {SITE}/extra.py; {mending.replace('good', 'bad')};"
+        f"cp good.py {SITE}/extra.py; {fixing.replace('good', 'bad')};"
         "printf 'import extra, own\\na: int = own.f()\\nb: int = extra.f()\\n' > both.py"
     )
     run = started(box, f"{ENVIRONMENT}; {sources}")
     assert run.edit("spare/__init__.py", "x = 1\n") == ""
-    assert Run(run.root, "second").shell(mending) == ""
+    assert Run(run.root, "second").shell(fixing) == ""
     assert "both.py" in run.shell(f"cp bad.py {SITE}/extra.py; mkdir {SITE}/extra-2.dist-info")
 
 

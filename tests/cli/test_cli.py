@@ -228,6 +228,25 @@ def test_the_current_folder_may_have_been_deleted(box, monkeypatch):
 
 
 @pytest.mark.all_servers
+def test_doctor_passes_over_test_data_and_stray_files(box):
+    box.mock("broken", exit=7)
+    box.configure(languages={"broken": {"root_markers": ["broken.root"]}})
+    files = {f"src/{number}.mock": "" for number in range(30)}
+    done = box.cli("doctor", box.project("a", files | {"tests/fixtures/a.broken": "", "docs/b.broken": ""}))
+    assert done.returncode == 0 and "trying  mock with src/0.mock" in done.stderr
+    assert [each["server"] for each in box.events("spawned")] == ["mock"]
+
+
+def test_doctor_tries_servers_side_by_side(box):
+    box.mock("other")
+    box.configure(max_servers=2)
+    root = box.project("a", {"a.mock": "HOLD gate\n", "a.other": "HOLD gate\n"})
+    doctor = box.spawn(LSPFLEET, "doctor", root)
+    until(lambda: len(box.records("holding")) == 2)
+    box.open_gate("gate")
+    assert doctor.wait() == 0
+
+
 def test_doctor_is_misled_neither_by_itself_nor_by_one_unreadable_file(box):
     root = box.project("a", {"a.mock": b"\xff", "b.mock": "fine\n"})
     *_, last = (box.cli("doctor", root) for _ in range(5))

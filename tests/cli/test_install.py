@@ -113,8 +113,8 @@ def test_a_server_without_a_pin_says_what_to_do(box):
 def test_setup_offers_a_server_for_a_language_that_has_none(box, monkeypatch):
     monkeypatch.setenv("HOME", str(box.folder))
     pin(box, npm=["mock-ls@1.0.0"])
-    said = box.cli("setup", "codex", "--project", "--dry-run").stdout
-    assert "`lspfleet install mock`" in said and "install pyright" not in said
+    said = box.cli("setup", "codex", "--dry-run", cwd=box.file("a").parent).stdout
+    assert "needs mock-ls@1.0.0. " in said and "Nothing was installed" in said
 
 
 def test_each_pin_is_a_version_that_the_tests_install():

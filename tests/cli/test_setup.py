@@ -23,7 +23,8 @@ from support.scratch_user import ScratchUser
 FILES = {
     "claude-code": ([".claude/settings.json", ".claude.json"], [".claude/settings.json", ".mcp.json"]),
     "codex": ([".codex/hooks.json", ".codex/config.toml"],) * 2,
-    "gemini": ([".gemini/settings.json"],) * 2,
+    "gemini": ([".gemini/settings.json", ".gemini/policies/lspfleet.toml"], [".gemini/settings.json"]),
+    "cursor": ([".cursor/hooks.json", ".cursor/mcp.json"],) * 2,
     "opencode": ([".config/opencode/plugins/lspfleet.js"], [".opencode/plugins/lspfleet.js"]),
     "qwen": ([".qwen/settings.json"],) * 2,
     "copilot": (
@@ -60,6 +61,7 @@ def test_it_adds_repeats_and_removes_without_touching_the_rest(box, setup, host,
     shared = [name for name in FILES[host][project] if "lspfleet" not in name]
     for name in shared:
         text = THEIR_TOML if name.endswith(".toml") else THEIR_JSON + "\n"
+        text = text.replace('"theme": "dark"', '"version": 1') if host == "cursor" else text
         write(folder / name, "\ufeff" + text.replace("\n", "\r\n") if windows else text).chmod(0o600)
     original = contents(box.folder)
 
@@ -319,3 +321,51 @@ def test_a_registered_hook_stops_nobody_where_lspfleet_does_not_work(setup, box,
     for command in set(commands):
         done = subprocess.run(command, shell=True, env=env, cwd=box.folder, input=b"{}", capture_output=True)
         assert (done.returncode, done.stdout) == (0, b"")
+
+
+def install_programs(box, monkeypatch, **scripts):
+    for name, script in scripts.items():
+        write(box.folder / "bin" / name, f"#!/bin/sh\n{script}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{box.folder}/bin:/usr/bin:/bin")
+
+
+def test_with_no_host_it_wires_those_that_are_installed_and_suggests_nothing(box, setup, monkeypatch):
+    install_programs(box, monkeypatch)
+    assert "no agent host is on the PATH" in setup().stderr
+    install_programs(box, monkeypatch, claude="echo 2.0.1", opencode="echo opencode v3.0.0")
+    said = setup().stdout
+    assert said.startswith("Found claude-code, opencode.\n  create ") and "install" not in said
+    assert set(contents(setup.user)) == {
+        setup.user / e for host in ("claude-code", "opencode") for e in FILES[host][0]
+    }
+    said = setup.doctor().stdout
+    assert "opencode: it is version 3.0.0, and lspfleet has been run only with 1.x and 2.x" in said
+    assert "claude-code: it is version" not in said
+    setup("--remove")
+    assert not any(b"lspfleet" in each for each in contents(setup.user).values())
+
+
+def test_it_offers_only_what_the_project_needs_in_the_versions_that_it_pins(box, setup, monkeypatch):
+    npm = 'echo "$@"; mkdir -p node_modules/.bin; cp /bin/true node_modules/.bin/pyright-langserver'
+    install_programs(box, monkeypatch, npm=npm)
+    files = {
+        "pyproject.toml": '[project]\nname = "a"\ndependencies = ["pyright==1.1.400"]\n[tool.pyright]\n',
+        "a.py": "",
+        "tests/fixtures/web/package.json": "{}",
+        "tests/fixtures/web/index.ts": "",
+    }
+    for name, text in files.items():
+        write(setup.project / name, text)
+    said = setup("pi").stdout.partition("Done.")[2]
+    assert "needs pyright@1.1.400. " in said and "Nothing was installed" in said and "typescript" not in said
+    assert "Installing pyright@1.1.400 from npm" in setup("pi", "--yes").stdout
+    assert "needs" not in setup("pi").stdout
+
+
+def test_gemini_gets_a_policy_in_place_of_its_list_of_allowed_tools(setup):
+    allowed = {"tools": {"allowed": ["mine", "mcp_lspfleet_hover"]}}
+    settings = write(setup.user / ".gemini/settings.json", json.dumps(allowed))
+    setup("gemini")
+    assert json.loads(settings.read_text())["tools"] == {"allowed": ["mine"]}
+    [rule] = tomllib.loads((setup.user / ".gemini/policies/lspfleet.toml").read_text())["rule"]
+    assert "hover" in rule["toolName"] and "rename" not in rule["toolName"]

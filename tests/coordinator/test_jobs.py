@@ -120,13 +120,13 @@ def test_settling_stops_the_work_and_frees_the_server_and_the_next_turn_takes_it
 
 @pytest.mark.everyday
 @pytest.mark.parametrize("when", ["during the sweep", "after it"])
-def test_what_a_later_edit_has_mended_is_never_told(box, stalled, when):
+def test_what_a_later_edit_has_fixed_is_never_told(box, stalled, when):
     chat, root = stalled
     if when == "after it":
         box.open_gate("go")
         until_done(box)
     chat.before_edit(root / "z/slow.mock")
-    write(root / "z/slow.mock", "mended\n")
+    write(root / "z/slow.mock", "fixed\n")
     box.open_gate("go")
     report = chat.after_edit(root / "z/slow.mock", owed=True)
     assert [each.path for each in report.diagnostics + report.elsewhere] == [str(root / "near.mock")]

@@ -1,4 +1,4 @@
-"""The fleet mends itself when its installation or its ledger goes bad under it."""
+"""The fleet fixes itself when its installation or its ledger goes bad under it."""
 
 import os
 import shutil

@@ -10,7 +10,7 @@ FILES = {
 }
 
 RAISE_THE_RATE = ("fines.py", "    return days * 20", "    return days * 25")
-# This breaks both callers, and each of the next two mends one.
+# This breaks both callers, and each of the next two fixes one.
 DEMAND_A_CAP = ("fines.py", "def fine(days: int) -> int:", "def fine(days: int, cap: int) -> int:")
 CAP_AT_THE_DESK = ("desk.py", "owed = fine(3)", "owed = fine(3, 500)")
 CAP_IN_LETTERS = ("letters.py", "reminder = fine(14)", "reminder = fine(14, 900)")

@@ -1,12 +1,13 @@
 """What the model hears after each step."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 from support.sandbox import write
 
-from .descriptions import CODEX, TABOO
+from .descriptions import CODEX, GEMINI, TABOO
 from .hearing import is_silent, places
 from .library import (
     CAP_AT_THE_DESK,
@@ -20,7 +21,7 @@ from .library import (
 pytestmark = pytest.mark.hosts
 
 
-def test_an_edit_is_told_what_it_broke_once_and_a_mend_gets_only_a_count(place):
+def test_an_edit_is_told_what_it_broke_once_and_a_fix_gets_only_a_count(place):
     agent = place.connect()
     assert is_silent(agent.read("fines.py", "desk.py", "letters.py"))
     assert is_silent(agent.edit(*RAISE_THE_RATE))
@@ -70,21 +71,21 @@ def test_a_patch_that_is_applied_from_the_shell_is_reported_once(place):
 def test_an_edit_that_failed_or_was_denied_says_nothing_and_hides_no_later_error(place, subtests):
     wrong, right = "copies: int = None", "copies: int = 6"
     lost_edits = {"failed": ("copies = 0", right), "denied": (wrong, f"{TABOO} = True")}
-    cases = {f"{fate}_{mender}.py": (fate, mender) for fate in lost_edits for mender in ("person", "shell")}
+    cases = {f"{fate}_{fixer}.py": (fate, fixer) for fate in lost_edits for fixer in ("person", "shell")}
     for name in cases:
         write(place.project / name, f"{wrong}\n")
     place.furnish(place.host.guard)
     agent = place.connect()
     agent.read(*cases)
 
-    for name, (fate, mender) in cases.items():
-        with subtests.test(edit=fate, mended_by=mender):
+    for name, (fate, fixer) in cases.items():
+        with subtests.test(edit=fate, fixed_by=fixer):
             assert is_silent(agent.edit(name, *lost_edits[fate]))
             assert (place.project / name).read_text() == f"{wrong}\n"
 
             # Beside the text that was saved for the lost edit, the error would look old when it comes back.
-            mend = agent.shell if mender == "shell" else place.run
-            mend(f"echo '{right}' > {name}")
+            fix = agent.shell if fixer == "shell" else place.run
+            fix(f"echo '{right}' > {name}")
             agent.read(name)
             heard = agent.edit(name, right, wrong)
             assert "introduced 1 error" in heard and places(heard) == [f"{name}:1:15"]
@@ -120,3 +121,12 @@ def test_the_tools_find_uses_and_a_rename_is_not_blamed_for_the_errors_before_it
     heard = agent.mcp("rename", path="fines.py", symbol="fine", new_name="penalty", apply=True)
     assert "owed = penalty(3)" in (place.project / "desk.py").read_text()
     assert not re.search(r"introduced \d", heard) and not places(heard)
+
+
+@pytest.mark.parametrize(
+    "host", [replace(GEMINI, command=GEMINI.command.replace(" --yolo", ""))], ids=["gemini"]
+)
+def test_its_policy_lets_a_reading_tool_run_without_a_prompt(place):
+    place.run("lspfleet setup gemini")
+    agent = place.start()
+    assert "fines.py:1:5" in agent.mcp("navigate", find="definition", path="desk.py", symbol="fine")

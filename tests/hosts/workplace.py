@@ -86,7 +86,7 @@ class Workplace:
         launcher = psutil.Process(self.process.pid)
         for process in [launcher, *launcher.children(recursive=True)]:
             with contextlib.suppress(psutil.NoSuchProcess):
-                if process.exe().startswith(str(isolation.INSTALLED)):
+                if process is launcher or process.exe().startswith(str(isolation.INSTALLED.resolve())):
                     process.kill()
         self.process.wait()
         self.model.hang_up()

@@ -174,7 +174,7 @@ def test_go_writes_nothing_into_the_project(box, monkeypatch):
 
 
 @pytest.mark.all_servers
-def test_mending_a_type_error_does_not_introduce_the_old_warnings_that_it_hid(box):
+def test_fixing_a_type_error_does_not_introduce_the_old_warnings_that_it_hid(box):
     noisy = 'package shapes\n\nimport "fmt"\n\nfunc Show() { fmt.Printf("%d", "wide") }\n'
     agent = Run(repository(box, SHAPES | {"show.go": noisy}))
     assert "area.go:3" in agent.edit("area.go", AREA.replace("return width", 'return "wide"'))

@@ -45,7 +45,7 @@ def test_only_what_is_new_is_told_with_its_source_and_once(box):
 
 
 @pytest.mark.all_servers
-def test_a_linters_error_from_a_command_stays_on_the_account_until_it_is_mended(box):
+def test_a_linters_error_from_a_command_stays_on_the_account_until_it_is_fixed(box):
     run = Run(committed(project_for(box, "ty", RUFF | {"main.py": "import re\n", "other.py": ""})))
     assert "main.py:2:8: error: ruff:" in run.shell("echo 'import os' >> main.py")
     assert run.edit("main.py", "# moved\nimport re\nimport os\n") == ""
@@ -302,3 +302,48 @@ def test_a_worktree_lints_with_the_main_checkouts_plugins(box):
     root = with_linters(box, {"eslint.config.mjs": config, ".gitignore": "node_modules\n", "a.ts": ""})
     report = edit(box, worktree(committed(root), "../tree"), "a.ts", "export let a: any;\n")
     assert "no-explicit-any" in report.text()
+
+
+SORTING = {"pyproject.toml": '[tool.ruff.lint]\nselect = ["I"]\n'}
+
+
+def test_code_actions_have_the_linters_fix_and_not_its_way_to_hide_the_finding(box):
+    root = project_for(box, "ty", SORTING | {"main.py": "import sys\nimport os\n\nprint(os, sys)\n"})
+    chat = box.chat()
+    [action] = [each for each in chat.code_actions(root / "main.py", 1) if "Ruff" in each.title]
+    assert chat.apply(action).clean and (root / "main.py").read_text().startswith("import os\nimport sys\n")
+
+
+def test_a_rename_and_a_move_leave_imports_in_the_linters_order(box):
+    main = "import os\n\nfrom alpha import one, two\nfrom beta import three\n\nprint(os, one, two, three)\n"
+    files = {"alpha.py": "one = two = 1\n", "beta.py": "three = 3\n", "main.py": main}
+    root = project_for(box, "pyright", SORTING | files)
+    chat = box.chat()
+    assert chat.rename(root / "alpha.py", symbol="one", new_name="zero", apply=True).report.clean
+    assert chat.move(root / "alpha.py", root / "gamma.py", apply=True).report.clean
+    wanted = "import os\n\nfrom beta import three\nfrom gamma import two, zero\n"
+    assert (root / "main.py").read_text().startswith(wanted)
+
+
+ORDERS = {
+    "eslint": ("eslint.config.mjs", 'export default [{ rules: { "sort-imports": 2 } }];\n'),
+    "biome": ("biome.json", '{"assist": {"actions": {"source": {"organizeImports": "on"}}}}'),
+}
+
+
+@pytest.mark.all_servers
+@pytest.mark.parametrize(("name", "config"), ORDERS.values(), ids=ORDERS)
+def test_a_rename_leaves_a_scripts_imports_in_order(box, name, config):
+    main = 'import { one, two } from "./a.js";\n\nexport const all = [one, two];\n'
+    options = {
+        "compilerOptions": {"checkJs": True, "noEmit": True, "module": "preserve"},
+        "include": ["*.js"],
+    }
+    files = {
+        "tsconfig.json": options,
+        "a.js": "export const one = 1;\nexport const two = 2;\n",
+        "main.js": main,
+    }
+    root = with_linters(box, {name: config} | files)
+    box.chat().rename(root / "a.js", symbol="one", new_name="zero", apply=True)
+    assert (root / "main.js").read_text().startswith("import { two, zero }")

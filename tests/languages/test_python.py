@@ -75,7 +75,7 @@ def test_what_was_written_blind_is_judged_at_the_end_once_the_package_is_there(b
 
 @pytest.mark.everyday("ty")
 @pytest.mark.parametrize("server", CHECKERS)
-def test_an_import_that_no_install_would_mend_is_the_agents_fault(box, server):
+def test_an_import_that_no_install_would_fix_is_the_agents_fault(box, server):
     files = {"pyproject.toml": NEEDS_DEP, "main.py": "import helper\n", "helper.py": "", "new.py": ""}
     root = project_for(box, server, files)
     with box.chat().edit(root / "helper.py") as made:
@@ -109,7 +109,7 @@ def test_a_relative_import_that_fails_is_nothing_to_install(box, server):
     text = "from .gone import greet\n"
     root = project_for(box, server, {"kit/__init__.py": "", "kit/user.py": text})
     said = edit(box, root, "kit/user.py", text + "greet()\n").text()
-    assert "cannot resolve `.gone`" in said and "Mend the import" in said and "Install" not in said
+    assert "cannot resolve `.gone`" in said and "Fix the import" in said and "Install" not in said
 
 
 @pytest.mark.everyday("ty")

@@ -184,7 +184,7 @@ def test_no_error_comes_from_the_servers_view_of_the_standard_library(box):
 
 
 @pytest.mark.all_servers
-def test_mending_a_type_error_introduces_only_what_it_hid_of_the_agents_own(box):
+def test_fixing_a_type_error_introduces_only_what_it_hid_of_the_agents_own(box):
     library = "pub mod area;\nfn unused() {}\n"
     agent = Run(root := repository(box, SHAPES | {"src/lib.rs": library, "src/area.rs": AREA}))
     box.chat(keep_warm=True).check(root / "src", timeout=120)

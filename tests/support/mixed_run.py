@@ -256,9 +256,9 @@ class MixedRun:
         else:
             function = self._random.choice("fg")
             old, new = self._homes[function], f"lib_{next(self._tags)}"
-            mended = self._random.sample(self._users(), len(self._users()) - self._random.randint(0, 1))
+            fixed = self._random.sample(self._users(), len(self._users()) - self._random.randint(0, 1))
             command = f"git add -A; git mv {self._file(old)} {self._file(new)}"
-            command += f"; sed -i 's/\\b{old}\\b/{new}/' {' '.join(mended)}"
+            command += f"; sed -i 's/\\b{old}\\b/{new}/' {' '.join(fixed)}"
             self._homes[function] = new
         self._shell(author, command)
         self._book(author)

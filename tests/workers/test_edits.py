@@ -37,10 +37,10 @@ def pulls(box):
         pytest.param("ERROR a\nx\n", "ERROR a\r\nx\r\n", [], id="line ends changed"),
         pytest.param("x\nERROR a\ny\n", "ERROR a\nw\nx\nERROR a\ny\n", [1], id="a twin above"),
         pytest.param("ERROR a\nx\n", "ERROR a\nx\nERROR a\nERROR a\n", [3, 4], id="two twins below"),
-        pytest.param("p ERROR a\nx\ny\n", "p\nx\ny\nq ERROR a\n", [4], id="mended here, made there"),
+        pytest.param("p ERROR a\nx\ny\n", "p\nx\ny\nq ERROR a\n", [4], id="fixed here, made there"),
         pytest.param("ERROR a\n", "ERROR b\n", [1], id="another error on its line"),
         pytest.param("WARN a\n", "ERROR a\n", [1], id="a warning turned error"),
-        pytest.param("ERROR a\n", "", [], id="mended"),
+        pytest.param("ERROR a\n", "", [], id="fixed"),
     ],
 )
 def test_only_what_is_new_is_reported(box, warm, before, after, new_lines):

@@ -127,7 +127,7 @@ def test_recovery_keeps_what_somebody_wrote_and_goes_the_way_that_it_needs(box, 
     assert "cut short" in said and ("b.py" in said) == ("b.py" in written)
 
 
-def test_a_file_that_was_torn_is_mended_and_a_hook_tells_the_agent(box, root):
+def test_a_file_that_was_torn_is_fixed_and_a_hook_tells_the_agent(box, root):
     killed_once(root, lambda found: found["a.py"] == AFTER["a.py"])
     write(root / "a.py", AFTER["a.py"][:8] + BEFORE["a.py"][8:])
     assert Agent("claude-code", box.project("elsewhere", {})).event("UserPromptSubmit") == ""

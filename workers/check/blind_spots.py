@@ -143,7 +143,7 @@ class BlindSpotFinder:
         if not (modules := sorted({f"`{module}`" for module, _ in self.unresolved(answer)})):
             return None
         if all(each.startswith("`.") for each in modules):
-            remedy = "Mend the import, or create or generate the file"
+            remedy = "Fix the import, or create or generate the file"
         else:
             remedy = "Install it or put it on the search path. `lspfleet why FILE` shows the environment"
         return f"{self._name} cannot resolve {named(modules)}, so no use of that is checked. {remedy}"

@@ -264,5 +264,5 @@ class Sweep:
             with_bodies = (path for path in baseline.changed_inputs if _BODY.search(text_or_empty(path)))
             self.verdicts |= dict.fromkeys(with_bodies, reason)
         if session.failure and baseline.changed_inputs:
-            reason = f"{name} cannot load its config now. Mend that first. `lspfleet logs {name}` says why"
+            reason = f"{name} cannot load its config now. Fix that first. `lspfleet logs {name}` says why"
             self.verdicts = dict.fromkeys(baseline.changed_inputs, reason)

@@ -6,15 +6,15 @@ import itertools
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lspfleet.base.positions import Lines
 from lspfleet.base.tolerance import tolerating
 from lspfleet.config.versions import is_older
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources
 from lspfleet.findings.answer import Answer
-from lspfleet.protocol.results import Diagnostic, Severity
+from lspfleet.protocol.results import Diagnostic
+from lspfleet.workers.freshness import conversion
 from lspfleet.workers.freshness.choice import strategy_for
 from lspfleet.workers.freshness.configs import ConfigValidity
 from lspfleet.workers.freshness.strategies import RawDiagnostics, unnoticed
@@ -29,8 +29,6 @@ from lspfleet.workers.sync.rwlock import ReadWriteLock
 # Enough requests in flight to keep a server busy, and few enough to give way to others quickly.
 WINDOW = 4
 BATCH = 32
-_SEVERITIES: dict[int, Severity] = {2: "warning", 3: "info", 4: "hint"}
-_LONGEST_MESSAGE = 10_000
 
 Outcomes = dict[str, Answer | Unavailable]
 
@@ -210,23 +208,15 @@ class Checker:
             raise Unavailable(f"{self.name} could not check the file: {error}") from None
 
     def convert(self, findings: RawDiagnostics, path: str, text: str) -> list[Diagnostic]:
-        lines = self.session.lines(text)
-        try:
-            converted = [_diagnostic(item, path, lines) for item in findings.items]
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise Unavailable(f"{self.name} sent a malformed diagnostic: {error!r}") from None
         language = self.documents.language(path)
-        if converted and language and language.template_marks and re.search(language.template_marks, text):
+        if (
+            findings.items
+            and language
+            and language.template_marks
+            and re.search(language.template_marks, text)
+        ):
             return []
-        if harmless := self.session.launch.server.not_faults:
-            converted = [each for each in converted if not re.search(harmless, each["message"])]
-        support = self.session.launch.support
-        for each in converted:
-            each["server"] = self.session.launch.name
-            each["kind"] = support.error_kind(each)
-            if name := support.failed_name(each):
-                each["failed_name"] = name
-        return sorted(converted, key=lambda each: (each["line"], each["column"]))
+        return conversion.convert(findings.items, path, self.session.lines(text), self.session.launch)
 
     # Some servers answer "nothing" for a file that their config excludes. A planted fault shows that.
     # Needed by ty 1.5.0, pyrefly 1.5.3, ruff 0.17.8: https://github.com/astral-sh/ruff/pull/22455
@@ -269,22 +259,3 @@ def batches(paths: Iterable[str], size: int) -> Iterator[list[str]]:
     remaining = iter(paths)
     while batch := list(itertools.islice(remaining, size)):
         yield batch
-
-
-def _diagnostic(item: Any, path: str, lines: Lines) -> Diagnostic:
-    line, column = lines.from_lsp(item["range"]["start"])
-    end_line, end_column = lines.from_lsp(item["range"]["end"])
-    message = item["message"]["value"] if isinstance(item["message"], dict) else str(item["message"])
-    code = item.get("code")
-    source = item.get("source")
-    return {
-        "path": path,
-        "line": line,
-        "column": column,
-        "end_line": end_line,
-        "end_column": end_column,
-        "severity": _SEVERITIES.get(item.get("severity"), "error"),
-        "message": message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "...",
-        "code": None if code is None else str(code),
-        "source": None if source is None else str(source),
-    }

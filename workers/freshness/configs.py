@@ -49,7 +49,7 @@ class ConfigValidity:
         launch = self._session.launch
         said = self._session.failure
         if said:
-            return f"{launch.name} has failed, or cannot load its config. Mend that first. It says: {said}"
+            return f"{launch.name} has failed, or cannot load its config. Fix that first. It says: {said}"
         for name in launch.server.configs:
             folders = (e for e in folder_and_parents(os.path.dirname(path)) if is_within(e, launch.root))
             nearest = next(filter(exists, (f"{folder}/{name}" for folder in folders)), None)
@@ -58,7 +58,7 @@ class ConfigValidity:
                 if (named := self._named_by(config)) is None:
                     fault = "has an error" if exists(config) else "is missing or not generated yet"
                     cause = f"{shown_path(config, launch.root)} {fault}"
-                    return f"{launch.name} cannot load its config, since {cause}. Mend that first"
+                    return f"{launch.name} cannot load its config, since {cause}. Fix that first"
                 configs += [each for each in named if each not in configs]
         return None
 

@@ -4,6 +4,7 @@ import asyncio
 import fnmatch
 import os
 import time
+from collections.abc import Callable
 from typing import cast
 
 from lspfleet.base.framing import LspObject
@@ -17,6 +18,7 @@ from lspfleet.printable import one_line
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.check.blind_spots import denial_in
 from lspfleet.workers.freshness.checker import LIMIT, Checker
+from lspfleet.workers.linting.fixes import fixes_for
 from lspfleet.workers.lsp.capabilities import initialize_params
 from lspfleet.workers.lsp.rpc import ResponseError
 from lspfleet.workers.lsp.session import Session
@@ -74,6 +76,16 @@ class Linter:
         if len(self._linted) > _REMEMBERED_TEXTS and next(iter(self._linted.values())).done():
             del self._linted[next(iter(self._linted))]
         return known
+
+    async def fixes(self, path: str, text: str, is_wanted: Callable[[Diagnostic], bool]) -> list[LspObject]:
+        """Code actions, each with its edit, for some of the findings in the file as it is on disk."""
+        if isinstance(await asyncio.shield(self.lint(path, text)), str):
+            return []
+        async with self._turn:
+            if not self._running:
+                return []
+            async with (checker := self._running[1]).turn(alone=True):
+                return await fixes_for(checker, path, is_wanted)
 
     def _catch_up(self) -> None:
         entry = self.launch.server

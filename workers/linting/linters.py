@@ -3,9 +3,10 @@
 import asyncio
 import collections
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
@@ -107,6 +108,13 @@ class Linters:
     def by_one(self, linter: Linter, path: str, baseline: Baseline) -> LintRun:
         texts = _edited(baseline, [path]) if path in baseline.changed else self._present([path])
         return LintRun([linter], texts)
+
+    async def fixes(self, path: str, is_wanted: Callable[[Diagnostic], bool]) -> list[LspObject]:
+        """Their code actions for some of the file's findings."""
+        if not self.members or (text := present_text(self._checker, path)) is None:
+            return []
+        able = (each for each in self.members if each.takes(path))
+        return [action for linter in able for action in await linter.fixes(path, text, is_wanted)]
 
     def _present(self, paths: Iterable[str]) -> _Texts:
         texts = ((path, present_text(self._checker, path)) for path in paths)

@@ -11,7 +11,7 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.errors import Unavailable
 from lspfleet.files.checkouts import ForeignReason, ProjectBoundary, top_of, worktrees
 from lspfleet.protocol.requests import NavigationArguments
-from lspfleet.protocol.results import LeftOut
+from lspfleet.protocol.results import Diagnostic, LeftOut
 from lspfleet.workers.freshness.checker import WINDOW, Checker, TimeLimit
 from lspfleet.workers.navigation.locations import DeclaredSymbol, FilePosition, PositionDescriber
 
@@ -24,6 +24,9 @@ _PROVIDERS = {
 # The rest of a request's time is for putting its answer together.
 _SHARE_FOR_SEARCHING = 0.7
 
+# Gives the linters' code actions for those findings of a file that are wanted.
+LinterFixes = Callable[[str, Callable[[Diagnostic], bool]], Awaitable[list[LspObject]]]
+
 
 class NavigationRequest:
     """One question to a server, with the files that were opened for it and the time that it has.
@@ -31,8 +34,16 @@ class NavigationRequest:
     The caller has a turn. Leaving the `with` closes the files that were opened on the way.
     """
 
-    def __init__(self, checker: Checker, path: str, given: NavigationArguments, limit: TimeLimit) -> None:
+    def __init__(
+        self,
+        checker: Checker,
+        path: str,
+        given: NavigationArguments,
+        limit: TimeLimit,
+        linter_fixes: LinterFixes,
+    ) -> None:
         self.checker = checker
+        self.linter_fixes = linter_fixes
         self.path = path
         self.given = given
         self.limit = limit

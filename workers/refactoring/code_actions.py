@@ -1,4 +1,4 @@
-"""The fixes and refactorings that a server offers for a place."""
+"""The fixes and refactorings that a server and its linters offer for a place."""
 
 import re
 
@@ -11,13 +11,21 @@ from lspfleet.workers.navigation import mentions, target
 from lspfleet.workers.navigation.locations import FilePosition
 from lspfleet.workers.navigation.request import NavigationRequest, as_list
 from lspfleet.workers.refactoring.draft import ChangeDraft
+from lspfleet.workers.refactoring.splicing import SpanIndex
 
+_CODE_ACTION = "textDocument/codeAction"
 _MOST_ACTIONS = 30
 
 
 async def code_actions(request: NavigationRequest, method: str) -> Listing[Change]:
     is_indexed = await request.until_indexed(everywhere=False)
-    offered = [each for each in await _offered(request, method) if not each.get("disabled")]
+    spot = await target.find(request, a_line_will_do=True)
+    line = request.places.line_of(spot)
+    offered = await request.linter_fixes(request.path, lambda each: each["line"] <= line <= each["end_line"])
+    if request.offers(_CODE_ACTION):
+        offered += [each for each in await _offered(request, spot) if not each.get("disabled")]
+    elif not offered:
+        raise Unsupported(f"{request.name} does not support {_CODE_ACTION}")
     changes: list[Change] = []
     for action in offered[:_MOST_ACTIONS]:
         # What the server could only do by running a command of its own is left out.
@@ -30,11 +38,22 @@ async def code_actions(request: NavigationRequest, method: str) -> Listing[Chang
     return {"items": changes, "omitted": len(offered[_MOST_ACTIONS:]), "complete": is_indexed}
 
 
-async def _offered(request: NavigationRequest, method: str) -> list[LspObject]:
+async def sort_imports(request: NavigationRequest, method: str) -> Change:
+    """Puts the imports of the `changed` files in the order that the project's linters want."""
+    draft = ChangeDraft(request)
+    for path in request.given.changed:
+        for action in await request.linter_fixes(path, lambda each: each.get("transient") == "import order"):
+            spans = ChangeDraft(request, action["edit"]).spans.get(path, [])
+            taken = SpanIndex(draft.spans.get(path, ()))
+            if not any(taken(each.start, each.end) for each in spans):
+                draft.add(path, spans)
+    return draft.change("Sort the imports")
+
+
+async def _offered(request: NavigationRequest, spot: FilePosition) -> list[LspObject]:
     checker = request.checker
     given = request.given
     lines = request.places.lines(request.path)
-    spot = await target.find(request, a_line_will_do=True)
     start = end = lines.position(spot.offset)
     line = request.places.line_of(spot)
     findings = await checker.ask(request.document)
@@ -49,7 +68,7 @@ async def _offered(request: NavigationRequest, method: str) -> list[LspObject]:
     fixes = await checker.strategy.quick_fixes(request.document, here)
     context = {"diagnostics": here} if fixes is None else {"diagnostics": [], "only": ["refactor"]}
     params = request.file | {"range": {"start": start, "end": end}, "context": context}
-    offered = (fixes or []) + as_list(await request.ask(method, params, for_writing=True))
+    offered = (fixes or []) + as_list(await request.ask(_CODE_ACTION, params, for_writing=True))
     if any("import" in each["title"].lower() for each in offered):
         return offered
     undefined = [each for each in here if each.get("code") and each["code"] == request.entry.undefined_name]

@@ -67,7 +67,9 @@ class PythonEcosystem(Ecosystem):
         ):
             if requirements.normalized(within(entry, "name", str)) == name:
                 return within(entry, "version", str)
-        wanted = re.fullmatch(r"==(\d[\d.]*)", self.requirements(self.project.root).get(name, ""))
+        wanted = re.fullmatch(
+            r"(?:==)?(\d[\d.]*)(?:;.*)?", self.requirements(self.project.root).get(name, "")
+        )
         return wanted[1] if wanted else None
 
     def lacks(self, module: str) -> bool:

@@ -82,7 +82,7 @@ def _requirement(text: str, is_required: bool) -> Requirement | None:
     except packaging.requirements.InvalidRequirement:
         tolerated()
         return None
-    version = f"{parsed.url or parsed.specifier}; {parsed.marker}"
+    version = "; ".join(map(str, filter(None, [parsed.url or parsed.specifier, parsed.marker])))
     return Requirement(normalized(parsed.name), version, is_required and parsed.marker is None)
 
 

@@ -209,6 +209,11 @@ def _diagnostic(item: LspObject) -> LspObject:
         "code": item.get("code"),
         "source": item.get("source", "typescript"),
         "data": {"start": item["start"], "end": item["end"]},
+        "relatedInformation": [
+            {"message": each["message"], "location": {"uri": to_uri(span["file"]), "range": _range(span)}}
+            for each in item.get("relatedInformation") or ()
+            if (span := each.get("span"))
+        ],
     }
 
 

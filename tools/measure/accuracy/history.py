@@ -38,6 +38,9 @@ _GIT = (
     "core.hooksPath=/dev/null",
 )
 
+# A file's name, and a diff for it.
+Patch = tuple[str, str]
+
 
 class Repository:
     """The checkout that is replayed in."""
@@ -92,6 +95,7 @@ class StepCosts:
 
     def __init__(self, box: Sandbox, host: Host) -> None:
         self.were_answered: list[bool] = []
+        self.had_text: list[bool] = []
         self.cpu_seconds: list[float] = []
         self._box, self._host = box, host
 
@@ -100,6 +104,7 @@ class StepCosts:
         told = self._host.edit(path, write)
         self.were_answered.append(not self._box.sql("SELECT 1 FROM jobs WHERE NOT is_done"))
         self.cpu_seconds.append(gauges.fleet_cpu_seconds() - before)
+        self.had_text.append(bool(told))
         return told
 
 
@@ -112,9 +117,9 @@ class Ending(NamedTuple):
 
 
 def _patches(
-    repository: Repository, commit: str, names: list[str], chance: random.Random | None
-) -> dict[str, str]:
-    """One for each file. Given a `chance`, one hunk of a source is left out."""
+    repository: Repository, commit: str, names: list[str], chance: random.Random | None, *, by_hunk: bool
+) -> list[Patch]:
+    """One for each file, or for each hunk. Given a `chance`, one hunk of a source is left out."""
     parts = {
         name: re.split(
             r"(?m)^(?=@@ )",
@@ -128,17 +133,19 @@ def _patches(
         del parts[name][index]
         if len(parts[name]) == 1:
             del parts[name]
-    return {name: "".join(each) for name, each in parts.items()}
+    if not by_hunk:
+        return [(name, "".join(each)) for name, each in parts.items()]
+    return [(name, head + hunk) for name, (head, *hunks) in parts.items() for hunk in hunks or [""]]
 
 
-def _replay(repository: Repository, host: Host, patches: dict[str, str], costs: StepCosts) -> Ending | None:
+def _replay(repository: Repository, host: Host, patches: list[Patch], costs: StepCosts) -> Ending | None:
     """None if the project's commands fail even before the commit."""
     host.event("UserPromptSubmit", prompt="go")
     steps = [
         costs.edit(
             repository.top / name, partial(repository.git, "apply", "--whitespace=nowarn", given=patch)
         )
-        for name, patch in patches.items()
+        for name, patch in patches
     ]
     began = time.monotonic()
     stop = host.event("Stop", stop_hook_active=False)
@@ -164,16 +171,17 @@ def _replay(repository: Repository, host: Host, patches: dict[str, str], costs: 
 
 
 def _endings(
-    repository: Repository, host: Host, costs: StepCosts, seed: int, *, is_verbose: bool
+    repository: Repository, host: Host, costs: StepCosts, given: argparse.Namespace
 ) -> Iterator[Ending]:
-    chance = random.Random(seed)
+    chance = random.Random(given.seed)
     for number, (commit, names) in enumerate(repository.commits()):
         # Two runs in three leave a hunk out.
-        patches = _patches(repository, commit, names, chance if number % 3 else None)
+        is_whole = given.by_hunk or not number % 3
+        patches = _patches(repository, commit, names, None if is_whole else chance, by_hunk=given.by_hunk)
         repository.start_before(commit)
         host.session = f"replay-{number}"
         if ending := patches and _replay(repository, host, patches, costs):
-            details = ending.told if is_verbose or not ending.outcome.endswith("rightly") else ""
+            details = ending.told if given.verbose or not ending.outcome.endswith("rightly") else ""
             print(
                 f"{commit[:10]} {ending.outcome}, {ending.stop_seconds:.1f} s\n{details}".strip(),
                 file=sys.stderr,
@@ -189,6 +197,7 @@ def main(words: list[str]) -> int:
     )
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--by-hunk", action="store_true", help="make each hunk a step, and leave none out")
     parser.add_argument("--verbose", action="store_true", help="show all that the model is told")
     arguments = parser.parse_args(words)
     repository = Repository(
@@ -199,7 +208,7 @@ def main(words: list[str]) -> int:
     with scratch_fleet() as box:
         try:
             costs = StepCosts(box, host := Host(box, repository.top))
-            endings = _endings(repository, host, costs, arguments.seed, is_verbose=arguments.verbose)
+            endings = _endings(repository, host, costs, arguments)
             found = list(itertools.islice(endings, arguments.runs))
         finally:
             repository.restore()
@@ -213,5 +222,6 @@ def main(words: list[str]) -> int:
     ]
     print(table(["", *outcomes, "median stop, s", "longest"], [[repository.top.name, *row]]))
     print(f"\n{sum(costs.were_answered)} of {len(costs.were_answered)} steps were answered within the hook.")
+    print(f"{sum(costs.had_text)} of them told the model something.")
     print(f"The median step took {statistics.median(costs.cpu_seconds or [0]):.2f} s of CPU by then.")
     return int(not found or any(counts[each] for each in outcomes[2:]))

@@ -43,7 +43,7 @@ def measure(run: Run) -> Iterator[str]:
     ]
     yield (
         f"Each agent goes through its files (passes: {passes}, and 1 for {many} worktrees), and breaks, "
-        "mends and touches each, with no pause. Memory is the PSS of everything, the agents included. "
+        "fixes and touches each, with no pause. Memory is the PSS of everything, the agents included. "
         "The budget counts the resident memory of the servers alone. All are peaks."
     )
     yield table(

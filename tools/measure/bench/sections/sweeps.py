@@ -30,7 +30,7 @@ _RETRIES = 5
 
 class Project(NamedTuple):
     copy: Callable[[Path], Path]
-    # Each round gives the next of these functions one more parameter, and mends nothing.
+    # Each round gives the next of these functions one more parameter, and fixes nothing.
     functions: list[tuple[str, str]]
     parameter: str
     small_file: str
