@@ -97,8 +97,10 @@ class ReportBuilder:
         ]
         elsewhere = self._due(not_among(not_among(found, told), fingerprints(news)))
         self.elsewhere += elsewhere
-        self._note_progress(job, has_pending=any(path in self.outcomes for path in still_owed))
         changes = self._jobs.changes(job)
+        # What may be new after one install may be new again after the next.
+        occasion = "" if all(each.is_plain for each in changes.values()) else str(job.id)
+        self._note_progress(job, occasion, has_pending=any(path in self.outcomes for path in still_owed))
         self.fresh += [] if job.is_late else changes
         if news or elsewhere:
             self.causes += [each for each in job.steps if each not in self.causes]
@@ -139,11 +141,11 @@ class ReportBuilder:
             if "blind" not in each or self._told.is_news(each["reason"] or "")
         }
 
-    def _note_progress(self, job: Job, *, has_pending: bool) -> None:
+    def _note_progress(self, job: Job, occasion: str, *, has_pending: bool) -> None:
         progress = job.progress
         self.is_private &= bool(progress and progress["is_private"])
         for reason, troubles in progress["gaps"].items() if progress else ():
-            self.admit(troubles, reason)
+            self.admit(troubles, reason, occasion)
         if not (job.elsewhere and progress and progress["is_done"]):
             self.is_complete = False
             # A file that is pending says as much.
@@ -154,12 +156,13 @@ class ReportBuilder:
                 reason = _WILL_FOLLOW if self._will_follow else _ASK_AGAIN
                 self.caveats.append({"paths": paths, "count": count, "reason": reason, "is_news": is_news})
 
-    def admit(self, paths: Mapping[str, str], reason: str) -> None:
-        """These files were not judged. That is news again when the name of a file's trouble differs."""
+    def admit(self, paths: Mapping[str, str], reason: str, occasion: str = "") -> None:
+        """These files were not judged. That is news again when a file's trouble or the occasion differs."""
         self.is_complete = False
         named = sorted(paths)[:_MOST_PATHS]
         facts = {
-            path: reason if paths[path] == BLIND else f"{path}: {reason}: {paths[path]}" for path in named
+            path: reason if paths[path] == BLIND else f"{path}: {reason}: {paths[path]}{occasion}"
+            for path in named
         }
         unheard = [path for path, fact in facts.items() if self._told.is_news(fact)]
         named = list(dict.fromkeys(unheard + named))

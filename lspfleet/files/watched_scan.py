@@ -48,7 +48,7 @@ class WatchedScan(Scan):
             if not self._has_tried:
                 self._has_tried = True
                 self._has_gap = self._started
-                self._inotify = FolderWatch()
+                self._inotify = FolderWatch(self._scope.root)
 
     def close(self) -> None:
         with self._lock:

@@ -189,6 +189,14 @@ def test_an_error_that_another_agent_fixed_hides_no_like_one_from_an_upgrade(box
     assert "both.py" in run.shell(f"cp bad.py {SITE}/extra.py; mkdir {SITE}/extra-2.dist-info")
 
 
+def test_what_may_be_new_after_an_upgrade_is_told_again_after_the_next(box):
+    run = started(box, f"{ENVIRONMENT}; cp {SITE}/library.py ../old")
+    for _ in range(2):
+        assert "main.py" in run.shell(PACKAGE_CHANGES["a patch"])
+        sh(run.root, f"cp ../old {SITE}/library.py")
+        assert run.shell("true") == ""
+
+
 def test_anothers_error_in_the_same_words_hides_none_from_an_upgrade(box):
     sources = (
         f"echo 'def f() -> int: return 1' > own.py; cp own.py {SITE}/extra.py;"

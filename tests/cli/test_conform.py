@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -54,7 +55,7 @@ def test_the_manual_has_each_servers_results(box, server):
 
 def test_the_manual_lists_the_tested_servers_and_counts_those_that_pass():
     rows = conformance.rows_in_the_manual()
-    passing = [name for name, row in rows.items() if "| unproved |" not in row and "| fail |" not in row]
+    passing = [name for name, row in rows.items() if re.search(r"\| pass[ .]", row) and "pass and" not in row]
     assert list(rows) == conformance.TESTED
     assert len(passing) >= 26 and {"jdtls", "lua-language-server", "intelephense"} <= set(passing)
 

@@ -21,6 +21,8 @@ def test_the_manual_lists_the_versions_that_are_installed():
     section = (
         (REPOSITORY / "docs/hosts.md").read_text().partition("## Versions tried")[2].partition("\n## ")[0]
     )
-    pinned = re.findall(r"npm_install \.cache/hosts/(\S+) (\S+)@(\S+)", script)
-    assert re.findall(r"^\| `(.+)` \| `(.+)` \| (.+) \|$", section, re.MULTILINE) == pinned
-    assert [name for name, _, _ in pinned] == [host.name for host in HOSTS]
+    pinned = re.findall(r'_install "\$hosts/(\S+)" "(\S+?)@?\$\(version (?:==)?([\d.]+)', script)
+    assert sorted(re.findall(r"^\| .+ \| `(.+)` \| (.+) \|$", section, re.MULTILINE)) == sorted(
+        e[1:] for e in pinned
+    )
+    assert {name for name, _, _ in pinned} == {host.variant or host.name for host in HOSTS}

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from xml.etree import ElementTree
 
 import msgspec
 import pytest
@@ -69,10 +70,17 @@ def test_commands_print_what_is_shown(shop, page, session):
     assert re.fullmatch(".*".join(re.escape(steady(part)) for part in shown.split("...")), steady(printed))
 
 
-def test_an_agent_is_told_what_the_first_screen_shows(shop):
+def test_an_agent_is_told_what_the_tutorial_and_the_picture_show(shop):
     run = Run(committed(shop))
-    told = [run.shell(r"sed -i 's/list\[int]/&, tax: int/' pricing.py"), run.stop()]
-    assert [each + "\n" for each in told] == blocks("README.md", "text")[:2]
+    change = (shop / "pricing.py").read_text().replace("list[int]", "list[int], tax: int")
+    told = [run.edit("pricing.py", change), run.stop()]
+    assert [each + "\n" for each in told] == blocks("docs/tutorial.md", "text")[-2:]
+    drawn = " ".join(" ".join(ElementTree.parse(REPOSITORY / "docs/run.svg").getroot().itertext()).split())
+    assert all(" ".join(each.split()) in drawn for each in told)
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 24_000
 
 
 @pytest.mark.everyday
@@ -109,15 +117,16 @@ def test_every_setting_is_described_with_its_default():
 
 def test_the_whole_catalog_is_described():
     names = [*CATALOG["languages"], *CATALOG["servers"]]
-    assert not left_out([*names, *Language.__struct_fields__, *ServerEntry.__struct_fields__], "servers.md")
+    assert not left_out(names, "servers.md")
+    assert not left_out([*Language.__struct_fields__, *ServerEntry.__struct_fields__], "catalog.md")
 
 
 def test_the_whole_library_is_described():
     calls = [name for each in (lspfleet.Fleet, lspfleet.Conversation) for name in vars(each)]
     public = [name for name in [*lspfleet.__all__, *calls] if not name.startswith("_")]
     reports = lspfleet.Report, lspfleet.FileReport, lspfleet.Diagnostic
-    assert not left_out(public, "embedding.md") - {each.__name__ for each in reports}
-    assert not left_out([field.name for each in reports for field in dataclasses.fields(each)], "reports.md")
+    fields = [field.name for each in reports for field in dataclasses.fields(each)]
+    assert not left_out(public + fields, "embedding.md")
 
 
 def test_each_guarantee_names_a_test_that_exists():
@@ -130,5 +139,8 @@ def test_each_guarantee_names_a_test_that_exists():
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = (page.parent / path if path else page).read_text()
-        headings = [each.lower().replace(" ", "-") for each in re.findall(r"^#+ (.*)", target, re.MULTILINE)]
+        headings = [
+            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-")
+            for each in re.findall(r"^#+ (.*)", target, re.MULTILINE)
+        ]
         assert anchor in ["", *headings], (path, anchor)

@@ -23,7 +23,7 @@ _FOLDERS = (
     "linters/node_modules/.bin",
     "frameworks/d*/node_modules/.bin",
 )
-_ROWS = re.compile(r"(?<=worktrees \| note \|\n)(\|---.*\n)((?:\|.*\n)*)")
+_ROWS = re.compile(r"(?<=language \| result \|\n)(\|---.*\n)((?:\|.*\n)*)")
 
 
 def offline_environment(folder):
@@ -70,8 +70,9 @@ def row(found):
     steps = found["steps"]
     said = (each["note"] for each in steps if each["note"] and each["verdict"] != "n/a")
     notes = dict.fromkeys(" ".join(each.replace("|", "/").split()) for each in said)
-    cells = [f"`{found['server']}`", f"`{found['language']}`", *(each["verdict"] for each in steps)]
-    return f"| {' | '.join(cells)} | {' '.join(f'{each}.' for each in notes)} |"
+    verdicts = sorted({each["verdict"] for each in steps} - {"n/a"})
+    result = ". ".join([" and ".join(verdicts), *notes])
+    return f"| `{found['server']}` | `{found['language']}` | {result} |"
 
 
 def rows_in_the_manual():

@@ -4,6 +4,7 @@ import argparse
 import collections
 import random
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -35,7 +36,12 @@ Action = Callable[..., lspfleet.Change]
 
 
 class Trial:
-    def __init__(self, server: str, root: Path, chat: lspfleet.Conversation, seed: int) -> None:
+    """Changes one project and restores it. The `truth` commands give its verdict, or else the checker."""
+
+    def __init__(
+        self, server: str, root: Path, chat: lspfleet.Conversation, seed: int, truth: list[str]
+    ) -> None:
+        self._truth = truth
         self.outcomes: collections.Counter[tuple[str, str]] = collections.Counter()
         self.seconds: dict[str, list[float]] = collections.defaultdict(list)
         self._server, self._root, self._chat, self._random = server, root, chat, random.Random(seed)
@@ -48,6 +54,9 @@ class Trial:
 
     def _ask_checker(self) -> collections.Counter[str]:
         """The number of errors with each code. Their files and messages change with the names."""
+        if self._truth:
+            run = partial(subprocess.run, shell=True, cwd=self._root, capture_output=True)
+            return collections.Counter(each for each in self._truth if run(each).returncode)
         projects = [["-p", str(each)] for each in sorted(self._root.glob("packages/*"))] or [[]]
         errors = {
             each for project in projects for each in run_checker(CHECKERS[self._server], self._root, *project)
@@ -140,12 +149,12 @@ def _has_its_own_name(symbol: lspfleet.Symbol) -> bool:
 
 def measure(server: str, arguments: argparse.Namespace) -> dict[str, str]:
     with scratch_fleet() as box:
-        root = _PROJECTS[server](box.folder / "project")
-        use_server(box, server, root)
-        trial = Trial(server, root, box.chat(), arguments.seed)
+        if not (root := arguments.project):
+            use_server(box, server, root := _PROJECTS[server](box.folder / "project"))
+        trial = Trial(server, root, box.chat(), arguments.seed, arguments.truth)
         for action in [trial.rename] * arguments.renames + [trial.move] * arguments.moves:
             action()
-    column = {"project": _PROJECTS[server].__name__}
+    column = {"project": root.name if arguments.project else _PROJECTS[server].__name__}
     for kind in ("rename", "move"):
         column |= {f"{kind}s, {each}": str(trial.outcomes[kind, each]) for each in _OUTCOMES}
         column[f"a {kind} with its report, median"] = ms(median(trial.seconds[kind] or [0]))
@@ -158,10 +167,19 @@ def main() -> int:
     parser.add_argument("--renames", type=int, default=50)
     parser.add_argument("--moves", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--project", type=Path, help="the absolute path of a checkout, which picks its server"
+    )
+    parser.add_argument(
+        "--truth", action="append", default=[], metavar="COMMAND", help="its tests or a check"
+    )
     arguments = parser.parse_args()
+    if bool(arguments.project) != bool(arguments.truth):
+        parser.error("--project and --truth go together")
     if unknown := set(arguments.servers) - _PROJECTS.keys():
         parser.error(f"there is no project for {min(unknown)!r}. Choose from {', '.join(_PROJECTS)}")
-    columns = {server: measure(server, arguments) for server in arguments.servers or _PROJECTS}
+    servers = ["its own"] if arguments.project else arguments.servers or _PROJECTS
+    columns = {server: measure(server, arguments) for server in servers}
     rows = ([name, *(column[name] for column in columns.values())] for name in next(iter(columns.values())))
     print(table(["", *columns], rows))
     return int(

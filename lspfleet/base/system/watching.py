@@ -1,7 +1,11 @@
 """Being told what changes in folders. The portable side has no such thing, and its callers scan."""
 
 import errno
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
+
+import psutil
 
 from lspfleet.base import system
 
@@ -12,6 +16,10 @@ if system.LINUX:
     _INSIDE = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO
     # A write through a memory map gives no other event.
     _INSIDE |= flags.CLOSE_WRITE
+
+_REMOTE = re.compile(
+    r"nfs\d?|cifs|smb\w*|9p|virtiofs|vboxsf|ceph|lustre|afs|gpfs|fuse\.(sshfs|glusterfs|rclone|grpcfuse)"
+)
 
 
 class WatchEvent(NamedTuple):
@@ -28,13 +36,21 @@ class WatchEvent(NamedTuple):
     is_closing: bool
 
 
+def is_remote(path: str, mounts: Mapping[str, str]) -> bool:
+    """Whether another host may write there. `mounts` has the type of file system at each mount point."""
+    around = (each for each in mounts if f"{path}/".startswith(f"{each.rstrip('/')}/"))
+    return bool(_REMOTE.fullmatch(mounts.get(max(around, key=len, default=""), "")))
+
+
 class FolderWatch:
     """One inotify instance."""
 
-    def __init__(self) -> None:
-        """Raises OSError on the portable side, and if the user has no inotify instance left."""
+    def __init__(self, root: str = "/") -> None:
+        """Raises OSError where changes below the root cannot be told, or the user has no instance left."""
         if not system.LINUX:
             raise OSError(errno.ENOSYS, "only Linux tells of changes")
+        if is_remote(root, {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}):
+            raise OSError(errno.EREMOTE, "inotify is not told of what another host writes")
         self._inotify = INotify(nonblocking=True)
 
     def add(self, folder: str) -> int:
