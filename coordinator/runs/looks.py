@@ -136,7 +136,8 @@ class WorkTreeInspection:
 
     def _is_as_left(self, path: str, claimed: History, now: CheckoutState) -> bool:
         """Whether it holds what the last step to claim it has left there."""
-        if path not in claimed:
+        # Only a command changes packages, and its end had a look of its own.
+        if path not in claimed or path in now.packages:
             return False
         entry = now.files.get(os.path.relpath(path, self._top))
         left = claimed[path][-1].new
