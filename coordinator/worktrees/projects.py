@@ -20,20 +20,20 @@ from lspfleet.protocol.requests import CallerEnvironment
 _PATCHES = PackagePatchWatch()
 
 
-class ReadingProject(NamedTuple):
-    """A project whose checker reads something."""
+class CheckedProject(NamedTuple):
+    """One project of a checkout, with the language in which it is checked."""
 
     root: str
     language: str
 
 
-def projects_in(top: str, names: Collection[str], config: Config) -> dict[ReadingProject, list[str]]:
+def projects_in(top: str, names: Collection[str], config: Config) -> dict[CheckedProject, list[str]]:
     """The outermost of each language, each with its folders that have a manifest.
 
     `names` are the tree's files, from its top. A checker covers the projects inside its own too.
     """
     by_extension = {os.path.splitext(name)[1]: name for name in names}
-    found: dict[ReadingProject, list[str]] = {}
+    found: dict[CheckedProject, list[str]] = {}
     for key, language in config.settings.languages.items():
         if language.reach == "file" or not (own := by_extension.keys() & language.extensions):
             continue
@@ -41,7 +41,7 @@ def projects_in(top: str, names: Collection[str], config: Config) -> dict[Readin
         marked = {os.path.dirname(path) for name in names if (path := f"{top}/{name}").endswith(endings)}
         for folder in sorted(marked or {os.path.dirname(f"{top}/{by_extension[min(own)]}")}):
             around = (each for each in found if each.language == key and is_within(folder, each.root))
-            reader = next(around, None) or ReadingProject(Project(folder, language).root, key)
+            reader = next(around, None) or CheckedProject(Project(folder, language).root, key)
             found.setdefault(reader, []).append(folder)
     return found
 
@@ -52,7 +52,7 @@ class InstalledPackages:
     def __init__(self, texts_folder: str) -> None:
         self._texts_folder = texts_folder
         # By folder of packages. One that no project needs any more stays, since its removal is a change.
-        self.readers: dict[str, set[ReadingProject]] = {}
+        self.readers: dict[str, set[CheckedProject]] = {}
         self._folders: dict[str, PackageFolder] = {}
         # By folder, its last listing and the name under which that is stored.
         self._stored: dict[str, tuple[str, str]] = {}
@@ -62,7 +62,7 @@ class InstalledPackages:
         self._imported: dict[str, list[str]] = {}
 
     def find(
-        self, projects: dict[ReadingProject, list[str]], config: Config, caller: CallerEnvironment
+        self, projects: dict[CheckedProject, list[str]], config: Config, caller: CallerEnvironment
     ) -> None:
         for reader, members in projects.items():
             language = config.settings.languages[reader.language]

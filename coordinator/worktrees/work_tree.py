@@ -11,7 +11,7 @@ from lspfleet.config.settings import Config
 from lspfleet.coordinator.worktrees import commits, states
 from lspfleet.coordinator.worktrees.git import Git, blob_name
 from lspfleet.coordinator.worktrees.listing import CheckerFileFilter, TreeListing
-from lspfleet.coordinator.worktrees.projects import InstalledPackages, ReadingProject, projects_in
+from lspfleet.coordinator.worktrees.projects import CheckedProject, InstalledPackages, projects_in
 from lspfleet.coordinator.worktrees.states import CheckoutState, FileEntry
 from lspfleet.errors import Unavailable
 from lspfleet.files import sources, stamps, symlinks, texts
@@ -145,7 +145,7 @@ class WorkTrees:
         tree = self._trees.get(max(holding, key=len)) if holding else None
         return bool(tree and tree.listing.is_ignored(folder))
 
-    def readers_of(self, packages: str) -> set[ReadingProject]:
+    def readers_of(self, packages: str) -> set[CheckedProject]:
         return {
             each for tree in list(self._trees.values()) for each in tree.packages.readers.get(packages, ())
         }

@@ -40,7 +40,7 @@ def _lines(check: ListedCheck) -> Iterator[str]:
         "found in": ", ".join(filter(None, [os.path.relpath(check["source"]), check["place"]])),
         "version": check["version"] or "unknown",
         "last run": "none yet" if seconds is None else f"{seconds:.1f} s",
-        "server": f"{server} stands for it" if server else "none stands for it",
+        "server": f"{server} replaces it where it can" if server else "none replaces it",
         "problem": check["problem"],
     }
     yield from (f"  {label:10}{one_line(text)}" for label, text in rows.items() if text)
