@@ -126,8 +126,10 @@ def make(
     except OSError as error:
         raise Unavailable(f"the project cannot be copied: {error}") from None
     language = config.settings.languages[place.language]
-    folder = folder_for(root, contents, language)
-    project = Project(top + folder.removeprefix(original), language, Project(folder, language))
+    # It is chosen in the copy, where a folder that is gone may be a project of its own.
+    copied = [top + path.removeprefix(original) for path in contents]
+    folder = folder_for(top + root.removeprefix(original), copied, language)
+    project = Project(folder, language, Project(original + folder.removeprefix(top), language))
     launches = Router(project, config, caller).launches(place.language)
     return [each for each in launches if each.name == place.server and is_within(each.root, top)]
 

@@ -15,7 +15,7 @@ from lspfleet.config.versions import is_older
 from lspfleet.errors import Unavailable
 from lspfleet.languages.typescript import plugins
 from lspfleet.languages.typescript.compiler import Program
-from lspfleet.languages.typescript.exports import DeclarationOutput
+from lspfleet.languages.typescript.exports import SOURCE, DeclarationOutput
 from lspfleet.workers.freshness.strategies import RawDiagnostics, Strategy
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
@@ -78,9 +78,12 @@ class TsserverStrategy(Strategy):
             self._documents.tell_of_disk = self._tell_through_plugin
 
     def sees_deleted(self, path: str) -> bool:
-        """It does not look into a folder that is not on disk. Needed by TypeScript 5.9.3."""
+        """It does not look into a folder that is not on disk, nor try the import of a component again.
+
+        Needed by TypeScript 5.9.3, @volar/typescript 2.4.31.
+        """
         is_told_late = self._documents.tell_of_disk == self._tell_through_plugin
-        return os.path.isdir(os.path.dirname(path)) and not is_told_late
+        return bool(SOURCE.search(path)) and os.path.isdir(os.path.dirname(path)) and not is_told_late
 
     def _tell_through_plugin(self, method: str, params: LspObject) -> None:
         self._session.rpc.notify(method, params)
