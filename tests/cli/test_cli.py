@@ -77,9 +77,8 @@ def test_json_has_the_documented_fields(box):
         found.items() >= {"path": str(file), "status": "checked", "server": "mock", "new_only": False}.items()
     )
     place = {"path": str(file), "line": 1, "column": 3, "end_line": 1, "end_column": 14}
-    assert found["diagnostics"] == [
-        place | {"severity": "error", "message": "wrong", "code": None, "source": None, "check": None}
-    ]
+    unset = {"code": None, "source": None, "check": None, "notes": []}
+    assert found["diagnostics"] == [place | {"severity": "error", "message": "wrong"} | unset]
 
 
 def test_a_folder_is_checked_without_what_is_ignored_and_stays_warm(box):

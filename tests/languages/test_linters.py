@@ -47,9 +47,9 @@ def test_only_what_is_new_is_told_with_its_source_and_once(box):
 @pytest.mark.all_servers
 def test_a_linters_error_from_a_command_stays_on_the_account_until_it_is_fixed(box):
     run = Run(committed(project_for(box, "ty", RUFF | {"main.py": "import re\n", "other.py": ""})))
-    assert "main.py:2:8: error: ruff:" in run.shell("echo 'import os' >> main.py")
-    assert run.edit("main.py", "# moved\nimport re\nimport os\n") == ""
-    assert "main.py:3:8" in (told := run.stop()) and "`re`" not in told
+    assert "main.py:2:9: error: ruff:" in run.shell("echo 'title = f\"\"' >> main.py")
+    assert run.edit("main.py", '# moved\nimport re\ntitle = f""\n') == ""
+    assert "main.py:3:9" in (told := run.stop()) and "`re`" not in told
     run.prompt()
     assert run.edit("main.py", "import re\n") == run.stop() == ""
 

@@ -302,9 +302,12 @@ def _bound(pattern: Node) -> Iterator[Node]:
 
 
 def _is_export_list(statement: Node) -> bool:
-    return statement.type == "export_statement" and bool(
-        _child(statement, "export_clause") or _child(statement, "=")
-    )
+    """Also `export = a` and `export default a`, but not a declaration that is the default."""
+    if statement.type != "export_statement":
+        return False
+    value = statement.child_by_field_name("value")
+    is_a_name = value and value.type in ("identifier", "member_expression")
+    return bool(is_a_name or _child(statement, "export_clause") or _child(statement, "="))
 
 
 def _exported_implicitly(definition: Definition) -> Definition:

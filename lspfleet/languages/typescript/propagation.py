@@ -71,6 +71,17 @@ class ChangePropagation:
     def is_private(self) -> bool:
         return not any(map(self._changed.get, self._edits))
 
+    def partly_read_components(self) -> set[str]:
+        """Those that may see the change through an import which the program lacks.
+
+        It lacks those in an Astro `<script>`, and all if the framework's checker cannot be loaded. Such
+        code exports nothing, so the change ends there.
+        """
+        if self.is_private:
+            return set()
+        components = (path for path in self._imports if not (SOURCE.search(path) or is_installed(path)))
+        return {path for path in components if specifiers_in(self._read(path)) - self._imports[path].keys()}
+
     def _resolve_anew(self, path: str) -> None:
         """In the other state, an import of a file that came or went may lead anywhere."""
         for importer, specifier in self._importers.get(path, ()):

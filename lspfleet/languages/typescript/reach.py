@@ -37,6 +37,8 @@ class TypeScriptReachAnalysis(ReachAnalysis):
                 await self._add_outputs(propagations, change, throttle)
         except (Unavailable, ResponseError) as problem:
             raise UnboundedReach(str(problem)) from None
+        for each in propagations.values():
+            paths |= await asyncio.to_thread(each.partly_read_components)
         yield AffectedFiles(paths, _is_private(change.edits, propagations))
 
     async def _begin(self, change: SourceChanges, throttle: SweepThrottle) -> dict[str, ChangePropagation]:

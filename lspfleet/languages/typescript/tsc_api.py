@@ -103,7 +103,7 @@ class TscApi:
             return known[1]
         stamp = file_stamp(path)
         if not (known and stamp and known[0] == stamp):
-            names = specifiers_in(text_or_empty(path))
+            names = specifiers_in(text_or_empty(path).replace("\0", ""))  # tsc reads UTF-16 too
             # A package leaves itself only by a name.
             names = {each for each in names if not (is_installed(path) and each.startswith("."))}
             known = self._specifiers[path] = stamp, names
