@@ -230,7 +230,9 @@ def test_a_job_ends_although_each_update_takes_longer_than_its_slices(box):
     heavy = "def heavy() -> None: ...\nheavy()\n"
     files = {"library.py": PYTHON.good + heavy, "main.py": PYTHON.calling, "slow.py": SLOW_PLUGIN}
     root = box.project("a", files | {"mypy.ini": "[mypy]\nfiles = library.py, main.py\nplugins = slow.py\n"})
-    Run(root, seconds=1).edit("library.py", PYTHON.changed + heavy)
+    call = Run(root).begin("Edit", file_path=str(root / "library.py"))
+    write(root / "library.py", PYTHON.changed + heavy)
+    Run(root, seconds=1).end(call)
     until(lambda: box.sql("SELECT 1 FROM fleet_jobs WHERE state = 'done'"), seconds=120)
     assert "main.py:3:11: error" in Run(root).end_batch()
 
