@@ -185,10 +185,10 @@ def test_no_error_comes_from_the_servers_view_of_the_standard_library(box):
 
 @pytest.mark.all_servers
 def test_fixing_a_type_error_introduces_only_what_it_hid_of_the_agents_own(box):
-    library = "pub mod area;\nfn unused() {}\n"
+    own = "pub fn forget(size: &u8) { drop(size); }\n"
+    library = f"pub mod area;\n{own}"
     agent = Run(root := repository(box, SHAPES | {"src/lib.rs": library, "src/area.rs": AREA}))
     box.chat(keep_warm=True).check(root / "src", timeout=120)
-    own = "fn also_unused() {}\n"
     assert "area.rs:2" in agent.edit("src/area.rs", AREA.replace("    width", '    "wide"') + own)
     told = agent.edit("src/area.rs", AREA + own)
     assert "area.rs:4" in told and "lib.rs" not in told
