@@ -118,7 +118,11 @@ def _without_git(
     if not files:
         return written
     deleted = {name for name, each in files.items() if each.new.kind == "absent"}
-    whole = arrivals.whole_files([name for name, each in files.items() if each.is_plain], deleted)
+    # Hashing reads all of a file. One that is too large to save may be data of any size, unless git has it.
+    unsaved = {name for name, each in files.items() if each.new.kind == "unknown"}
+    untracked = unsaved and unsaved - git.indexed().keys()
+    plain = [name for name, each in files.items() if each.is_plain and name not in untracked]
+    whole = arrivals.whole_files(plain, deleted)
     rest = {path: each for path, each in written.items() if path.removeprefix(f"{git.top}/") not in whole}
     texts: dict[str, Texts] = {}
     for name in files.keys() - whole:

@@ -342,6 +342,11 @@ def test_a_step_stores_only_what_it_changed_and_no_data(box):
     assert stored_bytes(box) < 1.2 * first
 
 
+def test_a_step_that_unpacks_huge_data_is_judged_without_reading_it(box):
+    run = Run(committed(box.project("a", {"a.mock": ""})))
+    assert "a.mock:1" in run.shell("truncate -s 1T data.json; echo ERROR new > a.mock")
+
+
 def test_the_state_folder_keeps_to_its_limit_and_says_what_that_costs(box):
     box.configure(max_state_mib=1)
     run = Run(box.project("a", {f"{n}.mock": f"ERROR old {n}\n" + "x" * 2**17 for n in range(20)}))

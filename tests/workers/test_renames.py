@@ -158,6 +158,27 @@ def test_a_python_rename_covers_excluded_files_re_exports_and_all(box, server):
 
 @pytest.mark.everyday("ty")
 @python
+def test_a_type_variable_takes_its_own_name_along(box, server):
+    text = 'import typing\n\nItem = typing.TypeVar("Item")\nkind: list[Item]\n'
+    root = project_for(box, server, {"kinds.py": text + 'label = str("Item")\n'})
+    box.chat().rename(root / "kinds.py", 3, new_name="Part", apply=True)
+    assert (root / "kinds.py").read_text() == text.replace("Item", "Part") + 'label = str("Item")\n'
+
+
+@pytest.mark.everyday("ty")
+@python
+def test_an_override_of_a_dependencys_method_names_that_as_left_out(box, server):
+    # ty follows no import inside the standard library's source.
+    base = "TestCase" if server == "ty" else "IsolatedAsyncioTestCase"
+    text = f"import unittest\n\nclass Case(unittest.{base}):\n"
+    root = project_for(box, server, {"case.py": text + "    def setUp(self): ...\n    def own(self): ...\n"})
+    change = box.chat().rename(root / "case.py", symbol="Case.setUp", new_name="prepare")
+    assert ["unittest/case.py" in each.path for each in change.left_out] == [True]
+    assert box.chat().rename(root / "case.py", symbol="Case.own", new_name="prepare").complete
+
+
+@pytest.mark.everyday("ty")
+@python
 def test_a_method_takes_its_overrides_along(box, server):
     family = {
         "base.py": "class Shape:\n    def area(self): ...\n\n\nclass Round(Shape): ...\n",

@@ -134,18 +134,40 @@ class RelatedNameFinder:
     async def _ancestors_of(self, owner: FilePosition) -> set[FilePosition]:
         if owner not in self._ancestors:
             found = self._ancestors[owner] = set()
-            if not self._request.borders.foreign(owner.path) and (source := self.source(owner.path)):
-                for base in self._classes[owner].bases if owner in self._classes else ():
-                    named = base.value if isinstance(base, ast.Subscript) else base
-                    for parent in await self._request.definitions(
-                        FilePosition(owner.path, source.end(named) - 1)
-                    ):
-                        found |= {parent, *await self._ancestors_of(parent)}
+            if not self._request.borders.foreign(owner.path):
+                for parent in await self._bases(owner):
+                    found |= {parent, *await self._ancestors_of(parent)}
         return self._ancestors[owner]
+
+    async def _bases(self, owner: FilePosition) -> list[FilePosition]:
+        found = []
+        if (source := self.source(owner.path)) and owner in self._classes:
+            for base in self._classes[owner].bases:
+                named = base.value if isinstance(base, ast.Subscript) else base
+                found += await self._request.definitions(FilePosition(owner.path, source.end(named) - 1))
+        return found
+
+    async def _leave_out_overridden(self) -> None:
+        """A dependency goes on using the old name of a member that we override, as unittest does `setUp`."""
+        # It has classes of its own, since those of a dependency must never get into a rename.
+        outside = RelatedNameFinder(self._request, self._name)
+        ancestors = {each for owner in self._family for each in await self._ancestors_of(owner)}
+        waiting = sorted(each for each in ancestors if self._request.borders.foreign(each.path))
+        seen = set(waiting)
+        while waiting:
+            owner = waiting.pop()
+            if members := outside._members_in([owner.path]).get(owner):
+                line = self._request.places.line_of(members[0])
+                self._request.leave_out(owner.path, "this member of a base class is overridden", line)
+                return
+            fresh = set(await outside._bases(owner)) - seen
+            waiting += sorted(fresh)
+            seen |= fresh
 
     async def further_spellings(self, renamed: set[FilePosition], files: list[str]) -> set[FilePosition]:
         """Where the name must change as well, given that it does at these spots."""
         found = self._rebindings(renamed)
+        found |= self._own_names(renamed | found)
         for path, source in self._parsed(files, "^[ \t]*__all__"):
             offsets = list(source.listed(source.tree, ("__all__",), self._name))
             if offsets and not renamed.isdisjoint(await self._in_module(path, self._name, set())):
@@ -153,7 +175,18 @@ class RelatedNameFinder:
         if self._family:
             found |= await self._in_patterns(files)
             self._leave_out_keys(renamed, files)
+            await self._leave_out_overridden()
         return found
+
+    def _own_names(self, renamed: set[FilePosition]) -> set[FilePosition]:
+        """As in `T = TypeVar("T")`."""
+        sign = rf"""\(\s*["']{re.escape(self._name)}["']"""
+        return {
+            FilePosition(path, quoted)
+            for path, source in self._parsed(sorted({spot.path for spot in renamed}), sign)
+            for variable, quoted in source.own_names(self._name)
+            if FilePosition(path, variable) in renamed
+        }
 
     def _rebindings(self, renamed: set[FilePosition]) -> set[FilePosition]:
         """A module may bind a name in each branch of an `if` or a `try`."""

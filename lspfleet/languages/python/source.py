@@ -12,6 +12,11 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _BEFORE_NAME = re.compile(r"(?:async\s+)?(?:def|class)[\s\\]+")
 _MODULE = re.compile(r"from[\s\\]*(.*?)[\s\\]*(?:(?<=[\s.])import\b)", re.DOTALL)
+# A checker wants their first argument to be the name of the variable that gets the result.
+_MAKER_OF_A_TYPE = re.compile(
+    r"TypeVar|TypeVarTuple|ParamSpec|NewType|TypeAliasType|TypedDict|NamedTuple|namedtuple"
+    r"|(?:Int|Str)?Enum|(?:Int)?Flag"
+)
 
 
 class PythonSource:
@@ -67,6 +72,16 @@ class PythonSource:
                     is_name = isinstance(each, ast.Constant) and each.value == name
                     if is_name and self.text.endswith(name, 0, end := self.end(cast(ast.expr, each)) - 1):
                         yield end - len(name)
+
+    def own_names(self, name: str) -> Iterator[tuple[int, int]]:
+        """For each statement like `T = TypeVar("T")`, the offsets of the variable and of the string."""
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Assign([ast.Name() as target], ast.Call(maker, [ast.Constant() as given, *_])):
+                    is_maker = _MAKER_OF_A_TYPE.fullmatch(ast.unparse(maker).rpartition(".")[2])
+                    end = self.end(given) - 1
+                    if is_maker and target.id == given.value == name and self.text.endswith(name, 0, end):
+                        yield self.start(target), end - len(name)
 
 
 def _parse(text: str) -> ast.Module:
