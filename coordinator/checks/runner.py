@@ -124,10 +124,10 @@ class CheckRunner:
         assert program
         files = checkout.digests(overlay)
         only = planned.only and [name for name in planned.only if name in files]
-        wants = self._core.work_trees.interest(checkout.config).wants
+        needs_a_copy = self._core.work_trees.interest(checkout.config).needs_a_copy
         if only == []:
             return None
-        view.show(planned, overlay, program.version_launch(view.scratch), wants)
+        view.show(planned, overlay, program.version_launch(view.scratch), needs_a_copy)
         in_view = replace(check, folder=view.top + check.folder.removeprefix(checkout.top))
         if not os.path.isdir(in_view.folder):
             return None

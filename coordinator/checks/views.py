@@ -19,7 +19,7 @@ from lspfleet.files import checkouts, stamps
 from lspfleet.files.copy import CLOCK, CheckoutCopy
 from lspfleet.files.dependencies import NPM_FOLDER
 from lspfleet.files.ignores import IgnoreRules
-from lspfleet.files.limits import MAX_DATA_FILE_BYTES
+from lspfleet.files.limits import MAX_DATA_FILE_BYTES, MAX_TEXT_BYTES
 
 _MOST_TRIES = 3
 _Record = dict[str, list[object]]
@@ -67,7 +67,11 @@ class CheckoutView:
                     shutil.copy(path, target)
 
     def show(
-        self, planned: PlannedCheck, overlay: Overlay, confined_as: Launch, wants: Callable[[str], bool]
+        self,
+        planned: PlannedCheck,
+        overlay: Overlay,
+        confined_as: Launch,
+        needs_a_copy: Callable[[str], bool],
     ) -> None:
         """Make it hold that state. Raises Unavailable."""
         checkout = self._checkout
@@ -77,12 +81,13 @@ class CheckoutView:
         hides = ConfinedLauncher(policy).hides
         hidden = policy and (policy.hidden, policy.readable, policy.credential_variables)
         may_embed = planned.check.tool.kind == "types" and not planned.check.tool.reads
+        largest = MAX_TEXT_BYTES if may_embed else MAX_DATA_FILE_BYTES
 
         def is_needed(path: str) -> bool:
             if path.endswith("/") or hides(path):
                 return not hides(path.rstrip("/"))
             found = stamps.status(path)
-            return may_embed or not found or found.st_size <= MAX_DATA_FILE_BYTES or wants(path)
+            return not found or found.st_size <= largest or needs_a_copy(path)
 
         self._copy = CheckoutCopy(
             checkout.top,

@@ -193,8 +193,12 @@ def plan_step(
     written: Mapping[str, TextChange], trees: WorkTrees, config: Config, caller: CallerEnvironment
 ) -> StepPlan:
     """A build's output may look like a project of its own. If git ignores that, it is left out."""
-    wants = trees.interest(config).wants
-    files = [path for path, each in written.items() if each.is_plain and wants(path)]
+    interest = trees.interest(config)
+    # Data that a command has fetched or unpacked is left to the project's checks.
+    created = (path for path, each in written.items() if each.old.kind == "absent")
+    data = set(filter(interest.is_large_data, created))
+    files = [path for path, each in written.items() if each.is_plain and interest.wants(path)]
+    files = [path for path in files if path not in data]
     planned = _plan_with_inputs(files, config, caller)
     for path in (path for path, each in written.items() if not each.is_plain):
         is_link = "link" in (written[path].old.kind, written[path].new.kind)

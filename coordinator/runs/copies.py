@@ -110,13 +110,13 @@ def make(
 ) -> list[Launch]:
     """Copy what a checker reads below the root, and link all else. Returns the ways to start its server."""
     config = core.scheduler.config
-    wants = core.work_trees.interest(config).wants
+    interest = core.work_trees.interest(config)
     original, top, root = place[:3]
 
     def is_needed(path: str) -> bool:
         if path.endswith("/"):
             return is_within(path[:-1], root) or is_within(root, path[:-1])
-        return wants(path)
+        return interest.needs_a_copy(path)
 
     if not all(is_within(path, original) for path in contents):
         raise Unavailable("a changed file lies outside the checkout")

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from lspfleet.config.detection import first_bytes
 from lspfleet.config.settings import Config
 from lspfleet.errors import Unavailable
-from lspfleet.files import checkouts
-from lspfleet.files.limits import MAX_TREE_ENTRIES, WATCHED_FILES, WATCHED_FOLDERS
+from lspfleet.files import checkouts, stamps
+from lspfleet.files.limits import MAX_SOURCE_BYTES, MAX_TREE_ENTRIES, WATCHED_FILES, WATCHED_FOLDERS
 from lspfleet.files.paths import exists
 from lspfleet.files.scope import ScanScope
 from lspfleet.files.watched_scan import WatchedScan
@@ -25,6 +25,7 @@ class CheckerFileFilter:
         inputs |= {name for each in settings.servers.values() for name in (*each.inputs, *each.restart_on)}
         self._inputs = re.compile("|".join(map(fnmatch.translate, sorted({".gitignore", *inputs}))))
         self._detector = config.detector
+        self._data_languages = {name for name, each in settings.languages.items() if each.optional}
         self.importable = tuple(extension for each in languages for extension in each.extensions)
         self.search_path_files = tuple({end for each in languages for end in each.support.search_path_files})
         self.may_watch = settings.watch == "auto"
@@ -35,6 +36,17 @@ class CheckerFileFilter:
             return True
         # An empty file can become a script with no change to its folder.
         return self._detector.may_be_script(path) and os.path.isfile(path) and not first_bytes(path)
+
+    def is_large_data(self, path: str) -> bool:
+        """Whether it is of a kind like JSON, and too large for any server."""
+        if self._detector.language(path) not in self._data_languages:
+            return False
+        found = stamps.status(path)
+        return found is not None and found.st_size > MAX_SOURCE_BYTES
+
+    def needs_a_copy(self, path: str) -> bool:
+        """In a private copy of the checkout, a link will do for any other file."""
+        return self.wants(path) and not self.is_large_data(path)
 
 
 class _StateScope(ScanScope):

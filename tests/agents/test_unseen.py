@@ -342,9 +342,12 @@ def test_a_step_stores_only_what_it_changed_and_no_data(box):
     assert stored_bytes(box) < 1.2 * first
 
 
-def test_a_step_that_unpacks_huge_data_is_judged_without_reading_it(box):
-    run = Run(committed(box.project("a", {"a.mock": ""})))
-    assert "a.mock:1" in run.shell("truncate -s 1T data.json; echo ERROR new > a.mock")
+def test_huge_data_that_a_step_unpacks_is_not_read_or_copied(box):
+    run = Run(committed(box.project("a", {"Makefile": "lint:\n\truff check\n", "a.py": ""})))
+    told = run.shell("truncate -s 200M data.json; truncate -s 1T data.bin; echo 'a: str = 1' > a.py")
+    assert places(told) == places(run.stop()) == ["a.py:1"] and "data.json:" not in told
+    copies = [each for each in box.folder.rglob("data.json") if each.parent != run.root]
+    assert copies and all(each.is_symlink() for each in copies)
 
 
 def test_the_state_folder_keeps_to_its_limit_and_says_what_that_costs(box):
