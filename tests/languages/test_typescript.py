@@ -85,6 +85,14 @@ def test_a_package_that_is_used_through_its_build_needs_one(box, server):
     assert edit(box, root, "packages/app/src/main.ts", FOLLOWING).clean
 
 
+def test_a_package_with_no_build_script_is_built_by_that_of_the_workspace(box):
+    app = {"packages/app/package.json": {"name": "app", "dependencies": {"lib": "*"}}}
+    root = workspace(box, "tsc", PACKAGES | app, types="dist/index.d.ts")
+    manifest = json.loads((root / "package.json").read_text())
+    write(root / "package.json", json.dumps(manifest | {"scripts": {"build": "make"}}))
+    assert "Run `npm run build`" in box.chat().check(root / "packages/app").text()
+
+
 @pytest.mark.everyday("tsc")
 @pytest.mark.parametrize("server", CHECKERS)
 def test_types_that_a_generator_rewrites_among_the_packages_are_followed(box, server):

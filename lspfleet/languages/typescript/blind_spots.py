@@ -13,7 +13,7 @@ from lspfleet.config.project import Project
 from lspfleet.errors import Unavailable
 from lspfleet.files import checkouts
 from lspfleet.files.manifests import field
-from lspfleet.files.paths import text_or_empty
+from lspfleet.files.paths import folder_and_parents, text_or_empty
 from lspfleet.findings.answer import Answer
 from lspfleet.languages.typescript import managers, packages, pnp
 from lspfleet.languages.typescript.coverage import ProgramCoverage
@@ -354,11 +354,17 @@ class TypeScriptBlindSpots(BlindSpotFinder):
         return f"{cause}, so their uses are checked against other code. {self._install()}"
 
     def _needs_build(self, package: str) -> str:
-        manifest = f"{package}/package.json"
-        script = f"{managers.manager_of(self._project)} run build"
-        command = script if field(manifest, "scripts.build", str) else "tsc"
-        cause = f"{field(manifest, 'name', str)} is used through its built files, which lag behind its source"
-        return f"{cause}, so its uses are unchecked until it is built. {self._run(command, package)}"
+        name = field(f"{package}/package.json", "name", str)
+        cause = f"{name} is used through its built files, which lag behind its source"
+        return f"{cause}, so its uses are unchecked until it is built. {self._build(package)}"
+
+    def _build(self, package: str) -> str:
+        """A workspace may have one script that builds all its packages."""
+        top = self._project.top
+        for folder in (each for each in folder_and_parents(package) if checkouts.is_within(each, top)):
+            if field(f"{folder}/package.json", "scripts.build", str):
+                return self._run(f"{managers.manager_of(self._project)} run build", folder)
+        return self._run("tsc", package)
 
 
 def with_codes(answer: Answer, codes: frozenset[str]) -> list[Diagnostic]:
