@@ -56,7 +56,11 @@ class ConfinedLauncher:
     def __init__(self, policy: SandboxPolicy | None) -> None:
         self._policy = policy
         self._hidden: set[str] = set()
+        # Each ends with a slash.
+        self._homes: tuple[str, ...] = ()
         if policy:
+            homes = credentials.homes(policy.credential_variables, policy.project)
+            self._homes = tuple(f"{home}/" for home in homes if home != "/")
             self._hidden = credentials.places(policy.credential_variables, policy.project)
             self._hidden.update(map(os.path.realpath, policy.hidden))
         # Those of its first program, which is the server.
@@ -131,21 +135,19 @@ class ConfinedLauncher:
 
         The program is known to read these `folders`. A new folder in a home may be a toolchain's, like ~/go.
         """
+        # This runs for each request and each such path, so it compares plain strings.
+        prefixes = tuple(os.path.join(folder, "") for folder in folders)
         for path in self._rules.missed() if self._rules else ():
-            if any(
-                PurePath(path).is_relative_to(folder) or PurePath(folder).is_relative_to(path)
-                for folder in folders
-            ):
+            prefix = f"{path}/"
+            if prefix.startswith(prefixes) or any(each.startswith(prefix) for each in prefixes):
                 return path
             if self._may_hold_tools(path):
                 return path
         return None
 
     def _may_hold_tools(self, path: str) -> bool:
-        assert self._policy
-        homes = credentials.homes(self._policy.credential_variables, self._policy.project)
         return (
-            any(home != "/" and PurePath(path).is_relative_to(home) for home in homes)
+            f"{path}/".startswith(self._homes)
             and os.path.isdir(path)
             and not path.endswith(".lock")
             and not os.path.lexists(f"{path}/.git")

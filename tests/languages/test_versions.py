@@ -39,6 +39,13 @@ def test_the_lowest_version_conforms(server, tmp_path):
 
 
 @pytest.mark.all_servers
+def test_the_first_pyright_that_answers_pulls_conforms(tmp_path):
+    first = LOWEST / "pyright-pulls/node_modules/.bin"
+    steps = conformance.results("pyright", tmp_path.resolve(), first=first)["steps"]
+    assert not [each for each in steps if each["verdict"] in ("fail", "unproved")]
+
+
+@pytest.mark.all_servers
 @pytest.mark.parametrize("server", ["mypy", "pyright", "typescript-language-server"])
 def test_the_lowest_version_follows_files_that_come_change_and_go(box, monkeypatch, server):
     monkeypatch.setenv("PATH", f"{FOLDERS[server]}{os.pathsep}{os.environ['PATH']}")

@@ -8,3 +8,5 @@ npm_install "$lowest/typescript-language-server" typescript-language-server@4.4.
 # It hears of files as the newest does, and resolves imports as the lowest does.
 npm_install "$lowest/typescript-5.4" typescript-language-server@5.3.0 typescript@5.4.5
 npm_install "$lowest/eslint" eslint@8.0.0 vscode-langservers-extracted@4.10.0
+# The first that answers pulls, and so publishes nothing.
+npm_install "$lowest/pyright-pulls" pyright@1.1.397

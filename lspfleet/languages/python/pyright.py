@@ -10,7 +10,7 @@ from lspfleet.workers.freshness.strategies import PlantedFaultStrategy, PullStra
 from lspfleet.workers.lsp.session import Session
 from lspfleet.workers.sync.documents import Document, Documents
 
-_ANSWERS_PULLS_SINCE = "1.1.408"
+_ANSWERS_PULLS_SINCE = "1.1.397"
 
 
 class PyrightStrategy(PlantedFaultStrategy, PullStrategy):
