@@ -21,7 +21,7 @@ def main() -> int:
         "--edits", "--runs", type=int, default=200, help="for each server, where they are seeded (200)"
     )
     parser.add_argument("--seed", type=int, default=1)
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     names = arguments.servers
     kind = _KINDS[names.pop(0) if names and names[0] in _KINDS else "seeded"]
     if unknown := set(names) - set(kind.SERVERS):
