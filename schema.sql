@@ -176,6 +176,8 @@ CREATE TABLE jobs (
     is_done         INTEGER NOT NULL DEFAULT FALSE,
     -- When its worker last answered, in nanoseconds of the clock that files have their times from.
     heard_at        INTEGER NOT NULL DEFAULT 0,
+    -- The errors that were last seen before this time may be fixed by it, and have yet to be looked at. Else 0.
+    follow_before   INTEGER NOT NULL DEFAULT 0,
     -- How long its server has been asked without any progress.
     stalled_seconds REAL NOT NULL DEFAULT 0,
     -- As JSON: the new name of each renamed symbol, and the worker's last word.

@@ -84,32 +84,37 @@ class AccountUpdater:
             if entries := accounts.with_ids(self._ledger, ids[start : start + _PAGE]):
                 yield entries
 
-    async def close(self, relay: RequestRelay, job: Job, launches: list[Launch], began: int) -> Job | None:
-        """A job is done. Returns the one that must follow it, if any."""
+    def close(self, conversation: str, job: Job, began: int) -> Job | None:
+        """A job is done. Returns the next one that it needs, if any. The caller has a transaction."""
         if job.purpose not in ("edit", "dependent"):
             return None
-        written = JobRows(self._ledger, relay.conversation).changes(job)
+        jobs = JobRows(self._ledger, conversation)
         progress = job.progress
         joint = None
-        is_swept = bool(progress and not progress["is_private"])
         if job.purpose == "edit" and progress and not progress.get("is_given_up"):
-            with self._ledger.transaction():
-                joint = self._joint_job(relay.conversation, job) if is_swept else None
-                if not (progress.get("was_blind") or progress.get("is_left_to_a_check")):
-                    WriteRows(self._ledger, relay.conversation).mark_judged(job, is_swept=is_swept)
-        account = AccountRows(self._ledger, relay.conversation)
-        has_deleted = any(each.new.kind == "absent" for each in written.values())
-        may_hide = has_deleted or (is_swept and job.id in account.hiders(job.root).values())
+            joint = self._joint_job(conversation, job) if job.is_swept else None
+            if not (progress.get("was_blind") or progress.get("is_left_to_a_check")):
+                WriteRows(self._ledger, conversation).mark_judged(job, is_swept=job.is_swept)
+        account = AccountRows(self._ledger, conversation)
+        has_deleted = any(each.new.kind == "absent" for each in jobs.changes(job).values())
+        may_hide = has_deleted or (job.is_swept and job.id in account.hiders(job.root).values())
+        if job.before_hiding:  # it passes for old whatever was there before, its own errors too
+            account.expect_fixed_back(job.root)
         if job.before_hiding or may_hide:
-            with self._ledger.transaction():
-                if job.before_hiding:  # it passes for old whatever was there before, its own errors too
-                    account.expect_fixed_back(job.root)
-                accounts.expect_returns(self._ledger, job.root)
-        for entries in self._pages(
-            accounts.affected_by(self._ledger, job, began, None if is_swept else written)
-        ):
-            await self._follow(relay, entries, launches)
+            accounts.expect_returns(self._ledger, job.root)
+        jobs.set_follow_before(job, began)
         return joint
+
+    async def follow_fixes(self, relay: RequestRelay, job: Job, launches: list[Launch]) -> None:
+        """Look at the errors that a closed job may have fixed. That stays owed while any has no answer."""
+        jobs = JobRows(self._ledger, relay.conversation)
+        paths = None if job.is_swept else jobs.changes(job)
+        unknown = list[AccountError]()
+        for entries in self._pages(accounts.affected_by(self._ledger, job, paths)):
+            unknown += await self._follow(relay, entries, launches)
+        if not unknown:
+            with self._ledger.transaction():
+                jobs.set_follow_before(job, 0)
 
     def _joint_job(self, conversation: str, job: Job) -> Job | None:
         """Each of two overlapping steps is judged with the other on disk. That can hide an error."""

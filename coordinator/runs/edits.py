@@ -99,8 +99,10 @@ class EditOperations:
         try:
             pending = await self._advance(relay, parts) or await self._work_off(relay, hello, work, parts)
             # Moving on to another root would cost an unfinished job its server.
-            if changed_by_git and not jobs.has_unfinished():
-                await self._job_runner.account_updater.look_after_git(hello, relay, changed_by_git)
+            if work.owed and not jobs.has_unfinished():
+                await self._job_runner.follow_fixes(relay, hello, work.handle)
+                if changed_by_git:
+                    await self._job_runner.account_updater.look_after_git(hello, relay, changed_by_git)
         finally:
             self._asking -= asked
         if work.owed:

@@ -126,6 +126,13 @@ class JobRunner:
                 return pending
         return {}
 
+    async def follow_fixes(self, relay: RequestRelay, hello: Hello, handle: ConversationHandle) -> None:
+        """Before a job is reported, what it has fixed must be known. A slice can end short of that."""
+        for job in self.jobs(relay.conversation).all():
+            is_due = job.is_done and job.follow_before and relay.has_time
+            if is_due and (launches := await self.launches(hello, handle, job)):
+                await self.account_updater.follow_fixes(relay, job, launches)
+
     async def _finish(self, hello: Hello, handle: ConversationHandle, job: Job) -> None:
         launches = await self.launches(hello, handle, job)
         jobs = self.jobs(handle.conversation)
@@ -207,7 +214,10 @@ class JobRunner:
                     relay, now, launches, operation, None, None, share, saved_answers
                 )
         if (now := jobs.get(job.id)) and now.is_done and not job.is_done:
-            joint = await self.account_updater.close(relay, now, launches, began)
+            with self._scheduler.ledger.transaction():
+                joint = self.account_updater.close(relay.conversation, now, began)
+            if (closed := jobs.get(job.id)) and closed.follow_before:
+                await self.account_updater.follow_fixes(relay, closed, launches)
             if joint and relay.has_time:
                 await self._attempt(relay, joint, launches, operation, None, None, share, None)
         return pending

@@ -188,10 +188,10 @@ def _ids(ledger: Ledger, condition: str, *parameters: object) -> list[int]:
     )
 
 
-def affected_by(ledger: Ledger, job: Job, began: int, paths: Iterable[str] | None) -> list[int]:
+def affected_by(ledger: Ledger, job: Job, paths: Iterable[str] | None) -> list[int]:
     """The errors of every conversation that a job may have fixed, in these files or else in any."""
     condition = "root = ? AND language = ? AND seen_at < ?"
-    shared = job.root, job.language, began
+    shared = job.root, job.language, job.follow_before
     if paths is None:
         return _ids(ledger, f"{condition} AND state != 'gone'", *shared)
     found = _ids(ledger, f"{condition} AND state = 'may_return'", *shared)

@@ -33,6 +33,7 @@ CREATE TABLE jobs (
     revised_at      REAL,
     is_done         INTEGER NOT NULL DEFAULT FALSE,
     heard_at        INTEGER NOT NULL DEFAULT 0,
+    follow_before   INTEGER NOT NULL DEFAULT 0,
     stalled_seconds REAL NOT NULL DEFAULT 0,
     renamed         TEXT NOT NULL DEFAULT '{}',
     progress        TEXT NOT NULL DEFAULT 'null',

@@ -48,6 +48,7 @@ class Job(NamedTuple):
     since: float
     is_done: bool
     heard_at: int
+    follow_before: int
     stalled_seconds: float
     purpose: Purpose
     written_at: int
@@ -61,6 +62,10 @@ class Job(NamedTuple):
     @property
     def wants_copy(self) -> bool:
         return any(each.copy_for for each in self.states)
+
+    @property
+    def is_swept(self) -> bool:
+        return bool(self.progress and not self.progress["is_private"])
 
     @property
     def before_hiding(self) -> EarlierState | None:
@@ -177,6 +182,10 @@ class JobRows:
 
     def set_state(self, job: Job, index: int, state: EarlierState) -> None:
         self.set_states(job, [*job.states[:index], state, *job.states[index + 1 :]])
+
+    def set_follow_before(self, job: Job, moment: int) -> None:
+        query = "UPDATE jobs SET follow_before = ? WHERE id = ? AND revision = ?"
+        self._ledger.execute(query, (moment, job.id, job.revision))
 
     def revise(self, job: Job) -> None:
         """Its files have changed again, so what it has found may no longer be there."""

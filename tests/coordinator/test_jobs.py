@@ -7,6 +7,8 @@ from support.agent import Agent
 from support.phases import coordinator, kill, until_gone
 from support.sandbox import messages, until, write
 
+pytest_plugins = ["support.phases"]
+
 # The edit breaks both users, but no answer about the second comes until the gate opens.
 FILES = {"library.mock": "def x\n", "near.mock": "use x\nERROR old\n", "z/slow.mock": "HOLD go\nuse x\n"}
 
@@ -208,3 +210,16 @@ def test_what_a_person_writes_into_the_edited_file_during_the_sweep_is_not_the_e
     write(root / "library.mock", "\n")
     box.open_gate("go")
     assert messages(chat.account().errors) == ["x is not defined"]
+
+
+def test_what_a_job_has_fixed_is_known_to_its_report_although_its_slice_ended_first(box, faults):
+    chat, file = box.chat(), box.file("a", "fine\n")
+    chat.before_edit(file)
+    write(file, "ERROR one\nERROR two\n")
+    assert len(chat.after_edit(file, owed=True).diagnostics) == 2
+    faults.on("lost-follow")
+    hurried_edit(chat, {file: "ERROR two\n"})
+    until(lambda: faults.struck("lost-follow"))
+    faults.off()
+    chat.after_edit(owed=True)
+    assert box.sql("SELECT message FROM fleet_accounts") == [{"message": "two"}]

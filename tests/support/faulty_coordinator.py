@@ -7,6 +7,7 @@ A fault is on while a file of its name is in the folder. Each time that it strik
     slow-confirm   stopping servers wait before their death is confirmed
     slow-notes     the coordinator waits before it carries out a note
     deaf           what workers say of their start is lost
+    lost-follow    what has become of known errors is not heard
     undying        no tree can be confirmed gone
 """
 
@@ -52,6 +53,7 @@ def main():
     from lspfleet.coordinator import __main__
     from lspfleet.coordinator.dispatch import planning
     from lspfleet.coordinator.processes import forkserver, supervisor, trees
+    from lspfleet.coordinator.runs.account_updater import AccountUpdater
     from lspfleet.protocol import notes
 
     faults = Faults(sys.argv[1])
@@ -74,6 +76,10 @@ def main():
     def collect(home, real=notes.collect):
         return map(slow("slow-notes", lambda note: note), real(home))
 
+    async def ask(self, relay, entries, launches, real=AccountUpdater._ask):
+        return await real(self, relay, [] if faults.strikes("lost-follow") else entries, launches)
+
+    AccountUpdater._ask = ask
     planning.plan = slow("slow-plan", planning.plan)
     forkserver.fork_worker = slow("slow-fork", forkserver.fork_worker)
     trees.confirm_gone, supervisor.WorkerSupervisor._hear, notes.collect = confirm_gone, hear, collect
