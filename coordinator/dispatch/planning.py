@@ -194,11 +194,13 @@ def plan_step(
 ) -> StepPlan:
     """A build's output may look like a project of its own. If git ignores that, it is left out."""
     interest = trees.interest(config)
-    # Data that a command has fetched or unpacked is left to the project's checks.
-    created = (path for path, each in written.items() if each.old.kind == "absent")
-    data = set(filter(interest.is_large_data, created))
-    files = [path for path, each in written.items() if each.is_plain and interest.wants(path)]
-    files = [path for path in files if path not in data]
+
+    def is_for_a_server(path: str, change: TextChange) -> bool:
+        """Data that a command has fetched or unpacked is left to the project's checks."""
+        is_new_data = change.old.kind == "absent" and interest.is_large_data(path)
+        return change.is_plain and interest.wants(path) and not is_new_data
+
+    files = [path for path, each in written.items() if is_for_a_server(path, each)]
     planned = _plan_with_inputs(files, config, caller)
     for path in (path for path, each in written.items() if not each.is_plain):
         is_link = "link" in (written[path].old.kind, written[path].new.kind)

@@ -25,7 +25,7 @@ class CheckerFileFilter:
         inputs |= {name for each in settings.servers.values() for name in (*each.inputs, *each.restart_on)}
         self._inputs = re.compile("|".join(map(fnmatch.translate, sorted({".gitignore", *inputs}))))
         self._detector = config.detector
-        self._data_languages = {name for name, each in settings.languages.items() if each.optional}
+        self._data_languages = {name for name, each in settings.languages.items() if each.holds_data}
         self.importable = tuple(extension for each in languages for extension in each.extensions)
         self.search_path_files = tuple({end for each in languages for end in each.support.search_path_files})
         self.may_watch = settings.watch == "auto"

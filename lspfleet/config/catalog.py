@@ -75,6 +75,8 @@ class Language(Struct, frozen=True, forbid_unknown_fields=True):
     template_marks: str = ""
     # Projects in any language have such files. Without a server they are passed over, unless checked by name.
     optional: bool = False
+    # Its files may be data, so one that a command creates beyond the limit for a source is passed over.
+    holds_data: bool = False
     # The folder in lspfleet/languages whose parser can tell a private edit.
     grammar: str = ""
     # Names of other files that its servers read, with wildcards. Their `restart_on` counts too.

@@ -79,7 +79,8 @@ class ChangePropagation:
         """
         if self.is_private:
             return set()
-        components = (path for path in self._imports if not (SOURCE.search(path) or is_installed(path)))
+        others = (path for path in self._imports if not (SOURCE.search(path) or is_installed(path)))
+        components = (path for path in others if not path.endswith(".json"))
         return {path for path in components if specifiers_in(self._read(path)) - self._imports[path].keys()}
 
     def _resolve_anew(self, path: str) -> None:
