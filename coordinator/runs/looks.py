@@ -10,7 +10,7 @@ from lspfleet.coordinator.dispatch import planning
 from lspfleet.coordinator.runs import authorship, shell_commands
 from lspfleet.coordinator.runs.authorship import AuthorshipEvidence, WriteAttribution
 from lspfleet.coordinator.runs.job_builder import JobBuilder, StepWrites
-from lspfleet.coordinator.state import baselines
+from lspfleet.coordinator.state import accounts, baselines
 from lspfleet.coordinator.state.accounts import AccountRows
 from lspfleet.coordinator.state.baselines import SavedText, TextChange
 from lspfleet.coordinator.state.jobs import JobRows
@@ -171,8 +171,12 @@ class WorkTreeInspection:
         is_certain: bool,
     ) -> WatchedTree:
         """`then` is the state at `start`, unless none was kept."""
-        then = then or await asyncio.to_thread(differences.worked_out, self._git, now, self._on_disk(start))
-        found = await asyncio.to_thread(self._differences, then, start, now, steps)
+        if not then:
+            then = await asyncio.to_thread(differences.worked_out, self._git, now, self._on_disk(start))
+            with self._ledger.transaction():  # what git has brought back cannot be told from the rest
+                accounts.expect_returns(self._ledger, self._top)
+        claimed = WriteRows(self._ledger, self._conversation).claimed_since(start)
+        found = await asyncio.to_thread(self._differences, then, start, now, steps, claimed)
         evidence = self._evidence(start, steps, found)
         verdict = await asyncio.to_thread(
             authorship.judge, self._git, self._folder, then, now, found, evidence
@@ -185,10 +189,10 @@ class WorkTreeInspection:
         return _with_commits(watch, verdict)
 
     def _differences(
-        self, then: CheckoutState, start: float, now: CheckoutState, steps: list[Step]
+        self, then: CheckoutState, start: float, now: CheckoutState, steps: list[Step], claimed: History
     ) -> Mapping[str, TextChange]:
         found = differences.between(
-            self._git, self._folder, self._tree.listing, then, now, self._on_disk(start)
+            self._git, self._folder, self._tree.listing, then, now, self._on_disk(start), claimed
         )
         if steps[0].phase != "missed":
             return found

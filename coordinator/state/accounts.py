@@ -286,10 +286,11 @@ def record_fates(ledger: Ledger, entries: list[AccountError], followed: TrackedE
             (*_columns(now), fate["saved_answer"], time.time_ns(), fate.get("is_guess", False), fate["id"]),
         )
     paths = {each.diagnostic["path"] for each in entries} | {now["path"] for _, now in present}
-    _drop_superseded(ledger, _in_files(ledger, entries[0].root, paths))
+    returned = {each.id for each in entries if each.state == "may_return"}
+    _settle_twins(ledger, _in_files(ledger, entries[0].root, paths), returned)
 
 
-def _drop_superseded(ledger: Ledger, entries: list[AccountError]) -> None:
+def _settle_twins(ledger: Ledger, entries: list[AccountError], returned: set[int]) -> None:
     """Entries with equal diagnostics are one error, since a diagnostic names the text that it was seen in."""
     twins = collections.defaultdict(list)
     for each in entries:
@@ -300,6 +301,8 @@ def _drop_superseded(ledger: Ledger, entries: list[AccountError]) -> None:
             is_repeat = later.conversation == earlier.conversation and not later.is_certain
             if _supersedes(later, earlier):
                 ledger.execute("DELETE FROM account WHERE id = ?", ((later if is_repeat else earlier).id,))
+            elif earlier.id in returned and later.job > earlier.job:  # the other may have brought it back
+                ledger.execute("UPDATE account SET is_certain = FALSE WHERE id = ?", (earlier.id,))
 
 
 def _supersedes(later: AccountError, earlier: AccountError) -> bool:

@@ -1,7 +1,7 @@
 """How two states of a work tree differ, as texts. It asks git, so it runs off the loop."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.coordinator.state.baselines import SavedText, TextChange
@@ -15,15 +15,23 @@ from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, last_change
 
 
 def between(
-    git: Git, folder: str, listing: TreeListing, then: CheckoutState, now: CheckoutState, since: int
+    git: Git,
+    folder: str,
+    listing: TreeListing,
+    then: CheckoutState,
+    now: CheckoutState,
+    since: int,
+    claimed: Collection[str] = (),
 ) -> dict[str, TextChange]:
     """By real path. `then` was taken at `since`, in nanoseconds of the wall clock.
 
     A file that only one of them lists need not have come or gone, since what git ignores can change.
+    One that was `claimed` meanwhile counts even if it holds the same again: that write has been undone.
     """
     names = []
     unknown = []
-    for name in then.differing(now):
+    rewritten = (name for name in then.rewritten(now) if f"{git.top}/{name}" in claimed) if claimed else ()
+    for name in sorted({*then.differing(now), *rewritten}):
         path = f"{git.top}/{name}"
         if listing.is_unread(path) or (name not in now.files and os.path.lexists(path)):
             continue

@@ -217,8 +217,10 @@ def test_a_check_sees_a_patch_inside_a_package(box):
 
 
 def test_a_source_that_is_too_large_is_named(box):
+    box.configure(languages={"mock": {"optional": True}})
     run = Run(box.project("a", {"a.mock": "x" * 5 * 2**20}))
     assert run.shell("echo >> a.mock").startswith("a.mock: not checked (unavailable): the file is too large")
+    assert run.shell("cp a.mock new.mock").startswith("new.mock: not checked (unavailable)")
 
 
 @pytest.mark.everyday
@@ -276,6 +278,35 @@ def test_lost_texts_neither_hide_an_error_nor_keep_one_that_is_fixed(box):
     shutil.rmtree(box.home / "texts")
     run.edit("library.py", PYTHON.good)
     assert run.stop() == ""
+
+
+def test_an_error_that_a_stash_took_comes_back_although_the_texts_are_lost(box):
+    run = started(box)
+    other = Run(run.root, "other")
+    assert places(run.shell(BREAK)) == BROKEN
+    other.shell("git stash")
+    call = other.begin("Bash", command="git stash pop")
+    box.cli("stop")
+    shutil.rmtree(box.home / "texts")
+    sh(run.root, "git stash pop")
+    other.end(call)
+    assert places(run.stop()) == BROKEN
+
+
+@pytest.mark.everyday("all")
+@in_one_fleet
+@pytest.mark.parametrize("is_start_seen", [True, False])
+def test_a_command_that_undoes_anothers_edit_is_judged_although_its_two_states_agree(box, is_start_seen):
+    root = committed(box.project("a", {"b.mock": ""}))
+    write(root / "a.mock", "def y\n")
+    run, other = Run(root, box.folder.name), Run(root, f"{box.folder.name}-other")
+    assert run.shell("true") == ""
+    call = {"tool_name": "Bash", "tool_input": {"command": "./generate"}, "tool_use_id": "undoing"}
+    if is_start_seen:
+        run.agent.event("PreToolUse", **call)
+    assert other.edit("a.mock", "def x\n", "b.mock", "use x\n") == ""
+    sh(root, "echo def y > a.mock")
+    assert places(run.end(call)) == ["b.mock:1"]
 
 
 def test_an_error_is_followed_into_a_moved_file_beside_one_whose_text_is_lost(box):
