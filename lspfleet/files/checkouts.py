@@ -5,7 +5,7 @@ import re
 from enum import StrEnum
 
 from lspfleet.files.dependencies import PACKAGE_FOLDERS, PACKAGE_MARKERS, is_installed
-from lspfleet.files.paths import text_or_empty
+from lspfleet.files.paths import exists, text_or_empty
 
 _GIT_FILE_BYTES = 4096
 
@@ -79,7 +79,7 @@ def worktrees(top: str) -> list[str]:
 
 
 def is_linked_worktree(folder: str) -> bool:
-    return _linked_git_folder(folder) is not None
+    return exists(f"{folder}/.git") and _linked_git_folder(folder) is not None
 
 
 def _linked_git_folder(top: str) -> str | None:

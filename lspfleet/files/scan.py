@@ -304,9 +304,10 @@ class Scan:
         folder.is_ignored = {
             e.name: folder.is_ignored[e.name] for e in entries if e.name in folder.is_ignored
         }
-        self._ask_git(folder, [*filter(self._scope.has_folder, below), *asked])
+        in_scope = [each for each in below if self._is_in_scope(each, folder)]
+        self._ask_git(folder, [*in_scope, *asked])
         files = {each.name for each in others if self._has_file(each.path, folder)}
-        folders = {os.path.basename(each) for each in below if self._is_followed(each, folder)}
+        folders = {os.path.basename(each) for each in in_scope if self._is_followed(each, folder)}
         if self._scope.follows_links:
             self._links.update(each for each in links if os.path.basename(each) in files)
         for name in folder.stamps.keys() - files:
@@ -321,7 +322,7 @@ class Scan:
 
     def _ask_git(self, folder: ScannedFolder, paths: list[str]) -> None:
         """Learn which of these entries of the folder it ignores."""
-        if not folder.is_foreign:
+        if paths and not folder.is_foreign:
             unknown = [path for path in paths if os.path.basename(path) not in folder.is_ignored]
             ignored = self._scope.rules.ignored_among(unknown)
             folder.is_ignored |= {os.path.basename(path): path in ignored for path in unknown}
@@ -331,8 +332,8 @@ class Scan:
         is_ignored = folder.is_foreign or folder.is_ignored.get(name, False)
         return name == ".gitignore" or self._scope.has_file(path, is_ignored=is_ignored)
 
-    def _is_followed(self, path: str, parent: ScannedFolder) -> bool:
-        """Whether this folder is to be followed from its parent."""
+    def _is_in_scope(self, path: str, parent: ScannedFolder) -> bool:
+        """Whether this folder may be followed from its parent. One that is left out is noted."""
         name = os.path.basename(path)
         if name == NPM_FOLDER and not parent.is_foreign:
             self.package_folders |= {path}
@@ -342,8 +343,11 @@ class Scan:
             if not is_dependency(name):
                 self.set_apart.add(path)
             return False
-        self._ask_git(parent, [path])
-        is_ignored = parent.is_ignored.get(name, False)
+        return True
+
+    def _is_followed(self, path: str, parent: ScannedFolder) -> bool:
+        """Whether a folder in the scope is followed, now that git has been asked about it."""
+        is_ignored = parent.is_ignored.get(os.path.basename(path), False)
         # One that is followed already stays so, or all its files would seem deleted.
         if is_ignored and path not in self._folders and self._is_unread(path):
             return False

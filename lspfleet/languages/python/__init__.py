@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from lspfleet.workers.refactoring.rename import RenameDrafter
 
 _UV_OPTIONS = ("--group", "--only-group", "--extra", "--with", "--python", "-p", "--package", "--from")
-_IMPORTED = re.compile(r"^[ \t]*+(?:from|import) ([\w., ]+?)(?: import\b|[^\w., ]|$)", re.MULTILINE)
+# A search skips quickly to the next line break, but tries "^" at each character.
+_IMPORTED = re.compile(r"\n[ \t]*+(?:from|import) ([\w., ]+?)(?= import\b|[^\w., ]|$)")
 _NAMED_BY_MYPY = re.compile(r'(?:module named|installed for|^Module "[\w.]+" has no attribute) "([\w.]+)"')
 
 
@@ -66,7 +67,8 @@ class Support(LanguageSupport):
         return PythonEcosystem
 
     def imported_packages(self, text: str) -> set[str]:
-        modules = {word for names in _IMPORTED.findall(text) for word in re.findall(r"(?<![.\w])\w+", names)}
+        imported = _IMPORTED.findall(f"\n{text}")
+        modules = {word for names in imported for word in re.findall(r"(?<![.\w])\w+", names)}
         return {module + ending for module in modules for ending in ("", "-stubs", ".py", ".pyi")}
 
     def is_package(self, folder: str) -> bool:

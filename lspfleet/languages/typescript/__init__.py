@@ -38,7 +38,7 @@ _MEMBER_KEYS = {
     "deno.jsonc": ("workspace", "workspace.members"),
 }
 
-_IMPORTED = re.compile(r"""\b(?:from|import|require)[ (]*+["']((?:@[\w.-]+/)?\w[\w.-]*)""")
+_IMPORTED = re.compile(r"""(?:from|import|require)[ (]*+["']((?:@[\w.-]+/)?\w[\w.-]*)""")
 
 
 class Support(LanguageSupport):
