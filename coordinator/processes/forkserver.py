@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import multiprocessing as multiprocess
-    from multiprocessing import forkserver
+    from multiprocessing import forkserver, resource_tracker
     from multiprocessing.process import BaseProcess
 else:
     import multiprocess
-    from multiprocess import forkserver
+    from multiprocess import forkserver, resource_tracker
 
 from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.protocol.worker_messages import WorkerArguments
@@ -27,7 +27,17 @@ def start(folder: str) -> None:
     remove_sockets(folder)
     tempfile.tempdir = folder
     _context.set_forkserver_preload(["lspfleet.workers.preload"])
+    _do_without_resource_tracker()
     forkserver.ensure_running()
+
+
+def _do_without_resource_tracker() -> None:
+    """That process takes 10 MiB to clean up semaphores and shared memory, and we have neither.
+
+    multiprocess starts none if it has been given a descriptor for one, as each of its children is.
+    """
+    tracker = vars(resource_tracker._resource_tracker)
+    tracker["_fd"] = tracker.get("_fd") or os.open(os.devnull, os.O_WRONLY)
 
 
 def remove_sockets(folder: str) -> None:

@@ -61,7 +61,7 @@ def _is_gone(process: psutil.Process) -> bool:
 
 
 def end_helpers() -> None:
-    """Kill the fork server and its resource tracker. The next spawn starts them again."""
+    """Kill the fork server. The next spawn starts it again."""
     helpers = [child for child in psutil.Process().children() if is_helper(child.pid)]
     processes.kill_until_gone(lambda: [*filter(processes.is_alive, helpers)], _CONFIRM_SECONDS)
 

@@ -1,5 +1,6 @@
 """Choosing the checks for work in some folders of a checkout."""
 
+import fnmatch
 import itertools
 import os
 import shlex
@@ -7,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from lspfleet.base.tolerance import tolerating
 from lspfleet.checks import discovery
 from lspfleet.checks.tasks import ProjectScript
 from lspfleet.checks.tools import Check, CheckTool, UsualCommand
@@ -91,6 +93,12 @@ def _lacking(named: list[Check], usual: list[Check]) -> Iterator[Check]:
             yield check
 
 
+def _may_have(entries: set[str], marker: str) -> bool:
+    """Most of the catalog's many markers are ruled out by a folder's entries, with no call to the disk."""
+    first = marker.partition("/")[0]
+    return bool(fnmatch.filter(entries, first)) if "*" in first else first in entries
+
+
 class _UsualCommands:
     """Finds the tools that folders configure."""
 
@@ -111,15 +119,19 @@ class _UsualCommands:
 
     def _in(self, folder: str) -> list[Check]:
         if folder not in self._by_folder:
-            tools = self._settings.tools.items() if os.path.isdir(folder) else ()
-            found = (itertools.islice(self._commands(name, tool, folder), 1) for name, tool in tools)
+            entries = set[str]()
+            with tolerating(OSError):
+                entries.update(os.listdir(folder))
+            tools = self._settings.tools.items()
+            found = (itertools.islice(self._commands(name, tool, folder, entries), 1) for name, tool in tools)
             self._by_folder[folder] = list(itertools.chain.from_iterable(found))
         return self._by_folder[folder]
 
-    def _commands(self, name: str, tool: CheckTool, folder: str) -> Iterator[Check]:
+    def _commands(self, name: str, tool: CheckTool, folder: str, entries: set[str]) -> Iterator[Check]:
         for usual in tool.usual:
             for marker, pattern in usual.configured_by.items():
-                if has_marker(folder, {marker: pattern}) and not has_marker(folder, usual.unless):
+                is_configured = _may_have(entries, marker) and has_marker(folder, {marker: pattern})
+                if is_configured and not has_marker(folder, usual.unless):
                     words = shlex.split(tool.instead or usual.command)
                     source = folder if "*" in marker else f"{folder}/{marker}"
                     yield Check(name, tool, words, self._place(tool, usual, folder), source, USUAL)

@@ -68,8 +68,10 @@ def expire(folder: str, *, keep: Collection[str]) -> None:
 
 def shrink(folder: str, limit_bytes: float, *, last: Collection[str]) -> None:
     """Remove texts until the rest fit the limit. The largest go first, and these go `last`."""
+    excess = sum(found.st_blocks * 512 for _, found in _stored(folder)) - limit_bytes
+    if excess <= 0:
+        return
     stored = sorted(_stored(folder), key=lambda each: (each[0].name in last, -each[1].st_size))
-    excess = sum(found.st_blocks * 512 for _, found in stored) - limit_bytes
     for entry, found in stored:
         if excess > 0:
             with tolerating(OSError):
@@ -78,8 +80,8 @@ def shrink(folder: str, limit_bytes: float, *, last: Collection[str]) -> None:
 
 
 def _stored(folder: str) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
-    with tolerating(OSError):
-        for entry in list(os.scandir(folder)):
+    with tolerating(OSError), os.scandir(folder) as entries:
+        for entry in entries:
             with tolerating(FileNotFoundError):
                 yield entry, entry.stat()
 

@@ -13,7 +13,6 @@ import re
 import shlex
 from pathlib import Path
 
-from filelock import AsyncFileLock
 from msgspec import structs
 
 from lspfleet.base.tolerance import tolerating
@@ -92,6 +91,8 @@ class TypingsDownloader:
         unconfined = structs.replace(
             self.launch, root=str(self._store), client_folder=None, env=env, policy=None
         )
+        from filelock import AsyncFileLock  # slow to load, and few workers need it
+
         command = [npm, "install", *_NPM_FLAGS, f"--prefix={self._store}"]
         names = [each.rpartition("@")[0] for each in packages]
         async with AsyncFileLock(self._store / "lock"):

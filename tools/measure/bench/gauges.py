@@ -19,7 +19,7 @@ _LONGEST_WAIT_FOR_QUIET = 10
 
 
 def own_processes() -> list[psutil.Process]:
-    """The coordinator, its helpers, the workers and their guards: a fleet of mocks, less the mocks."""
+    """The coordinator, its fork server, the workers and their guards: a fleet of mocks, less the mocks."""
     coordinator = psutil.Process(lspfleet.status()["coordinator_pid"])
     tree = [coordinator, *processes.descendants(coordinator)]
     mocks = running(Path(MOCK).name, tree)

@@ -14,7 +14,7 @@ _FLAT = 1.05
 
 def measure(run: Run) -> Iterator[str]:
     yield (
-        "The PSS of the coordinator, its helpers, the workers and their guards. "
+        "The PSS of the coordinator, its fork server, the workers and their guards. "
         "Growth is from the end of the first tenth of the work to the end of all."
     )
     yield targets(*_by_servers(run), _over_requests(run), _over_spawns(run))
