@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from lspfleet.checks import output, pre_commit, workflows
+from lspfleet.checks.arguments import without_dropped
 from lspfleet.checks.commands import CommandFinder
 from lspfleet.checks.tasks import ProjectFileReader, ProjectScript
 from lspfleet.checks.tools import Check, CheckTool
@@ -77,11 +78,15 @@ def distinct(checks: Iterable[Check]) -> list[Check]:
     found: list[Check] = []
     for check in checks:
         beside = [each for each in found if (each.name, each.folder) == (check.name, check.folder)]
-        is_known = any((each.words, each.hook) == (check.words, check.hook) for each in beside)
+        is_known = any(_as_run(each) == _as_run(check) for each in beside)
         alike = [each for each in beside if _without_numbers(each) == _without_numbers(check)]
         if not is_known and (check.hook or len(alike) < _MOST_ALIKE):
             found.append(check)
     return found
+
+
+def _as_run(check: Check) -> object:
+    return without_dropped(check), check.hook
 
 
 def _without_numbers(check: Check) -> str:

@@ -25,6 +25,37 @@ def local_hooks(*hooks):
     }
 
 
+NOXFILE = """
+import nox
+FOLDERS = ["src", "tests"]
+@nox.session(python=["3.11", "3.12"])
+def typing(session):
+    session.install("mypy")
+    session.run("mypy", "--strict", *(session.posargs or FOLDERS))
+    session.run("pylint", unknown())
+    session.run("pylint", "src", success_codes=[0, 1])
+    options = ["src"]
+    if os.environ.get("CI"):
+        options.append("--all")
+        session.run("ty", "check")
+    session.run("pylint", *options)
+@nox.session(name="style", default=False)
+def other(s):
+    s.run("flake8", *FOLDERS)
+    s.chdir("docs")
+    s.run("pylint", ".")
+@nox.session(tags=["slow"])
+def second_opinion(session):
+    session.run("python", "-m", "pyright", "src")
+"""
+HATCH = """
+[tool.hatch.envs.default.scripts]
+types = "mypy {args:src}"
+[tool.hatch.envs.lint.scripts]
+style = ["flake8 {args:.}", "- pylint src"]
+all = ["types", "style tests"]
+"""
+
 # The project's files, and the commands that are found for work at its top.
 PROJECTS = {
     "a hook with arguments": (
@@ -92,6 +123,18 @@ PROJECTS = {
         {"tox.ini": "[testenv:typing]\ncommands = mypy {posargs:src}\n[testenv]\ncommands = pytest\n"},
         ["mypy src"],
     ),
+    "nox, by the sessions' names": ({"noxfile.py": NOXFILE}, ["mypy --strict src tests"]),
+    "nox, as CI calls it": (
+        {"noxfile.py": NOXFILE, CI: workflow("uvx nox -s 'style-3.12(x=1)' tests", "nox --tags=slow")},
+        ["flake8 src tests", "pyright src"],
+    ),
+    "a noxfile that does not parse": ({"noxfile.py": "def (", CI: workflow("nox")}, []),
+    "hatch, as CI calls it": (
+        {"pyproject.toml": HATCH, CI: workflow("hatch run +py=3.12 lint:all", "hatch -e lint run pyright")},
+        ["mypy src", "flake8 tests", "pyright"],
+    ),
+    "a hatch script that nothing calls": ({"pyproject.toml": HATCH}, []),
+    "one command with and without its fixes": ({CI: workflow("eslint .", "eslint --fix .")}, ["eslint ."]),
     "a shell script": ({CI: workflow("sh ci.sh"), "ci.sh": 'FILES="a b"\nmypy $FILES\n'}, ["mypy a b"]),
     "both type checkers": ({"pyproject.toml": "[tool.mypy]\n[tool.pyright]\n"}, ["mypy .", "pyright"]),
     "a named checker and a configured one": (
@@ -179,6 +222,8 @@ ODD_COMMANDS = [
     "run-s ''",
     "make -C",
     "tox -e",
+    "nox -s",
+    "hatch run",
     "sh -c",
     "sh \0",
     "env",

@@ -55,13 +55,14 @@ class Support(LanguageSupport):
         "uvx": _UV_OPTIONS,
         "pipx run": ("--spec",),
         "pixi run": ("-e", "--environment"),
-        **dict.fromkeys(("poetry run", "pdm run", "pipenv run", "hatch run", "rye run"), ()),
+        **dict.fromkeys(("poetry run", "pdm run", "pipenv run", "rye run"), ()),
     }
 
     def task_runners(self) -> list[type[TaskRunner]]:
-        from lspfleet.languages.python.tasks import ProjectScripts, ToxReader
+        from lspfleet.languages.python.nox import NoxReader
+        from lspfleet.languages.python.tasks import HatchReader, ProjectScripts, ToxReader
 
-        return [ToxReader, ProjectScripts]
+        return [ToxReader, NoxReader, HatchReader, ProjectScripts]
 
     def ecosystem(self) -> type[PythonEcosystem]:
         return PythonEcosystem

@@ -1,6 +1,7 @@
-"""Where Python projects keep their scripts: tox, and the tables of PDM and Poe in pyproject.toml."""
+"""Where Python projects keep their scripts: tox, Hatch, and the tables of PDM and Poe in pyproject.toml."""
 
 import configparser
+import itertools
 import os
 import re
 import shlex
@@ -11,6 +12,7 @@ from lspfleet.files.manifests import strings, within
 
 _SECTION_VALUE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
 _DEFAULT = re.compile(r"\{(?:posargs|env:\w+)(?::([^{}]*))?\}")
+_HATCH_ARGUMENTS = re.compile(r"\{args(?::([^{}]*))?\}")
 _FACTORS = re.compile(r"([\w,!-]+):\s+")
 
 
@@ -75,6 +77,52 @@ class ToxReader(TaskRunner):
 def _words(command: list[object]) -> list[str]:
     """A table stands for the user's own arguments, and has their default."""
     return [word for each in command for word in strings(within(each, "default", list) or each)]
+
+
+class HatchReader(TaskRunner):
+    """Reads the scripts of Hatch's environments."""
+
+    def called_by(self, words: list[str], folder: str) -> list[ProjectScript] | None:
+        if os.path.basename(words[0]) != "hatch" or operands(words[1:], ("-e", "--env"))[:1] != ["run"]:
+            return None
+        start = words.index("run")
+        # Those with a sign choose from a matrix.
+        command = list(itertools.dropwhile(lambda word: word.startswith(("+", "-")), words[start + 1 :]))
+        if not command:
+            return []
+        environment, _, name = command[0].rpartition(":")
+        environment = environment or value_of(("-e", "--env"), words[:start]) or "default"
+        arguments = shlex.join(command[1:])
+        source, scripts = self._scripts_of(environment.partition(".")[0], folder)
+        lines = [] if name in scripts else [f"{name} {arguments}"]
+        for line in strings(scripts.get(name)):
+            text = _HATCH_ARGUMENTS.sub(lambda found: arguments or found[1] or "", line)
+            text = text.replace("{root}", ".")
+            if line.partition(" ")[0] in scripts.keys() - {name}:
+                lines.append(f"hatch run {environment}:{text}")
+            elif not line.startswith("- "):  # its failure is ignored
+                lines.append(text)
+        return [ProjectScript(text, folder, source, f"{environment}:{name}") for text in lines]
+
+    def names(self, folder: str) -> list[str]:
+        """Hatch gives every new project a script for mypy, so only those count that are called."""
+        return []
+
+    def _scripts_of(self, environment: str, folder: str) -> tuple[str, dict[str, object]]:
+        """With those that it inherits, and the file that has them."""
+        source = f"{folder}/hatch.toml"
+        if not (environments := self._reader.field(source, "envs", dict)):
+            source = f"{folder}/pyproject.toml"
+            environments = self._reader.field(source, "tool.hatch.envs", dict)
+        scripts: dict[str, object] = {}
+        seen = set()
+        while environment not in seen:
+            seen.add(environment)
+            table = environments.get(environment)
+            scripts = within(table, "scripts", dict) | scripts
+            if not within(table, "detached", bool):
+                environment = within(table, "template", str) or "default"
+        return source, scripts
 
 
 class ProjectScripts(TaskRunner):
