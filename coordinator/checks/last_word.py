@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from lspfleet.coordinator.checks.own_checks import CONFLICTS
 from lspfleet.coordinator.checks.verdicts import UNREADABLE, CheckVerdict
 from lspfleet.files.checkouts import is_within
+from lspfleet.findings.repeats import CheckerErrors
 from lspfleet.printable import counted
 from lspfleet.protocol.results import Diagnostic
 
@@ -106,6 +107,25 @@ def additions(verdicts: list[CheckVerdict], held: list[ServerError]) -> list[lis
     # Code that does not parse makes other checks fail too, in words that say less.
     has_cause = held or any(error["code"] != UNREADABLE for each in found for error in each)
     return [[error for error in each if error["code"] != UNREADABLE or not has_cause] for each in found]
+
+
+def without_repeats(
+    held: list[ServerError], verdicts: list[CheckVerdict], patterns: Mapping[str, str]
+) -> tuple[list[bool], list[list[Diagnostic]]]:
+    """Whether each error is more than a linter's repeat of a checker, and such `additions` of each verdict.
+
+    The `patterns` are the catalog's `repeats_checker`.
+    """
+    pairs = list(zip(verdicts, additions(verdicts, held), strict=True))
+    of_checks = (error for verdict, news in pairs if verdict.check.tool.kind == "types" for error in news)
+    errors = CheckerErrors([*(each.error for each in held if not each.is_linter), *of_checks], patterns)
+
+    def distinct(verdict: CheckVerdict, news: list[Diagnostic]) -> list[Diagnostic]:
+        is_linter = verdict.check.tool.kind == "lint" and verdict.check.tool.servers
+        return [each for each in news if not (is_linter and errors.is_repeated_by(each))]
+
+    stays = [not (each.is_linter and errors.is_repeated_by(each.error)) for each in held]
+    return stays, [distinct(*each) for each in pairs]
 
 
 def advice(verdict: CheckVerdict) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import itertools
 import logging
 import time
 from collections.abc import Collection, Coroutine, Mapping
@@ -293,13 +294,17 @@ class AccountChecks:
         kinds = await asyncio.to_thread(work.kinds_with_others) if has_news else work.kinds
         holding = last_word.holding(complaints, verdicts, removed)
         holding = [each or is_outdated for each in holding]
-        held = [each for each, holds in zip(complaints, holding, strict=True) if holds]
+        held = list(itertools.compress(complaints, holding))
+        patterns = dict(rule for e in config.settings.servers.values() for rule in e.repeats_checker.items())
+        are_distinct, additions = last_word.without_repeats(held, verdicts, patterns)
+        held_ids = [each.id for each in itertools.compress(of_servers, holding)]
+        kept = set(itertools.compress(held_ids, are_distinct))
         unsettled = {each.identity for each in verdicts if each.is_late or each.obstacle}
         with self._ledger.transaction():
-            account.remove(each.id for each, holds in zip(of_servers, holding, strict=True) if not holds)
+            account.remove(each.id for each in of_servers if each.id not in kept)
             known = {"", *(each.identity for each in verdicts)}
             account.remove(e.id for e in account.present() if e.check_id not in known and not work.problems)
-            for verdict, news in zip(verdicts, last_word.additions(verdicts, held), strict=True):
+            for verdict, news in zip(verdicts, additions, strict=True):
                 if verdict.identity not in unsettled:
                     CheckErrors(account, work.undone, kinds).enter(verdict, news)
             present = account.present()

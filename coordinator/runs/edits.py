@@ -256,8 +256,11 @@ class EditOperations:
         name = work.handle.conversation
         by_job = {part.job_id: part for part in parts}
         jobs = self._job_runner.jobs(name)
-        has_stop = work.within is not None and self._scheduler.settings.block_stop
-        news = ReportBuilder(self._ledger, name, will_follow=work.owed, has_stop=has_stop)
+        is_for_a_hook = work.within is not None
+        has_stop = is_for_a_hook and self._scheduler.settings.block_stop
+        news = ReportBuilder(
+            self._ledger, name, will_follow=work.owed, is_for_a_hook=is_for_a_hook, has_stop=has_stop
+        )
         asked = {path for part in parts for path in part.group.paths}
         told = ToldRecord(self._ledger, name)
         includes_earlier = False

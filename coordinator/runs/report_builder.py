@@ -30,12 +30,19 @@ class ReportBuilder:
     """
 
     def __init__(
-        self, ledger: Ledger, conversation: str, *, will_follow: bool, has_stop: bool = False
+        self,
+        ledger: Ledger,
+        conversation: str,
+        *,
+        will_follow: bool,
+        is_for_a_hook: bool = False,
+        has_stop: bool = False,
     ) -> None:
         """What is not known yet `will_follow` if the caller asks for it with every call.
 
         If its run `has_stop`, what work in progress causes by nature is left to that.
         """
+        self._is_for_a_hook = is_for_a_hook
         self._has_stop = has_stop
         self.outcomes: dict[str, FileOutcome] = {}
         self.roots: dict[str, str] = {}
@@ -100,7 +107,10 @@ class ReportBuilder:
         changes = self._jobs.changes(job)
         # What may be new after one install may be new again after the next.
         occasion = "" if all(each.is_plain for each in changes.values()) else str(job.id)
-        self._note_progress(job, occasion, has_pending=any(path in self.outcomes for path in still_owed))
+        waiting = [path for path in still_owed if path in self.outcomes]
+        self._note_progress(job, occasion, has_pending=bool(waiting))
+        if waiting and self._is_for_a_hook and not job.is_late:
+            self._mention_once(job, waiting)
         self.fresh += [] if job.is_late else changes
         if news or elsewhere:
             self.causes += [each for each in job.steps if each not in self.causes]
@@ -114,6 +124,12 @@ class ReportBuilder:
         BaselineRows(self._ledger, self._conversation).give_back(failed)
         self._jobs.mark_reported(job, reported, news + elsewhere)
         return late or (bool(elsewhere) and (job.revision > 1 or not fresh))
+
+    def _mention_once(self, job: Job, waiting: list[str]) -> None:
+        """The edits that join a late job are late too, as the first was told."""
+        if not self._told.is_news(f"job {job.id} is late"):
+            for path in (path for path in waiting if self.outcomes[path]["status"] == "pending"):
+                del self.outcomes[path]
 
     def _due(self, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
         return [each for each in diagnostics if not (self._has_stop and "transient" in each)]

@@ -158,7 +158,7 @@ class TurnEvent:
 
     def _as_news(self, file: results.FileReport, fresh: list[str]) -> Requests[results.FileReport | None]:
         if file["status"] == "pending":
-            reason = f"{file['server']} needs more time. The result will follow"
+            reason = f"{file['server']} needs more time. The result will follow, also for edits until then"
             return {**file, "reason": reason} if file["path"] in fresh else None
         if file["status"] not in ("unavailable", "unconfirmed"):
             return file

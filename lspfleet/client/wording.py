@@ -192,7 +192,8 @@ def _list(groups: list[list[results.Diagnostic]], base: str, room: int | None) -
         return f"... and {len(left_out)} more: {_tally(left_out)}"
 
     def describe(group: list[results.Diagnostic]) -> str:
-        places = [f"{_name(each['path'], base)}:{each['line']}" for each in group[1 : 1 + most_places]]
+        lines = dict.fromkeys((each["path"], each["line"]) for each in group[1:])
+        places = [f"{_name(path, base)}:{line}" for path, line in itertools.islice(lines, most_places)]
         rest = f" and {len(group) - 1 - len(places)} more" if len(group) > 1 + len(places) else ""
         notes = [each for each in _notes(group[0], base) if each not in told_notes]
         told_notes.update(notes)

@@ -149,6 +149,17 @@ def test_the_late_result_of_a_subagent_goes_to_its_parent(box):
     assert "a.mock:1:1: error: late" in Agent("claude-code", root).after_tool(tool_name="Task")
 
 
+def test_a_late_result_is_mentioned_once_however_many_edits_wait_for_it(box):
+    box.mock(start_gate="go")
+    root = box.project("a", {})
+    assert Agent("codex", root).event("UserPromptSubmit") == ""
+    hurried = Agent("codex", root, "--seconds", "2")
+    assert "The result will follow" in hurried.edit("a.mock", "fine\n")
+    assert hurried.edit("b.mock", "ERROR late\n") == ""
+    box.open_gate("go")
+    assert "b.mock:1:1: error: late" in Agent("codex", root).edit("a.mock", "still fine\n")
+
+
 def test_a_missing_server_is_mentioned_once(box):
     box.configure(servers={"mock": {"command": ["no-such-server"]}})
     agent = Agent("claude-code", box.project("a", {}))

@@ -72,3 +72,14 @@ def test_a_failure_that_names_no_file_is_left_out_where_another_error_may_explai
         [failed.new],
         [[]],
     )
+
+
+def test_a_linters_finding_is_left_out_where_a_checker_has_the_same():
+    undefined = [error(line, "F821") | {"severity": "error"} for line in (1, 2, 3)]
+    typed = [error(line, message="x is not defined") | {"severity": "error"} for line in (1, 2)]
+    held = [complaint("mypy", typed[0]), complaint("ruff", undefined[1], is_linter=True)]
+    verdicts = [verdict("ruff", kind="lint", new=undefined), verdict("mypy", new=typed)]
+    assert last_word.without_repeats(held, verdicts, {"F821": "not defined"}) == (
+        [True, False],
+        [[undefined[2]], [typed[1]]],
+    )

@@ -1,7 +1,6 @@
 """All of a server's linters as one: what they find in a file, and which of that an edit has introduced."""
 
 import asyncio
-import collections
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
+from lspfleet.findings.repeats import CheckerErrors, is_syntax
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.freshness.checker import Checker
@@ -18,7 +18,6 @@ from lspfleet.workers.process.tree import ProcessTree
 from lspfleet.workers.sync.restart_triggers import ServerRoot
 
 _FOLLOWING_SECONDS = 3
-_SYNTAX = re.compile(r"syntax|pars", re.IGNORECASE)
 
 # By path, a text whose findings are old, and the present one.
 _Texts = Mapping[str, tuple[str | None, str]]
@@ -131,15 +130,8 @@ class Linters:
 
     def beyond(self, findings: list[Diagnostic], checked: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Without those that only repeat an error of the checker."""
-        said = collections.defaultdict[int, str](str)
-        for each in checked:
-            said[each["line"]] += f"{each['code']} {each['message']}\n" if each["severity"] == "error" else ""
-
-        def repeats(finding: Diagnostic) -> bool:
-            words = "." if _is_syntax(finding) else self._repeated.get(finding["code"] or "")
-            return bool(words and re.search(words, said[finding["line"]]))
-
-        return [each for each in findings if not repeats(each)]
+        errors = CheckerErrors(checked, self._repeated)
+        return [each for each in findings if not errors.is_repeated_by(each)]
 
 
 def _edited(baseline: Baseline, paths: Iterable[str]) -> _Texts:
@@ -152,14 +144,10 @@ def _edited(baseline: Baseline, paths: Iterable[str]) -> _Texts:
     return texts
 
 
-def _is_syntax(finding: Diagnostic) -> bool:
-    return not finding["code"] or bool(_SYNTAX.match(finding["code"].removeprefix("invalid-")))
-
-
 def _introduced(before: Answer, now: Answer) -> list[Diagnostic]:
     """A linter says little of a text that does not parse. Then only the lines that have changed count."""
     new = matching.introduced(before, now)
-    if not any(map(_is_syntax, before.diagnostics)):
+    if not any(map(is_syntax, before.diagnostics)):
         return new
     old_lines = set(map(str.strip, before.text.splitlines()))
     lines = Lines(now.text)
