@@ -73,7 +73,9 @@ class WorkTreeInspection:
                 start = watch.seen_at or min(each.since for each in seen)
                 if known and not then:
                     with self._ledger.transaction():
-                        UncheckedPaths(self._ledger, self._conversation).add_for([self._top], _STATE_LOST)
+                        UncheckedPaths(self._ledger, self._conversation).add_incident(
+                            [self._top], _STATE_LOST
+                        )
                 is_sure = is_certain and (bool(then) or self._is_newer_than(start))
                 watch = await self._book(watch, then, start, now, seen, is_certain=is_sure)
             elif known:
@@ -150,7 +152,7 @@ class WorkTreeInspection:
         if is_first_look and not step.since:
             if any(is_within(each, self._top) for each in step.paths or [step.folder]):
                 with self._ledger.transaction():
-                    UncheckedPaths(self._ledger, self._conversation).add_for(
+                    UncheckedPaths(self._ledger, self._conversation).add_incident(
                         step.paths or [self._top], _START_UNSEEN
                     )
             return watch

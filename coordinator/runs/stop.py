@@ -8,7 +8,7 @@ from lspfleet.coordinator.state.ledger import Ledger
 from lspfleet.coordinator.state.stops import StopRecord
 from lspfleet.coordinator.state.told import ToldRecord
 from lspfleet.protocol import results
-from lspfleet.protocol.facts import fact_about
+from lspfleet.protocol.facts import fact_about, is_lasting_trouble
 
 _UNCHECKED = "Some of the agent's changes were not checked. See `lspfleet check --since HEAD`."
 
@@ -51,4 +51,4 @@ def decide(ledger: Ledger, conversation: str, left: OpenItems, *, is_continued: 
 
 def _is_news(file: results.FileReport, told: ToldRecord) -> bool:
     """A hook says each trouble only once."""
-    return file["status"] not in ("unavailable", "unconfirmed") or told.is_news(fact_about(file))
+    return not is_lasting_trouble(file) or told.is_news(fact_about(file))

@@ -36,6 +36,11 @@ class UncheckedPaths:
     def add_for(self, paths: list[str], reason: str) -> None:
         self.add(dict.fromkeys(paths, FileOutcome(status="unavailable", reason=reason, server=None)))
 
+    def add_incident(self, paths: list[str], reason: str) -> None:
+        """Unlike a lasting trouble, it is told again if it happens again."""
+        outcome = FileOutcome(status="unavailable", reason=reason, server=None, is_incident=True)
+        self.add(dict.fromkeys(paths, outcome))
+
     def take(self) -> dict[str, FileOutcome]:
         rows = self._ledger.take("path, outcome", "unchecked WHERE conversation = ?", self._conversation)
         return {os.fsdecode(path): json.loads(outcome) for path, outcome in rows}
@@ -48,7 +53,7 @@ class UncheckedPaths:
 def note_expiry(ledger: Ledger, query: str, oldest: float, reason: str) -> None:
     """Nothing is dropped for its age in silence. The query gives a conversation and a path for each row."""
     for conversation, rows in itertools.groupby(sorted(ledger.execute(query, (oldest,))), lambda row: row[0]):
-        UncheckedPaths(ledger, conversation).add_for([os.fsdecode(path) for _, path in rows], reason)
+        UncheckedPaths(ledger, conversation).add_incident([os.fsdecode(path) for _, path in rows], reason)
 
 
 def forget_old(ledger: Ledger) -> None:

@@ -15,7 +15,7 @@ from lspfleet.base.tolerance import tolerated, tolerating
 from lspfleet.client import wording
 from lspfleet.errors import ConversationBusy, Fenced, Pending
 from lspfleet.protocol import wire
-from lspfleet.protocol.facts import fact_about
+from lspfleet.protocol.facts import fact_about, is_lasting_trouble
 
 if TYPE_CHECKING:
     from lspfleet.protocol import results
@@ -160,7 +160,7 @@ class TurnEvent:
         if file["status"] == "pending":
             reason = f"{file['server']} needs more time. The result will follow, also for edits until then"
             return {**file, "reason": reason} if file["path"] in fresh else None
-        if file["status"] not in ("unavailable", "unconfirmed"):
+        if not is_lasting_trouble(file):
             return file
         is_news = yield {"op": "tell", "conversation": self._id, "fact": fact_about(file)}
         if is_news:

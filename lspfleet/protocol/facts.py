@@ -6,6 +6,11 @@ if TYPE_CHECKING:
     from lspfleet.protocol.results import FileReport
 
 
+def is_lasting_trouble(file: "FileReport") -> bool:
+    """Such a one is told only once."""
+    return file["status"] in ("unavailable", "unconfirmed") and not file.get("is_incident")
+
+
 def fact_about(file: "FileReport") -> str:
     """Why it was not checked. A missing server or package is the same news for every file."""
     is_general = file.get("server_missing") or file.get("blind")

@@ -113,6 +113,8 @@ class FileOutcome(TypedDict):
     diagnostics: NotRequired[list[Diagnostic]]
     new_only: NotRequired[bool]
     server_missing: NotRequired[bool]
+    # Its reason holds for one step, and says nothing of the next.
+    is_incident: NotRequired[bool]
     # Why it is unconfirmed, if the checker could not see all that the file needs.
     blind: NotRequired[Blindness]
 

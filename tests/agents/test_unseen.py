@@ -280,6 +280,16 @@ def test_lost_texts_neither_hide_an_error_nor_keep_one_that_is_fixed(box):
     assert run.stop() == ""
 
 
+def test_a_lost_state_is_named_each_time(box):
+    run = Run(box.project("a", {"a.mock": ""}))
+    for number in range(2):
+        call = run.begin("Bash", command="./generate")
+        box.cli("stop")
+        shutil.rmtree(box.home / "texts")
+        write(run.root / "a.mock", f"def x{number}\n")
+        assert "its saved state was lost" in run.end(call)
+
+
 def test_an_error_that_a_stash_took_comes_back_although_the_texts_are_lost(box):
     run = started(box)
     other = Run(run.root, "other")

@@ -72,7 +72,7 @@ class Trial:
             )
             symbols = [each for each in listed if _has_its_own_name(each)]
         symbol = self._random.choice(symbols)
-        new = f"{symbol.name}Zq"
+        new = symbol.name + _suffix_for(symbol.name, symbol.path)
 
         def back(**options: object) -> lspfleet.Change:
             line = Path(symbol.path).read_text().split("\n")[symbol.line - 1]
@@ -139,6 +139,13 @@ class Trial:
         for folder in {path.parent for path in now}:
             if folder.exists() and not any(source_files(str(folder))):
                 shutil.rmtree(folder)
+
+
+def _suffix_for(name: str, path: str) -> str:
+    """It keeps the name's style, since a linter may insist on that."""
+    if name.isupper():
+        return "_ZQ"
+    return "_zq" if name.islower() and path.endswith(".py") else "Zq"
 
 
 def _has_its_own_name(symbol: lspfleet.Symbol) -> bool:
