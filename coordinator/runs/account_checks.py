@@ -298,7 +298,7 @@ class AccountChecks:
         patterns = dict(rule for e in config.settings.servers.values() for rule in e.repeats_checker.items())
         are_distinct, additions = last_word.without_repeats(held, verdicts, patterns)
         held_ids = [each.id for each in itertools.compress(of_servers, holding)]
-        kept = set(itertools.compress(held_ids, are_distinct))
+        kept = set(held_ids if is_outdated else itertools.compress(held_ids, are_distinct))
         unsettled = {each.identity for each in verdicts if each.is_late or each.obstacle}
         with self._ledger.transaction():
             account.remove(each.id for each in of_servers if each.id not in kept)

@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import shlex
 from collections.abc import Collection
 from glob import glob, has_magic
 
@@ -50,8 +49,18 @@ def words_for(
 def without_dropped(check: Check) -> list[str]:
     if not check.tool.dropped:
         return check.words
-    quoted = shlex.join(check.words[1:])
-    return [check.words[0], *shlex.split(re.sub(rf"(?<!\S)(?:{check.tool.dropped})(?!\S)", "", quoted))]
+    kept = check.words[:1]
+    rest = check.words[1:]
+    while rest:
+        # In the pattern, a space parts an option from its value.
+        pair = [re.sub(r"\s", "_", word) for word in rest[:2]]
+        if re.fullmatch(check.tool.dropped, " ".join(pair)):
+            del rest[:2]
+        elif re.fullmatch(check.tool.dropped, pair[0]):
+            del rest[0]
+        else:
+            kept.append(rest.pop(0))
+    return kept
 
 
 def options_of(check: Check) -> list[str]:

@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 # A variable's value is not put into a text beyond this, since a few lines can double it again and again.
 LONGEST_COMMAND = 20_000
+# It stands for a command that only a run could tell, so that the others are not taken for all.
+UNKNOWN_COMMAND = "unknown"
 
 # The names under which projects keep their checks, and those under which they keep something else.
 _CHECKING = re.compile(

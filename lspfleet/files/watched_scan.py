@@ -152,7 +152,10 @@ class WatchedScan(Scan):
     def _follow_folder(self, parent: str, name: str) -> None:
         path = os.path.join(parent, name)
         known = self._folders[parent]
-        if os.path.isdir(path) and not os.path.islink(path) and self._is_followed(path, known):
+        is_in_scope = os.path.isdir(path) and not os.path.islink(path) and self._is_in_scope(path, known)
+        if is_in_scope:
+            self._ask_git(known, [path])
+        if is_in_scope and self._is_followed(path, known):
             known.folders.add(name)
             self._visit(path)
         elif name in known.folders:

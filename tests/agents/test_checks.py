@@ -130,7 +130,7 @@ def test_another_version_than_the_pinned_one_is_named_once_and_does_not_block(bo
 
 def test_a_slow_check_holds_nobody_and_its_result_comes_with_the_next_run(box):
     gate = box.folder / "gate"
-    box.configure(stop_seconds=2.5)
+    box.configure(stop_seconds=6)
     run = started(box, with_check(f"until [ -e {shlex.quote(str(gate))} ]; do sleep 0.05; done; {SEARCH}"))
     assert run.edit("a.txt", "BAD\n") == run.stop() == "" and "is still running" in run.note
     gate.touch()

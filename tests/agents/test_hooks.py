@@ -137,15 +137,22 @@ def test_a_stuck_server_holds_up_no_other_and_is_given_up_on(box):
     assert agent.edit("b.mock", "still fine\n") == ""
 
 
+def let_the_server_start(box):
+    """A hook gives a late job only a little of its time."""
+    box.open_gate("go")
+    until(lambda: "ready" in (each["state"] for each in box.servers()))
+
+
 def test_the_late_result_of_a_subagent_goes_to_its_parent(box):
     box.mock(start_gate="go")
     root = box.project("a", {})
     helper = Agent("claude-code", root, "--seconds", "2", agent_id="helper")
     assert Agent("claude-code", root).event("UserPromptSubmit") == ""
     assert "The result will follow" in helper.edit("a.mock", "ERROR late\n")
+    helper = Agent("claude-code", root, "--seconds", "4", agent_id="helper")
     assert "no proof" in helper.event("SubagentStop")
     assert helper.event("SubagentStop", stop_hook_active=True) == ""
-    box.open_gate("go")
+    let_the_server_start(box)
     assert "a.mock:1:1: error: late" in Agent("claude-code", root).after_tool(tool_name="Task")
 
 
@@ -177,7 +184,7 @@ def test_a_late_result_comes_with_the_next_event_and_only_once(box, host):
     hurried, agent = Agent(host, root, "--seconds", "2"), Agent(host, root)
     assert agent.event(agent.prompt) == ""
     assert "The result will follow" in hurried.edit("a.mock", "ERROR old\nERROR late\n")
-    box.open_gate("go")
+    let_the_server_start(box)
     text = agent.after_tool(tool_name="Bash", tool_input={"command": "ls"})
     assert "a.mock:2:1: error: late" in text and "old" not in text
     assert agent.event(agent.prompt) == ""

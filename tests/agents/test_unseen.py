@@ -351,8 +351,11 @@ def test_a_call_whose_start_was_never_seen_does_not_count_as_old(box):
 
 def test_what_expires_unjudged_is_named(box):
     box.mock(start_gate="never")
-    run = Run(box.project("a", {}), seconds=1)
-    run.edit("a.mock", "ERROR new\n")
+    run = Run(box.project("a", {}))
+    assert run.prompt() == ""
+    call = run.begin("Edit", file_path="a.mock")
+    write(run.root / "a.mock", "ERROR new\n")
+    assert run.agent.event("PostToolUse", **call) == ""
     box.cli("stop")
     with contextlib.closing(sqlite3.connect(box.home / "fleet.db")) as db, db:
         db.execute("UPDATE writes SET at = 0")

@@ -42,15 +42,16 @@ def typing(session):
 @nox.session(name="style", default=False)
 def other(s):
     s.run("flake8", *FOLDERS)
-    s.chdir("docs")
+    if unknown():
+        os.chdir("docs")
     s.run("pylint", ".")
 @nox.session(tags=["slow"])
 def second_opinion(session):
-    session.run("python", "-m", "pyright", "src")
+    session.run("python", "-m", "pyright", "src", env={"A": "b"})
 """
 HATCH = """
 [tool.hatch.envs.default.scripts]
-types = "mypy {args:src}"
+types = ["mypy {args:{root}/src}", "pylint {home}"]
 [tool.hatch.envs.lint.scripts]
 style = ["flake8 {args:.}", "- pylint src"]
 all = ["types", "style tests"]
@@ -128,10 +129,22 @@ PROJECTS = {
         {"noxfile.py": NOXFILE, CI: workflow("uvx nox -s 'style-3.12(x=1)' tests", "nox --tags=slow")},
         ["flake8 src tests", "pyright src"],
     ),
+    "another noxfile": (
+        {"noxfile.py": NOXFILE, CI: workflow("nox -f other.py -t slow")},
+        ["mypy --strict src tests"],
+    ),
+    "a named session that is known only in part": (
+        {"noxfile.py": NOXFILE, ".lspfleet.toml": 'checks = ["nox -s typing", "nox -t slow"]'},
+        ["sh -c 'nox -s typing'", "pyright src"],
+    ),
+    "a dropped option whose value has a space": (
+        {CI: workflow("mypy --cache-dir 'a b' src", "mypy src")},
+        ["mypy --cache-dir 'a b' src"],
+    ),
     "a noxfile that does not parse": ({"noxfile.py": "def (", CI: workflow("nox")}, []),
     "hatch, as CI calls it": (
         {"pyproject.toml": HATCH, CI: workflow("hatch run +py=3.12 lint:all", "hatch -e lint run pyright")},
-        ["mypy src", "flake8 tests", "pyright"],
+        ["mypy ./src", "flake8 tests", "pyright"],
     ),
     "a hatch script that nothing calls": ({"pyproject.toml": HATCH}, []),
     "one command with and without its fixes": ({CI: workflow("eslint .", "eslint --fix .")}, ["eslint ."]),

@@ -26,6 +26,8 @@ CHANGES = {
     "a rule is rewritten": ("echo gen/ >.gitignore", "echo other >.gitignore"),
     "an ignored file is added": ("git init -q; echo gen/ >.gitignore", "git add -f gen/deep/tsconfig.json"),
     "the repository gets a rule": ("git init -q", "echo gen/ >.git/info/exclude"),
+    "packages come": ("", "mkdir -p node_modules/a; touch node_modules/a/index.js new.py"),
+    "an ignored folder comes": ("echo out/ >.gitignore", "mkdir out; touch out/log.txt new.py"),
     "a link comes": ("", "ln -sf kit/lib/b.py link.py"),
 }
 

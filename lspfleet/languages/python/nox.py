@@ -9,11 +9,21 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from lspfleet.base.tolerance import tolerated, tolerating
-from lspfleet.checks.tasks import LONGEST_COMMAND, ProjectFileReader, ProjectScript, TaskRunner
+from lspfleet.checks.tasks import (
+    LONGEST_COMMAND,
+    UNKNOWN_COMMAND,
+    ProjectFileReader,
+    ProjectScript,
+    TaskRunner,
+)
 from lspfleet.languages.python.source import PythonSource
 
 _NAMING = ("-s", "-e", "--session", "--sessions")
 _TAGGING = ("-t", "--tags")
+# The options with which it still runs those sessions of the usual noxfile.
+_OPTION = re.compile(
+    r"[^-].*|-[rRvxp]|--(?:python|force-\w+|reuse-\S+|verbose|non-interactive|(?:no-)?error-on-\S+)(?:=.*)?"
+)
 _DEFAULT_SESSIONS = "nox.options.sessions"
 # What a session's name gets for each of its interpreters and parameters.
 _VARIANT = re.compile(r"(?:-(?:pypy)?[\d.]+t?)?(?:\(.*)?$")
@@ -40,12 +50,18 @@ class NoxReader(TaskRunner):
     def called_by(self, words: list[str], folder: str) -> list[ProjectScript] | None:
         if os.path.basename(words[0]) != "nox":
             return None
+        options = list(itertools.takewhile(lambda word: word != "--", words[1:]))
         sessions = self._sessions(folder)
-        names = [each if each in sessions else _VARIANT.sub("", each) for each in _values_of(_NAMING, words)]
-        if tags := set(_values_of(_TAGGING, words)):
+        names = [
+            each if each in sessions else _VARIANT.sub("", each) for each in _values_of(_NAMING, options)
+        ]
+        if tags := set(_values_of(_TAGGING, options)):
             names = [name for name in names or sessions if name in sessions and tags & {*sessions[name].tags}]
-        elif not names and {"-k", "--keywords", "-l", "--list"}.isdisjoint(words):
-            names = [name for name, each in sessions.items() if each.is_default]
+        elif not names:
+            names = self.names(folder)
+        others = (each for each in options if each.partition("=")[0] not in (*_NAMING, *_TAGGING))
+        if not (names and all(map(_OPTION.fullmatch, others))):
+            return None
         return [script for name in names for script in self.scripts(name, folder)]
 
     def names(self, folder: str) -> list[str]:
@@ -56,7 +72,7 @@ class NoxReader(TaskRunner):
         own = (f"{folder}/.nox/{name}/bin",)
         return [
             ProjectScript(shlex.join(words), folder, f"{folder}/noxfile.py", name, program_folders=own)
-            for words in (session.commands if session else ())
+            for words in (session.commands if session else [[UNKNOWN_COMMAND]])
         ]
 
     def _sessions(self, folder: str) -> dict[str, _Session]:
@@ -96,16 +112,32 @@ def _sessions_in(module: ast.Module) -> Iterator[tuple[str, _Session]]:
 def _commands(body: list[ast.stmt], session: str, values: dict[str, list[str]]) -> Iterator[list[str]]:
     """Up to a change of folder."""
     for statement in body:
-        call = statement.value if isinstance(statement, ast.Expr) else None
-        if not isinstance(call, ast.Call) or not ast.unparse(call.func).startswith(f"{session}."):
-            _note_assignment(statement, values)
-            continue
-        method = ast.unparse(call.func).removeprefix(f"{session}.")
-        if method in ("chdir", "cd"):
+        calls = [ast.unparse(each.func) for each in ast.walk(statement) if isinstance(each, ast.Call)]
+        if any(each.endswith((".chdir", ".cd")) for each in calls):
+            yield [UNKNOWN_COMMAND]
             return
-        may_fail = any(each.arg == "success_codes" for each in call.keywords)
-        if method == "run" and not may_fail and (words := _strings(ast.List(call.args), values)):
-            yield words
+        match statement:
+            case ast.Expr(ast.Call() as call) if calls[0] == f"{session}.run":
+                yield _command(call, values) or [UNKNOWN_COMMAND]
+            case _:
+                _note_assignment(statement, values)
+                if not all(each == f"{session}.install" for each in calls):
+                    yield [UNKNOWN_COMMAND]
+
+
+def _command(call: ast.Call, values: _Values) -> list[str] | None:
+    """None also if it may fail, or gets variables that are not known."""
+    variables = []
+    for keyword in call.keywords:
+        if keyword.arg == "env" and isinstance(keyword.value, ast.Dict):
+            pairs = zip(keyword.value.keys, keyword.value.values, strict=True)
+            variables = [_strings(ast.List([name or value, value]), values) for name, value in pairs]
+        elif keyword.arg not in ("external", "silent", "log"):
+            return None
+    words = _strings(ast.List(call.args), values)
+    if not (words and all(variables)):
+        return None
+    return ["env", *("=".join(each or ()) for each in variables), *words] if variables else words
 
 
 def _note_assignment(statement: ast.stmt, values: dict[str, list[str]]) -> None:

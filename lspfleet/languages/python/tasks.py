@@ -7,12 +7,13 @@ import re
 import shlex
 
 from lspfleet.base.tolerance import tolerating
-from lspfleet.checks.tasks import ProjectScript, TaskRunner, operands, value_of
+from lspfleet.checks.tasks import UNKNOWN_COMMAND, ProjectScript, TaskRunner, operands, value_of
 from lspfleet.files.manifests import strings, within
 
 _SECTION_VALUE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
 _DEFAULT = re.compile(r"\{(?:posargs|env:\w+)(?::([^{}]*))?\}")
 _HATCH_ARGUMENTS = re.compile(r"\{args(?::([^{}]*))?\}")
+_HATCH_FIELD = re.compile(r"(?<!\$)\{\w+(?::[^{}]*)?\}")
 _FACTORS = re.compile(r"([\w,!-]+):\s+")
 
 
@@ -93,36 +94,43 @@ class HatchReader(TaskRunner):
         environment, _, name = command[0].rpartition(":")
         environment = environment or value_of(("-e", "--env"), words[:start]) or "default"
         arguments = shlex.join(command[1:])
-        source, scripts = self._scripts_of(environment.partition(".")[0], folder)
+        source, tables = self._with_templates(environment.partition(".")[0], folder)
+        scripts = {key: each for table in tables for key, each in within(table, "scripts", dict).items()}
+        env = {key: str(each) for table in tables for key, each in within(table, "env-vars", dict).items()}
+        env = {key: _with_hatch_fields(value, "") for key, value in env.items()}
         lines = [] if name in scripts else [f"{name} {arguments}"]
         for line in strings(scripts.get(name)):
-            text = _HATCH_ARGUMENTS.sub(lambda found: arguments or found[1] or "", line)
-            text = text.replace("{root}", ".")
-            if line.partition(" ")[0] in scripts.keys() - {name}:
+            text = _with_hatch_fields(line, arguments)
+            if _HATCH_FIELD.search(text):
+                lines.append(UNKNOWN_COMMAND)
+            elif line.partition(" ")[0] in scripts.keys() - {name}:
                 lines.append(f"hatch run {environment}:{text}")
             elif not line.startswith("- "):  # its failure is ignored
                 lines.append(text)
-        return [ProjectScript(text, folder, source, f"{environment}:{name}") for text in lines]
+        return [ProjectScript(text, folder, source, f"{environment}:{name}", env) for text in lines]
 
     def names(self, folder: str) -> list[str]:
         """Hatch gives every new project a script for mypy, so only those count that are called."""
         return []
 
-    def _scripts_of(self, environment: str, folder: str) -> tuple[str, dict[str, object]]:
-        """With those that it inherits, and the file that has them."""
+    def _with_templates(self, environment: str, folder: str) -> tuple[str, list[object]]:
+        """The file with its table, and that table after those which it inherits from."""
         source = f"{folder}/hatch.toml"
         if not (environments := self._reader.field(source, "envs", dict)):
             source = f"{folder}/pyproject.toml"
             environments = self._reader.field(source, "tool.hatch.envs", dict)
-        scripts: dict[str, object] = {}
-        seen = set()
-        while environment not in seen:
-            seen.add(environment)
-            table = environments.get(environment)
-            scripts = within(table, "scripts", dict) | scripts
+        tables: dict[str, object] = {}
+        while environment not in tables:
+            table = tables[environment] = environments.get(environment)
             if not within(table, "detached", bool):
                 environment = within(table, "template", str) or "default"
-        return source, scripts
+        return source, list(reversed(tables.values()))
+
+
+def _with_hatch_fields(text: str, arguments: str) -> str:
+    text = re.sub(r"\{root(?::real)?\}", ".", text).replace("{/}", "/")
+    text = re.sub(r"\{env:\w+:([^{}]*)\}", r"\1", text)
+    return _HATCH_ARGUMENTS.sub(lambda found: arguments or found[1] or "", text)
 
 
 class ProjectScripts(TaskRunner):
