@@ -112,19 +112,22 @@ class IgnoreRules:
         self._cleanup = contextlib.ExitStack()
         # By the top of each work tree. None where nothing counts as ignored.
         self._rules: dict[str, _WorkTreeRules | None] = {}
+        # By folder, its work tree.
+        self._tops: dict[str, str | None] = {}
 
     def __enter__(self) -> "IgnoreRules":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._rules.clear()
+        self._tops.clear()
         self._cleanup.close()
 
     def ignored_among(self, paths: Iterable[str]) -> set[str]:
         """They all lie in one folder."""
         if not (asked := list(paths)):
             return set()
-        top = checkouts.top_of(os.path.dirname(asked[0].rstrip("/"))) or self._root
+        top = self._top_of(os.path.dirname(asked[0].rstrip("/"))) or self._root
         try:
             if top not in self._rules:
                 self._rules[top] = self._read(top)
@@ -134,6 +137,13 @@ class IgnoreRules:
             log.warning("nothing in %s counts as ignored: %s", top, error)
             self._rules[top] = None
             return set()
+
+    def _top_of(self, folder: str) -> str | None:
+        """A walk has just asked about the parent, so it need not look into every folder above again."""
+        parent = os.path.dirname(folder)
+        is_like_parent = parent in self._tops and not os.path.lexists(f"{folder}/.git")
+        top = self._tops[folder] = self._tops[parent] if is_like_parent else checkouts.top_of(folder)
+        return top
 
     def _read(self, top: str) -> _WorkTreeRules | None:
         if top == self._root and not checkouts.top_of(top) and not os.path.exists(f"{top}/.gitignore"):
