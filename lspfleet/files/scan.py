@@ -264,13 +264,16 @@ class Scan:
         settled = time.time_ns() - CLOCK_TICK_NANOSECONDS
         while pending:
             path = pending.pop()
-            folder = self._folders.get(path) or self._add_folder(path)
+            known = self._folders.get(path)
+            folder = known or self._add_folder(path)
             self._entering(path)
             moment = changed_at(path)
+            # A new folder was found to be in the scope when its parent was listed, a moment ago.
+            is_just_admitted = not known and moment < settled
             if moment == folder.listed != RACY:
                 for name in folder.files:
                     self._compare(path, name)
-            elif path == top or self._scope.has_folder(path):
+            elif path == top or is_just_admitted or self._scope.has_folder(path):
                 folder.listed = moment if moment < settled else RACY
                 self._list(path, folder)
             else:
