@@ -21,7 +21,7 @@ from lspfleet.coordinator.worktrees import differences, states
 from lspfleet.coordinator.worktrees.git import Git
 from lspfleet.coordinator.worktrees.states import CheckoutState
 from lspfleet.files.checkouts import is_within
-from lspfleet.files.dependencies import is_dependency
+from lspfleet.files.dependencies import holds_packages, is_dependency
 from lspfleet.files.ignores import is_small
 from lspfleet.files.paths import is_shared
 from lspfleet.files.stamps import CLOCK_TICK_NANOSECONDS, last_change
@@ -93,7 +93,9 @@ class WorkTreeInspection:
         return self._tree.listing.is_watched or bool(self._tree.packages.readers)
 
     def _linked_tops(self, now: CheckoutState) -> list[str]:
-        targets = [each for each in self._tree.links.values() if not is_within(each, self._top)]
+        outside = (each for each in self._tree.links.values() if not is_within(each, self._top))
+        # Packages have a state of their own, and the checkout around them is no part of this one.
+        targets = [each for each in outside if not (is_dependency(each) or holds_packages(each))]
         tops = (
             shell_commands.tops_for(targets, self._config, known=now.checkouts) if targets else now.checkouts
         )
@@ -105,9 +107,7 @@ class WorkTreeInspection:
 
     def _is_source(self, target: str) -> bool:
         is_named_so = target.endswith(self._tree.listing.interest.importable)
-        return not is_dependency(target) and (
-            os.path.isdir(target) or (is_named_so and os.path.isfile(target))
-        )
+        return os.path.isdir(target) or (is_named_so and os.path.isfile(target))
 
     def _is_newer_than(self, moment: float) -> bool:
         return last_change(f"{self._top}/.git", or_its_folder=False) >= self._on_disk(moment)

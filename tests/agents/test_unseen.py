@@ -119,6 +119,15 @@ def test_a_command_that_the_host_sends_to_the_background_is_still_followed(box):
     assert places(run.stop()) == ["a.mock:1"]
 
 
+def test_a_link_to_another_checkouts_packages_does_not_make_its_files_the_agents(box):
+    other = committed(box.project("other", {"env/pyvenv.cfg": "", "node_modules/a/index.js": ""}))
+    run = Run(committed(box.project("a", {})))
+    sh(run.root, "ln -s ../other/env .venv; ln -s ../other/node_modules")
+    call = run.begin("Bash", command="make")
+    write(other / "theirs.mock", "ERROR theirs\n")
+    assert run.end(call) == run.stop() == ""
+
+
 def test_no_number_of_other_checkouts_displaces_its_own(box):
     run = Run(box.project("a", {"a.mock": ""}))
     others = " ".join(str(committed(box.project(f"other{n}", {})) / "mock.root") for n in range(12))
