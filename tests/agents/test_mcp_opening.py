@@ -39,7 +39,7 @@ def opening(server, version):
     return [initialize(server, version), *(ask(server, method) for method in ("ping", *LISTS))]
 
 
-@pytest.mark.everyday
+@pytest.mark.everyday("2025-06-18")
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize("version", ["2025-06-18", "stateless", "2099-01-01"])
 def test_a_host_gets_what_the_sdk_would_say_before_that_has_loaded_and_nothing_twice(box, version):

@@ -132,7 +132,7 @@ ledger.Ledger(sys.argv[1], time.time, lambda: None).close()
 """
 
 
-@pytest.mark.everyday("6a8cbb3")
+@pytest.mark.everyday("22d6789")
 @MIGRATED
 def test_a_kill_at_any_statement_of_a_migration_leaves_the_earlier_format_whole(box, stored):
     def dump():

@@ -95,6 +95,22 @@ def test_the_parameters_that_ask_for_a_fixture_are_rewritten(box, server):
     assert texts_in(root, files) == {name: with_names(text, "fetch") for name, text in files.items()}
 
 
+@pytest.mark.everyday("ty")
+@python
+def test_a_name_that_pytest_goes_by_is_rewritten_in_parametrize_or_else_named(box, server):
+    test = (
+        'import pytest\n\n\n@pytest.mark.parametrize("other, NEW", [(1, "OLD")])\n'
+        "def test_a(other, NEW, provided, given=1):\n    assert NEW\n"
+    )
+    root = project(box, server, {"test_a.py": test, "conftest.py": "def pytest_configure(config): ...\n"})
+    chat = box.chat()
+    assert chat.rename(root / "test_a.py", 5, 19, new_name="fetch", apply=True).complete
+    assert (root / "test_a.py").read_text() == with_names(test, "fetch")
+    assert chat.rename(root / "test_a.py", 5, 36, new_name="taken").complete
+    assert left_out(chat.rename(root / "test_a.py", 5, 26, new_name="folder"), root) == {"test_a.py:5"}
+    assert left_out(chat.rename(root / "conftest.py", 1, 5, new_name="prepare"), root) == {"conftest.py:1"}
+
+
 COMPONENT = "import {{ Component }} from '@angular/core';\n"
 COMPONENT += "@Component({{ {} }})\nexport class Cart {{\n  total = 1;\n}}\n"
 ANGULAR = {

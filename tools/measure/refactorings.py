@@ -109,7 +109,7 @@ class Trial:
             self.seconds[kind].append(seconds)
             if (verdict := self._ask_checker()) != self._verdict:
                 report = change.report.text(400, relative_to=self._root) if change.report else ""
-                outcome = BROKE if "error" in report else BROKE_UNSAID
+                outcome = BROKE if ": error: " in report else BROKE_UNSAID
                 cause = (
                     f"{dict(verdict - self._verdict)} more, {dict(self._verdict - verdict)} fewer. {report}"
                 )

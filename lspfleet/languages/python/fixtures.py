@@ -1,4 +1,4 @@
-"""pytest hands a fixture to each test and fixture that has a parameter of its name."""
+"""What pytest finds by name: fixtures, hooks, and the parameters that it fills."""
 
 import ast
 import os
@@ -14,10 +14,10 @@ _ASKING_BY_NAME = ("usefixtures", "getfixturevalue", "lazy_fixture", "lf")
 
 
 class FixtureUses(NamedTuple):
-    """The places that ask for one fixture."""
+    """The places where pytest goes by one name."""
 
     certain: set[FilePosition]
-    # Parameters that may get their value from elsewhere.
+    # Those that cannot simply get the new name.
     doubtful: set[FilePosition]
 
 
@@ -50,6 +50,47 @@ def fixture_uses(sources: Mapping[str, PythonSource], name: str, renamed: Set[Fi
             places = {FilePosition(path, offset) for offset in _requests(source, node, name)}
             (uses.doubtful if _is_parametrized([node, owner], name) else uses.certain).update(places)
     return uses
+
+
+def declaration_uses(declaration: FilePosition, source: PythonSource, name: str) -> FixtureUses:
+    """For a parameter, where `parametrize` names it. It is in doubt itself if pytest needs its name."""
+    uses = FixtureUses(set(), set())
+    path, offset = declaration
+    for function, _ in _with_classes(source.tree):
+        if not isinstance(function, _Function):
+            continue
+        is_hook = function.name.startswith("pytest_") and path.endswith("/conftest.py")
+        is_called = (
+            is_hook or _is_fixture(function) or (function.name.startswith("test") and _is_collected(path))
+        )
+        if is_hook and source.name_start(function) == offset:
+            uses.doubtful.add(declaration)
+        elif is_called and offset in map(source.start, _filled_parameters(function)):
+            uses.certain.update(FilePosition(path, each) for each in _parametrized_at(source, function, name))
+            if not uses.certain:
+                uses.doubtful.add(declaration)
+    return uses
+
+
+def _filled_parameters(function: _Function) -> list[ast.arg]:
+    """pytest leaves alone those with a default."""
+    given = function.args
+    required = given.args[: len(given.args) - len(given.defaults)]
+    required += [
+        each for each, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if not default
+    ]
+    return [each for each in required if each.arg not in ("self", "cls")]
+
+
+def _parametrized_at(source: PythonSource, function: _Function, name: str) -> Iterator[int]:
+    """With `indirect`, the name is that of a fixture too."""
+    pattern = re.compile(rf"\b{re.escape(name)}\b")
+    for call in (each for each in function.decorator_list if isinstance(each, ast.Call) and each.args):
+        is_direct = all(each.arg != "indirect" for each in call.keywords)
+        if is_direct and ast.unparse(call.func).endswith("parametrize"):
+            for text in (each for each in ast.walk(call.args[0]) if isinstance(each, ast.Constant)):
+                found = pattern.finditer(source.text, source.start(text), source.end(text))
+                yield from (each.start() for each in found)
 
 
 def _definitions(

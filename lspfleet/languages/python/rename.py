@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lspfleet.base.tolerance import tolerating
 from lspfleet.errors import BadRequest
-from lspfleet.languages.python.fixtures import fixture_uses
+from lspfleet.languages.python.fixtures import declaration_uses, fixture_uses
 from lspfleet.languages.python.named_uses import NamedUseFinder
 from lspfleet.languages.python.related_names import RelatedNameFinder
 from lspfleet.languages.python.source import PythonSource
@@ -37,6 +37,7 @@ class PythonRename(RenameDrafter):
                 await uses.search(*relatives)
         spots = {*filter(self._spells_it, uses.spots), *declarations, *names.members}
         spots |= await names.further_spellings(spots, uses.mentioning)
+        spots |= self._named_for_pytest(names, declarations)
         if not await uses.is_local() and not self._is_parameter(declarations):
             async with self._request.searching(()):
                 spots |= self._requests_for_a_fixture(names, spots)
@@ -57,6 +58,18 @@ class PythonRename(RenameDrafter):
                 if any(isinstance(e, ast.arg) and source.start(e) == offset for e in ast.walk(source.tree)):
                     return True
         return False
+
+    def _named_for_pytest(
+        self, names: RelatedNameFinder, declarations: list[FilePosition]
+    ) -> set[FilePosition]:
+        found = set[FilePosition]()
+        for declaration in declarations:
+            if source := names.source(declaration.path):
+                certain, doubtful = declaration_uses(declaration, source, self.old)
+                found |= certain
+                for spot in doubtful:
+                    self._request.leave_out(spot.path, "pytest goes by this name", self._places.line_of(spot))
+        return found
 
     def _requests_for_a_fixture(
         self, names: RelatedNameFinder, renamed: set[FilePosition]
