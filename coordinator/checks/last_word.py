@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lspfleet.coordinator.checks.own_checks import CONFLICTS
 from lspfleet.coordinator.checks.verdicts import UNREADABLE, CheckVerdict
 from lspfleet.files.checkouts import is_within
-from lspfleet.findings.repeats import CheckerErrors
+from lspfleet.findings.repeats import RepeatDetector
 from lspfleet.printable import counted
 from lspfleet.protocol.results import Diagnostic
 
@@ -118,13 +118,13 @@ def without_repeats(
     """
     pairs = list(zip(verdicts, additions(verdicts, held), strict=True))
     of_checks = (error for verdict, news in pairs if verdict.check.tool.kind == "types" for error in news)
-    errors = CheckerErrors([*(each.error for each in held if not each.is_linter), *of_checks], patterns)
+    detector = RepeatDetector([*(each.error for each in held if not each.is_linter), *of_checks], patterns)
 
     def distinct(verdict: CheckVerdict, news: list[Diagnostic]) -> list[Diagnostic]:
         is_linter = verdict.check.tool.kind == "lint" and verdict.check.tool.servers
-        return [each for each in news if not (is_linter and errors.is_repeated_by(each))]
+        return [each for each in news if not (is_linter and detector.is_repeat(each))]
 
-    stays = [not (each.is_linter and errors.is_repeated_by(each.error)) for each in held]
+    stays = [not (each.is_linter and detector.is_repeat(each.error)) for each in held]
     return stays, [distinct(*each) for each in pairs]
 
 

@@ -59,8 +59,8 @@ def dispose_of(process: "BaseProcess") -> None:
         process.close()
 
 
-def is_helper(pid: int) -> bool:
-    """Whether this child of ours belongs to multiprocess. Every worker leaves our session at once."""
+def is_fork_server(pid: int) -> bool:
+    """For a child of ours. Every worker leaves our session at once."""
     try:
         return os.getsid(pid) == os.getsid(0)
     except OSError:

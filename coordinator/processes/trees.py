@@ -11,7 +11,7 @@ import psutil
 
 from lspfleet.base import processes
 from lspfleet.base.tolerance import tolerating
-from lspfleet.coordinator.processes.forkserver import is_helper
+from lspfleet.coordinator.processes.forkserver import is_fork_server
 
 _CONFIRM_SECONDS = 3.0
 
@@ -46,7 +46,9 @@ def _adopted(marker: str, other_workers: Callable[[], Collection[int]]) -> list[
     return [
         child
         for child in children
-        if child.pid not in spared and not is_helper(child.pid) and processes.marker_of(child) in (marker, "")
+        if child.pid not in spared
+        and not is_fork_server(child.pid)
+        and processes.marker_of(child) in (marker, "")
     ]
 
 
@@ -60,10 +62,10 @@ def _is_gone(process: psutil.Process) -> bool:
     return True
 
 
-def end_helpers() -> None:
-    """Kill the fork server. The next spawn starts it again."""
-    helpers = [child for child in psutil.Process().children() if is_helper(child.pid)]
-    processes.kill_until_gone(lambda: [*filter(processes.is_alive, helpers)], _CONFIRM_SECONDS)
+def end_fork_server() -> None:
+    """The next spawn starts it again."""
+    found = [child for child in psutil.Process().children() if is_fork_server(child.pid)]
+    processes.kill_until_gone(lambda: [*filter(processes.is_alive, found)], _CONFIRM_SECONDS)
 
 
 def end_descendants() -> None:

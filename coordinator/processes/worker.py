@@ -73,7 +73,7 @@ class WorkerProcess:
             self._connected = True
             forking = loop.run_in_executor(forker, forkserver.fork_worker, theirs, assignment)
             if not (await asyncio.wait([forking], timeout=_FORK_SECONDS))[0]:
-                await asyncio.to_thread(trees.end_helpers)  # frozen: this makes the fork fail
+                await asyncio.to_thread(trees.end_fork_server)  # frozen: this makes the fork fail
             self._forked = await forking
         with tolerating(psutil.NoSuchProcess):
             self.process = psutil.Process(self._forked.pid)

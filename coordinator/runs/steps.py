@@ -260,7 +260,7 @@ class StepWatcher:
         with self._ledger.transaction():
             for top in filter(os.path.isdir, problems):
                 reason = f"no command's writes there are checked: {problems[top]}. Use `lspfleet check`"
-                UncheckedPaths(self._ledger, name).add_for([top], reason)
+                UncheckedPaths(self._ledger, name).add_lasting_trouble([top], reason)
 
     async def _look(
         self, hello: Hello, name: str, tops: Iterable[str], steps: list[Step], *, is_certain: bool = False

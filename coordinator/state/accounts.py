@@ -287,10 +287,10 @@ def record_fates(ledger: Ledger, entries: list[AccountError], followed: TrackedE
         )
     paths = {each.diagnostic["path"] for each in entries} | {now["path"] for _, now in present}
     returned = {each.id for each in entries if each.state == "may_return"}
-    _settle_twins(ledger, _in_files(ledger, entries[0].root, paths), returned)
+    _resolve_duplicates(ledger, _in_files(ledger, entries[0].root, paths), returned)
 
 
-def _settle_twins(ledger: Ledger, entries: list[AccountError], returned: set[int]) -> None:
+def _resolve_duplicates(ledger: Ledger, entries: list[AccountError], returned: set[int]) -> None:
     """Entries with equal diagnostics are one error, since a diagnostic names the text that it was seen in."""
     twins = collections.defaultdict(list)
     for each in entries:

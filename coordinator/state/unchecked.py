@@ -33,7 +33,7 @@ class UncheckedPaths:
                 (self._conversation, os.fsencode(path), json.dumps(outcome), self._ledger.now()),
             )
 
-    def add_for(self, paths: list[str], reason: str) -> None:
+    def add_lasting_trouble(self, paths: list[str], reason: str) -> None:
         self.add(dict.fromkeys(paths, FileOutcome(status="unavailable", reason=reason, server=None)))
 
     def add_incident(self, paths: list[str], reason: str) -> None:

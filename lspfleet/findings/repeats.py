@@ -14,8 +14,8 @@ def is_syntax(finding: Diagnostic) -> bool:
     return not finding["code"] or bool(_SYNTAX.match(finding["code"].removeprefix("invalid-")))
 
 
-class CheckerErrors:
-    """What a checker has said of each line."""
+class RepeatDetector:
+    """Tells which of a linter's findings repeat what a checker has said of the same line."""
 
     def __init__(self, found: Iterable[Diagnostic], patterns: Mapping[str, str]) -> None:
         """By a linter's code, `patterns` has how a checker words the same error."""
@@ -25,7 +25,7 @@ class CheckerErrors:
             if each["severity"] == "error":
                 self._by_line[each["path"], each["line"]].append(f"{each['code']} {each['message']}")
 
-    def is_repeated_by(self, finding: Diagnostic) -> bool:
+    def is_repeat(self, finding: Diagnostic) -> bool:
         pattern = "." if is_syntax(finding) else self._patterns.get(finding["code"] or "")
         said = self._by_line.get((finding["path"], finding["line"]), ())
         return bool(pattern and any(re.search(pattern, each) for each in said))

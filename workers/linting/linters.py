@@ -9,7 +9,7 @@ from lspfleet.base.framing import LspObject
 from lspfleet.base.positions import Lines
 from lspfleet.findings import matching
 from lspfleet.findings.answer import Answer
-from lspfleet.findings.repeats import CheckerErrors, is_syntax
+from lspfleet.findings.repeats import RepeatDetector, is_syntax
 from lspfleet.protocol.results import Diagnostic
 from lspfleet.workers.check.baseline import Baseline
 from lspfleet.workers.freshness.checker import Checker
@@ -130,8 +130,8 @@ class Linters:
 
     def beyond(self, findings: list[Diagnostic], checked: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Without those that only repeat an error of the checker."""
-        errors = CheckerErrors(checked, self._repeated)
-        return [each for each in findings if not errors.is_repeated_by(each)]
+        detector = RepeatDetector(checked, self._repeated)
+        return [each for each in findings if not detector.is_repeat(each)]
 
 
 def _edited(baseline: Baseline, paths: Iterable[str]) -> _Texts:
